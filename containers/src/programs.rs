@@ -1,0 +1,134 @@
+//! The servers' programs, installed once per user, and the scripts that run them.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use sha2::{Digest, Sha256};
+
+use crate::error::{Doing, StackError};
+use crate::files;
+
+macro_rules! scripts {
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_str!(concat!("../python/", $path)))),*]
+    };
+}
+
+const INSTALLER: &str = include_str!("../python/install.py");
+const PINS: &str = include_str!("../python/pins.json");
+const SCRIPTS: &[(&str, &str)] = scripts![
+    "front/__init__.py",
+    "front/__main__.py",
+    "front/body.py",
+    "front/engine.py",
+    "front/errors.py",
+    "front/request.py",
+    "front/server.py",
+    "postgres.py",
+    "reap.py",
+    "supervise.py",
+];
+
+/// Written last. It holds the folder's path, because the programs do not survive a move.
+const COMPLETE_MARK: &str = "installed";
+
+/// A complete installation.
+pub(crate) struct Programs {
+    prefix: PathBuf,
+}
+
+impl Programs {
+    /// Finds the programs, installing them first if need be.
+    pub(crate) fn ensure() -> Result<Self, StackError> {
+        let root = root_folder().ok_or(StackError::NoProgramsFolder)?;
+        fs::create_dir_all(&root).doing("create", &root)?;
+        let root = root.canonicalize().doing("open", &root)?;
+        let programs = Self { prefix: root.join(fingerprint([PINS])) };
+        if !programs.are_complete() {
+            let lock = files::lock(&root.join("install.lock"))?;
+            if !programs.are_complete() {
+                programs.install(&lock)?;
+            }
+        }
+        Ok(programs)
+    }
+
+    pub(crate) fn path_of(&self, program: &str) -> PathBuf {
+        self.prefix.join("bin").join(program)
+    }
+
+    /// The command line that runs a script, from the folder that [`unpack_scripts`] filled.
+    pub(crate) fn script(&self, module: &str) -> Vec<PathBuf> {
+        vec![self.path_of("python3"), "-sBm".into(), module.into()]
+    }
+
+    /// Runs a script, out of reach of the caller's `PYTHON*`, `PG*` and `MINIO_*` variables.
+    pub(crate) fn command(&self, scripts: &Path, module: &str) -> Command {
+        let mut command = Command::new(self.path_of("python3"));
+        command.args(self.script(module).into_iter().skip(1)).current_dir(scripts).env_clear();
+        command.envs([("PATH", "/usr/bin:/bin"), ("LC_ALL", "C"), ("TZ", "UTC")]);
+        command
+    }
+
+    fn are_complete(&self) -> bool {
+        fs::read(self.prefix.join(COMPLETE_MARK))
+            .is_ok_and(|path| OsStr::from_bytes(&path) == self.prefix)
+    }
+
+    fn install(&self, lock: &fs::File) -> Result<(), StackError> {
+        let prefix = &self.prefix;
+        eprintln!("Installing the local stack (once, about 1 GB) in {}", prefix.display());
+        files::remove_folder(prefix)?;
+        fs::create_dir(prefix).doing("create", prefix)?;
+        let script = prefix.join("install.py");
+        files::write_durably(&script, INSTALLER.as_bytes())?;
+        let status = Command::new("python3")
+            .arg(script)
+            .arg(prefix)
+            .arg(PINS)
+            // An installer that outlives this process keeps the lock, and so has no rival.
+            .stdin(lock.try_clone().doing("lock", prefix)?)
+            .stdout(io::stderr())
+            .status()
+            .map_err(StackError::NoPython)?;
+        if !status.success() {
+            return Err(StackError::Install(prefix.clone()));
+        }
+        let mark = prefix.join(COMPLETE_MARK);
+        fs::write(&mark, prefix.as_os_str().as_bytes()).doing("write", &mark)
+    }
+}
+
+/// Writes this build's scripts into a folder.
+pub(crate) fn unpack_scripts(folder: &Path) -> Result<(), StackError> {
+    files::create_private_folder(&folder.join("front"))?;
+    for (name, text) in SCRIPTS {
+        let path = folder.join(name);
+        if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
+            fs::write(&path, text).doing("write", &path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Changes whenever the programs or the scripts do.
+pub(crate) fn edition() -> String {
+    fingerprint(SCRIPTS.iter().map(|(_, text)| *text).chain([PINS]))
+}
+
+fn fingerprint<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    let digest = texts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    hex::encode(&digest[..6])
+}
+
+fn root_folder() -> Option<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    variable("LEDGERPROOF_PROGRAMS").or_else(|| {
+        let cache = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?;
+        Some(cache.join("ledgerproof").join("programs"))
+    })
+}
