@@ -1,1 +1,7 @@
-fn main() {}
+//! The project's own tasks.
+
+mod codegen;
+
+fn main() -> anyhow::Result<()> {
+    codegen::run(false)
+}
