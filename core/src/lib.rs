@@ -4,15 +4,23 @@
 //! Nothing here does I/O, reads a clock, draws a random number or starts a thread, so the same
 //! ledgers always give the same rows.
 
+mod extract;
+pub mod lake;
 pub mod layout;
 mod limits;
+pub mod project;
+pub mod registry;
+pub mod served;
+pub mod sources;
+pub mod table;
 mod types;
 pub mod xdr;
 
 pub use self::{
+    extract::{Check, ExtractError, extract, recognise_network},
     limits::Limits,
     types::{
-        Address, Amount, ContractId, Hash, LedgerRange, LedgerSeq, Network, ParseError, RangeSet,
-        Timestamp,
+        Address, Amount, ClassicAsset, ContractId, Hash, LedgerRange, LedgerSeq, Network,
+        ParseError, RangeSet, Timestamp,
     },
 };

@@ -2,6 +2,7 @@
 
 mod address;
 mod amount;
+mod asset;
 mod hash;
 mod network;
 mod range;
@@ -10,6 +11,7 @@ mod timestamp;
 pub use self::{
     address::{Address, ContractId},
     amount::Amount,
+    asset::ClassicAsset,
     hash::Hash,
     network::Network,
     range::{LedgerRange, LedgerSeq, RangeSet},

@@ -77,7 +77,9 @@ impl Generator<'_> {
         }
         let visibility = if name == ROOT { "pub(super) " } else { "" };
         let (function, body) = (name.to_snake_case(), indent(&render(body)));
-        Ok(format!("\n{visibility}fn {function}(w: &mut Walker) -> Step {{\n{body}    Ok(())\n}}\n"))
+        Ok(format!(
+            "\n{visibility}fn {function}(w: &mut Walker) -> Step {{\n{body}    Ok(())\n}}\n"
+        ))
     }
 
     fn body(&mut self, name: &str) -> Result<Vec<Statement>> {

@@ -1,0 +1,146 @@
+//! Holds a contract call's return value and events to the hash in its result.
+
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use stellar_xdr::{ContractEvent, ContractEventType, OperationType};
+
+use super::{
+    Extraction, count,
+    error::{Check, Problem},
+    events::events_of_first_operation,
+    rewrite,
+    transaction::Applied,
+};
+use crate::{
+    Hash, Network,
+    lake::Evidence,
+    xdr::{self, Node, Part},
+};
+
+/// Where pubnet restored balances that a protocol 23 bug had corrupted. Exports put a correcting
+/// mint or burn in front of such a call's events.
+const CORRECTED_LEDGERS: RangeInclusive<u32> = 58_774_376..=59_293_710;
+
+/// A successful call whose events are accounted for.
+pub(super) struct Call<'a> {
+    pub(super) return_value: Node<'a>,
+    pub(super) original_events: Option<Bytes>,
+    evidence: Evidence,
+    /// How many leading events the export added.
+    corrections: usize,
+}
+
+impl Call<'_> {
+    pub(super) fn evidence_of(&self, event_index: u32) -> Evidence {
+        if (event_index as usize) < self.corrections {
+            Evidence::Uncommitted
+        } else {
+            self.evidence
+        }
+    }
+}
+
+/// What a call's result commits to, given its events.
+struct Commitment<'a> {
+    hash: Hash,
+    return_value: Node<'a>,
+}
+
+impl<'a> Commitment<'a> {
+    fn covers(&self, events: &[Node]) -> bool {
+        let count = count(events.len()).to_be_bytes();
+        let head = [self.return_value.bytes(), &count];
+        Hash::of(head.into_iter().chain(events.iter().map(|event| event.bytes()))) == self.hash
+    }
+
+    fn call(&self, evidence: Evidence) -> Call<'a> {
+        Call { return_value: self.return_value, original_events: None, evidence, corrections: 0 }
+    }
+}
+
+impl<'a> Extraction<'a> {
+    /// `None` unless the transaction is a successful contract call.
+    pub(super) fn prove_call(&self, tx: &Applied<'a>) -> Result<Option<Call<'a>>, Problem> {
+        let Some(hash) = success_hash(tx) else { return Ok(None) };
+        let refuse = |what: &str| Check::Events.failed(format!("transaction {}: {what}", tx.hash));
+        let return_value =
+            tx.meta.find(Part::ReturnValue).ok_or_else(|| refuse("its return value is missing"))?;
+        let commitment = Commitment { hash, return_value };
+        let events: Vec<_> = events_of_first_operation(tx).collect();
+        if commitment.covers(&events) {
+            return Ok(Some(commitment.call(Evidence::Proven)));
+        }
+        let is_backfilled = tx.meta.tag()? == 4;
+        let explained = if !is_backfilled {
+            None
+        } else if self.header.meta_version < 2 {
+            self.explain_rewrite(tx, &commitment, &events)?
+        } else {
+            self.explain_corrections(&commitment, &events)?
+        };
+        let mismatch = || refuse("its events and return value do not match its result");
+        explained.map(Some).ok_or_else(mismatch)
+    }
+
+    /// Before protocol 23, exports rewrite asset contracts' events into the later shapes. The
+    /// originals survive among the diagnostics, if the export has any.
+    fn explain_rewrite(
+        &self,
+        tx: &Applied<'a>,
+        commitment: &Commitment<'a>,
+        events: &[Node],
+    ) -> Result<Option<Call<'a>>, Problem> {
+        let exported = self.decode_events(events)?;
+        if tx.meta.find(Part::Diagnostic).is_none() {
+            let is_possible = exported.iter().any(|it| rewrite::may_be_rewritten(it, self.network));
+            return Ok(is_possible.then(|| commitment.call(Evidence::Unproven)));
+        }
+        let originals: Vec<_> = tx.meta.children(Part::Diagnostic).filter_map(emitted).collect();
+        let rewritten = self.decode_events(&originals)?.into_iter();
+        if !commitment.covers(&originals)
+            || !rewritten.map(|event| rewrite::to_protocol_23(event, self.network)).eq(exported)
+        {
+            return Ok(None);
+        }
+        let mut list = count(originals.len()).to_be_bytes().to_vec();
+        list.extend(originals.iter().flat_map(|event| event.bytes()));
+        Ok(Some(Call { original_events: Some(list.into()), ..commitment.call(Evidence::Proven) }))
+    }
+
+    /// The call's own events follow the corrections unchanged, so they can still be proven.
+    fn explain_corrections(
+        &self,
+        commitment: &Commitment<'a>,
+        events: &[Node],
+    ) -> Result<Option<Call<'a>>, Problem> {
+        if *self.network != Network::pubnet()
+            || !CORRECTED_LEDGERS.contains(&self.header.sequence.0)
+        {
+            return Ok(None);
+        }
+        let exported = self.decode_events(events)?;
+        let most = exported.iter().take_while(|it| rewrite::changes_supply(it, self.network));
+        let corrections = (1..=most.count()).find(|added| commitment.covers(&events[*added..]));
+        Ok(corrections.map(|corrections| Call { corrections, ..commitment.call(Evidence::Proven) }))
+    }
+
+    fn decode_events(&self, events: &[Node]) -> Result<Vec<ContractEvent>, Problem> {
+        events.iter().map(|event| Ok(xdr::decode(event.bytes(), self.limits)?)).collect()
+    }
+}
+
+/// The hash in a successful `InvokeHostFunction` result: after `opINNER`, the type and success.
+fn success_hash(tx: &Applied) -> Option<Hash> {
+    let result = tx.operation_results().next().filter(|_| tx.successful)?;
+    let tags = [0, 4, 8].map(|offset| result.i32_at(offset).ok());
+    let is_call = tags == [0, OperationType::InvokeHostFunction as i32, 0].map(Some);
+    result.array_at(12).ok().filter(|_| is_call).map(Hash)
+}
+
+/// The event in a diagnostic that copies one which a successful call emitted.
+fn emitted(diagnostic: Node) -> Option<Node> {
+    let event = diagnostic.find(Part::Event).filter(|_| diagnostic.tag() == Ok(1))?;
+    let type_at = if event.i32_at(4).ok()? == 1 { 40 } else { 8 };
+    (event.i32_at(type_at).ok()? != ContractEventType::Diagnostic as i32).then_some(event)
+}

@@ -1,0 +1,161 @@
+//! The part of a ledger's lake rows that sources are given.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use crate::{
+    Hash, LedgerSeq,
+    lake::{ChangeStage, EntryChangeRow, EventRow, Evidence, LakeLedger, Link, OperationRow},
+    table::row,
+};
+
+/// How much of one table a source needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    #[default]
+    Nothing,
+    /// What concerns contract calls.
+    Calls,
+    All,
+}
+
+/// What a source reads. It is shown no more, and the lake reader fetches no more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    /// Bodies and results of successful operations.
+    pub operations: Scope,
+    /// Operations' events.
+    pub events: Scope,
+    /// Entry changes. For calls: the contract data that operations changed.
+    pub changes: Scope,
+}
+
+impl Needs {
+    pub const NOTHING: Self =
+        Self { operations: Scope::Nothing, events: Scope::Nothing, changes: Scope::Nothing };
+
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            operations: self.operations.max(other.operations),
+            events: self.events.max(other.events),
+            changes: self.changes.max(other.changes),
+        }
+    }
+
+    pub fn takes_operation(self, row: &OperationRow) -> bool {
+        row.successful && self.operations.takes(|| *row.op_type == *OperationRow::CALL)
+    }
+
+    pub fn takes_event(self, row: &EventRow) -> bool {
+        row.op_index.is_some() && self.events.takes(|| row.evidence != Evidence::Uncommitted)
+    }
+
+    pub fn takes_change(self, row: &EntryChangeRow) -> bool {
+        self.changes.takes(|| row.stage == ChangeStage::Operation && row.contract.is_some())
+    }
+}
+
+impl Scope {
+    fn takes(self, concerns_call: impl FnOnce() -> bool) -> bool {
+        self == Self::All || (self == Self::Calls && concerns_call())
+    }
+}
+
+row! {
+    /// The columns of `transactions` that every source's rows need.
+    #[derive(Copy)]
+    TxHash {
+        ledger: LedgerSeq,
+        tx_index: u32,
+        tx_hash: Hash,
+    }
+}
+
+/// One ledger as sources see it: its rows within some [`Needs`], grouped by operation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LedgerInput {
+    link: Link,
+    pub(super) groups: Vec<Group>,
+    pub(super) operations: Vec<OperationRow>,
+    pub(super) events: Vec<EventRow>,
+    pub(super) changes: Vec<EntryChangeRow>,
+}
+
+/// Where one operation's rows lie in a [`LedgerInput`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Group {
+    pub(super) tx_hash: Hash,
+    pub(super) tx_index: u32,
+    pub(super) op_index: u32,
+    pub(super) operation: Range<usize>,
+    pub(super) events: Range<usize>,
+    pub(super) changes: Range<usize>,
+}
+
+impl LedgerInput {
+    /// Takes each table in the order of its key, and the successful transactions only.
+    pub fn new(
+        link: Link,
+        successful: &[TxHash],
+        operations: Vec<OperationRow>,
+        events: Vec<EventRow>,
+        changes: Vec<EntryChangeRow>,
+    ) -> Self {
+        let mut groups = BTreeMap::<_, Group>::new();
+        for (key, run) in runs(&operations, |row| Some((row.tx_index, row.op_index))) {
+            groups.entry(key).or_default().operation = run;
+        }
+        for (key, run) in runs(&events, |row| Some((row.tx_index, row.op_index?))) {
+            groups.entry(key).or_default().events = run;
+        }
+        for (key, run) in runs(&changes, |row| Some((row.tx_index?, row.op_index?))) {
+            groups.entry(key).or_default().changes = run;
+        }
+        let groups = groups.into_iter().filter_map(|((tx_index, op_index), group)| {
+            let found = successful.binary_search_by_key(&tx_index, |tx| tx.tx_index).ok()?;
+            Some(Group { tx_hash: successful.get(found)?.tx_hash, tx_index, op_index, ..group })
+        });
+        Self { link, groups: groups.collect(), operations, events, changes }
+    }
+
+    /// The live path: straight from the rows in memory.
+    pub fn of(ledger: &LakeLedger, needs: Needs) -> Self {
+        let successful: Vec<_> = (ledger.transactions.iter().filter(|tx| tx.successful))
+            .map(|tx| TxHash { ledger: tx.ledger, tx_index: tx.tx_index, tx_hash: tx.tx_hash })
+            .collect();
+        Self::new(
+            ledger.head.link(),
+            &successful,
+            ledger.operations.iter().filter(|row| needs.takes_operation(row)).cloned().collect(),
+            ledger.events.iter().filter(|row| needs.takes_event(row)).cloned().collect(),
+            ledger.changes.iter().filter(|row| needs.takes_change(row)).cloned().collect(),
+        )
+    }
+
+    pub fn link(&self) -> &Link {
+        &self.link
+    }
+
+    pub fn operations(&self) -> &[OperationRow] {
+        &self.operations
+    }
+
+    pub fn events(&self) -> &[EventRow] {
+        &self.events
+    }
+
+    pub fn changes(&self) -> &[EntryChangeRow] {
+        &self.changes
+    }
+}
+
+/// Each run of rows that belong to one operation.
+fn runs<R>(
+    rows: &[R],
+    operation: fn(&R) -> Option<(u32, u32)>,
+) -> impl Iterator<Item = ((u32, u32), Range<usize>)> {
+    let mut end = 0;
+    rows.chunk_by(move |a, b| operation(a) == operation(b)).filter_map(move |run| {
+        end += run.len();
+        Some((operation(run.first()?)?, end - run.len()..end))
+    })
+}

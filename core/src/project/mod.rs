@@ -1,0 +1,131 @@
+//! The one projector: it runs a source over lake rows, whether they come from memory or the lake.
+
+mod decoder;
+mod input;
+mod operation;
+mod run;
+mod settings;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub(crate) use self::{
+    decoder::{Decoder, Output, Unknown},
+    operation::{Event, Operation},
+};
+pub use self::{
+    input::{LedgerInput, Needs, Scope, TxHash},
+    settings::{AddedContract, SourceSettings},
+};
+use crate::{
+    ClassicAsset, ContractId, LedgerSeq, Limits, Network, ParseError, RangeSet,
+    registry::{self, Announced, ContractRow, Listed, Member},
+    served::{Place, ServedRow, ServedTable},
+    sources::{self, Source},
+    table::Label,
+};
+
+/// One source, set up for a network and its settings. Cheap to clone.
+#[derive(Clone)]
+pub struct Projector {
+    source: Source,
+    listed: Arc<Listed>,
+    network: Network,
+    limits: Limits,
+}
+
+/// Why a source cannot be set up.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SourceError {
+    #[error("there is no source {0:?}; the built-in ones are {names}", names = sources::names().join(", "))]
+    Unknown(String),
+    #[error("a source's contract list is damaged: {0}")]
+    Shipped(#[from] ParseError),
+}
+
+/// What a source made of some ledgers.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Projection {
+    /// In chain order.
+    pub rows: Vec<ServedRow>,
+    /// The classic assets that the rows name, by key.
+    pub assets: BTreeMap<ContractId, ClassicAsset>,
+    pub unrecognised: Vec<Unrecognised>,
+}
+
+/// An admitted contract's event or call that its source does not understand.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unrecognised {
+    pub ledger: LedgerSeq,
+    pub place: Place,
+    pub contract: Option<ContractId>,
+    pub why: String,
+}
+
+impl Projector {
+    pub fn new(
+        name: &str,
+        settings: &SourceSettings,
+        network: &Network,
+        limits: &Limits,
+    ) -> Result<Self, SourceError> {
+        let source = sources::named(name).ok_or_else(|| SourceError::Unknown(name.to_owned()))?;
+        let mut listed = source.shipped.on(network)?;
+        listed.extend(settings.members().map(|member| (member.contract, member)));
+        Ok(Self { source, listed: listed.into(), network: network.clone(), limits: *limits })
+    }
+
+    pub fn name(&self) -> &Label {
+        &self.source.name
+    }
+
+    /// Raised whenever the source gives other rows for the same ledgers.
+    pub fn version(&self) -> u32 {
+        self.source.version
+    }
+
+    pub fn needs(&self) -> Needs {
+        self.source.needs
+    }
+
+    /// The tables that the source writes.
+    pub fn tables(&self) -> &[ServedTable] {
+        self.source.tables
+    }
+
+    /// Derives the rows of consecutive ledgers. Of `announced`, only what lies before the first
+    /// of them counts: the rest is learned on the way, so the rows never depend on an earlier
+    /// derivation of the same ledgers. Needs [`Limits::stack_bytes`] of stack.
+    pub fn project(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
+        run::project(self, ledgers, announced)
+    }
+
+    /// A contract's row in `contracts`, if it belongs to the source.
+    pub fn contract_row(
+        &self,
+        contract: &ContractId,
+        announced: &Announced,
+    ) -> Option<ContractRow> {
+        let (listed, announced) = (self.listed.get(contract), announced.get(contract));
+        let in_force = registry::in_force(listed, announced.map(|(_, member)| member))?;
+        let member =
+            Member { tokens: in_force.tokens.clone(), ..listed.unwrap_or(in_force).clone() };
+        let since = announced.filter(|_| listed.is_none()).map(|(ledger, _)| ledger);
+        Some(ContractRow::new(self.name().clone(), &member, since))
+    }
+
+    /// All the source's rows in `contracts`.
+    pub fn contract_rows(&self, announced: &Announced) -> Vec<ContractRow> {
+        let unlisted = announced.within(crate::LedgerRange::ALL);
+        let unlisted = unlisted.filter(|contract| !self.listed.contains_key(contract));
+        let contracts = self.listed.keys().copied().chain(unlisted);
+        contracts.filter_map(|contract| self.contract_row(&contract, announced)).collect()
+    }
+
+    /// The ledgers whose rows can differ now that a contract's earliest announcement has changed.
+    pub fn made_stale(&self, contract: &ContractId, old: &Announced, new: &Announced) -> RangeSet {
+        registry::made_stale(self.listed.get(contract), old.get(contract), new.get(contract))
+    }
+}

@@ -1,0 +1,42 @@
+//! The pubnet contracts that come with a source.
+
+use super::{Listed, Member, Reason};
+use crate::{Network, ParseError};
+
+/// One contract a line: `root` or `shipped`, its role, its address, then any tokens. A line that
+/// starts with `#` is a comment.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Shipped(pub(crate) &'static str);
+
+impl Shipped {
+    /// Trust belongs to a network. A generated chain has stand-ins for the roots, and any other
+    /// network starts with nothing.
+    pub(crate) fn on(self, network: &Network) -> Result<Listed, ParseError> {
+        let (is_pubnet, is_generated) =
+            (*network == Network::pubnet(), *network == Network::generated());
+        let mut listed = Listed::new();
+        for line in self.0.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+            let mut member = parse(line)?;
+            if is_generated && member.reason == Reason::Root {
+                member.contract = network.stand_in(member.contract);
+            } else if !is_pubnet {
+                continue;
+            }
+            listed.insert(member.contract, member);
+        }
+        Ok(listed)
+    }
+}
+
+fn parse(line: &str) -> Result<Member, ParseError> {
+    let malformed = || ParseError::new(line, "a reason, a role and a contract");
+    let words: Vec<_> = line.split_whitespace().collect();
+    let [reason, role, contract, tokens @ ..] = words.as_slice() else { return Err(malformed()) };
+    Ok(Member {
+        contract: contract.parse()?,
+        role: (*role).to_owned(),
+        tokens: tokens.iter().map(|token| token.parse()).collect::<Result<_, _>>()?,
+        reason: Reason::named(reason).ok_or_else(malformed)?,
+        parent: None,
+    })
+}

@@ -1,0 +1,116 @@
+//! The served tier's rows: what sources make of the lake's.
+
+mod coverage;
+mod oracle_updates;
+mod origin;
+mod protocol_events;
+mod trades;
+
+use std::sync::LazyLock;
+
+pub use self::{
+    coverage::{Coverage, Stamp},
+    oracle_updates::OracleUpdate,
+    origin::{Origin, Place},
+    protocol_events::ProtocolEvent,
+    trades::Trade,
+};
+use crate::{
+    registry::Announcement,
+    table::{Cell, Column, Record, Row, labels},
+};
+
+/// Declares the window tables, each with the type of its own columns.
+macro_rules! served_tables {
+    ($($(#[$doc:meta])* $table:ident = $name:literal of $fact:ident,)*) => {
+        labels! {
+            /// The tables whose rows are written, and replaced, a window at a time.
+            #[non_exhaustive]
+            ServedTable { $($(#[$doc])* $table = $name,)* }
+        }
+
+        /// What a row says, apart from where it comes from.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum Fact {
+            $($fact($fact),)*
+        }
+
+        $(impl From<$fact> for Fact {
+            fn from(fact: $fact) -> Self {
+                Self::$fact(fact)
+            }
+        })*
+
+        impl Fact {
+            pub fn table(&self) -> ServedTable {
+                match self {
+                    $(Self::$fact(_) => ServedTable::$table,)*
+                }
+            }
+
+            fn visit<'a>(&'a self, visitor: &mut impl FnMut(Cell<'a>)) {
+                match self {
+                    $(Self::$fact(fact) => fact.visit(visitor),)*
+                }
+            }
+        }
+
+        impl ServedTable {
+            pub fn columns(self) -> &'static [Column] {
+                match self {
+                    $(Self::$table => {
+                        static COLUMNS: LazyLock<Vec<Column>> =
+                            LazyLock::new(|| ServedTable::$table.with_origin($fact::COLUMNS));
+                        &COLUMNS
+                    })*
+                }
+            }
+        }
+    };
+}
+
+served_tables! {
+    Trades = "trades" of Trade,
+    OracleUpdates = "oracle_updates" of OracleUpdate,
+    ProtocolEvents = "protocol_events" of ProtocolEvent,
+    /// What the registry is derived from.
+    Announcements = "announcements" of Announcement,
+}
+
+impl ServedTable {
+    fn with_origin(self, own: &[Column]) -> Vec<Column> {
+        [Origin::COLUMNS, Place::COLUMNS, own].concat()
+    }
+}
+
+/// A row of a window table. Its key is `(ledger, id, source)`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServedRow {
+    pub origin: Origin,
+    /// `None` for a row that sums up a whole ledger.
+    pub place: Option<Place>,
+    pub fact: Fact,
+}
+
+impl ServedRow {
+    pub fn table(&self) -> ServedTable {
+        self.fact.table()
+    }
+
+    /// Shows each cell, in the order of its table's columns.
+    pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(Cell<'a>)) {
+        self.origin.visit(visitor);
+        if let Some(place) = &self.place {
+            place.visit(visitor);
+        }
+        self.fact.visit(visitor);
+    }
+
+    pub fn record(&self) -> Record {
+        let mut values = Vec::new();
+        self.visit(&mut |cell| values.push(cell.to_json()));
+        Record::new(self.table().columns(), values)
+    }
+}

@@ -1,0 +1,15 @@
+use crate::{Amount, ContractId, Timestamp, table::row};
+
+row! {
+    /// One price that an oracle published: `price / 10^decimals` of `quote` for one `asset`.
+    OracleUpdate {
+        /// The oracle.
+        contract: ContractId,
+        /// An asset's key, or the oracle's own symbol.
+        asset: String,
+        quote: String,
+        price: Amount,
+        decimals: u32,
+        published_at: Timestamp,
+    }
+}

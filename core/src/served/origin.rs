@@ -1,0 +1,44 @@
+use crate::{
+    Hash, LedgerSeq, Timestamp,
+    lake::Evidence,
+    table::{Label, row},
+};
+
+row! {
+    /// The columns that every window row begins with.
+    Origin {
+        source: Label,
+        /// Stable, and in chain order when compared as bytes. See [`Place::row_id`].
+        id: String,
+        ledger: LedgerSeq,
+        closed_at: Timestamp,
+        /// Whether the header commits to what the row was read from.
+        evidence: Evidence,
+    }
+}
+
+row! {
+    /// The operation that a row was read from.
+    #[derive(Copy)]
+    Place {
+        tx_hash: Hash,
+        tx_index: u32,
+        op_index: u32,
+        /// Null for a row read from the operation itself.
+        event_index: Option<u32>,
+    }
+}
+
+impl Place {
+    /// The id that Stellar RPC gives the event, or its first half for an operation, and then the
+    /// row's position within that event or operation.
+    pub fn row_id(&self, ledger: LedgerSeq, position: usize) -> String {
+        let operation = (u64::from(ledger.0) << 32)
+            | ((u64::from(self.tx_index) + 1) << 12)
+            | u64::from(self.op_index);
+        match self.event_index {
+            Some(event) => format!("{operation:019}-{event:010}-{position:05}"),
+            None => format!("{operation:019}-{position:05}"),
+        }
+    }
+}
