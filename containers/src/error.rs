@@ -28,6 +28,12 @@ pub enum StackError {
     /// A server is running, and could not be ended from here.
     #[error("{service} did not stop: {reason}")]
     Stop { service: Service, reason: String },
+    /// The stand-in images could not be built; the builder has said why on standard error.
+    #[error("could not build the stand-in images")]
+    Images,
+    /// The Docker engine, or a container on it, failed.
+    #[error("could not run the servers in Docker")]
+    Docker(#[source] Box<dyn std::error::Error + Send + Sync>),
 }
 
 /// Says which path an I/O error is about.

@@ -28,6 +28,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "front/errors.py",
     "front/request.py",
     "front/server.py",
+    "images.py",
     "postgres.py",
     "reap.py",
     "supervise.py",

@@ -8,6 +8,9 @@ use crate::programs::{self, Programs};
 use crate::server::{Launcher, Server};
 use crate::service::{Durability, Endpoints, Service};
 
+/// Held while servers are started or stopped.
+const LOCK: &str = "stack.lock";
+
 /// Local servers on loopback, with their data under one home.
 ///
 /// The servers outlive the process that started them, and run until [`down`](Self::down) or until
@@ -61,7 +64,7 @@ impl Stack {
 
     /// Stops every server, and waits until each has ended. The data stays.
     pub fn down(&self) -> Result<(), StackError> {
-        if !self.folder.exists() {
+        if !self.exists() {
             return Ok(());
         }
         let _lock = self.lock()?;
@@ -71,6 +74,11 @@ impl Stack {
     /// Ends a server with SIGKILL, as a crash would, and waits until it has gone.
     pub fn kill(&self, service: Service) -> Result<(), StackError> {
         Server::new(service, &self.folder).kill()
+    }
+
+    /// Whether anything was ever started here.
+    pub(crate) fn exists(&self) -> bool {
+        self.folder.join(LOCK).exists()
     }
 
     fn servers(&self) -> [Server; 3] {
@@ -95,7 +103,7 @@ impl Stack {
     }
 
     fn lock(&self) -> Result<File, StackError> {
-        files::lock(&self.folder.join("stack.lock"))
+        files::lock(&self.folder.join(LOCK))
     }
 }
 

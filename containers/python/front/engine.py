@@ -14,7 +14,7 @@ from chdb import _chdb
 from front.errors import Code, RefusalError
 from front.request import Options, parameters_of, settings_of
 
-type Connection = Any  # the binding ships no types
+Connection = Any  # the binding ships no types
 
 NAMES_AND_TYPES = "RowBinaryWithNamesAndTypes"
 # The engine formats each streamed block as a whole document, so only formats whose documents

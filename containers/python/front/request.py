@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 from front.errors import Code, RefusalError
 
-type Options = dict[str, bytes]
+Options = dict[str, bytes]
 
 PARAMETER_PREFIX = "param_"
 OPTION_BY_HEADER = {

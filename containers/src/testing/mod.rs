@@ -1,5 +1,10 @@
 //! Stores and data for tests.
 
+#[cfg(feature = "docker")]
+mod docker;
+mod images;
+#[cfg(feature = "docker")]
+mod run;
 mod scratch;
 mod servers;
 
@@ -7,6 +12,9 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
+pub use images::build_images;
+#[cfg(feature = "docker")]
+pub use run::{StackChoice, TestRun, with_servers};
 pub use scratch::ScratchStack;
 pub use servers::TestServers;
 
