@@ -109,7 +109,8 @@ def main() -> None:
     if data.stat().st_uid == 0:  # root has copied or restored the home
         hand_over(data, *data.rglob("*"))
     leave_root()
-    os.execv(PROGRAMS / "postgres", [PROGRAMS / "postgres", *arguments])
+    server = str(PROGRAMS / "postgres")
+    os.execv(server, [server, *arguments])
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ import resource
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import NoReturn
 
 POLL_SECONDS = 0.5
@@ -22,10 +23,10 @@ OPEN_FILES = 10_240
 
 
 def close_inherited_files() -> None:
-    for name in os.listdir("/dev/fd"):
-        if int(name) > sys.stderr.fileno():
+    for descriptor in [int(path.name) for path in Path("/dev/fd").iterdir()]:
+        if descriptor > sys.stderr.fileno():
             with contextlib.suppress(OSError):  # the listing names its own descriptor
-                os.close(int(name))
+                os.close(descriptor)
 
 
 def allow_many_open_files() -> None:

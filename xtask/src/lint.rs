@@ -1,0 +1,46 @@
+//! `cargo xtask lint`: formatting, lints and types, of Rust and of Python.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+
+use crate::shell::{self, cargo, command};
+
+const REQUIREMENTS: &str = "ci/lint-requirements.txt";
+
+/// Runs every check, the quick ones first, and fails at the end if any did.
+pub(crate) fn run() -> anyhow::Result<()> {
+    let tools = python_tools().context("could not install ruff and mypy")?;
+    let checks = [
+        ("rustfmt", cargo(&["fmt", "--all", "--check"])),
+        ("ruff check", command(tools.join("ruff"), &["check"])),
+        ("ruff format", command(tools.join("ruff"), &["format", "--diff"])),
+        ("mypy", command(tools.join("python"), &["-m", "mypy"])),
+        ("clippy", cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])),
+    ];
+    let mut failed = Vec::new();
+    for (name, mut check) in checks {
+        eprintln!("== {name}");
+        if let Err(error) = shell::run(&mut check) {
+            eprintln!("{error:#}");
+            failed.push(name);
+        }
+    }
+    ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
+    Ok(())
+}
+
+/// The folder of the pinned tools' programs, installed if they are absent or the pins have changed.
+fn python_tools() -> anyhow::Result<PathBuf> {
+    let venv = shell::target("lint-venv");
+    let (programs, installed) = (venv.join("bin"), venv.join("installed.txt"));
+    let wanted = fs::read(shell::root().join(REQUIREMENTS))?;
+    let python = programs.join("python");
+    if !python.exists() || fs::read(&installed).ok().as_ref() != Some(&wanted) {
+        shell::run(command("python3", &["-m", "venv", "--clear"]).arg(&venv))?;
+        shell::run(&mut command(python, &["-m", "pip", "install", "--quiet", "-r", REQUIREMENTS]))?;
+        fs::write(installed, wanted)?;
+    }
+    Ok(programs)
+}
