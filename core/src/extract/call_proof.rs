@@ -22,6 +22,10 @@ use crate::{
 /// mint or burn in front of such a call's events.
 const CORRECTED_LEDGERS: RangeInclusive<u32> = 58_774_376..=59_293_710;
 
+/// Later calls emit the shapes that exports rewrite older events into. The header's protocol decides
+/// this, because nothing commits to the version of the meta.
+const LAST_REWRITTEN_PROTOCOL: u32 = 22;
+
 /// A successful call whose events are accounted for.
 pub(super) struct Call<'a> {
     pub(super) return_value: Node<'a>,
@@ -74,7 +78,7 @@ impl<'a> Extraction<'a> {
         let is_backfilled = tx.meta.tag()? == 4;
         let explained = if !is_backfilled {
             None
-        } else if self.header.meta_version < 2 {
+        } else if self.header.applied_protocol <= LAST_REWRITTEN_PROTOCOL {
             self.explain_rewrite(tx, &commitment, &events)?
         } else {
             self.explain_corrections(&commitment, &events)?

@@ -62,6 +62,7 @@ impl<'a> Extraction<'a> {
         let mut ledger = LakeLedger::new(self.head(&set, &applied));
         let mut events = events::Events::default();
         for tx in &applied {
+            tx.check_meta_fits()?;
             let call = self.prove_call(tx)?;
             self.add_operations(tx, &mut ledger.operations)?;
             self.add_events(tx, call.as_ref(), &mut events)?;

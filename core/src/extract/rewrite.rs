@@ -29,10 +29,12 @@ pub(super) fn to_protocol_23(mut event: ContractEvent, network: &Network) -> Con
 
 /// Whether [`to_protocol_23`] can have produced the event from another.
 pub(super) fn may_be_rewritten(event: &ContractEvent, network: &Network) -> bool {
-    matches!(
-        asset_event(event, network),
-        Some((b"mint" | b"burn" | b"clawback" | b"set_authorized", _))
-    )
+    let ContractEventBody::V0(body) = &event.body;
+    body.topics.len() == 3
+        && matches!(
+            asset_event(event, network),
+            Some((b"mint" | b"burn" | b"clawback" | b"set_authorized", _))
+        )
 }
 
 pub(super) fn changes_supply(event: &ContractEvent, network: &Network) -> bool {

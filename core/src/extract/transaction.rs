@@ -5,7 +5,13 @@ use stellar_xdr::{
     TransactionResultCode as Code,
 };
 
-use super::{Extraction, call_proof::Call, count, error::Problem, tx_set::TxSet};
+use super::{
+    Extraction,
+    call_proof::Call,
+    count,
+    error::{Check, Problem},
+    tx_set::TxSet,
+};
 use crate::{
     Address, Hash,
     lake::{OperationRow, TransactionRow},
@@ -68,6 +74,16 @@ impl<'a> Applied<'a> {
         [InvokeHostFunction, ExtendFootprintTtl, RestoreFootprint]
             .into_iter()
             .any(|soroban| tag == Some(soroban as i32))
+    }
+
+    /// Nothing commits to meta, so it could bring events and changes for an operation that never was.
+    pub(super) fn check_meta_fits(&self) -> Result<(), Problem> {
+        let operations = self.body.children(Part::Operation).count();
+        if self.meta.children(Part::OperationMeta).count() <= operations {
+            return Ok(());
+        }
+        let detail = format!("transaction {}: its meta has more operations than it has", self.hash);
+        Err(Check::Events.failed(detail))
     }
 
     /// Atoms of a failed transaction were rolled back, and an atom of zeros only removed an offer.

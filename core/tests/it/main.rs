@@ -1,0 +1,12 @@
+//! The pure core, tested through its public interface.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "test helpers")]
+
+mod changes;
+mod extraction;
+mod extraction_corpus;
+mod hash_checks;
+mod hash_checks_rewrites;
+mod layout;
+mod support;
+mod walker;
