@@ -1,1 +1,3 @@
+//! Moves Stellar ledgers from a bucket to ClickHouse and Postgres.
 
+pub mod bucket;

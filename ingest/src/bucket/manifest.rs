@@ -1,0 +1,75 @@
+//! Finds a bucket's manifest. Only the network is taken from it: names state their own ranges.
+
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use ledgerproof_core::{Network, layout::Manifest};
+use serde::Deserialize;
+
+use super::{
+    BucketError,
+    utf16::{self, UTF8_BOM, Utf16},
+};
+
+/// A real one is 150 bytes.
+pub(super) const MAX_BYTES: usize = 64 << 10;
+
+/// What was learned from a manifest.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Found {
+    #[serde(default)]
+    network_passphrase: String,
+}
+
+impl Found {
+    pub(super) fn parse(name: &str, saved: &[u8]) -> Result<Self, BucketError> {
+        let parse = || -> io::Result<Self> {
+            let mut text = Vec::new();
+            match utf16::byte_order(saved) {
+                Some(order) => Utf16::new(saved, order).read_to_end(&mut text)?,
+                None => io::Cursor::new(saved).read_to_end(&mut text)?,
+            };
+            Ok(serde_json::from_slice(text.strip_prefix(UTF8_BOM).unwrap_or(&text))?)
+        };
+        parse().map_err(|error| {
+            BucketError::usage(
+                name,
+                format!("its manifest {} is not valid: {error}", Manifest::KEY),
+            )
+        })
+    }
+
+    pub(super) fn network(self) -> Option<Network> {
+        let passphrase = self.network_passphrase;
+        (!passphrase.is_empty()).then(|| Network::from_passphrase(&passphrase))
+    }
+
+    /// The manifest in the first of `folders` that has one.
+    pub(super) async fn in_folders(
+        name: &str,
+        folders: impl IntoIterator<Item = PathBuf>,
+    ) -> Result<Option<Self>, BucketError> {
+        for folder in folders {
+            let path = folder.join(Manifest::KEY);
+            let shown = path.display().to_string();
+            match super::blocking(move || read_start(&path)).await {
+                Ok(Some(saved)) => return Self::parse(name, &saved).map(Some),
+                Ok(None) => {}
+                Err(cause) => return Err(BucketError::from_io(&shown, cause)),
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn read_start(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let mut saved = Vec::new();
+    std::fs::File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut saved)?;
+    Ok(Some(saved))
+}
