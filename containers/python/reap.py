@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from supervise import POLL_SECONDS, close_inherited_files
+from supervise import close_inherited_files
 
 
 def wait_until_idle(lease: int, idle_seconds: float) -> None:
@@ -23,7 +23,7 @@ def wait_until_idle(lease: int, idle_seconds: float) -> None:
         # Every user touches the file on arrival, so one that came and went is not missed.
         last_arrival = os.fstat(lease).st_mtime_ns
         fcntl.flock(lease, fcntl.LOCK_UN)
-        time.sleep(max(idle_seconds, POLL_SECONDS))
+        time.sleep(idle_seconds)
         fcntl.flock(lease, fcntl.LOCK_EX)
         if os.fstat(lease).st_mtime_ns == last_arrival:
             return

@@ -42,9 +42,14 @@ def become_server(lock: int, command: list[str]) -> NoReturn:
     os.execv(command[0], command)
 
 
-def watch(server: int, lock: int, stop: signal.Signals) -> None:
+def end_with_the_server(*_: object) -> None:
+    if os.waitpid(-1, os.WNOHANG) != (0, 0):
+        os._exit(0)
+
+
+def watch(server: int, lock: int, stop: signal.Signals) -> NoReturn:
     # Until it is waited for, a child keeps its pid, so the signal cannot reach a stranger.
-    while os.waitpid(server, os.WNOHANG) == (0, 0):
+    while True:
         if os.fstat(lock).st_nlink == 0:
             os.kill(server, stop)
         time.sleep(POLL_SECONDS)
@@ -64,6 +69,8 @@ def main() -> None:
     os.setsid()
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     lock = os.open(lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # the caller's mask is inherited
+    signal.signal(signal.SIGCHLD, end_with_the_server)
     if (server := os.fork()) == 0:
         become_server(lock, command)
     os.close(starting)

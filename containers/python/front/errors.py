@@ -6,6 +6,8 @@ from http import HTTPStatus
 
 # The binding raises the second when the engine's message quotes bytes that are not UTF-8.
 FAILURES = (RuntimeError, UnicodeDecodeError)
+# The binding wraps the engine's exception in another with the same code.
+WRAPPED = re.compile(rb"Code: \d+\. DB::Exception: (Code: \d+\. .*)\. \(\w+\)", re.DOTALL)
 
 
 class Code(IntEnum):
@@ -46,7 +48,8 @@ class RefusalError(RuntimeError):
 
 def message_of(error: Exception) -> bytes:
     message = error.object if isinstance(error, UnicodeDecodeError) else str(error).encode()
-    return bytes(message) + b"\n"
+    wrapped = WRAPPED.fullmatch(message)
+    return (wrapped[1] if wrapped else bytes(message)) + b"\n"
 
 
 def code_of(message: bytes) -> int:

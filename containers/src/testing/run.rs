@@ -6,9 +6,10 @@ use std::{env, fs};
 
 use tokio::runtime::Runtime;
 
+use super::scratch::REAPER_LOCK;
 use super::{ScratchStack, TestServers, docker};
 use crate::error::Doing;
-use crate::{Stack, StackError};
+use crate::{Stack, StackError, files};
 
 /// Where a test run's servers come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +49,11 @@ pub fn with_servers<T>(
     };
     match runtime.block_on(plan(choice))? {
         Plan::Local { why } => {
-            let stack = ScratchStack::at(&folder.join("servers"), Duration::ZERO)?;
-            finish(format!("local programs ({why})"), stack.servers())
+            let scratch = folder.join("servers");
+            let stack = ScratchStack::at(&scratch, Duration::ZERO)?;
+            let outcome = finish(format!("local programs ({why})"), stack.servers());
+            drop(stack);
+            files::lock(&scratch.join(REAPER_LOCK)).and(outcome)
         }
         Plan::Docker(images) => {
             let (_containers, servers) = runtime.block_on(docker::start(&images))?;

@@ -17,6 +17,9 @@ use crate::{Service, Stack, files};
 /// Bridges the gaps between one test process and the next.
 const LINGER: Duration = Duration::from_secs(20);
 
+/// Held by the process that will remove the stack, until it has.
+pub(super) const REAPER_LOCK: &str = "reaper.lock";
+
 /// A share in a throwaway stack, which is stopped and deleted once nobody has one.
 #[derive(Debug)]
 pub struct ScratchStack {
@@ -44,7 +47,7 @@ impl ScratchStack {
 
         let _alone = files::lock(&folder.join("start.lock"))?;
         let stack = Stack::throwaway(&home);
-        if let Some(duty) = vacant_duty(&folder.join("reaper.lock"))? {
+        if let Some(duty) = vacant_duty(&folder.join(REAPER_LOCK))? {
             // Whatever is here was left by a reboot, and was never synced.
             stack.down()?;
             files::remove_folder(&home)?;

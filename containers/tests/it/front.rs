@@ -102,6 +102,7 @@ fn requests_get_a_servers_answers() {
         let response = http(&url, request, &basic_auth(&url), body);
         assert!(response.starts_with(&format!("HTTP/1.1 {status} ")), "{request}: {response}");
         assert!(response.contains(expected), "{request}: {response}");
+        assert!(response.matches("DB::Exception").count() <= 1, "{request}: {response}");
     };
     check("POST /", b"SELECT hex('\xff\0\r\n')", 200, "FF000D0A\n");
     check("POST /?query=SELECT+hex('%FF')", b"", 200, "FF\n");
@@ -113,6 +114,7 @@ fn requests_get_a_servers_answers() {
     check("POST /", b"SELECT 1; SELECT 2", 400, "Multi-statements");
     check("POST /", b"", 400, "SYNTAX_ERROR");
     check("POST /", b"SELECT `\xff`", 404, "UNKNOWN_IDENTIFIER");
+    check("POST /", b"DROP TABLE absent.absent", 404, "UNKNOWN_DATABASE");
     check("POST /?database=absent", b"SELECT 1", 404, "UNKNOWN_DATABASE");
     check("POST /?no_such_setting=1", b"SELECT 1", 404, "UNKNOWN_SETTING");
     check("POST /?decompress=1", b"SELECT 1", 500, "CANNOT_READ_ALL_DATA");
