@@ -48,7 +48,8 @@ impl RpcReply {
         let mut ledgers = Vec::new();
         let mut keep = |claimed: Option<LedgerSeq>, base64: &str| {
             let xdr = BASE64.decode(base64).map_err(|error| format!("metadataXdr: {error}"))?;
-            ledgers.push((claimed.ok_or("a ledger has no sequence")?, xdr.into()));
+            let ledger = claimed.filter(|_| !xdr.is_empty());
+            ledgers.push((ledger.ok_or("a ledger lacks its sequence or its meta")?, xdr.into()));
             Ok(())
         };
         let mut reader = ReplyReader::new(&mut keep);

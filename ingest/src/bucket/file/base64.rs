@@ -24,32 +24,33 @@ const CHUNK_DIGITS: usize = 64 << 10;
 const MAX_STRAY_VALUES: usize = 100;
 
 pub(super) fn read(text: &mut Window<'_>, index: &mut Index, depth: usize) -> Result<(), Fault> {
-    let progress = index.progress.get();
-    let mut first_damage = None;
+    let (mut found_xdr, mut damage_seen) = (false, None);
     for values in 0.. {
         text.skip_while(|byte| !is_digit(byte))?;
-        let found_none = index.progress.get() == progress;
-        if text.peek(1)?.is_empty() || (found_none && values == MAX_STRAY_VALUES) {
+        if text.peek(1)?.is_empty() || (!found_xdr && values == MAX_STRAY_VALUES) {
             break;
         }
         let mut value = Value::new(text)?;
         let damage = match layers::read(&mut value, index, depth + 1) {
-            Ok(()) => continue,
+            Ok(()) => {
+                found_xdr = true;
+                continue;
+            }
             Err(Fault::Io(error)) => return Err(Fault::Io(error)),
             // These put in doubt what was read before them.
             Err(Fault::Damaged(damage @ (Damage::Compression(_) | Damage::TooLarge { .. }))) => {
                 return Err(Fault::Damaged(damage));
             }
-            Err(Fault::Damaged(damage)) => first_damage.insert(damage).clone(),
+            Err(Fault::Damaged(damage)) => damage_seen.insert(damage).clone(),
             Err(Fault::Foreign(_) | Fault::Rpc(_)) => Damage::NotALedger,
         };
         io::copy(&mut value, &mut io::sink())?;
         index.lose(None, damage)?;
     }
-    if index.progress.get() > progress {
+    if found_xdr {
         return Ok(());
     }
-    Err(first_damage.map_or(Fault::Foreign(Some(foreign::TEXT)), Fault::Damaged))
+    Err(damage_seen.map_or(Fault::Foreign(Some(foreign::TEXT)), Fault::Damaged))
 }
 
 fn is_digit(byte: u8) -> bool {

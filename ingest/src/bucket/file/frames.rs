@@ -107,7 +107,8 @@ impl Frames<'_, '_> {
             if ahead.is_empty() {
                 break None;
             }
-            if let Some(framing) = Framing::certain(ahead) {
+            // Debris can pass for a record mark, so a record is resumed behind its mark.
+            if let Some(framing) = Framing::certain(ahead).filter(|it| *it != Framing::Record) {
                 break framing.sealed_ledger(ahead).filter(|_| framing == Framing::Bare);
             }
             // No framing has eight zero bytes this near its start, so a run of them is skipped.

@@ -58,11 +58,17 @@ impl Framing {
         const DEPTH: u32 = 32;
         let xdr = xdr.get(self.len()..)?;
         let mut reader = Limited::new(xdr, Limits { depth: DEPTH, len: HEADER_BYTES });
-        if u32::read_xdr(&mut reader).ok()? > 0 {
+        let version = u32::read_xdr(&mut reader).ok()?;
+        if version > 0 {
             LedgerCloseMetaExt::read_xdr(&mut reader).ok()?;
         }
         let start = reader.inner;
         let entry = LedgerHeaderHistoryEntry::read_xdr(&mut reader).ok()?;
+        // A later version's empty extension reads as the tag of version 0. What follows the header
+        // tells them apart: there the tag of a generalized set, in version 0 a hash.
+        if version == 0 && reader.inner.starts_with(&1_u32.to_be_bytes()) {
+            return None;
+        }
         // The header lies between the hash and an empty extension.
         let header = start.get(entry.hash.0.len()..start.len() - reader.inner.len() - 4)?;
         (Hash::of([header]).0 == entry.hash.0).then_some(LedgerSeq(entry.header.ledger_seq))

@@ -1,0 +1,6 @@
+//! The stores and the pipeline, tested through their public interface.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
+
+mod bucket;
+mod support;
