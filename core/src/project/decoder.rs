@@ -1,29 +1,29 @@
 //! What a source implements.
 
+use serde_json::Map;
+
 use super::{Event, Operation, Projection};
 use crate::{
     ClassicAsset, ContractId,
     lake::Evidence,
     registry::Member,
-    served::{Fact, Origin, Place, ServedRow},
+    served::{Fact, Origin, Place, ProtocolEvent, ServedRow},
+    table::{Json, Label},
 };
 
 /// One protocol's pure decoder. It holds no state: the projector keeps the registry, and shows it
 /// only the events of admitted contracts.
 pub(crate) trait Decoder: Send + Sync {
-    /// The contract that an event announces. It is admitted for the whole operation.
-    fn announced(&self, _event: &Event) -> Option<Member> {
-        None
-    }
-
     /// Proves from its address that an emitter descends from a trust root.
-    fn derive(&self, _emitter: ContractId, _op: Operation) -> Option<Member> {
+    fn derive(&self, _emitter: ContractId, _topic: &str, _op: Operation) -> Option<Member> {
         None
     }
 
-    /// Reads one event. `Ok` without a row declares that the event needs none.
-    fn event(&self, _event: &Event, _op: Operation, _out: &mut Output) -> Result<(), Unknown> {
-        Err(Unknown::new("the source reads no events"))
+    /// Reads one event or call that has a declared shape. `Ok` without a row declares that it
+    /// needs none.
+    fn event(&self, event: &Event, _op: Operation, out: &mut Output) -> Result<(), Unknown> {
+        out.record(event);
+        Ok(())
     }
 
     /// Reads the operation itself: its body, result or entry changes.
@@ -63,6 +63,29 @@ impl Output<'_> {
             evidence: self.evidence,
         };
         self.projection.rows.push(ServedRow { origin, place: Some(self.place), fact: fact.into() });
+    }
+
+    /// Keeps an event's fields in `protocol_events`.
+    pub(crate) fn record(&mut self, event: &Event) {
+        for (position, fields) in event.rows.iter().enumerate() {
+            self.record_as(event.shape.kind.clone(), event, position, fields.json());
+        }
+    }
+
+    pub(crate) fn record_as(
+        &mut self,
+        kind: Label,
+        event: &Event,
+        position: usize,
+        fields: Map<String, Json>,
+    ) {
+        let (contract, role) = (event.contract(), event.emitter.role.clone().into());
+        self.push(position, ProtocolEvent { contract, role, kind, fields: fields.into() });
+    }
+
+    /// The rows that follow rest on entry changes, to which the header does not commit.
+    pub(crate) fn rests_on_changes(&mut self) {
+        self.evidence = Evidence::Uncommitted;
     }
 
     /// A classic asset's key. The asset's name goes into the dictionary.

@@ -1,34 +1,43 @@
 //! The one projector: it runs a source over lake rows, whether they come from memory or the lake.
 
 mod decoder;
+mod event;
 mod input;
 mod operation;
 mod run;
 mod settings;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 pub(crate) use self::{
     decoder::{Decoder, Output, Unknown},
-    operation::{Event, Operation},
+    event::Event,
+    operation::Operation,
 };
 pub use self::{
     input::{LedgerInput, Needs, Scope, TxHash},
     settings::{AddedContract, SourceSettings},
 };
 use crate::{
-    ClassicAsset, ContractId, LedgerSeq, Limits, Network, ParseError, RangeSet,
+    ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
     registry::{self, Announced, ContractRow, Listed, Member},
     served::{Place, ServedRow, ServedTable},
-    sources::{self, Source},
+    sources::{self, ShapeError, Source, TimeRule, shape::Shapes},
     table::Label,
 };
 
 /// One source, set up for a network and its settings. Cheap to clone.
 #[derive(Clone)]
 pub struct Projector {
+    name: Label,
     source: Source,
+    shapes: Arc<Shapes>,
+    decoder: Arc<dyn Decoder>,
     listed: Arc<Listed>,
+    audited: Arc<BTreeSet<Hash>>,
     network: Network,
     limits: Limits,
 }
@@ -41,6 +50,8 @@ pub enum SourceError {
     Unknown(String),
     #[error("a source's contract list is damaged: {0}")]
     Shipped(#[from] ParseError),
+    #[error("a source's shapes are damaged: {0}")]
+    Shapes(#[from] ShapeError),
 }
 
 /// What a source made of some ledgers.
@@ -74,11 +85,34 @@ impl Projector {
         let source = sources::named(name).ok_or_else(|| SourceError::Unknown(name.to_owned()))?;
         let mut listed = source.shipped.on(network)?;
         listed.extend(settings.members().map(|member| (member.contract, member)));
-        Ok(Self { source, listed: listed.into(), network: network.clone(), limits: *limits })
+        Ok(Self {
+            name: source.name.into(),
+            source,
+            shapes: Shapes::from_table(source.events)?.into(),
+            decoder: (source.decoder)().into(),
+            listed: listed.into(),
+            audited: source.shipped.audited()?.into(),
+            network: network.clone(),
+            limits: *limits,
+        })
     }
 
     pub fn name(&self) -> &Label {
-        &self.source.name
+        &self.name
+    }
+
+    pub fn summary(&self) -> &'static str {
+        self.source.summary
+    }
+
+    /// The rule that `published_at` obeys, if the source is an oracle.
+    pub fn time_rule(&self) -> Option<TimeRule> {
+        self.source.time_rule
+    }
+
+    /// The hashes of the code that the source's contracts may run. Empty if it needs no audit.
+    pub fn audited(&self) -> &BTreeSet<Hash> {
+        &self.audited
     }
 
     /// Raised whenever the source gives other rows for the same ledgers.

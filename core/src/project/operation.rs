@@ -1,12 +1,15 @@
 //! What a decoder is shown.
 
-use stellar_xdr::{ContractEvent, ContractEventBody, ReadXdr, ScVal};
+use stellar_xdr::{
+    ContractDataEntry, InvokeHostFunctionOp, LedgerEntry, LedgerEntryData, OperationBody, ReadXdr,
+    ScMap, ScVal,
+};
 
-use super::{LedgerInput, Projector, Unknown, input::Group};
+use super::{Event, LedgerInput, Projector, Unknown, input::Group};
 use crate::{
     ContractId, Network, Timestamp,
-    lake::{EntryChangeRow, EventRow, OperationRow},
-    registry::Member,
+    lake::{ChangeKind, EntryChangeRow, EventRow, OperationRow},
+    registry::Listed,
     served::Place,
     xdr,
 };
@@ -17,11 +20,17 @@ pub(crate) struct Operation<'a> {
     pub(super) projector: &'a Projector,
     pub(super) ledger: &'a LedgerInput,
     pub(super) group: &'a Group,
+    /// The call and the events of admitted contracts that have a declared shape, in order.
+    pub(crate) understood: &'a [Event<'a>],
 }
 
 impl<'a> Operation<'a> {
     pub(crate) fn network(self) -> &'a Network {
         &self.projector.network
+    }
+
+    pub(crate) fn listed(self) -> &'a Listed {
+        &self.projector.listed
     }
 
     pub(crate) fn closed_at(self) -> Timestamp {
@@ -43,6 +52,39 @@ impl<'a> Operation<'a> {
         rows.filter(move |row| self.projector.needs().takes_change(row))
     }
 
+    /// The body of a contract call.
+    pub(crate) fn invocation(self) -> Option<InvokeHostFunctionOp> {
+        match self.decode(&self.row()?.body_xdr).ok()? {
+            OperationBody::InvokeHostFunction(invocation) => Some(invocation),
+            _ => None,
+        }
+    }
+
+    /// The entries that the operation wrote in a contract's storage, each with its value before.
+    pub(crate) fn written(
+        self,
+        contract: ContractId,
+    ) -> impl Iterator<Item = (ContractDataEntry, Option<ScVal>)> {
+        let data = move |bytes: &[u8]| match self.decode::<LedgerEntry>(bytes).ok()?.data {
+            LedgerEntryData::ContractData(data) => Some(data),
+            _ => None,
+        };
+        self.changes()
+            .filter(move |row| row.contract == Some(contract) && row.change != ChangeKind::Restored)
+            .filter_map(move |row| {
+                let before = row.before_xdr.as_deref().and_then(data).map(|entry| entry.val);
+                Some((data(row.after_xdr.as_deref()?)?, before))
+            })
+    }
+
+    /// A contract's instance storage, if the operation rewrote it.
+    pub(crate) fn instance(self, contract: ContractId) -> Option<ScMap> {
+        self.written(contract).find_map(|(entry, _)| match (entry.key, entry.val) {
+            (ScVal::LedgerKeyContractInstance, ScVal::ContractInstance(it)) => it.storage,
+            _ => None,
+        })
+    }
+
     /// Decodes one of the rows' XDR columns.
     pub(crate) fn decode<T: ReadXdr>(self, bytes: &[u8]) -> Result<T, Unknown> {
         xdr::decode(bytes, &self.projector.limits)
@@ -52,23 +94,5 @@ impl<'a> Operation<'a> {
     pub(super) fn place(self, event_index: Option<u32>) -> Place {
         let Group { tx_hash, tx_index, op_index, .. } = *self.group;
         Place { tx_hash, tx_index, op_index, event_index }
-    }
-}
-
-/// A decoded event of an admitted contract.
-pub(crate) struct Event {
-    pub(crate) emitter: Member,
-    pub(crate) topics: Vec<ScVal>,
-    pub(crate) data: ScVal,
-}
-
-impl Event {
-    pub(super) fn decode(row: &EventRow, emitter: Member, op: Operation) -> Result<Self, Unknown> {
-        let ContractEventBody::V0(body) = op.decode::<ContractEvent>(&row.event_xdr)?.body;
-        Ok(Self { emitter, topics: body.topics.into(), data: body.data })
-    }
-
-    pub(crate) fn contract(&self) -> ContractId {
-        self.emitter.contract
     }
 }

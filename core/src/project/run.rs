@@ -1,11 +1,16 @@
 //! One pass of a source over consecutive ledgers: first who is admitted, then what they said.
 
+use std::ops::Range;
+
+use stellar_xdr::HostFunction;
+
 use super::{Event, LedgerInput, Operation, Output, Projection, Projector, Unknown, Unrecognised};
 use crate::{
     ContractId, LedgerSeq,
     lake::{EventRow, Evidence},
-    registry::{self, Announced, Announcement, Member},
+    registry::{self, Announced, Announcement, Member, Reason},
     served::Place,
+    sources::shape::Outcome,
 };
 
 pub(super) fn project(
@@ -20,7 +25,7 @@ pub(super) fn project(
     let mut run = Run { projector, known, first, learned, projection };
     for ledger in ledgers {
         for group in &ledger.groups {
-            run.operation(Operation { projector, ledger, group });
+            run.operation(Operation { projector, ledger, group, understood: &[] });
         }
     }
     run.projection
@@ -34,31 +39,41 @@ struct Run<'a> {
     projection: Projection,
 }
 
+/// An admitted contract's event or call, and what its shapes make of it.
+type Reading<'a> = (Option<u32>, ContractId, Result<Event<'a>, Unknown>);
+
 impl Run<'_> {
     fn operation(&mut self, op: Operation) {
-        let decoder = self.projector.source.decoder.as_ref();
-        let first_row = self.projection.rows.len();
-        let admitted = self.admit(op);
-        self.read(op, op.place(None), Evidence::Proven, None, |out| decoder.operation(op, out));
-        for (row, event) in admitted {
-            let place = op.place(Some(row.event_index));
-            self.read(op, place, row.evidence, row.contract, |out| decoder.event(&event?, op, out));
+        let decoder = self.projector.decoder.as_ref();
+        let (first_row, first_finding) =
+            (self.projection.rows.len(), self.projection.unrecognised.len());
+        let mut understood = Vec::new();
+        for (index, contract, event) in own_call(op).into_iter().chain(self.admit(op)) {
+            match event {
+                Ok(event) => understood.push(event),
+                Err(unknown) => self.report(op, op.place(index), Some(contract), unknown),
+            }
+        }
+        let op = Operation { understood: &understood, ..op };
+        self.read(op, None, |out| decoder.operation(op, out));
+        for event in understood.iter().filter(|event| event.shape.outcome != Outcome::Ignored) {
+            self.read(op, Some(event), |out| decoder.event(event, op, out));
         }
         self.projection.rows[first_row..].sort_by(|a, b| a.origin.id.cmp(&b.origin.id));
+        self.projection.unrecognised[first_finding..].sort_by_key(|it| it.place.event_index);
     }
 
-    /// The operation's events whose emitters are admitted, decoded. An announcement holds for the
+    /// The operation's events whose emitters are admitted, in order. An announcement holds for the
     /// whole operation, so the search goes round until it admits no one new.
-    fn admit<'e>(&mut self, op: Operation<'e>) -> Vec<(&'e EventRow, Result<Event, Unknown>)> {
-        let mut admitted = Vec::new();
+    fn admit<'e>(&mut self, op: Operation<'e>) -> Vec<Reading<'e>> {
         if self.projector.listed.is_empty() {
-            return admitted;
+            return Vec::new();
         }
-        let mut waiting: Vec<_> = op.events().collect();
+        let (mut admitted, mut waiting) = (Vec::new(), op.events().collect::<Vec<_>>());
         loop {
             let before = waiting.len();
             waiting.retain(|row| {
-                let event = self.decode_if_admitted(row, op);
+                let event = self.read_if_admitted(row, op);
                 event.map(|event| admitted.push((*row, event))).is_none()
             });
             // An announcement is better evidence than a derivation, so it gets the first chance.
@@ -66,34 +81,38 @@ impl Run<'_> {
                 break;
             }
         }
-        for (row, event) in &mut admitted {
+        admitted.sort_by_key(|(row, _)| row.event_index);
+        for (row, _) in &admitted {
             if self.member(row.contract).is_some_and(|member| member.tokens.is_empty()) {
                 self.derive(row, op);
             }
-            if let (Ok(event), Some(member)) = (event, self.member(row.contract)) {
-                event.emitter.clone_from(member);
-            }
         }
-        admitted
+        let with_tokens = |(row, mut event): (&EventRow, Result<Event<'e>, Unknown>)| {
+            let member = self.member(row.contract)?;
+            if let Ok(event) = &mut event {
+                event.emitter.tokens.clone_from(&member.tokens);
+            }
+            Some((Some(row.event_index), member.contract, event))
+        };
+        admitted.into_iter().filter_map(with_tokens).collect()
     }
 
-    fn decode_if_admitted(
+    fn read_if_admitted<'e>(
         &mut self,
         row: &EventRow,
-        op: Operation,
-    ) -> Option<Result<Event, Unknown>> {
-        let event = Event::decode(row, self.member(row.contract)?.clone(), op);
-        let decoder = &self.projector.source.decoder;
-        if let Some(member) = event.as_ref().ok().and_then(|event| decoder.announced(event)) {
+        op: Operation<'e>,
+    ) -> Option<Result<Event<'e>, Unknown>> {
+        let event = Event::read(row, self.member(row.contract)?.clone(), op);
+        if let Some(member) = event.as_ref().ok().and_then(Event::announced) {
             self.announce(member, op, row, row.evidence);
         }
         Some(event)
     }
 
     fn derive(&mut self, row: &EventRow, op: Operation) -> bool {
-        let decoder = &self.projector.source.decoder;
         let unannounced = row.contract.filter(|emitter| self.announced(emitter).is_none());
-        let Some(member) = unannounced.and_then(|emitter| decoder.derive(emitter, op)) else {
+        let derive = |emitter| self.projector.decoder.derive(emitter, &row.topic, op);
+        let Some(member) = unannounced.and_then(derive) else {
             return false;
         };
         // An address is proof of itself, whatever told us where to look.
@@ -103,7 +122,7 @@ impl Run<'_> {
 
     fn announce(&mut self, member: Member, op: Operation, row: &EventRow, evidence: Evidence) {
         let place = op.place(Some(row.event_index));
-        let position = usize::from(row.contract == Some(member.contract));
+        let position = usize::from(member.reason == Reason::Derived);
         let mut out = Output { op, place, evidence, projection: &mut self.projection };
         out.push(position, Announcement::from(&member));
         self.learned.add(op.ledger.link().ledger, member);
@@ -122,17 +141,33 @@ impl Run<'_> {
     fn read(
         &mut self,
         op: Operation,
-        place: Place,
-        evidence: Evidence,
-        contract: Option<ContractId>,
+        event: Option<&Event>,
         reading: impl FnOnce(&mut Output) -> Result<(), Unknown>,
     ) {
         let rows_before = self.projection.rows.len();
+        let place = op.place(event.and_then(|event| event.index));
+        let evidence = event.map_or(Evidence::Proven, |event| event.evidence);
         let mut out = Output { op, place, evidence, projection: &mut self.projection };
-        if let Err(Unknown(why)) = reading(&mut out) {
+        if let Err(unknown) = reading(&mut out) {
             self.projection.rows.truncate(rows_before);
-            let ledger = op.ledger.link().ledger;
-            self.projection.unrecognised.push(Unrecognised { ledger, place, contract, why });
+            self.report(op, place, event.map(Event::contract), unknown);
         }
     }
+
+    fn report(&mut self, op: Operation, place: Place, contract: Option<ContractId>, why: Unknown) {
+        let (ledger, Unknown(why)) = (op.ledger.link().ledger, why);
+        self.projection.unrecognised.push(Unrecognised { ledger, place, contract, why });
+    }
+}
+
+/// The operation's own call, if it is to a listed contract. Authorization trees prove no call.
+fn own_call(op: Operation<'_>) -> Option<Reading<'_>> {
+    // Where a call's body has the contract, after three tags. Most calls are not worth decoding.
+    const CALLEE: Range<usize> = 12..44;
+    let callee = ContractId(op.row()?.body_xdr.get(CALLEE)?.try_into().ok()?);
+    op.listed().get(&callee)?;
+    let HostFunction::InvokeContract(call) = op.invocation()?.host_function else {
+        return None;
+    };
+    Some((None, callee, Event::of_call(&call, op)?))
 }

@@ -1,11 +1,15 @@
 //! The pubnet contracts that come with a source.
 
-use super::{Listed, Member, Reason};
-use crate::{Network, ParseError};
+use std::collections::BTreeSet;
 
-/// One contract a line: `root` or `shipped`, its role, its address, then any tokens. A line that
-/// starts with `#` is a comment.
-#[derive(Clone, Copy, Default)]
+use super::{Listed, Member, Reason};
+use crate::{Hash, Network, ParseError};
+
+const WASM: &str = "wasm ";
+
+/// One contract a line: `root` or `shipped`, its role, its address, then any tokens. Audited code
+/// is `wasm`, a note on what runs it, and its hash. A line that starts with `#` is a comment.
+#[derive(Clone, Copy)]
 pub(crate) struct Shipped(pub(crate) &'static str);
 
 impl Shipped {
@@ -15,10 +19,12 @@ impl Shipped {
         let (is_pubnet, is_generated) =
             (*network == Network::pubnet(), *network == Network::generated());
         let mut listed = Listed::new();
-        for line in self.0.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
+        let is_contract = |line: &&str| !line.starts_with('#') && !line.starts_with(WASM);
+        for line in self.0.lines().filter(|line| !line.is_empty()).filter(is_contract) {
             let mut member = parse(line)?;
             if is_generated && member.reason == Reason::Root {
                 member.contract = network.stand_in(member.contract);
+                member.tokens = member.tokens.iter().map(|it| network.stand_in(*it)).collect();
             } else if !is_pubnet {
                 continue;
             }
@@ -26,12 +32,20 @@ impl Shipped {
         }
         Ok(listed)
     }
+
+    /// Code is the same on every network.
+    pub(crate) fn audited(self) -> Result<BTreeSet<Hash>, ParseError> {
+        let lines = self.0.lines().filter(|line| line.starts_with(WASM));
+        lines.filter_map(|line| line.split_whitespace().last()).map(str::parse).collect()
+    }
 }
 
 fn parse(line: &str) -> Result<Member, ParseError> {
     let malformed = || ParseError::new(line, "a reason, a role and a contract");
     let words: Vec<_> = line.split_whitespace().collect();
-    let [reason, role, contract, tokens @ ..] = words.as_slice() else { return Err(malformed()) };
+    let [reason, role, contract, tokens @ ..] = words.as_slice() else {
+        return Err(malformed());
+    };
     Ok(Member {
         contract: contract.parse()?,
         role: (*role).to_owned(),

@@ -1,34 +1,127 @@
 //! The one list of sources. It drives ingest, rebuild, the verifier and the docs.
+//!
+//! A source's folder holds its pubnet contracts and audited code in `contracts.txt`, the shapes of
+//! its events in `events.txt`, and in `mod.rs` whatever a shape cannot say.
 
-mod sdex;
+mod derive;
+pub(crate) mod shape;
+mod swap;
+mod time_rule;
+pub(crate) mod value;
 
-use std::sync::Arc;
-
+pub use self::{shape::ShapeError, time_rule::TimeRule};
 use crate::{
-    project::{Decoder, Needs},
+    project::{Decoder, Needs, Scope},
     registry::Shipped,
     served::ServedTable,
-    table::Label,
+    table::labels,
 };
 
-const BUILT_IN: &[fn() -> Source] = &[sdex::source];
+/// A source made of the two files beside the caller. It records its events and does no more.
+macro_rules! source {
+    ($name:literal, version $version:literal, $gate:ident, $summary:literal) => {
+        super::Source {
+            shipped: crate::registry::Shipped(include_str!("contracts.txt")),
+            events: include_str!("events.txt"),
+            ..super::Source::new($name, $version, super::Gate::$gate, $summary)
+        }
+    };
+}
 
-#[derive(Clone)]
+mod aquarius;
+mod reflector;
+mod sdex;
+mod soroswap;
+
+const BUILT_IN: &[Source] = &[sdex::SOURCE, soroswap::SOURCE, aquarius::SOURCE, reflector::SOURCE];
+
+labels! {
+    /// What admits a source's data.
+    #[non_exhaustive]
+    Gate {
+        /// The network itself wrote it.
+        Ledger = "ledger",
+        /// The contract is on a list.
+        AllowList = "allow_list",
+        /// The contract is a trust root, or one announced it.
+        Factory = "factory",
+        /// As for a factory, or the contract's address derives from a trust root's.
+        Derivation = "derivation",
+        /// The asset is watched.
+        Watch = "watch",
+    }
+}
+
+labels! {
+    /// What a shape was checked against.
+    Checked {
+        Mainnet = "mainnet",
+        /// A specification, a contract's source or a description, and no real bytes.
+        Specification = "spec",
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(crate) struct Source {
-    pub(crate) name: Label,
-    /// Raise it whenever the same ledgers give other rows, a change to `shipped` included.
+    pub(crate) name: &'static str,
+    pub(crate) summary: &'static str,
+    /// Raise it whenever the same ledgers give other rows, a change to its contracts included.
     pub(crate) version: u32,
+    pub(crate) gate: Gate,
     pub(crate) needs: Needs,
     pub(crate) tables: &'static [ServedTable],
+    pub(crate) time_rule: Option<TimeRule>,
     pub(crate) shipped: Shipped,
-    pub(crate) decoder: Arc<dyn Decoder>,
+    pub(crate) events: &'static str,
+    pub(crate) decoder: fn() -> Box<dyn Decoder>,
 }
+
+impl Source {
+    const fn new(name: &'static str, version: u32, gate: Gate, summary: &'static str) -> Self {
+        let tables: &[_] = match gate {
+            Gate::Factory | Gate::Derivation => {
+                &[ServedTable::ProtocolEvents, ServedTable::Announcements]
+            }
+            _ => &[ServedTable::ProtocolEvents],
+        };
+        Self {
+            name,
+            summary,
+            version,
+            gate,
+            needs: EVENTS,
+            tables,
+            time_rule: None,
+            shipped: Shipped(""),
+            events: "",
+            decoder: || Box::new(Recorder),
+        }
+    }
+}
+
+const EVENTS: Needs = Needs { events: Scope::Calls, ..Needs::NOTHING };
+const WHOLE_CALLS: Needs =
+    Needs { operations: Scope::Calls, events: Scope::Calls, changes: Scope::Calls };
+
+/// The tables of an exchange whose pools come from a factory.
+const EXCHANGE_TABLES: &[ServedTable] =
+    &[ServedTable::Trades, ServedTable::ProtocolEvents, ServedTable::Announcements];
+
+/// The decoder of a source whose shapes say everything.
+struct Recorder;
+
+impl Decoder for Recorder {}
 
 /// The names of the built-in sources.
 pub fn names() -> Vec<String> {
-    BUILT_IN.iter().map(|source| source().name.to_string()).collect()
+    BUILT_IN.iter().map(|source| source.name.to_owned()).collect()
+}
+
+/// Whether a source's rows depend on [`SourceSettings::watch`](crate::project::SourceSettings).
+pub fn watches_assets(name: &str) -> bool {
+    named(name).is_some_and(|source| source.gate == Gate::Watch)
 }
 
 pub(crate) fn named(name: &str) -> Option<Source> {
-    BUILT_IN.iter().map(|source| source()).find(|source| *source.name == *name)
+    BUILT_IN.iter().copied().find(|source| source.name == name)
 }

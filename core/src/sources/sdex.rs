@@ -1,38 +1,40 @@
 //! The classic order book and liquidity pools. Fills are read from operation results.
 
-use std::sync::Arc;
-
 use stellar_xdr::{
     ClaimAtom, ManageBuyOfferResult, ManageSellOfferResult, OperationResult, OperationResultTr,
     PathPaymentStrictReceiveResult, PathPaymentStrictSendResult,
 };
 
-use super::Source;
+use super::{Gate, Source};
 use crate::{
     Address,
     project::{Decoder, Needs, Operation, Output, Scope, Unknown},
-    registry::Shipped,
     served::{ServedTable, Trade},
 };
 
-pub(super) fn source() -> Source {
-    Source {
-        name: "sdex".into(),
-        version: 1,
-        needs: Needs { operations: Scope::All, ..Needs::NOTHING },
-        tables: &[ServedTable::Trades],
-        shipped: Shipped::default(),
-        decoder: Arc::new(Sdex),
-    }
-}
+pub(super) const SOURCE: Source = Source {
+    needs: Needs { operations: Scope::All, ..Needs::NOTHING },
+    tables: &[ServedTable::Trades],
+    decoder: || Box::new(Sdex),
+    ..Source::new(
+        "sdex",
+        1,
+        Gate::Ledger,
+        "Fills of the classic order book and liquidity pools, read from operation results.",
+    )
+};
 
 struct Sdex;
 
 impl Decoder for Sdex {
     fn operation(&self, op: Operation, out: &mut Output) -> Result<(), Unknown> {
         let Some(row) = op.row() else { return Ok(()) };
-        let Some(result) = &row.result_xdr else { return Ok(()) };
-        let OperationResult::OpInner(result) = op.decode(result)? else { return Ok(()) };
+        let Some(result) = &row.result_xdr else {
+            return Ok(());
+        };
+        let OperationResult::OpInner(result) = op.decode(result)? else {
+            return Ok(());
+        };
         for (position, atom) in atoms(&result).iter().enumerate() {
             // An atom speaks for the maker: what it sold, the taker bought.
             let (maker, bought, sold) = match atom {

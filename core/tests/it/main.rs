@@ -8,5 +8,6 @@ mod extraction_corpus;
 mod hash_checks;
 mod hash_checks_rewrites;
 mod layout;
+mod sources;
 mod support;
 mod walker;

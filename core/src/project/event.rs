@@ -1,0 +1,99 @@
+//! Events and calls, read by their source's shapes.
+
+use stellar_xdr::{ContractEvent, ContractEventBody, InvokeContractArgs, ScVal, ScVec};
+
+use super::{Operation, Unknown};
+use crate::{
+    ContractId,
+    lake::{EventRow, Evidence},
+    registry::{Member, Reason},
+    sources::{
+        shape::{Fields, Shape, Via},
+        value,
+    },
+};
+
+/// An admitted contract's event, or a call to it, that has one of its source's shapes.
+pub(crate) struct Event<'a> {
+    pub(crate) emitter: Member,
+    pub(crate) shape: &'a Shape,
+    /// One, unless the shape has an `each`.
+    pub(crate) rows: Vec<Fields>,
+    /// `None` for a call.
+    pub(crate) index: Option<u32>,
+    pub(super) evidence: Evidence,
+}
+
+impl<'a> Event<'a> {
+    pub(super) fn read(
+        row: &EventRow,
+        emitter: Member,
+        op: Operation<'a>,
+    ) -> Result<Self, Unknown> {
+        let (topics, body) = topics_and_body(row, op)?;
+        let (shape, rows) = (op.projector.shapes.read((&emitter.role, Via::Event), &topics, &body))
+            .ok_or_else(|| misfit(&emitter, "event", &topics))?;
+        Ok(Self { emitter, shape, rows, index: Some(row.event_index), evidence: row.evidence })
+    }
+
+    /// `None` unless the source declares this function of a listed contract.
+    pub(crate) fn of_call(
+        call: &InvokeContractArgs,
+        op: Operation<'a>,
+    ) -> Option<Result<Self, Unknown>> {
+        let emitter = op.listed().get(&crate::Address::from(&call.contract_address).contract()?)?;
+        let function = value::list([&ScVal::Symbol(call.function_name.clone())]);
+        let shapes = &op.projector.shapes;
+        if !shapes.name(&emitter.role, Via::Call, &function) {
+            return None;
+        }
+        let arguments = value::list(call.args.iter());
+        let read = shapes.read((&emitter.role, Via::Call), &function, &arguments);
+        Some(read.ok_or_else(|| misfit(emitter, "call", &function)).map(|(shape, rows)| Self {
+            emitter: emitter.clone(),
+            shape,
+            rows,
+            index: None,
+            evidence: Evidence::Proven,
+        }))
+    }
+
+    pub(crate) fn contract(&self) -> ContractId {
+        self.emitter.contract
+    }
+
+    pub(crate) fn kind(&self) -> &'a str {
+        &self.shape.kind
+    }
+
+    /// The fields of a shape that has no `each`.
+    pub(crate) fn fields(&self) -> Result<&Fields, Unknown> {
+        self.rows.first().ok_or_else(|| Unknown::new("no fields"))
+    }
+
+    /// The contract that the event announces. It is admitted for the whole operation.
+    pub(super) fn announced(&self) -> Option<Member> {
+        let (admits, fields) = (self.shape.admits.as_ref()?, self.rows.first()?);
+        let tokens = admits.tokens.iter().map(|name| fields.get(name));
+        let tokens = tokens.flat_map(|token| value::items(token).iter().chain([token]));
+        Some(Member {
+            contract: fields.contract(&admits.contract).ok()?,
+            role: admits.role.clone(),
+            tokens: tokens.filter_map(value::contract).collect(),
+            reason: Reason::Announced,
+            parent: Some(self.contract()),
+        })
+    }
+}
+
+pub(super) fn topics_and_body(row: &EventRow, op: Operation) -> Result<(ScVal, ScVal), Unknown> {
+    let ContractEventBody::V0(event) = op.decode::<ContractEvent>(&row.event_xdr)?.body;
+    Ok((ScVal::Vec(Some(ScVec(event.topics))), event.data))
+}
+
+fn misfit(emitter: &Member, what: &str, topics: &ScVal) -> Unknown {
+    // Enough to tell which event it is, however much the contract put there.
+    const SHOWN_CHARS: usize = 160;
+    let topics: String = value::json(topics).to_string().chars().take(SHOWN_CHARS).collect();
+    Unknown::new(format!("no shape of the role {} fits the {what} {topics}", emitter.role))
+}

@@ -1,0 +1,51 @@
+//! Proof from an address: only a factory can deploy at the addresses that derive from its own.
+
+use stellar_xdr::{EnvelopeType, ScAddress, ScAddressType, ScVal};
+
+use super::value;
+use crate::{
+    ContractId, Hash, Network,
+    project::Operation,
+    registry::{Member, Reason},
+};
+
+const FACTORY: &str = "factory";
+
+/// The address at which a contract deploys with a salt.
+pub(super) fn deployed(network: &Network, deployer: ContractId, salt: [u8; 32]) -> ContractId {
+    const FROM_ADDRESS: i32 = 0;
+    let tags = [EnvelopeType::ContractId as i32, FROM_ADDRESS, ScAddressType::Contract as i32];
+    let [preimage, from_address, contract] = tags.map(i32::to_be_bytes);
+    let network = network.id().0;
+    let pieces: [&[u8]; 6] = [&preimage, &network, &from_address, &contract, &deployer.0, &salt];
+    ContractId(Hash::of(pieces).0)
+}
+
+pub(super) fn factories(op: Operation<'_>) -> impl Iterator<Item = ContractId> {
+    op.listed().values().filter(|member| member.role == FACTORY).map(|member| member.contract)
+}
+
+/// The emitter as a pool, if a factory deployed it with a salt of two tokens and a suffix.
+pub(super) fn pool(
+    op: Operation,
+    (contract, role): (ContractId, &str),
+    tokens: [ContractId; 2],
+    suffix: &[u8],
+) -> Option<Member> {
+    let [first, second] = tokens.map(|token| {
+        value::encode(&ScVal::Address(ScAddress::Contract(stellar_xdr::ContractId(token.0.into()))))
+    });
+    let salt = Hash::of([&first[..], &second[..], suffix]).0;
+    let factory =
+        factories(op).find(|factory| deployed(op.network(), *factory, salt) == contract)?;
+    Some(member((contract, role), factory, tokens.into()))
+}
+
+pub(super) fn member(
+    (contract, role): (ContractId, &str),
+    factory: ContractId,
+    tokens: Vec<ContractId>,
+) -> Member {
+    let (role, parent) = (role.to_owned(), Some(factory));
+    Member { contract, role, tokens, reason: Reason::Derived, parent }
+}

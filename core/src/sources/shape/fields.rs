@@ -1,0 +1,114 @@
+//! The named values that a shape finds.
+
+use std::sync::Arc;
+
+use serde_json::Map;
+use stellar_xdr::{ScMapEntry, ScVal};
+
+use super::{
+    Pattern,
+    pattern::{member, unpack},
+};
+use crate::{Address, Amount, ContractId, project::Unknown, sources::value, table::Json};
+
+/// Holds a map's keys that its shape does not name. No declared name starts like this.
+const EXTRA: &str = "_extra";
+
+/// The fields of one row.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Fields {
+    named: Vec<(Arc<str>, ScVal)>,
+    extra: Vec<ScMapEntry>,
+}
+
+impl Fields {
+    /// One row, or one for each item of an `each`. Every value must fit its pattern.
+    pub(super) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Vec<Self> {
+        let (mut shared, mut each) = (Self::default(), None);
+        for (pattern, value) in parts {
+            shared.collect(pattern, value, &mut each);
+        }
+        let Some(mut rows) = each else {
+            return vec![shared];
+        };
+        for row in &mut rows {
+            row.join(&shared);
+        }
+        rows
+    }
+
+    fn collect(&mut self, pattern: &Pattern, value: &ScVal, each: &mut Option<Vec<Self>>) {
+        match (pattern, value) {
+            (Pattern::Field(name, _), _) => self.named.push((name.clone(), value.clone())),
+            (Pattern::Optional(inner), _) => self.collect(inner, value, each),
+            (Pattern::Packed(inner), _) => {
+                self.collect(inner, &unpack(value).unwrap_or(ScVal::Void), each);
+            }
+            (Pattern::Each(item), ScVal::Vec(Some(items))) => {
+                let row = |value| {
+                    let mut row = Self::default();
+                    row.collect(item, value, &mut None);
+                    row
+                };
+                *each = Some(items.iter().map(row).collect());
+            }
+            (Pattern::Tuple(patterns, rest), ScVal::Vec(Some(items))) => {
+                for (pattern, value) in patterns.iter().zip(items.iter()) {
+                    self.collect(pattern, value, each);
+                }
+                if let Some(rest) = rest {
+                    self.collect(rest, &value::list(items.iter().skip(patterns.len())), each);
+                }
+            }
+            (Pattern::Struct(members), ScVal::Map(Some(map))) => {
+                for (key, pattern) in members {
+                    self.collect(pattern, member(map, key), each);
+                }
+                let is_named = |key| members.iter().any(|(name, _)| value::is_text(key, name));
+                self.extra.extend(map.iter().filter(|entry| !is_named(&entry.key)).cloned());
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn join(&mut self, other: &Self) {
+        self.named.extend_from_slice(&other.named);
+        self.extra.extend_from_slice(&other.extra);
+    }
+
+    pub(crate) fn json(&self) -> Map<String, Json> {
+        let named = self.named.iter().map(|(name, found)| (name.to_string(), value::json(found)));
+        let extra = (!self.extra.is_empty()).then(|| value::map_json(&self.extra));
+        named.chain(extra.map(|extra| (EXTRA.to_owned(), extra))).collect()
+    }
+
+    /// Void where there is no such field.
+    pub(crate) fn get(&self, name: &str) -> &ScVal {
+        let found = self.named.iter().find(|(known, _)| **known == *name);
+        found.map_or(&ScVal::Void, |(_, value)| value)
+    }
+
+    pub(crate) fn amount(&self, name: &str) -> Result<Amount, Unknown> {
+        self.read(name, value::amount)
+    }
+
+    pub(crate) fn address(&self, name: &str) -> Result<Address, Unknown> {
+        self.read(name, value::address)
+    }
+
+    pub(crate) fn contract(&self, name: &str) -> Result<ContractId, Unknown> {
+        self.read(name, value::contract)
+    }
+
+    pub(crate) fn u64(&self, name: &str) -> Result<u64, Unknown> {
+        self.read(name, value::u64)
+    }
+
+    pub(crate) fn read<'a, T>(
+        &'a self,
+        name: &str,
+        read: impl FnOnce(&'a ScVal) -> Option<T>,
+    ) -> Result<T, Unknown> {
+        read(self.get(name)).ok_or_else(|| Unknown::new(format!("no usable {name}")))
+    }
+}

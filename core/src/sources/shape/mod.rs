@@ -1,0 +1,176 @@
+//! Declared shapes: how every source, built-in or a user's, turns events and calls into fields.
+//!
+//! `docs/declared-sources.md` describes the patterns, and [`table`] the built-in sources' files.
+
+mod fields;
+mod parse;
+mod pattern;
+mod table;
+
+use stellar_xdr::ScVal;
+
+pub use self::parse::ShapeError;
+pub(crate) use self::{
+    fields::Fields,
+    pattern::{Pattern, Scalar},
+};
+use super::Checked;
+use crate::{served::ServedTable, table::Label};
+
+/// One layout of an event or a call.
+#[derive(Clone, Debug)]
+pub(crate) struct Shape {
+    /// The roles of the contracts that it can come from.
+    pub(crate) roles: Vec<String>,
+    pub(crate) via: Via,
+    pub(crate) kind: Label,
+    pub(crate) checked: Checked,
+    pub(crate) outcome: Outcome,
+    pub(crate) admits: Option<Admits>,
+    /// The topics and the body, as they were written.
+    pub(crate) text: (String, String),
+    topics: Pattern,
+    body: Pattern,
+    /// Fields that the source's decoder works out.
+    adds: Pattern,
+}
+
+/// A call is read like an event: its function is the one topic, and its arguments are the body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Via {
+    Event,
+    Call,
+}
+
+/// What becomes of an event that has a shape.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// A row of `protocol_events`.
+    Recorded,
+    /// Some fields of a row that several events make together.
+    Piece,
+    /// Rows of another table only.
+    Fills(ServedTable),
+    /// A row of `protocol_events` with no view: whatever a declared source did not name.
+    Unnamed,
+    Ignored,
+}
+
+/// The contract that a creation event announces.
+#[derive(Clone, Debug)]
+pub(crate) struct Admits {
+    pub(crate) role: String,
+    pub(crate) contract: String,
+    /// The fields that hold its tokens, singly or as lists.
+    pub(crate) tokens: Vec<String>,
+}
+
+impl Shape {
+    /// An event that is recorded and admits no one.
+    pub(crate) fn new(
+        kind: &str,
+        roles: &[&str],
+        topics: &str,
+        body: &str,
+    ) -> Result<Self, ShapeError> {
+        let shape = Self {
+            roles: roles.iter().map(ToString::to_string).collect(),
+            via: Via::Event,
+            kind: kind.to_owned().into(),
+            checked: Checked::Specification,
+            outcome: Outcome::Recorded,
+            admits: None,
+            text: (topics.to_owned(), body.to_owned()),
+            topics: parse::items(topics)?,
+            body: parse::pattern(body)?,
+            adds: Pattern::Skip,
+        };
+        let fields = shape.fields();
+        for (index, (name, _)) in fields.iter().enumerate() {
+            if fields.iter().take(index).any(|(earlier, _)| earlier == name) {
+                return Err(ShapeError::new(format!("the field {name} is named twice")));
+            }
+        }
+        if shape.repeats() > 1 {
+            return Err(ShapeError::new("`each` can be used once in an event"));
+        }
+        Ok(shape)
+    }
+
+    pub(crate) fn admitting(self, admits: Admits) -> Result<Self, ShapeError> {
+        let name = admits.contract.as_str();
+        if !self.fields().contains(&(name, &Pattern::Scalar(Scalar::Contract))) {
+            return Err(ShapeError::new(format!("there is no field `{name}: contract`")));
+        }
+        if self.repeats() > 0 {
+            return Err(ShapeError::new("an event that announces a contract cannot use `each`"));
+        }
+        Ok(Self { admits: Some(admits), ..self })
+    }
+
+    /// Each field's name and type.
+    pub(crate) fn fields(&self) -> Vec<(&str, &Pattern)> {
+        let parts = [&self.topics, &self.body, &self.adds].into_iter().flat_map(Pattern::parts);
+        parts.filter_map(Pattern::as_field).collect()
+    }
+
+    fn repeats(&self) -> usize {
+        let parts = [&self.topics, &self.body].into_iter().flat_map(Pattern::parts);
+        parts.filter(|part| matches!(part, Pattern::Each(_))).count()
+    }
+
+    /// The fields of each row, if the event has this shape.
+    fn read(&self, topics: &ScVal, body: &ScVal) -> Option<Vec<Fields>> {
+        (self.topics.fits(topics) && self.body.fits(body))
+            .then(|| Fields::rows([(&self.topics, topics), (&self.body, body)]))
+    }
+
+    /// Whether having this shape says anything about an emitter. Any token has a token's events.
+    fn is_telling(&self) -> bool {
+        let of_tokens = ["transfer", "mint", "burn"].iter().any(|name| self.topics.opens(name));
+        matches!(self.outcome, Outcome::Recorded | Outcome::Piece | Outcome::Fills(_))
+            && !(of_tokens && self.topics.items().len() > 1)
+            && self.body.as_field().is_none_or(|(_, body)| *body != Pattern::Scalar(Scalar::Any))
+    }
+}
+
+/// All the shapes of one source. The first that fits is taken.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shapes(pub(crate) Vec<Shape>);
+
+impl Shapes {
+    pub(crate) fn read(
+        &self,
+        (role, via): (&str, Via),
+        topics: &ScVal,
+        body: &ScVal,
+    ) -> Option<(&Shape, Vec<Fields>)> {
+        self.of(role, via)
+            .filter(|shape| shape.outcome != Outcome::Unnamed || !self.name(role, via, topics))
+            .find_map(|shape| Some((shape, shape.read(topics, body)?)))
+    }
+
+    /// Whether a shape has these topics' name, whatever the rest of it says.
+    pub(crate) fn name(&self, role: &str, via: Via, topics: &ScVal) -> bool {
+        self.of(role, via).any(|shape| shape.topics.has_literals_of(topics))
+    }
+
+    /// Whether an event with this first topic is worth decoding.
+    pub(crate) fn may_open(&self, topic: &str) -> bool {
+        self.0.iter().any(|shape| shape.via == Via::Event && shape.topics.may_open(topic))
+    }
+
+    /// The shapes that a stranger's event has.
+    pub(crate) fn imitated<'a>(
+        &'a self,
+        topics: &'a ScVal,
+        body: &'a ScVal,
+    ) -> impl Iterator<Item = &'a Shape> {
+        let fits = |shape: &&Shape| shape.topics.fits(topics) && shape.body.fits(body);
+        self.0.iter().filter(fits).filter(|shape| shape.via == Via::Event && shape.is_telling())
+    }
+
+    fn of<'a>(&'a self, role: &str, via: Via) -> impl Iterator<Item = &'a Shape> {
+        self.0.iter().filter(move |shape| shape.via == via && shape.roles.iter().any(|r| r == role))
+    }
+}

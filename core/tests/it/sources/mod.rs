@@ -1,0 +1,5 @@
+//! The sources, the registry and the projector.
+
+mod generated;
+mod harness;
+mod mainnet;
