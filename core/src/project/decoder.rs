@@ -2,7 +2,7 @@
 
 use serde_json::Map;
 
-use super::{Event, Operation, Projection};
+use super::{Event, Operation, Projection, WholeLedger};
 use crate::{
     ClassicAsset, ContractId,
     lake::Evidence,
@@ -30,6 +30,9 @@ pub(crate) trait Decoder: Send + Sync {
     fn operation(&self, _op: Operation, _out: &mut Output) -> Result<(), Unknown> {
         Ok(())
     }
+
+    /// Reads all of a ledger's entry changes.
+    fn ledger(&self, _ledger: &mut WholeLedger) {}
 }
 
 /// Why something was not understood. It becomes a finding and never stops ingest.
@@ -70,6 +73,18 @@ impl Output<'_> {
         for (position, fields) in event.rows.iter().enumerate() {
             self.record_as(event.shape.kind.clone(), event, position, fields.json());
         }
+    }
+
+    /// Keeps an event's one row of fields, and some that were worked out.
+    pub(crate) fn record_with(
+        &mut self,
+        event: &Event,
+        added: impl IntoIterator<Item = (&'static str, Json)>,
+    ) -> Result<(), Unknown> {
+        let mut fields = event.fields()?.json();
+        fields.extend(added.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        self.record_as(event.shape.kind.clone(), event, 0, fields);
+        Ok(())
     }
 
     pub(crate) fn record_as(

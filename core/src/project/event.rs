@@ -4,7 +4,7 @@ use stellar_xdr::{ContractEvent, ContractEventBody, InvokeContractArgs, ScVal, S
 
 use super::{Operation, Unknown};
 use crate::{
-    ContractId,
+    Address, ContractId,
     lake::{EventRow, Evidence},
     registry::{Member, Reason},
     sources::{
@@ -31,7 +31,7 @@ impl<'a> Event<'a> {
         op: Operation<'a>,
     ) -> Result<Self, Unknown> {
         let (topics, body) = topics_and_body(row, op)?;
-        let (shape, rows) = (op.projector.shapes.read((&emitter.role, Via::Event), &topics, &body))
+        let (shape, rows) = (op.shapes().read((&emitter.role, Via::Event), &topics, &body))
             .ok_or_else(|| misfit(&emitter, "event", &topics))?;
         Ok(Self { emitter, shape, rows, index: Some(row.event_index), evidence: row.evidence })
     }
@@ -41,9 +41,9 @@ impl<'a> Event<'a> {
         call: &InvokeContractArgs,
         op: Operation<'a>,
     ) -> Option<Result<Self, Unknown>> {
-        let emitter = op.listed().get(&crate::Address::from(&call.contract_address).contract()?)?;
+        let emitter = op.listed().get(&Address::from(&call.contract_address).contract()?)?;
         let function = value::list([&ScVal::Symbol(call.function_name.clone())]);
-        let shapes = &op.projector.shapes;
+        let shapes = op.shapes();
         if !shapes.name(&emitter.role, Via::Call, &function) {
             return None;
         }

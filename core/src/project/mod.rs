@@ -3,29 +3,39 @@
 mod decoder;
 mod event;
 mod input;
+mod lookalike;
 mod operation;
 mod run;
 mod settings;
+mod watch;
+mod whole_ledger;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use self::run::Strangers;
 pub(crate) use self::{
     decoder::{Decoder, Output, Unknown},
     event::Event,
     operation::Operation,
+    whole_ledger::WholeLedger,
 };
 pub use self::{
     input::{LedgerInput, Needs, Scope, TxHash},
+    lookalike::Lookalike,
     settings::{AddedContract, SourceSettings},
+    watch::{Watch, asset_key},
 };
 use crate::{
     ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
-    registry::{self, Announced, ContractRow, Listed, Member},
+    registry::{self, Announced, ContractRow, Listed, Member, Reason},
     served::{Place, ServedRow, ServedTable},
-    sources::{self, ShapeError, Source, TimeRule, shape::Shapes},
+    sources::{
+        self, DeclarationError, Description, Gate, ShapeError, Source, TimeRule, View,
+        shape::Shapes,
+    },
     table::Label,
 };
 
@@ -37,6 +47,7 @@ pub struct Projector {
     shapes: Arc<Shapes>,
     decoder: Arc<dyn Decoder>,
     listed: Arc<Listed>,
+    watch: Arc<Watch>,
     audited: Arc<BTreeSet<Hash>>,
     network: Network,
     limits: Limits,
@@ -52,6 +63,10 @@ pub enum SourceError {
     Shipped(#[from] ParseError),
     #[error("a source's shapes are damaged: {0}")]
     Shapes(#[from] ShapeError),
+    #[error(transparent)]
+    Declaration(#[from] DeclarationError),
+    #[error("{name} has no role {role:?} for {contract}; its roles are [{}]", .roles.join(", "))]
+    Role { name: String, contract: ContractId, role: String, roles: Vec<String> },
 }
 
 /// What a source made of some ledgers.
@@ -63,6 +78,8 @@ pub struct Projection {
     /// The classic assets that the rows name, by key.
     pub assets: BTreeMap<ContractId, ClassicAsset>,
     pub unrecognised: Vec<Unrecognised>,
+    /// Filled only by [`Projector::survey`].
+    pub lookalikes: BTreeMap<ContractId, Lookalike>,
 }
 
 /// An admitted contract's event or call that its source does not understand.
@@ -82,16 +99,33 @@ impl Projector {
         network: &Network,
         limits: &Limits,
     ) -> Result<Self, SourceError> {
-        let source = sources::named(name).ok_or_else(|| SourceError::Unknown(name.to_owned()))?;
+        let (source, shapes) = if let Some(declared) = &settings.declaration {
+            (declared.source(), declared.shapes(name)?)
+        } else {
+            let source = sources::named(name).ok_or_else(|| SourceError::Unknown(name.into()))?;
+            (source, Shapes::from_table(source.events)?)
+        };
+        let mut roles = shapes.roles();
+        roles.retain(|_| source.gate != Gate::Watch);
+        if let Some(added) = settings.members().find(|member| !roles.contains(&member.role)) {
+            let Member { contract, role, .. } = added;
+            let (name, roles) = (name.to_owned(), roles.into_iter().collect());
+            return Err(SourceError::Role { name, contract, role, roles });
+        }
         let mut listed = source.shipped.on(network)?;
         listed.extend(settings.members().map(|member| (member.contract, member)));
+        let mut audited = source.shipped.audited()?;
+        audited.extend(
+            settings.declaration.iter().flat_map(|it| &it.audited).chain(&settings.audited),
+        );
         Ok(Self {
-            name: source.name.into(),
+            name: name.to_owned().into(),
             source,
-            shapes: Shapes::from_table(source.events)?.into(),
+            shapes: shapes.into(),
             decoder: (source.decoder)().into(),
             listed: listed.into(),
-            audited: source.shipped.audited()?.into(),
+            watch: settings.watch.clone().into(),
+            audited: audited.into(),
             network: network.clone(),
             limits: *limits,
         })
@@ -101,8 +135,28 @@ impl Projector {
         &self.name
     }
 
-    pub fn summary(&self) -> &'static str {
-        self.source.summary
+    pub fn describe(&self) -> Description {
+        let roots = self.listed.values().filter(|member| member.reason == Reason::Root);
+        let mut roots: Vec<_> = roots.map(|root| (root.role.clone(), root.contract)).collect();
+        roots.sort();
+        Description {
+            name: self.name.to_string(),
+            summary: self.source.summary,
+            version: self.version(),
+            gate: self.source.gate,
+            tables: self.source.tables,
+            roles: self.shapes.roles(),
+            roots,
+            time_rule: self.time_rule(),
+            audited: self.audited().clone(),
+            shapes: self.shapes.0.iter().map(Into::into).collect(),
+            views: self.views(),
+        }
+    }
+
+    /// The typed views of the source's rows in `protocol_events`.
+    pub fn views(&self) -> Vec<View> {
+        View::all(&self.name, &self.shapes)
     }
 
     /// The rule that `published_at` obeys, if the source is an oracle.
@@ -121,7 +175,8 @@ impl Projector {
     }
 
     pub fn needs(&self) -> Needs {
-        self.source.needs
+        let is_idle = self.source.gate == Gate::Watch && *self.watch == Watch::None;
+        if is_idle { Needs::NOTHING } else { self.source.needs }
     }
 
     /// The tables that the source writes.
@@ -133,7 +188,12 @@ impl Projector {
     /// of them counts: the rest is learned on the way, so the rows never depend on an earlier
     /// derivation of the same ledgers. Needs [`Limits::stack_bytes`] of stack.
     pub fn project(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
-        run::project(self, ledgers, announced)
+        run::project(self, ledgers, announced, Strangers::Ignored)
+    }
+
+    /// As [`Self::project`], and also lists the strangers whose events have the source's shapes.
+    pub fn survey(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
+        run::project(self, ledgers, announced, Strangers::Listed)
     }
 
     /// A contract's row in `contracts`, if it belongs to the source.

@@ -11,6 +11,7 @@ use crate::{
     lake::{ChangeKind, EntryChangeRow, EventRow, OperationRow},
     registry::Listed,
     served::Place,
+    sources::shape::Shapes,
     xdr,
 };
 
@@ -31,6 +32,10 @@ impl<'a> Operation<'a> {
 
     pub(crate) fn listed(self) -> &'a Listed {
         &self.projector.listed
+    }
+
+    pub(crate) fn shapes(self) -> &'a Shapes {
+        &self.projector.shapes
     }
 
     pub(crate) fn closed_at(self) -> Timestamp {

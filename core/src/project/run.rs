@@ -4,26 +4,41 @@ use std::ops::Range;
 
 use stellar_xdr::HostFunction;
 
-use super::{Event, LedgerInput, Operation, Output, Projection, Projector, Unknown, Unrecognised};
+use super::{
+    Event, LedgerInput, Lookalike, Operation, Output, Projection, Projector, Unknown, Unrecognised,
+    WholeLedger,
+};
 use crate::{
     ContractId, LedgerSeq,
     lake::{EventRow, Evidence},
     registry::{self, Announced, Announcement, Member, Reason},
     served::Place,
-    sources::shape::Outcome,
+    sources::{Gate, shape::Outcome},
 };
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Strangers {
+    Ignored,
+    Listed,
+}
 
 pub(super) fn project(
     projector: &Projector,
     ledgers: &[LedgerInput],
     known: &Announced,
+    strangers: Strangers,
 ) -> Projection {
     let Some(first) = ledgers.first().map(|ledger| ledger.link().ledger) else {
         return Projection::default();
     };
     let (learned, projection) = Default::default();
-    let mut run = Run { projector, known, first, learned, projection };
+    let mut run = Run { projector, known, first, strangers, learned, projection };
     for ledger in ledgers {
+        projector.decoder.ledger(&mut WholeLedger {
+            projector,
+            ledger,
+            projection: &mut run.projection,
+        });
         for group in &ledger.groups {
             run.operation(Operation { projector, ledger, group, understood: &[] });
         }
@@ -35,6 +50,7 @@ struct Run<'a> {
     projector: &'a Projector,
     known: &'a Announced,
     first: LedgerSeq,
+    strangers: Strangers,
     learned: Announced,
     projection: Projection,
 }
@@ -66,7 +82,9 @@ impl Run<'_> {
     /// The operation's events whose emitters are admitted, in order. An announcement holds for the
     /// whole operation, so the search goes round until it admits no one new.
     fn admit<'e>(&mut self, op: Operation<'e>) -> Vec<Reading<'e>> {
-        if self.projector.listed.is_empty() {
+        if self.projector.source.gate == Gate::Watch {
+            return watched(op);
+        } else if self.projector.listed.is_empty() && self.strangers == Strangers::Ignored {
             return Vec::new();
         }
         let (mut admitted, mut waiting) = (Vec::new(), op.events().collect::<Vec<_>>());
@@ -80,6 +98,9 @@ impl Run<'_> {
             if waiting.len() == before && !waiting.iter().any(|row| self.derive(row, op)) {
                 break;
             }
+        }
+        for row in waiting.into_iter().filter(|_| self.strangers == Strangers::Listed) {
+            Lookalike::note(&mut self.projection.lookalikes, row, op);
         }
         admitted.sort_by_key(|(row, _)| row.event_index);
         for (row, _) in &admitted {
@@ -170,4 +191,15 @@ fn own_call(op: Operation<'_>) -> Option<Reading<'_>> {
         return None;
     };
     Some((None, callee, Event::of_call(&call, op)?))
+}
+
+/// The token events of watched contracts. Whatever else a token emits is not the source's concern.
+fn watched(op: Operation<'_>) -> Vec<Reading<'_>> {
+    let read = |row: &EventRow| {
+        let contract = row.contract.filter(|contract| op.projector.watch.covers(contract))?;
+        let (role, tokens) = ("token".to_owned(), Vec::new());
+        let token = Member { contract, role, tokens, reason: Reason::Added, parent: None };
+        Some((Some(row.event_index), contract, Ok(Event::read(row, token, op).ok()?)))
+    };
+    op.events().filter(|row| op.shapes().may_open(&row.topic)).filter_map(read).collect()
 }

@@ -1,19 +1,27 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::Watch;
 use crate::{
-    ContractId,
+    ContractId, Hash,
     registry::{Member, Reason},
+    sources::Declaration,
 };
 
-/// The settings that shape one source's rows. Changing them makes all its rows stale.
+/// One source's settings. A change makes all its rows stale, unless [`Self::gives_same_rows`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct SourceSettings {
     /// Contracts that belong to the source on the user's word.
     pub contracts: BTreeMap<ContractId, AddedContract>,
+    /// Read only by the sources of which [`watches_assets`](crate::sources::watches_assets) holds.
+    pub watch: Watch,
+    /// What the source is, if it is not built in.
+    pub declaration: Option<Declaration>,
+    /// Hashes of code that is audited on the user's word.
+    pub audited: BTreeSet<Hash>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,13 +31,24 @@ pub struct AddedContract {
 }
 
 impl SourceSettings {
+    /// Whether the two differ at most in which code is audited, which shapes no row.
+    pub fn gives_same_rows(&self, other: &Self) -> bool {
+        let unaudited = |settings: &Self| {
+            let mut settings = Self { audited: BTreeSet::new(), ..settings.clone() };
+            settings.declaration.iter_mut().for_each(|declared| declared.audited.clear());
+            settings
+        };
+        unaudited(self) == unaudited(other)
+    }
+
     pub(super) fn members(&self) -> impl Iterator<Item = Member> + '_ {
-        self.contracts.iter().map(|(contract, added)| Member {
+        let declared = self.declaration.iter().flat_map(Declaration::members);
+        declared.chain(self.contracts.iter().map(|(contract, added)| Member {
             contract: *contract,
             role: added.role.clone(),
             tokens: added.tokens.clone(),
             reason: Reason::Added,
             parent: None,
-        })
+        }))
     }
 }

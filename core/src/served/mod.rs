@@ -1,18 +1,22 @@
 //! The served tier's rows: what sources make of the lake's.
 
 mod coverage;
+mod holdings;
 mod oracle_updates;
 mod origin;
 mod protocol_events;
+mod token_transfers;
 mod trades;
 
 use std::sync::LazyLock;
 
 pub use self::{
     coverage::{Coverage, Stamp},
+    holdings::{HeldIn, Holding},
     oracle_updates::OracleUpdate,
     origin::{Origin, Place},
     protocol_events::ProtocolEvent,
+    token_transfers::{Movement, TokenTransfer},
     trades::Trade,
 };
 use crate::{
@@ -73,14 +77,21 @@ macro_rules! served_tables {
 served_tables! {
     Trades = "trades" of Trade,
     OracleUpdates = "oracle_updates" of OracleUpdate,
+    TokenTransfers = "token_transfers" of TokenTransfer,
+    Holdings = "holdings" of Holding,
     ProtocolEvents = "protocol_events" of ProtocolEvent,
     /// What the registry is derived from.
     Announcements = "announcements" of Announcement,
 }
 
 impl ServedTable {
+    /// Whether its rows have a [`Place`]. The others sum up a whole ledger.
+    pub fn has_place(self) -> bool {
+        self != Self::Holdings
+    }
+
     fn with_origin(self, own: &[Column]) -> Vec<Column> {
-        [Origin::COLUMNS, Place::COLUMNS, own].concat()
+        [Origin::COLUMNS, if self.has_place() { Place::COLUMNS } else { &[] }, own].concat()
     }
 }
 

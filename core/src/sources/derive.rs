@@ -1,5 +1,7 @@
 //! Proof from an address: only a factory can deploy at the addresses that derive from its own.
 
+use std::collections::BTreeSet;
+
 use stellar_xdr::{EnvelopeType, ScAddress, ScAddressType, ScVal};
 
 use super::value;
@@ -48,4 +50,23 @@ pub(super) fn member(
 ) -> Member {
     let (role, parent) = (role.to_owned(), Some(factory));
     Member { contract, role, tokens, reason: Reason::Derived, parent }
+}
+
+/// Each pair of the tokens whose transfers in the operation name a contract, smaller first.
+pub(super) fn pairs_moved(op: Operation, contract: ContractId) -> Vec<[ContractId; 2]> {
+    // A pool moves its two tokens and perhaps its shares. More would only cost hashes.
+    const MAX_TOKENS: usize = 4;
+    let transfers = op.events().filter(|row| *row.topic == *"transfer");
+    let moved = transfers.filter(|row| mentions(&row.event_xdr, contract));
+    let tokens: BTreeSet<_> = moved.filter_map(|row| row.contract).collect();
+    let tokens = || tokens.iter().copied().take(MAX_TOKENS);
+    tokens()
+        .flat_map(|first| tokens().filter(move |it| first < *it).map(move |it| [first, it]))
+        .collect()
+}
+
+/// Whether some XDR may name a contract. It saves decoding the rest.
+pub(super) fn mentions(xdr: &[u8], contract: ContractId) -> bool {
+    const WORD: usize = 4;
+    xdr.windows(contract.0.len()).step_by(WORD).any(|window| window == contract.0)
 }

@@ -3,18 +3,26 @@
 //! A source's folder holds its pubnet contracts and audited code in `contracts.txt`, the shapes of
 //! its events in `events.txt`, and in `mod.rs` whatever a shape cannot say.
 
+mod declared;
 mod derive;
+mod describe;
 pub(crate) mod shape;
 mod swap;
 mod time_rule;
 pub(crate) mod value;
+mod view;
 
-pub use self::{shape::ShapeError, time_rule::TimeRule};
+pub use self::{
+    declared::{Declaration, DeclarationError, DeclaredEvent, check_declared},
+    describe::{Checked, Description, Gate, ShapeDescription},
+    shape::ShapeError,
+    time_rule::TimeRule,
+    view::{SqlType, View, ViewField},
+};
 use crate::{
     project::{Decoder, Needs, Scope},
     registry::Shipped,
     served::ServedTable,
-    table::labels,
 };
 
 /// A source made of the two files beside the caller. It records its events and does no more.
@@ -29,37 +37,48 @@ macro_rules! source {
 }
 
 mod aquarius;
+mod band;
+mod blend;
+mod blend_backstop;
+mod blend_emitter;
+mod cctp;
+mod comet;
+mod defindex;
+mod holdings;
+mod phoenix;
+mod redstone;
 mod reflector;
+mod rozo;
 mod sdex;
+mod sep41;
+mod sorocredit;
 mod soroswap;
+mod soroswap_router;
+mod sushiswap_v3;
+mod upshift;
 
-const BUILT_IN: &[Source] = &[sdex::SOURCE, soroswap::SOURCE, aquarius::SOURCE, reflector::SOURCE];
-
-labels! {
-    /// What admits a source's data.
-    #[non_exhaustive]
-    Gate {
-        /// The network itself wrote it.
-        Ledger = "ledger",
-        /// The contract is on a list.
-        AllowList = "allow_list",
-        /// The contract is a trust root, or one announced it.
-        Factory = "factory",
-        /// As for a factory, or the contract's address derives from a trust root's.
-        Derivation = "derivation",
-        /// The asset is watched.
-        Watch = "watch",
-    }
-}
-
-labels! {
-    /// What a shape was checked against.
-    Checked {
-        Mainnet = "mainnet",
-        /// A specification, a contract's source or a description, and no real bytes.
-        Specification = "spec",
-    }
-}
+const BUILT_IN: &[Source] = &[
+    sdex::SOURCE,
+    soroswap::SOURCE,
+    aquarius::SOURCE,
+    phoenix::SOURCE,
+    comet::SOURCE,
+    sushiswap_v3::SOURCE,
+    soroswap_router::SOURCE,
+    reflector::SOURCE,
+    redstone::SOURCE,
+    band::SOURCE,
+    blend::SOURCE,
+    blend_backstop::SOURCE,
+    blend_emitter::SOURCE,
+    defindex::SOURCE,
+    sorocredit::SOURCE,
+    upshift::SOURCE,
+    cctp::SOURCE,
+    rozo::SOURCE,
+    sep41::SOURCE,
+    holdings::SOURCE,
+];
 
 #[derive(Clone, Copy)]
 pub(crate) struct Source {

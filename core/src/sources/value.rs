@@ -85,22 +85,28 @@ pub(crate) fn is_text(value: &ScVal, text: &str) -> bool {
 }
 
 pub(crate) fn amount(value: &ScVal) -> Option<Amount> {
-    let join = |high: u64, low: u64| (u128::from(high) << 64) | u128::from(low);
     Some(match value {
         ScVal::U32(number) => (*number).into(),
         ScVal::I32(number) => (*number).into(),
         ScVal::I64(number) => (*number).into(),
         ScVal::U128(parts) => u128::from(parts).into(),
         ScVal::I128(parts) => i128::from(parts).into(),
-        ScVal::U256(it) => {
-            U256::from_words(join(it.hi_hi, it.hi_lo), join(it.lo_hi, it.lo_lo)).into()
-        }
+        ScVal::U256(_) => u256(value)?.into(),
         ScVal::I256(it) => {
             let high = join(it.hi_hi.cast_unsigned(), it.hi_lo).cast_signed();
             I256::from_words(high, join(it.lo_hi, it.lo_lo).cast_signed()).into()
         }
         _ => u64(value)?.into(),
     })
+}
+
+pub(crate) fn u256(value: &ScVal) -> Option<U256> {
+    let ScVal::U256(parts) = value else { return None };
+    Some(U256::from_words(join(parts.hi_hi, parts.hi_lo), join(parts.lo_hi, parts.lo_lo)))
+}
+
+fn join(high: u64, low: u64) -> u128 {
+    (u128::from(high) << 64) | u128::from(low)
 }
 
 pub(crate) fn u64(value: &ScVal) -> Option<u64> {

@@ -82,6 +82,19 @@ impl Fields {
         named.chain(extra.map(|extra| (EXTRA.to_owned(), extra))).collect()
     }
 
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.named.iter().map(|(name, _)| &**name)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.names().any(|known| known == name)
+    }
+
+    pub(crate) fn only(&self, name: &str) -> Self {
+        let named = self.named.iter().filter(|(known, _)| **known == *name).cloned().collect();
+        Self { named, extra: Vec::new() }
+    }
+
     /// Void where there is no such field.
     pub(crate) fn get(&self, name: &str) -> &ScVal {
         let found = self.named.iter().find(|(known, _)| **known == *name);

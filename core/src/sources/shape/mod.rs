@@ -7,6 +7,8 @@ mod parse;
 mod pattern;
 mod table;
 
+use std::collections::BTreeSet;
+
 use stellar_xdr::ScVal;
 
 pub use self::parse::ShapeError;
@@ -148,6 +150,10 @@ impl Shapes {
         self.of(role, via)
             .filter(|shape| shape.outcome != Outcome::Unnamed || !self.name(role, via, topics))
             .find_map(|shape| Some((shape, shape.read(topics, body)?)))
+    }
+
+    pub(crate) fn roles(&self) -> BTreeSet<String> {
+        self.0.iter().flat_map(|shape| shape.roles.clone()).collect()
     }
 
     /// Whether a shape has these topics' name, whatever the rest of it says.

@@ -1,0 +1,48 @@
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ClassicAsset, ContractId, Network, ParseError};
+
+/// The assets whose transfers and holdings are kept.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Watch {
+    #[default]
+    None,
+    /// By key.
+    Assets(BTreeSet<ContractId>),
+    All,
+}
+
+impl Watch {
+    /// Each word is `all`, `none`, or an asset in either spelling. The result covers them all.
+    pub fn parse(words: &[impl AsRef<str>], network: &Network) -> Result<Self, ParseError> {
+        let words = || words.iter().map(|word| word.as_ref().trim());
+        let assets = words().filter(|word| !["all", "none"].contains(word));
+        let assets: BTreeSet<_> =
+            assets.map(|word| asset_key(word, network)).collect::<Result<_, _>>()?;
+        Ok(if words().any(|word| word == "all") {
+            Self::All
+        } else if assets.is_empty() {
+            Self::None
+        } else {
+            Self::Assets(assets)
+        })
+    }
+
+    pub fn covers(&self, asset: &ContractId) -> bool {
+        match self {
+            Self::None => false,
+            Self::Assets(assets) => assets.contains(asset),
+            Self::All => true,
+        }
+    }
+}
+
+/// The key of an asset that is typed as `native`, `CODE:ISSUER` or its contract's address.
+pub fn asset_key(text: &str, network: &Network) -> Result<ContractId, ParseError> {
+    let classic = || text.parse::<ClassicAsset>().map(|asset| asset.contract_id(network));
+    (text.parse().or_else(|_| classic()))
+        .map_err(|_| ParseError::new(text, "an asset (native, CODE:ISSUER or C…)"))
+}

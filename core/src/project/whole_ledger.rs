@@ -1,0 +1,61 @@
+//! What the one source that reads a whole ledger is shown.
+
+use stellar_xdr::ReadXdr;
+
+use super::{LedgerInput, Projection, Projector};
+use crate::{
+    ClassicAsset, ContractId,
+    lake::{EntryChangeRow, Evidence},
+    served::{Fact, Origin, ServedRow},
+    xdr,
+};
+
+pub(crate) struct WholeLedger<'a, 'p> {
+    pub(super) projector: &'a Projector,
+    pub(super) ledger: &'a LedgerInput,
+    pub(super) projection: &'p mut Projection,
+}
+
+impl<'a> WholeLedger<'a, '_> {
+    /// In the order that the ledger applied them, those of fees and failed transactions too.
+    pub(crate) fn changes(&self) -> impl Iterator<Item = &'a EntryChangeRow> + use<'a> {
+        let needs = self.projector.needs();
+        self.ledger.changes.iter().filter(move |row| needs.takes_change(row))
+    }
+
+    /// Extraction has checked that a row's XDR is readable.
+    pub(crate) fn decode<T: ReadXdr>(&self, bytes: &[u8]) -> Option<T> {
+        xdr::decode(bytes, &self.projector.limits).ok()
+    }
+
+    pub(crate) fn watches(&self, asset: &ContractId) -> bool {
+        self.projector.watch.covers(asset)
+    }
+
+    /// A classic asset's key, if it is watched. Its name then goes into the dictionary.
+    pub(crate) fn watched_asset(&mut self, asset: &ClassicAsset) -> Option<ContractId> {
+        let key =
+            Some(asset.contract_id(&self.projector.network)).filter(|key| self.watches(key))?;
+        self.projection.assets.entry(key).or_insert_with(|| asset.clone());
+        Some(key)
+    }
+
+    /// Adds a row about an entry. Its id is the ledger's, and then the place of `first_change`.
+    pub(crate) fn push(
+        &mut self,
+        first_change: &EntryChangeRow,
+        side: usize,
+        fact: impl Into<Fact>,
+    ) {
+        let link = self.ledger.link();
+        let (start, position) = (u64::from(link.ledger.0) << 32, first_change.position);
+        let origin = Origin {
+            source: self.projector.name().clone(),
+            id: format!("{start:019}-{position:010}-{side:05}"),
+            ledger: link.ledger,
+            closed_at: link.closed_at,
+            evidence: Evidence::Uncommitted,
+        };
+        self.projection.rows.push(ServedRow { origin, place: None, fact: fact.into() });
+    }
+}

@@ -1,0 +1,7 @@
+pub(super) const SOURCE: super::Source = source!(
+    "blend", version 1, Factory,
+    "Blend's lending pools. `role` gives a pool's version, which its factory fixes. Auction maps \
+     are keyed by the underlying asset even where the amount is in bTokens or dTokens. A flash \
+     loan opens debt without a `borrow`. Anyone may deploy a pool: the factory vouches only for \
+     its code."
+);

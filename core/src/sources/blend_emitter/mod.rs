@@ -1,0 +1,5 @@
+pub(super) const SOURCE: super::Source = source!(
+    "blend_emitter", version 1, AllowList,
+    "The contract that mints BLND to Blend's backstop. Its `swap` is a change of backstop and no \
+     trade."
+);

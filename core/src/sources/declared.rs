@@ -1,0 +1,224 @@
+//! Users' own sources: a `[sources.NAME]` table of `ledgerproof.toml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    BUILT_IN, Gate, ShapeError, Source, View,
+    shape::{Admits, Outcome, Shape, Shapes},
+    value,
+};
+use crate::{
+    ContractId, Hash,
+    project::{Decoder, Event, Operation, Output, Unknown},
+    registry::{Member, Reason},
+    served::ServedTable,
+};
+
+const FACTORY: &str = "factory";
+const CONTRACT: &str = "contract";
+const UNNAMED: &str = "unnamed";
+
+/// Postgres cuts a longer name short without an error.
+const MAX_SQL_NAME: usize = 63;
+/// Far below the 1,600 columns of a Postgres view.
+const MAX_FIELDS: usize = 200;
+/// The served tier's other tables. Their partitions and indexes begin with their names.
+const RESERVED: [&str; 11] = [
+    "assets",
+    "candles",
+    "changes",
+    "contracts",
+    "coverage",
+    "dirty",
+    "facts",
+    "ledgers",
+    "pg",
+    "sources",
+    "verdicts",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Declaration {
+    pub contracts: BTreeSet<ContractId>,
+    /// Contracts whose creation events admit others.
+    pub factories: BTreeSet<ContractId>,
+    pub events: Vec<DeclaredEvent>,
+    /// The hashes of the code that its contracts may run. With none it needs no audit.
+    pub audited: BTreeSet<Hash>,
+}
+
+/// One shape. Several may have one name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DeclaredEvent {
+    pub name: String,
+    pub topics: String,
+    pub body: String,
+    /// For a factory's creation event: the field that holds the new contract.
+    #[serde(default)]
+    pub announces: Option<String>,
+    /// Whether the source's other contracts are believed too when they emit this creation event.
+    #[serde(default)]
+    pub recursive: bool,
+}
+
+/// Why a declaration cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("[sources.{name}]: {why}", name = .name.escape_debug())]
+pub struct DeclarationError {
+    name: String,
+    why: String,
+}
+
+/// Checks each declaration, and that no two have a view of the same name.
+pub fn check_declared(all: &BTreeMap<String, Declaration>) -> Result<(), DeclarationError> {
+    let mut owners = BTreeMap::new();
+    for (name, declaration) in all {
+        for View { name: view, .. } in View::all(name, &declaration.shapes(name)?) {
+            if let Some(other) = owners.insert(view.clone(), name) {
+                let why = format!("[sources.{other}] also has a view named {view}");
+                return Err(DeclarationError { name: name.clone(), why });
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Declaration {
+    pub(crate) fn source(&self) -> Source {
+        let announces = self.events.iter().any(|event| event.announces.is_some());
+        let gate = if announces { Gate::Factory } else { Gate::AllowList };
+        Source {
+            decoder: || Box::new(Declared),
+            ..Source::new("", 1, gate, "Declared in the settings.")
+        }
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = Member> + '_ {
+        let roles = [(CONTRACT, &self.contracts), (FACTORY, &self.factories)].into_iter();
+        roles.flat_map(|(role, contracts)| {
+            contracts.iter().map(move |contract| Member {
+                contract: *contract,
+                role: role.to_owned(),
+                tokens: Vec::new(),
+                reason: Reason::Added,
+                parent: None,
+            })
+        })
+    }
+
+    pub(crate) fn shapes(&self, name: &str) -> Result<Shapes, DeclarationError> {
+        self.checked_shapes(name)
+            .map_err(|why| DeclarationError { name: name.to_owned(), why: why.to_string() })
+    }
+
+    fn checked_shapes(&self, name: &str) -> Result<Shapes, ShapeError> {
+        check_name(name)?;
+        let announcing = || self.events.iter().filter(|event| event.announces.is_some());
+        if super::named(name).is_some() {
+            return Err(ShapeError::new("a built-in source has this name"));
+        } else if self.contracts.is_empty() && self.factories.is_empty() {
+            return Err(ShapeError::new("it names no `contracts` and no `factories`"));
+        } else if !self.factories.is_empty() && announcing().next().is_none() {
+            return Err(ShapeError::new("it has `factories`, but no event `announces` a contract"));
+        } else if self.factories.is_empty() && announcing().any(|event| !event.recursive) {
+            return Err(ShapeError::new(
+                "an event `announces` a contract, but it has no `factories`",
+            ));
+        }
+        let in_event = |event: &DeclaredEvent| {
+            event.shape().map_err(|why| ShapeError::new(format!("event {:?}: {why}", event.name)))
+        };
+        let mut shapes = Shapes(self.events.iter().map(in_event).collect::<Result<_, _>>()?);
+        let mut unnamed = Shape::new(UNNAMED, &[FACTORY, CONTRACT], "...topics: any", "data: any")?;
+        unnamed.outcome = Outcome::Unnamed;
+        shapes.0.push(unnamed);
+        View::all(name, &shapes).iter().try_for_each(check_view)?;
+        Ok(shapes)
+    }
+}
+
+impl DeclaredEvent {
+    fn shape(&self) -> Result<Shape, ShapeError> {
+        check_name(&self.name)?;
+        if self.name == UNNAMED {
+            return Err(ShapeError::new("that name is for the events that have no other"));
+        } else if self.recursive && self.announces.is_none() {
+            return Err(ShapeError::new("`recursive` needs `announces`"));
+        }
+        let is_for_factories = self.announces.is_some() && !self.recursive;
+        let roles: &[_] = if is_for_factories { &[FACTORY] } else { &[FACTORY, CONTRACT] };
+        let shape = Shape::new(&self.name, roles, &self.topics, &self.body)?;
+        let Some(contract) = self.announces.clone() else { return Ok(shape) };
+        shape.admitting(Admits { role: CONTRACT.to_owned(), contract, tokens: Vec::new() })
+    }
+}
+
+fn check_name(name: &str) -> Result<(), ShapeError> {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    let starts_well = name.starts_with(|first: char| first.is_ascii_lowercase());
+    (starts_well && name.chars().all(is_plain) && name.len() <= MAX_SQL_NAME)
+        .then_some(())
+        .ok_or_else(|| {
+            ShapeError::new(
+                "a name is a lower-case letter and then up to 62 such letters, digits or `_`",
+            )
+        })
+}
+
+fn check_view(view: &View) -> Result<(), ShapeError> {
+    let name = &view.name;
+    let begins_with = |prefix: &str| format!("{name}_").starts_with(&format!("{prefix}_"));
+    let mut tables = ServedTable::ALL.iter().map(|table| table.name()).chain(RESERVED);
+    if let Some(table) = tables.find(|table| begins_with(table)) {
+        return Err(ShapeError::new(format!(
+            "its view {name} would clash with the names of {table}"
+        )));
+    }
+    for source in BUILT_IN.iter().filter(|source| begins_with(source.name)) {
+        if View::all(source.name, &Shapes::from_table(source.events)?)
+            .iter()
+            .any(|it| it.name == *name)
+        {
+            return Err(ShapeError::new(format!(
+                "{} already has a view named {name}",
+                source.name
+            )));
+        }
+    }
+    let mut names = view.fields.iter().map(|field| &field.column).chain([name]);
+    if let Some(long) = names.find(|name| name.len() > MAX_SQL_NAME) {
+        return Err(ShapeError::new(format!("{long} is longer than {MAX_SQL_NAME} characters")));
+    } else if view.fields.len() > MAX_FIELDS {
+        return Err(ShapeError::new(format!("its view {name} has more than {MAX_FIELDS} fields")));
+    }
+    Ok(())
+}
+
+struct Declared;
+
+impl Decoder for Declared {
+    /// An event with no name is known by its first topic, unless a view has that kind.
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+        if event.shape.outcome != Outcome::Unnamed {
+            out.record(event);
+            return Ok(());
+        }
+        let fields = event.fields()?;
+        let first = value::items(fields.get("topics")).first().and_then(value::text_bytes);
+        let is_free = |kind: &String| !op.shapes().0.iter().any(|shape| *shape.kind == **kind);
+        let kind = first.map(value::escape).filter(|kind| (1..=MAX_SQL_NAME).contains(&kind.len()));
+        out.record_as(
+            kind.filter(is_free).map_or(UNNAMED.into(), Into::into),
+            event,
+            0,
+            fields.json(),
+        );
+        Ok(())
+    }
+}

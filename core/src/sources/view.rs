@@ -1,0 +1,155 @@
+//! Typed views of `protocol_events`: one for each kind of each source.
+
+use serde::Serialize;
+use stellar_xdr::ScVal;
+
+use super::shape::{Outcome, Pattern, Scalar, Shapes};
+use crate::table::labels;
+
+/// The columns of `protocol_events` that every view begins with.
+const FIXED: [&str; 10] = [
+    "id",
+    "ledger",
+    "closed_at",
+    "evidence",
+    "tx_hash",
+    "tx_index",
+    "op_index",
+    "event_index",
+    "contract",
+    "role",
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct View {
+    /// Such as `blend_supply`.
+    pub name: String,
+    pub source: String,
+    pub kind: String,
+    /// Those of all the kind's shapes. A row has null for any that its own shape lacks.
+    pub fields: Vec<ViewField>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ViewField {
+    /// Its key in `fields`.
+    pub name: String,
+    /// Its name, followed by `_` if the view has a column of that name already.
+    pub column: String,
+    pub sql_type: SqlType,
+}
+
+labels! {
+    #[non_exhaustive]
+    SqlType {
+        Boolean = "boolean",
+        Bigint = "bigint",
+        Numeric = "numeric",
+        Text = "text",
+        Jsonb = "jsonb",
+    }
+}
+
+impl SqlType {
+    fn of(pattern: &Pattern) -> Self {
+        use Scalar::{Address, Any, Bool, Bytes, Bytes32, Contract, I32, String, Symbol, U32};
+        match pattern {
+            Pattern::Optional(inner) => Self::of(inner),
+            Pattern::Scalar(Bool) => Self::Boolean,
+            Pattern::Scalar(U32 | I32) => Self::Bigint,
+            Pattern::Scalar(Address | Contract | Bytes | Bytes32 | String | Symbol)
+            | Pattern::Literal(ScVal::String(_) | ScVal::Symbol(_)) => Self::Text,
+            Pattern::Scalar(scalar) if *scalar != Any => Self::Numeric,
+            _ => Self::Jsonb,
+        }
+    }
+
+    fn widened_to(self, other: Self) -> Self {
+        match (self, other) {
+            _ if self == other => self,
+            (Self::Bigint | Self::Numeric, Self::Bigint | Self::Numeric) => Self::Numeric,
+            _ => Self::Jsonb,
+        }
+    }
+}
+
+impl View {
+    pub(crate) fn all(source: &str, shapes: &Shapes) -> Vec<Self> {
+        let mut views = Vec::<Self>::new();
+        for shape in &shapes.0 {
+            if !matches!(shape.outcome, Outcome::Recorded | Outcome::Piece) {
+                continue;
+            }
+            let (source, kind) = (source.to_owned(), shape.kind.to_string());
+            if !views.iter().any(|view| view.kind == kind) {
+                views.push(Self {
+                    name: format!("{source}_{kind}"),
+                    source,
+                    kind,
+                    fields: Vec::new(),
+                });
+            }
+            if let Some(view) = views.iter_mut().find(|view| view.kind == *shape.kind) {
+                for (name, pattern) in shape.fields() {
+                    view.add(name, SqlType::of(pattern));
+                }
+            }
+        }
+        views
+    }
+
+    fn add(&mut self, name: &str, sql_type: SqlType) {
+        if let Some(known) = self.fields.iter_mut().find(|field| field.name == name) {
+            known.sql_type = known.sql_type.widened_to(sql_type);
+            return;
+        }
+        let mut column = name.to_owned();
+        while FIXED.contains(&&*column) || self.fields.iter().any(|it| it.column == column) {
+            column.push('_');
+        }
+        self.fields.push(ViewField { name: name.to_owned(), column, sql_type });
+    }
+
+    /// The `CREATE VIEW` statement. Postgres cannot change a view's columns, so drop it first.
+    pub fn create_sql(&self) -> String {
+        let columns = FIXED.iter().map(|name| identifier(name));
+        let columns: Vec<_> = columns.chain(self.fields.iter().map(ViewField::sql)).collect();
+        format!(
+            "CREATE VIEW {} AS SELECT {} FROM protocol_events WHERE source = {} AND kind = {}",
+            identifier(&self.name),
+            columns.join(", "),
+            literal(&self.source),
+            literal(&self.kind),
+        )
+    }
+
+    pub fn drop_sql(&self) -> String {
+        format!("DROP VIEW IF EXISTS {}", identifier(&self.name))
+    }
+}
+
+impl ViewField {
+    /// A cast is guarded, since Postgres may try it on another kind's row, or on a stale one.
+    fn sql(&self) -> String {
+        let (key, sql_type) = (literal(&self.name), self.sql_type);
+        let cast_if = |guard| format!("CASE WHEN {guard} THEN (fields ->> {key})::{sql_type} END");
+        let value = match sql_type {
+            SqlType::Boolean => cast_if(format!("jsonb_typeof(fields -> {key}) = 'boolean'")),
+            SqlType::Bigint => cast_if(format!("jsonb_typeof(fields -> {key}) = 'number'")),
+            SqlType::Numeric => cast_if(format!("fields ->> {key} ~ '^-?[0-9]{{1,78}}$'")),
+            SqlType::Text => format!("fields ->> {key}"),
+            SqlType::Jsonb => format!("nullif(fields -> {key}, 'null')"),
+        };
+        format!("{value} AS {}", identifier(&self.column))
+    }
+}
+
+fn identifier(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
