@@ -1,3 +1,32 @@
 //! Moves Stellar ledgers from a bucket to ClickHouse and Postgres.
+//!
+//! Each of the three stores stands behind a narrow trait. The protocols that keep their data whole
+//! are written once above those traits, in [`lake`] and [`served`], and the [`Pipeline`] drives them.
 
+mod address;
 pub mod bucket;
+mod clickhouse;
+mod error;
+pub mod lake;
+mod pipeline;
+mod postgres;
+mod reader;
+mod schema;
+pub mod served;
+mod statement;
+mod stores;
+mod workers;
+
+pub use self::{
+    clickhouse::ClickHouse,
+    error::{Error, Store, StoreError, describe},
+    pipeline::{
+        BucketHealth, Digest, Estimate, Floors, Follow, Ingest, Options, Pipeline, Progress,
+        ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan, TableDigest,
+    },
+    postgres::{Postgres, read_record, select_list},
+    reader::{Checked, Reader, Reading, Refusal, identify_network, listed_ledgers},
+    statement::ResultSink,
+    stores::Stores,
+    workers::Workers,
+};

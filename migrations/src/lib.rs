@@ -1,1 +1,40 @@
+//! The SQL of both stores. The lists only grow: a released migration is never edited.
 
+/// One step of a schema.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Migration {
+    /// Counts from 1.
+    pub version: u32,
+    pub name: &'static str,
+    /// The oldest release that can safely use a store once this step is applied. A step that only
+    /// adds repeats the value of the step before, so that rolling back across it works.
+    pub oldest_binary: &'static str,
+    pub sql: &'static str,
+}
+
+/// ClickHouse has no transactional DDL, so every statement here must be safe to run twice.
+pub const LAKE: &[Migration] = &[Migration {
+    version: 1,
+    name: "lake",
+    oldest_binary: "0.1.0",
+    sql: include_str!("../lake/0001_lake.sql"),
+}];
+
+/// Each step is applied in one transaction.
+pub const SERVED: &[Migration] = &[Migration {
+    version: 1,
+    name: "served",
+    oldest_binary: "0.1.0",
+    sql: include_str!("../served/0001_served.sql"),
+}];
+
+impl Migration {
+    /// The statements one by one, without comments. Each ends with `;` at the end of a line.
+    pub fn statements(&self) -> Vec<String> {
+        let code = self.sql.lines().filter(|line| !line.trim_start().starts_with("--"));
+        let code: String = code.flat_map(|line| [line, "\n"]).collect();
+        let statements = code.split(";\n").map(str::trim).filter(|sql| !sql.is_empty());
+        statements.map(str::to_owned).collect()
+    }
+}

@@ -1,0 +1,68 @@
+//! A store's URL, which may hold a password and so is never printed whole.
+
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use crate::{Store, StoreError};
+
+const DEFAULT_DATABASE: &str = "ledgerproof";
+
+#[derive(Clone)]
+pub(crate) struct StoreUrl(Url);
+
+impl StoreUrl {
+    pub(crate) fn parse(store: Store, text: &str, schemes: &[&str]) -> Result<Self, StoreError> {
+        let unusable = |why| StoreError::Unusable { store, why };
+        let url = Url::parse(text).map_err(|error| unusable(format!("its URL is bad: {error}")))?;
+        if !schemes.contains(&url.scheme()) {
+            return Err(unusable(format!(
+                "its URL must start with {}://",
+                schemes.join(":// or ")
+            )));
+        }
+        Ok(Self(url))
+    }
+
+    pub(crate) fn url(&self) -> &Url {
+        &self.0
+    }
+
+    pub(crate) fn address(&self) -> String {
+        let host = self.0.host_str().unwrap_or("localhost");
+        self.0.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    }
+
+    pub(crate) fn origin(&self) -> String {
+        format!("{}://{}", self.0.scheme(), self.address())
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        match self.0.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            other => other == Some(Host::Domain("localhost")),
+        }
+    }
+
+    pub(crate) fn user(&self) -> Option<String> {
+        self.part(Some(self.0.username()), "user")
+    }
+
+    pub(crate) fn password(&self) -> Option<String> {
+        self.part(self.0.password(), "password")
+    }
+
+    pub(crate) fn database(&self) -> String {
+        let named = self.part(Some(self.0.path().trim_matches('/')), "database");
+        named.unwrap_or_else(|| DEFAULT_DATABASE.to_owned())
+    }
+
+    /// A part may stand in its usual place or, as ClickHouse also allows, in the query.
+    fn part(&self, in_place: Option<&str>, key: &str) -> Option<String> {
+        let in_place = in_place.filter(|text| !text.is_empty());
+        let in_query =
+            || self.0.query_pairs().find(|(name, _)| name == key).map(|(_, value)| value);
+        let text = in_place.map(|text| percent_decode_str(text).decode_utf8_lossy());
+        text.or_else(in_query).map(String::from)
+    }
+}

@@ -1,0 +1,111 @@
+//! Bulk inserts.
+
+use std::sync::Arc;
+
+use ::clickhouse::{Compression, error::Error as ClientError, insert_formatted::CompressedData};
+use bytes::Bytes;
+use ledgerproof_core::{
+    lake::{LakeLedger, LakeTable},
+    table::Row,
+};
+
+use super::{ClickHouse, row_binary};
+use crate::{
+    Store, StoreError,
+    lake::{Target, indexed_hashes},
+};
+
+/// A body is encoded and sent in pieces of about this size, so it is never in memory whole.
+const PIECE_BYTES: usize = 1 << 20;
+
+enum Piece {
+    Plain(Bytes),
+    Compressed(CompressedData),
+}
+
+impl ClickHouse {
+    pub(super) async fn insert_rows(
+        &self,
+        target: Target,
+        ledgers: &[Arc<LakeLedger>],
+    ) -> Result<(), StoreError> {
+        if !ledgers.iter().any(|ledger| has_rows(target, ledger)) {
+            return Ok(());
+        }
+        let sql = format!("INSERT INTO {} ({}) FORMAT RowBinary", target.name(), columns(target));
+        let mut insert = self.session().await?.client.insert_formatted_with(sql);
+        let mut rest = Vec::from(ledgers).into_iter();
+        while rest.len() > 0 {
+            let compression = self.compression;
+            let encoded = self.workers.run(move || (piece(target, &mut rest, compression), rest));
+            let piece;
+            (piece, rest) =
+                encoded.await.map_err(|error| StoreError::refused(Store::Lake, error))?;
+            self.finish(async {
+                match piece? {
+                    Piece::Plain(bytes) if bytes.is_empty() => Ok(()),
+                    Piece::Plain(bytes) => insert.send(bytes).await,
+                    Piece::Compressed(block) => insert.send_compressed(block).await,
+                }
+            })
+            .await?;
+        }
+        self.finish(insert.end()).await
+    }
+}
+
+fn has_rows(target: Target, ledger: &LakeLedger) -> bool {
+    match target {
+        Target::Rows(table) => ledger.row_count(table) > 0,
+        Target::HashIndex => !ledger.transactions.is_empty(),
+    }
+}
+
+fn columns(target: Target) -> String {
+    let Target::Rows(table) = target else { return "ledger, hash_prefix".to_owned() };
+    let prefix = (table != LakeTable::Ledgers).then_some("digest_prefix");
+    table.columns().iter().map(|column| column.name).chain(prefix).collect::<Vec<_>>().join(", ")
+}
+
+fn piece(
+    target: Target,
+    ledgers: &mut impl Iterator<Item = Arc<LakeLedger>>,
+    compression: Compression,
+) -> Result<Piece, ClientError> {
+    let mut out = Vec::new();
+    for ledger in ledgers {
+        encode(target, &ledger, &mut out);
+        if out.len() >= PIECE_BYTES {
+            break;
+        }
+    }
+    if compression == Compression::None || out.is_empty() {
+        return Ok(Piece::Plain(out.into()));
+    }
+    CompressedData::new(&out, compression).map(Piece::Compressed)
+}
+
+fn encode(target: Target, ledger: &LakeLedger, out: &mut Vec<u8>) {
+    fn children<R: Row>(rows: &[R], ledger: &LakeLedger, out: &mut Vec<u8>) {
+        let prefix = ledger.head.digest.prefix().to_le_bytes();
+        for row in rows {
+            row_binary::encode(row, out);
+            out.extend_from_slice(&prefix);
+        }
+    }
+    match target {
+        Target::Rows(LakeTable::Ledgers) => row_binary::encode(&ledger.head, out),
+        Target::Rows(LakeTable::Transactions) => children(&ledger.transactions, ledger, out),
+        Target::Rows(LakeTable::Operations) => children(&ledger.operations, ledger, out),
+        Target::Rows(LakeTable::ContractEvents) => children(&ledger.events, ledger, out),
+        Target::Rows(LakeTable::EntryChanges) => children(&ledger.changes, ledger, out),
+        // A view, which the server would refuse to insert into.
+        Target::Rows(LakeTable::OperationResults) => {}
+        Target::HashIndex => {
+            for prefix in indexed_hashes(ledger) {
+                out.extend_from_slice(&ledger.sequence().0.to_le_bytes());
+                out.extend_from_slice(&prefix.to_le_bytes());
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Opening the database: migrations, then a check of every column.
+
+use ::clickhouse::Client;
+use ledgerproof_core::lake::LakeTable;
+use ledgerproof_migrations::LAKE;
+
+use super::{ClickHouse, FIRST_CONTACT, SETTINGS, Session, quote, row_binary};
+use crate::{
+    Store, StoreError,
+    schema::{self, Applied, ColumnType},
+};
+
+const MIGRATIONS_TABLE: &str = "CREATE TABLE IF NOT EXISTS schema_migrations \
+    (version UInt32, name String, checksum String, oldest_binary String) \
+    ENGINE = ReplacingMergeTree ORDER BY version \
+    SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
+
+impl ClickHouse {
+    pub(super) async fn open(&self) -> Result<Session, StoreError> {
+        let database = self.url.database();
+        let newer_settings = self
+            .server
+            .query_raw("SELECT name FROM system.settings WHERE name = 'deduplicate_insert'");
+        let newer_settings: Vec<String> =
+            self.finish_within(FIRST_CONTACT, newer_settings.fetch_all()).await?;
+
+        let mut client = self.server.clone().with_database(&database);
+        for (name, value) in SETTINGS {
+            client = client.with_setting(*name, *value);
+        }
+        // Where it exists, this setting overrides `insert_deduplicate`.
+        for name in newer_settings {
+            client = client.with_setting(name, "disable");
+        }
+
+        let mut columns = self.columns(&database).await?;
+        if !columns.iter().any(|column| column.table == "schema_migrations") {
+            let create = format!("CREATE DATABASE IF NOT EXISTS {}", quote(&database, '`'));
+            self.finish(self.server.query_raw(&create).execute()).await?;
+            self.finish(client.query_raw(MIGRATIONS_TABLE).execute()).await?;
+        }
+        if self.apply_migrations(&client).await? {
+            columns = self.columns(&database).await?;
+        }
+        schema::check_columns(Store::Lake, needed_columns(), &columns)?;
+        Ok(Session { client })
+    }
+
+    /// Returns whether there was any to apply.
+    async fn apply_migrations(&self, client: &Client) -> Result<bool, StoreError> {
+        let applied = "SELECT version, checksum, oldest_binary FROM schema_migrations";
+        let applied = self.finish(client.query_raw(applied).fetch_all()).await?;
+        let applied: Vec<_> = applied
+            .into_iter()
+            .map(|(version, checksum, oldest_binary)| Applied { version, checksum, oldest_binary })
+            .collect();
+        let pending = schema::pending(Store::Lake, LAKE, &applied)?;
+        for migration in &pending {
+            let record = format!(
+                "INSERT INTO schema_migrations SELECT {}, '{}', '{}', '{}'",
+                migration.version,
+                migration.name,
+                schema::checksum(migration),
+                migration.oldest_binary,
+            );
+            for statement in migration.statements().into_iter().chain([record]) {
+                self.finish(client.query_raw(&statement).execute()).await?;
+            }
+        }
+        Ok(!pending.is_empty())
+    }
+
+    async fn columns(&self, database: &str) -> Result<Vec<ColumnType>, StoreError> {
+        let database = quote(database, '\'');
+        let sql =
+            format!("SELECT table, name, type FROM system.columns WHERE database = {database}");
+        let columns = self.finish(self.server.query_raw(&sql).fetch_all()).await?;
+        let described = |(table, column, sql_type)| ColumnType { table, column, sql_type };
+        Ok(columns.into_iter().map(described).collect())
+    }
+}
+
+fn needed_columns() -> impl Iterator<Item = ColumnType> {
+    let column = |table: &str, column: &str, sql_type: &str| ColumnType {
+        table: table.to_owned(),
+        column: column.to_owned(),
+        sql_type: sql_type.to_owned(),
+    };
+    let declared = LakeTable::ALL.iter().flat_map(move |table| {
+        let columns = table.columns().iter();
+        columns.map(move |it| column(table.name(), it.name, &row_binary::sql_type(it)))
+    });
+    let prefixes = LakeTable::CHILDREN.map(|table| column(table.name(), "digest_prefix", "UInt64"));
+    let index = [("ledger", "UInt32"), ("hash_prefix", "UInt64")]
+        .map(|(name, sql_type)| column("transaction_hashes", name, sql_type));
+    declared.chain(prefixes).chain(index)
+}

@@ -1,0 +1,105 @@
+//! A user's own statement, read back as tab-separated text so that any type can be shown.
+
+use std::ops::ControlFlow;
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use ledgerproof_core::table::Json;
+
+use super::ClickHouse;
+use crate::{
+    StoreError,
+    statement::{ResultSink, integer},
+};
+
+impl ClickHouse {
+    /// Runs one statement. A mutation is done when this returns.
+    pub async fn run(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
+        let done = self.stream(sql, sink).await;
+        if matches!(done, Err(StoreError::Refused { .. })) {
+            self.clear_failed_mutations().await;
+        }
+        done
+    }
+
+    async fn stream(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
+        let query = self.session().await?.client.query_raw(sql);
+        let query = query.with_setting("date_time_output_format", "iso");
+        let mut cursor =
+            query.fetch_bytes("TabSeparatedWithNamesAndTypes").map_err(|it| self.explain(it))?;
+        let (mut table, mut pending) = (Table::default(), Vec::new());
+        while let Some(chunk) = cursor.next().await.map_err(|error| self.explain(error))? {
+            pending.extend_from_slice(&chunk);
+            let Some(end) = pending.iter().rposition(|byte| *byte == b'\n') else { continue };
+            let mut lines = pending[..end].split(|byte| *byte == b'\n');
+            if lines.try_for_each(|line| table.line(line, sink)).is_break() {
+                break;
+            }
+            pending.drain(..=end);
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Table {
+    names: Option<Vec<String>>,
+    types: Option<Vec<String>>,
+}
+
+impl Table {
+    fn line(&mut self, line: &[u8], sink: &mut dyn ResultSink) -> ControlFlow<()> {
+        let fields = line.split(|byte| *byte == b'\t');
+        let texts = || fields.clone().map(|it| String::from_utf8_lossy(&unescape(it)).into_owned());
+        match (&self.names, &self.types) {
+            (None, _) => {
+                sink.columns(texts().collect());
+                self.names = Some(texts().collect());
+            }
+            (Some(_), None) => self.types = Some(texts().collect()),
+            (Some(names), Some(types)) => {
+                let columns = fields.zip(names).zip(types);
+                return sink.row(columns.map(|((it, name), of)| value(it, name, of)).collect());
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn value(field: &[u8], name: &str, sql_type: &str) -> Json {
+    if field == b"\\N" {
+        return Json::Null;
+    }
+    let bytes = unescape(field);
+    let plain = sql_type.trim_start_matches("LowCardinality(").trim_start_matches("Nullable(");
+    if plain.starts_with("FixedString(32)") {
+        return hex::encode(bytes).into();
+    }
+    let is_xdr = plain.starts_with("String") && (name.ends_with("_xdr") || name == "tx_set_frame");
+    let Some(text) = str::from_utf8(&bytes).ok().filter(|text| !is_xdr && !text.contains('\0'))
+    else {
+        return STANDARD.encode(bytes).into();
+    };
+    match plain.trim_start_matches('U').trim_end_matches(')') {
+        "Int8" | "Int16" | "Int32" | "Int64" if name != "fee_charged" => integer(text),
+        "Bool" => (text == "true").into(),
+        time if time.starts_with("DateTime") => text.replace(".000Z", "Z").into(),
+        _ => text.into(),
+    }
+}
+
+fn unescape(field: &[u8]) -> Vec<u8> {
+    let mut bytes = field.iter().copied();
+    let mut next = || match bytes.next()? {
+        b'\\' => bytes.next().map(|escaped| match escaped {
+            b'0' => 0,
+            b'b' => 8,
+            b't' => b'\t',
+            b'n' => b'\n',
+            b'f' => 12,
+            b'r' => b'\r',
+            other => other,
+        }),
+        plain => Some(plain),
+    };
+    std::iter::from_fn(&mut next).collect()
+}

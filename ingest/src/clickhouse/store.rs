@@ -1,0 +1,316 @@
+//! The lake's statements.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
+    lake::{
+        EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
+    },
+    project::{Needs, Scope, TxHash},
+    table::Row,
+};
+
+use super::{ClickHouse, quote, row_binary};
+use crate::{
+    Store, StoreError,
+    lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// One statement finds the runs among about this many `ledgers` rows.
+const ROWS_PER_RUNS_QUERY: u64 = 1_000_000;
+
+/// Keeps a statement well under the server's `max_query_size`.
+const RANGES_PER_STATEMENT: usize = 500;
+
+#[async_trait]
+impl LakeStore for ClickHouse {
+    async fn facts(&self) -> Result<LakeFacts> {
+        let (noted, requested) = futures::try_join!(
+            self.fetch::<(String, String)>(
+                "SELECT name, value FROM facts ORDER BY noted_at, value"
+            ),
+            self.requested(),
+        )?;
+        let values = |wanted| noted.iter().filter(move |(name, _)| name == wanted).map(|it| &it.1);
+        Ok(LakeFacts {
+            network: values("network").next().map(|it| Network::from_passphrase(it)),
+            floor: values("floor").filter_map(|floor| floor.parse().ok()).max(),
+            requested,
+        })
+    }
+
+    async fn note_network(&self, network: &Network) -> Result<()> {
+        self.note("network", network.passphrase()).await
+    }
+
+    async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
+        self.note("floor", &floor.to_string()).await
+    }
+
+    async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
+        for ranges in Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT) {
+            let pairs = ranges.iter().map(|range| format!("({}, {})", range.first(), range.last()));
+            let pairs = pairs.collect::<Vec<_>>().join(", ");
+            let values = format!("values('first_ledger UInt32, last_ledger UInt32', {pairs})");
+            self.execute(&format!("INSERT INTO requested_ranges SELECT * FROM {values}")).await?;
+        }
+        Ok(())
+    }
+
+    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()> {
+        let mut rest = self.requested().await?;
+        rest.remove(ledgers);
+        let (first, last) = (ledgers.first(), ledgers.last());
+        let overlapping = format!("first_ledger <= {last} AND last_ledger >= {first}");
+        // Not a lightweight deletion, whose hidden rows could still win a merge.
+        self.mutate(&format!("ALTER TABLE requested_ranges DELETE WHERE {overlapping}")).await?;
+        self.note_requested(&rest).await
+    }
+
+    async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
+        let mut runs = Vec::new();
+        for ranges in Vec::from(within.clone()).chunks(RANGES_PER_STATEMENT) {
+            let filter = any_of(ranges);
+            for span in self.populated_spans(&filter).await? {
+                runs.extend(self.runs_in(span, &filter).await?);
+            }
+        }
+        Ok(runs)
+    }
+
+    async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>> {
+        let since = format!("toUnixTimestamp64Milli(closed_at) >= {}", time.millis());
+        let sql = format!("SELECT ledger FROM ledgers WHERE {since} ORDER BY ledger LIMIT 1");
+        Ok(self.fetch(&sql).await?.pop().map(LedgerSeq))
+    }
+
+    async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()> {
+        self.insert_rows(target, ledgers).await
+    }
+
+    async fn delete(&self, target: Target, ledgers: &RangeSet, except: &[u64]) -> Result<()> {
+        let spared = if except.is_empty() {
+            String::new()
+        } else {
+            format!("AND digest_prefix NOT IN {except:?}")
+        };
+        for ranges in Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT) {
+            let (table, filter) = (target.name(), any_of(ranges));
+            // Not a lightweight deletion: a hidden row of a higher version would still win a merge.
+            self.mutate(&format!("ALTER TABLE {table} DELETE WHERE ({filter}) {spared}")).await?;
+        }
+        Ok(())
+    }
+
+    async fn heads(&self, range: LedgerRange) -> Result<Vec<Stored<LedgerRow>>> {
+        self.select(LakeTable::Ledgers, range, "1").await
+    }
+
+    async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>> {
+        self.select(LakeTable::Transactions, range, "1").await
+    }
+
+    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
+        self.select_needed(LakeTable::Transactions, range, Some(Needs::NOTHING)).await
+    }
+
+    async fn operations(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<OperationRow>>> {
+        self.select_needed(LakeTable::Operations, range, needs).await
+    }
+
+    async fn events(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<EventRow>>> {
+        self.select_needed(LakeTable::ContractEvents, range, needs).await
+    }
+
+    async fn changes(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<EntryChangeRow>>> {
+        self.select_needed(LakeTable::EntryChanges, range, needs).await
+    }
+
+    async fn counts(
+        &self,
+        table: LakeTable,
+        range: LedgerRange,
+        needs: Needs,
+    ) -> Result<Vec<Count>> {
+        let (needed, range) = (needed(table, needs), any_of(&[range]));
+        let sql = format!(
+            "SELECT ledger, digest_prefix, count(), countIf({needed}) FROM {table} FINAL \
+             WHERE {range} GROUP BY ledger, digest_prefix ORDER BY ledger, digest_prefix"
+        );
+        let count = |(ledger, digest_prefix, all, needed)| Count {
+            ledger: LedgerSeq(ledger),
+            digest_prefix,
+            all,
+            needed,
+        };
+        Ok(self.fetch(&sql).await?.into_iter().map(count).collect())
+    }
+
+    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
+        let range = any_of(&[range]);
+        let sql = format!(
+            "SELECT DISTINCT ledger, hash_prefix FROM transaction_hashes WHERE {range} \
+             ORDER BY ledger, hash_prefix"
+        );
+        let pairs = self.fetch(&sql).await?.into_iter();
+        Ok(pairs.map(|(ledger, prefix)| (LedgerSeq(ledger), prefix)).collect())
+    }
+
+    async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {
+        let sql = format!(
+            "SELECT DISTINCT ledger FROM transaction_hashes WHERE hash_prefix = {prefix} \
+             ORDER BY ledger LIMIT 100"
+        );
+        Ok(self.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+    }
+}
+
+impl ClickHouse {
+    /// The parts that ClickHouse set aside as broken, as after a power loss.
+    pub async fn broken_parts(&self) -> Result<Vec<String>> {
+        self.fetch(
+            "SELECT concat(table, '/', name) FROM system.detached_parts \
+             WHERE database = currentDatabase() AND reason LIKE 'broken%' ORDER BY 1 LIMIT 100",
+        )
+        .await
+    }
+
+    async fn note(&self, name: &str, value: &str) -> Result<()> {
+        let value = quote(value, '\'');
+        self.execute(&format!("INSERT INTO facts (name, value) SELECT '{name}', {value}")).await
+    }
+
+    async fn requested(&self) -> Result<RangeSet> {
+        let sql =
+            "SELECT first_ledger, max(last_ledger) FROM requested_ranges GROUP BY first_ledger";
+        let ranges = self.fetch(sql).await?.into_iter();
+        Ok(ranges.filter_map(|(a, z)| LedgerRange::new(LedgerSeq(a), LedgerSeq(z))).collect())
+    }
+
+    async fn mutate(&self, sql: &str) -> Result<()> {
+        let done = self.execute(sql).await;
+        if matches!(done, Err(StoreError::Refused { .. })) {
+            self.clear_failed_mutations().await;
+        }
+        done
+    }
+
+    /// Spans that hold all the `ledgers` rows that pass a filter, and a bounded number each.
+    async fn populated_spans(&self, filter: &str) -> Result<Vec<LedgerRange>> {
+        let sql = format!(
+            "SELECT min(ledger) AS first, max(ledger), count() FROM ledgers WHERE {filter} \
+             GROUP BY intDiv(ledger, 100000) ORDER BY first"
+        );
+        let mut spans: Vec<(LedgerRange, u64)> = Vec::new();
+        for (first, last, count) in self.fetch::<(u32, u32, u64)>(&sql).await? {
+            let part =
+                LedgerRange::single(LedgerSeq(first)).hull(LedgerRange::single(LedgerSeq(last)));
+            match spans.last_mut() {
+                Some((span, rows)) if *rows < ROWS_PER_RUNS_QUERY => {
+                    (*span, *rows) = (span.hull(part), *rows + count);
+                }
+                _ => spans.push((part, count)),
+            }
+        }
+        Ok(spans.into_iter().map(|(span, _)| span).collect())
+    }
+
+    async fn runs_in(&self, span: LedgerRange, filter: &str) -> Result<Vec<Run>> {
+        let (around, span) = (any_of(&[span.with_neighbours()]), any_of(&[span]));
+        let sql = format!(
+            "SELECT min(ledger) AS first, max(ledger), any(extractor_version), max(broken) FROM ( \
+                SELECT *, sum(starts) OVER (ORDER BY ledger ROWS UNBOUNDED PRECEDING) AS run FROM ( \
+                    SELECT ledger, extractor_version, \
+                        lagInFrame(toInt64(ledger), 1, toInt64(-2)) OVER pair + 1 = ledger AS follows, \
+                        follows AND lagInFrame(hash) OVER pair != previous_hash AS broken, \
+                        NOT follows OR broken \
+                            OR lagInFrame(extractor_version) OVER pair != extractor_version AS starts \
+                    FROM ledgers FINAL WHERE {around} AND ({filter}) \
+                    WINDOW pair AS (ORDER BY ledger ROWS 1 PRECEDING))) \
+             WHERE {span} GROUP BY run ORDER BY first"
+        );
+        let run = |(first, last, extractor_version, follows_broken_link)| {
+            let ledgers = LedgerRange::new(LedgerSeq(first), LedgerSeq(last))?;
+            Some(Run { ledgers, extractor_version, follows_broken_link })
+        };
+        Ok(self.fetch(&sql).await?.into_iter().filter_map(run).collect())
+    }
+
+    async fn select_needed<R: Row + Send + 'static>(
+        &self,
+        table: LakeTable,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<R>>> {
+        self.select(table, range, needs.map_or("1", |needs| needed(table, needs))).await
+    }
+
+    async fn select<R: Row + Send + 'static>(
+        &self,
+        table: LakeTable,
+        range: LedgerRange,
+        filter: &str,
+    ) -> Result<Vec<Stored<R>>> {
+        let columns = R::COLUMNS.iter().map(|column| column.name).collect::<Vec<_>>().join(", ");
+        let (mark, order) = match table {
+            LakeTable::Ledgers => ("toUnixTimestamp64Micro(ingested_at)", "ledger".to_owned()),
+            _ => ("digest_prefix", format!("ledger, digest_prefix, {}", table.key().join(", "))),
+        };
+        // Rows of one key are copies of each other, so it is safe to filter before merging them.
+        let range = any_of(&[range]);
+        let sql = format!(
+            "SELECT {columns}, {mark} FROM {table} FINAL PREWHERE {range} AND {filter} ORDER BY {order}"
+        );
+        let body = self.fetch_row_binary(&sql).await?;
+        let rows = self.workers.run(move || row_binary::decode(&body)).await;
+        rows.map_err(|error| StoreError::refused(Store::Lake, error))?
+    }
+}
+
+fn any_of(ranges: &[LedgerRange]) -> String {
+    let between =
+        |range: &LedgerRange| format!("ledger BETWEEN {} AND {}", range.first(), range.last());
+    ranges.iter().map(between).collect::<Vec<_>>().join(" OR ")
+}
+
+/// The SQL twin of [`Needs`]'s predicates. The `parity` gate holds the two together.
+fn needed(table: LakeTable, needs: Needs) -> &'static str {
+    let by_scope = |scope, calls, all| match scope {
+        Scope::Nothing => "0",
+        Scope::Calls => calls,
+        Scope::All => all,
+    };
+    match table {
+        LakeTable::Ledgers => "1",
+        LakeTable::Transactions => "successful",
+        LakeTable::Operations | LakeTable::OperationResults => by_scope(
+            needs.operations,
+            "successful AND op_type = 'invoke_host_function'",
+            "successful",
+        ),
+        LakeTable::ContractEvents => by_scope(
+            needs.events,
+            "op_index IS NOT NULL AND evidence != 'uncommitted'",
+            "op_index IS NOT NULL",
+        ),
+        LakeTable::EntryChanges => {
+            by_scope(needs.changes, "stage = 'operation' AND contract IS NOT NULL", "1")
+        }
+    }
+}

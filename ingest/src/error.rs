@@ -1,0 +1,125 @@
+use std::fmt;
+
+use ledgerproof_core::{LedgerSeq, Network, project::SourceError};
+
+use crate::bucket::BucketError;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// One of the two stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    Lake,
+    Served,
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Lake => "the lake (ClickHouse)",
+            Self::Served => "the served tier (Postgres)",
+        })
+    }
+}
+
+/// Why a store did not do as asked. A write that reports failure may still have landed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error("{store} at {address} is unreachable")]
+    Unreachable {
+        store: Store,
+        /// Host and port, never credentials.
+        address: String,
+        #[source]
+        cause: Cause,
+    },
+    /// The store is there, and said no.
+    #[error("{store} refused")]
+    Refused {
+        store: Store,
+        #[source]
+        cause: Cause,
+    },
+    #[error("{store} cannot be used: {why}")]
+    Unusable { store: Store, why: String },
+    /// The store holds something that nothing here would have written.
+    #[error("{store} is damaged: {why}")]
+    Damaged { store: Store, why: String },
+}
+
+impl StoreError {
+    pub fn unreachable(store: Store, address: &str, cause: impl Into<Cause>) -> Self {
+        Self::Unreachable { store, address: address.to_owned(), cause: cause.into() }
+    }
+
+    pub fn refused(store: Store, cause: impl Into<Cause>) -> Self {
+        Self::Refused { store, cause: cause.into() }
+    }
+}
+
+/// Why a command stopped. Trouble with single ledgers or sources is reported, not raised.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Bucket(#[from] BucketError),
+    #[error(transparent)]
+    Source(#[from] SourceError),
+    #[error("wrong network: {what} is of \"{actual}\", not \"{expected}\"")]
+    WrongNetwork { what: String, actual: Network, expected: Network },
+    #[error(
+        "wrong network: the transactions of ledger {ledger} were not signed for \"{expected}\""
+    )]
+    NotSignedFor { ledger: LedgerSeq, expected: Network },
+    #[error("cannot tell the network of {bucket}: name it with --network")]
+    UnknownNetwork { bucket: String },
+    #[error(
+        "link check failed: the hashes of ledger {offered} contradict ledger {held} in {store}. If \
+         the network was reset, use new stores; otherwise run `ledgerproof repair`"
+    )]
+    Contradiction { store: Store, offered: LedgerSeq, held: LedgerSeq },
+    #[error("{0}: this ledger's XDR is newer than this release or damaged. Upgrade ledgerproof")]
+    UnreadableXdr(String),
+    #[error("source {0} is disabled: enable it with `ingest --source`")]
+    Disabled(String),
+    #[error("work stopped unexpectedly: {0}")]
+    Worker(String),
+}
+
+impl Error {
+    /// Whether trying again later may succeed.
+    pub fn may_pass(&self) -> bool {
+        use StoreError::{Refused, Unreachable};
+        matches!(self, Self::Store(Unreachable { .. } | Refused { .. }) | Self::Bucket(_))
+    }
+
+    pub(crate) fn wrong_network(
+        what: impl fmt::Display,
+        actual: Network,
+        expected: &Network,
+    ) -> Self {
+        Self::WrongNetwork { what: what.to_string(), actual, expected: expected.clone() }
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Worker(error.to_string())
+    }
+}
+
+/// An error and its causes on one line.
+pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        // Some errors already quote their cause.
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}

@@ -1,0 +1,118 @@
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, RangeSet,
+    lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable},
+    project::Needs,
+};
+
+use super::{Lake, Target};
+use crate::{Error, Store, StoreError};
+
+const HEADS: Target = Target::Rows(LakeTable::Ledgers);
+
+impl Lake {
+    /// Adds consecutive ledgers. Those already here are left alone, unless they are stale.
+    pub(crate) async fn write(&self, ledgers: &[Arc<LakeLedger>]) -> Result<(), Error> {
+        let (current, stale) = self.check_links(ledgers).await?;
+        let new: Vec<_> =
+            ledgers.iter().filter(|it| !current.contains(it.sequence())).cloned().collect();
+        if new.is_empty() {
+            return Ok(());
+        }
+        self.insert_children(&new).await?;
+        self.store.insert(HEADS, &new).await?;
+        if !stale.is_empty() {
+            let prefixes: Vec<_> = new.iter().map(|ledger| ledger.head.digest.prefix()).collect();
+            for table in LakeTable::CHILDREN {
+                self.store.delete(Target::Rows(table), &stale, &prefixes).await?;
+            }
+        }
+        // A rival that wrote a neighbour meanwhile did not see these ledgers either.
+        self.check_links(ledgers).await.map(drop)
+    }
+
+    /// Puts these ledgers, given in ascending order, in place of whatever is stored for them. If
+    /// it is interrupted, they are missing rather than mixed.
+    pub async fn replace(&self, ledgers: &[Arc<LakeLedger>]) -> Result<(), StoreError> {
+        let sequences: RangeSet = ledgers.iter().map(|ledger| ledger.sequence()).collect();
+        let Some(span) = sequences.span() else { return Ok(()) };
+        self.request(&sequences).await?;
+        self.remove(&sequences).await?;
+        self.insert_children(ledgers).await?;
+        for table in LakeTable::CHILDREN {
+            self.confirm_stored(table, span, ledgers).await?;
+        }
+        self.store.insert(HEADS, ledgers).await
+    }
+
+    /// Deletes every row of these ledgers, the `ledgers` rows first.
+    pub async fn remove(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
+        self.store.delete(HEADS, ledgers, &[]).await?;
+        let children = Target::children().map(|target| self.store.delete(target, ledgers, &[]));
+        try_join_all(children).await.map(drop)
+    }
+
+    /// Raises the floor, and then deletes what lies below it.
+    pub(crate) async fn prune(&self, floor: LedgerSeq) -> Result<(), StoreError> {
+        self.store.note_floor(floor).await?;
+        self.remove(
+            &RangeSet::from(LedgerRange::ALL).difference(&LedgerRange::starting_at(floor).into()),
+        )
+        .await
+    }
+
+    async fn insert_children(&self, ledgers: &[Arc<LakeLedger>]) -> Result<(), StoreError> {
+        let children = Target::children().map(|target| self.store.insert(target, ledgers));
+        try_join_all(children).await.map(drop)
+    }
+
+    /// A server that deduplicates inserts can acknowledge one and store nothing.
+    async fn confirm_stored(
+        &self,
+        table: LakeTable,
+        span: LedgerRange,
+        ledgers: &[Arc<LakeLedger>],
+    ) -> Result<(), StoreError> {
+        let counts = self.store.counts(table, span, Needs::NOTHING).await?;
+        for head in ledgers.iter().map(|ledger| &ledger.head) {
+            let key = (head.ledger, head.digest.prefix());
+            let count = counts.iter().find(|count| (count.ledger, count.digest_prefix) == key);
+            if count.map_or(0, |count| count.all) != head.row_count(table) {
+                let why = format!("it did not keep the {table} of ledger {}", head.ledger);
+                return Err(StoreError::Damaged { store: Store::Lake, why });
+            }
+        }
+        Ok(())
+    }
+
+    /// Holds consecutive ledgers to those stored in and beside their range, and returns which of
+    /// them are stored already: the current ones, then the stale ones.
+    async fn check_links(
+        &self,
+        ledgers: &[Arc<LakeLedger>],
+    ) -> Result<(RangeSet, RangeSet), Error> {
+        let (mut current, mut stale) = (RangeSet::new(), RangeSet::new());
+        let ends = ledgers.first().zip(ledgers.last());
+        let Some(range) = ends.and_then(|(a, z)| LedgerRange::new(a.sequence(), z.sequence()))
+        else {
+            return Ok((current, stale));
+        };
+        for held in self.store.heads(range.with_neighbours()).await? {
+            let Ok(held) = held.row else { continue };
+            let nearest = held.ledger.clamp(range.first(), range.last());
+            let offered = ledgers.get((nearest.0 - range.first().0) as usize);
+            if offered.is_some_and(|offered| offered.head.link().contradicts(&held.link())) {
+                let (store, offered, held) = (Store::Lake, nearest, held.ledger);
+                return Err(Error::Contradiction { store, offered, held });
+            }
+            if range.contains(held.ledger) {
+                let is_stale = held.extractor_version < EXTRACTOR_VERSION;
+                if is_stale { &mut stale } else { &mut current }
+                    .insert(LedgerRange::single(nearest));
+            }
+        }
+        Ok((current, stale))
+    }
+}

@@ -1,0 +1,128 @@
+//! Digests of the stored rows, equal on any two honest deployments of one export.
+
+use std::pin::pin;
+
+use futures::TryStreamExt;
+use ledgerproof_core::{Hash, LedgerRange, RangeSet, served::ServedTable, table::Record};
+use serde::Serialize;
+use sha2::{Digest as _, Sha256};
+
+use super::Pipeline;
+use crate::{Error, lake::Lake, served::ServedState};
+
+/// About 50 busy ledgers.
+const LAKE_WINDOW_ROWS: u64 = 200_000;
+const SERVED_WINDOW_LEDGERS: u32 = 250;
+
+/// Bookkeeping, the dictionary of assets and disabled sources' rows are outside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Digest {
+    /// Over every cell of each ledger's rows; its `rows` counts ledgers. `None` without a lake.
+    pub lake: Option<TableDigest>,
+    pub served: Vec<TableDigest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TableDigest {
+    pub table: &'static str,
+    pub rows: u64,
+    pub digest: Hash,
+}
+
+struct Running {
+    table: &'static str,
+    rows: u64,
+    hasher: Sha256,
+}
+
+impl Running {
+    fn new(table: &'static str) -> Self {
+        Self { table, rows: 0, hasher: Sha256::new() }
+    }
+
+    fn add(&mut self, row: impl AsRef<[u8]>) {
+        self.rows += 1;
+        self.hasher.update(row);
+    }
+
+    fn add_records(&mut self, records: &[Record], takes: impl Fn(&Record) -> bool) {
+        for record in records.iter().filter(|record| takes(record)) {
+            let values = record.fields().map(|(_, value)| value.to_string() + "\n");
+            self.add(values.collect::<String>());
+        }
+    }
+
+    fn finish(self) -> TableDigest {
+        TableDigest {
+            table: self.table,
+            rows: self.rows,
+            digest: Hash(self.hasher.finalize().into()),
+        }
+    }
+}
+
+impl Pipeline {
+    /// Computed from the rows as they are stored, not from the digests stored beside them.
+    pub async fn digest(&self, range: LedgerRange) -> Result<Digest, Error> {
+        let lake = async {
+            match &self.lake {
+                Some(lake) => self.lake_digest(lake, range).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        let (lake, served) = futures::try_join!(lake, self.served_digest(range))?;
+        Ok(Digest { lake, served })
+    }
+
+    async fn lake_digest(&self, lake: &Lake, range: LedgerRange) -> Result<TableDigest, Error> {
+        let kept = RangeSet::from(range).within(lake.facts().await?.kept());
+        let windows = lake.windows(&lake.coverage(&kept).await?.held, LAKE_WINDOW_ROWS);
+        let digests = windows.err_into::<Error>().map_ok(|window| async move {
+            let ledgers = lake.read(window).await?.ledgers;
+            let digests =
+                move || ledgers.iter().map(|it| [it.digest().0, it.head.digest.0]).collect();
+            Ok::<Vec<_>, Error>(self.options.workers.run(digests).await?)
+        });
+        let (mut digests, mut running) = (pin!(digests.try_buffered(2)), Running::new("lake"));
+        while let Some(window) = digests.try_next().await? {
+            window.iter().for_each(|pair| running.add(pair.as_flattened()));
+        }
+        Ok(running.finish())
+    }
+
+    async fn served_digest(&self, range: LedgerRange) -> Result<Vec<TableDigest>, Error> {
+        let mut snapshot = self.served.store().snapshot().await?;
+        let state = snapshot.state().await?;
+        let is_disabled = |source: &str| state.sources.get(source).is_some_and(|it| !it.enabled);
+        let is_enabled = |record: &Record| !record.text("source").is_some_and(is_disabled);
+
+        let mut links = Running::new("ledgers");
+        let mut tables: Vec<_> =
+            ServedTable::ALL.iter().map(|it| Running::new(it.name())).collect();
+        for window in windows(&state, range) {
+            links.add_records(&snapshot.links(window).await?, |_| true);
+            for (table, running) in ServedTable::ALL.iter().zip(&mut tables) {
+                if let Some(window) = window.intersection(state.facts.kept(*table)) {
+                    running.add_records(&snapshot.rows(*table, window).await?, is_enabled);
+                }
+            }
+        }
+        let mut contracts = Running::new("contracts");
+        for (source, _) in state.enabled() {
+            let is_in_range = |record: &Record| record.ledger().is_none_or(|it| range.contains(it));
+            contracts.add_records(&snapshot.contracts(source).await?, is_in_range);
+        }
+        Ok([links].into_iter().chain(tables).chain([contracts]).map(Running::finish).collect())
+    }
+}
+
+/// Covers all of `range`, ascending. What no source covers should be empty, and is read in one go.
+fn windows(state: &ServedState, range: LedgerRange) -> Vec<LedgerRange> {
+    let covered = state.covered_by_any().within(range);
+    let mut windows = Vec::from(RangeSet::from(range).difference(&covered));
+    windows.extend(covered.ranges().flat_map(|range| range.chunks(SERVED_WINDOW_LEDGERS)));
+    windows.sort();
+    windows
+}

@@ -1,0 +1,239 @@
+//! Following a growing bucket: the tail at once, and catching up behind it.
+
+use std::{collections::BTreeSet, sync::Mutex, time::Duration};
+
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
+use tokio::sync::{OnceCell, mpsc};
+
+use super::{
+    Ingest, Pipeline, Report,
+    fill::Fill,
+    locked,
+    tail::{QUEUED_LEDGERS, Tail, back_off},
+};
+use crate::{Error, Store, error::describe};
+
+/// How often what the tail has passed is checked for holes, and rollups are brought up to date.
+const RECENT_INTERVAL: Duration = Duration::from_secs(2);
+
+/// How often finished history is checked for stale ranges, and its holes are tried again.
+const HISTORY_INTERVAL: Duration = Duration::from_secs(15);
+
+/// A store that does not answer a trivial question in this time is left out of a round.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// How long a stopping process waits for a store to take its last window.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// What to follow.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Follow {
+    /// Its `ledgers` are the history to fill behind the tail.
+    pub ingest: Ingest,
+    /// The tail begins here or at the bucket's newest ledger, whichever is later.
+    pub not_before: LedgerSeq,
+    pub poll_interval: Duration,
+}
+
+impl Follow {
+    pub fn new(ingest: Ingest) -> Self {
+        Self { ingest, not_before: LedgerSeq(0), poll_interval: Duration::from_millis(500) }
+    }
+}
+
+struct Follower<'a> {
+    pipeline: &'a Pipeline,
+    follow: &'a Follow,
+    /// Each store admits the bucket once, when it is first seen up.
+    lake_admits: OnceCell<()>,
+    served_admits: OnceCell<()>,
+    passed: Mutex<Option<LedgerRange>>,
+    holes: Mutex<RangeSet>,
+}
+
+/// The two halves of catching up, which run side by side so that neither waits for the other.
+#[derive(Clone, Copy)]
+enum Stretch {
+    /// Before the tail's first ledger.
+    History(LedgerRange),
+    /// What the tail has passed.
+    Recent,
+}
+
+impl Pipeline {
+    /// Runs until [`Self::stop`], or until an error that waiting cannot cure. Either store may be
+    /// down at any time, the start included.
+    pub async fn follow(&self, follow: &Follow) -> Result<(), Error> {
+        let newest = follow.ingest.bucket.newest().await?;
+        // A batch may be named for ledgers that it does not hold yet.
+        let asked_end = follow.ingest.ledgers.span().map(LedgerRange::last);
+        let first = newest.map(|newest| asked_end.map_or(newest, |end| end.min(newest)));
+        let first = first.unwrap_or(LedgerSeq(2)).max(follow.not_before);
+        let history = first.previous().and_then(|last| LedgerRange::new(LedgerSeq(0), last));
+
+        let (lake_admits, served_admits, passed, holes) = Default::default();
+        let follower =
+            Follower { pipeline: self, follow, lake_admits, served_admits, passed, holes };
+        let tail = Tail { pipeline: self, follow, passed: &follower.passed };
+        let (to_lake, for_lake) = mpsc::channel(QUEUED_LEDGERS as usize);
+        let (to_served, for_served) = mpsc::channel(QUEUED_LEDGERS as usize);
+        let work = async {
+            let (read, ..) = futures::try_join!(
+                async {
+                    // Whatever ends the tail, the stores get what it has read.
+                    let read = tail.run(first, [to_lake, to_served]).await;
+                    self.stop();
+                    Ok(read)
+                },
+                self.write_tip(Store::Lake, for_lake, || follower.admit(Store::Lake)),
+                self.write_tip(Store::Served, for_served, || follower.admit(Store::Served)),
+                follower.catch_up(Stretch::History(history.unwrap_or(LedgerRange::single(first)))),
+                follower.catch_up(Stretch::Recent),
+            )?;
+            follower.leave().await;
+            read
+        };
+        let overdue = async {
+            self.stopped().await;
+            tokio::time::sleep(STOP_TIMEOUT).await;
+            tracing::warn!("stopped without waiting longer for a store; the next run resumes");
+        };
+        tokio::select! {
+            biased;
+            done = Box::pin(work) => done,
+            () = overdue => Ok(()),
+        }
+    }
+}
+
+impl Follower<'_> {
+    async fn admit(&self, store: Store) -> Result<(), Error> {
+        let (pipeline, ingest) = (self.pipeline, &self.follow.ingest);
+        match store {
+            Store::Lake => {
+                self.lake_admits.get_or_try_init(|| pipeline.admit_to_lake(ingest)).await
+            }
+            Store::Served => {
+                self.served_admits.get_or_try_init(|| pipeline.admit_to_served(ingest)).await
+            }
+        }
+        .copied()
+    }
+
+    async fn is_up(&self, store: Store) -> Result<bool, Error> {
+        let probe = async {
+            self.admit(store).await?;
+            match (store, self.pipeline.lake()) {
+                (Store::Lake, Some(lake)) => drop(lake.facts().await?),
+                (Store::Lake, None) => {}
+                (Store::Served, _) => drop(self.pipeline.served.state().await?),
+            }
+            Ok(())
+        };
+        let probed = tokio::time::timeout(PROBE_TIMEOUT, probe).await;
+        let silent = |elapsed| Err(crate::StoreError::refused(store, elapsed).into());
+        self.pipeline.tolerate(store, probed.unwrap_or_else(silent))
+    }
+
+    async fn catch_up(&self, stretch: Stretch) -> Result<(), Error> {
+        let (stop, mut delays) = (&self.pipeline.stop, back_off());
+        let (mut done, mut logged) = (RangeSet::new(), BTreeSet::new());
+        let (mut scope, interval) = match stretch {
+            Stretch::History(range) => (Some(range), HISTORY_INTERVAL),
+            Stretch::Recent => (None, RECENT_INTERVAL),
+        };
+        while !stop.is_cancelled() {
+            let round = match scope {
+                Some(scope) => self.round(stretch, scope, &mut done).await,
+                None => Ok(Some(Report::default())),
+            };
+            let pause = match round {
+                Ok(Some(report)) => {
+                    log_once(&report, &mut logged);
+                    delays = back_off();
+                    interval
+                }
+                Ok(None) => RECENT_INTERVAL,
+                Err(error) if error.may_pass() => {
+                    tracing::warn!("catching up will be tried again: {}", describe(&error));
+                    delays.next().unwrap_or(interval)
+                }
+                Err(error) => return Err(error),
+            };
+            if let Stretch::Recent = stretch {
+                // Taken before the pause, so that the tail's own writes have landed by its end.
+                scope = *locked(&self.passed);
+            }
+            stop.run_until_cancelled(tokio::time::sleep(pause)).await;
+        }
+        Ok(())
+    }
+
+    /// Fills the stores that are up. `None` if one was not. `done` gathers the ledgers that both
+    /// are known to have had, so that later rounds need not ask about them.
+    async fn round(
+        &self,
+        stretch: Stretch,
+        scope: LedgerRange,
+        done: &mut RangeSet,
+    ) -> Result<Option<Report>, Error> {
+        let (lake_up, served_up) =
+            futures::try_join!(self.is_up(Store::Lake), self.is_up(Store::Served))?;
+        let asked = match (stretch, self.pipeline.lake()) {
+            (Stretch::Recent, _) => scope.into(),
+            // History waits for the lake, rather than read the bucket once for each store.
+            (Stretch::History(_), _) if !lake_up => return Ok(None),
+            (Stretch::History(_), None) => self.follow.ingest.ledgers.clone(),
+            (Stretch::History(_), Some(lake)) => {
+                self.follow.ingest.ledgers.union(&lake.facts().await?.requested)
+            }
+        };
+        let wanted = asked.within(scope).difference(done);
+        let fill = Fill {
+            lake: self.pipeline.lake().filter(|_| lake_up),
+            served: served_up.then_some(&self.pipeline.served),
+            wanted: wanted.clone(),
+            scope,
+            ..self.follow.ingest.fill(self.pipeline)
+        };
+        let report = fill.run().await?;
+        let mut holes = locked(&self.holes);
+        holes.remove(scope);
+        holes.extend(report.missing.ranges());
+        self.pipeline.progress.update(|progress| progress.holes = holes.len());
+        if !(lake_up && served_up) {
+            return Ok(None);
+        }
+        if !report.stopped_early && report.failed_sources.is_empty() {
+            done.extend(wanted.difference(&report.given_up()).ranges());
+        }
+        Ok(Some(report))
+    }
+
+    /// Does what the next round would have: a store that is down has it done by the next run.
+    async fn leave(&self) {
+        let passed: RangeSet = locked(&self.passed).iter().copied().collect();
+        if let Some(lake) = self.pipeline.lake().filter(|_| self.lake_admits.initialized()) {
+            _ = lake.request(&passed).await;
+        }
+        if self.served_admits.initialized() && !self.pipeline.progress.read().served_down {
+            _ = self.pipeline.served.store().refresh_rollups().await;
+        }
+    }
+}
+
+/// Logs each problem when it first appears, not in every round that it lasts.
+fn log_once(report: &Report, logged: &mut BTreeSet<String>) {
+    let holes = report.missing.ranges().take(100);
+    let holes =
+        holes.map(|hole| format!("the bucket has a hole at {hole}, below its newest ledger"));
+    let stalled =
+        report.failed_sources.iter().map(|(it, why)| format!("source {it} is stalled: {why}"));
+    let problems: BTreeSet<_> =
+        holes.chain(stalled).chain(report.problems.iter().cloned()).collect();
+    for problem in problems.difference(logged) {
+        tracing::error!("{problem}");
+    }
+    *logged = problems;
+}

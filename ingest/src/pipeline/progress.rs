@@ -1,0 +1,53 @@
+use std::sync::Mutex;
+
+use ledgerproof_core::LedgerSeq;
+use serde::Serialize;
+
+use super::locked;
+
+/// What a pipeline has done since it was made, for progress bars and metrics.
+#[derive(Debug, Default)]
+pub struct Progress(Mutex<ProgressReading>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ProgressReading {
+    /// Ledgers that passes have set out to read, from a bucket or the lake.
+    pub planned: u64,
+    /// Those of `planned` that they have been through.
+    pub done: u64,
+    pub written_to_lake: u64,
+    pub written_to_served: u64,
+    pub refused: u64,
+    /// Events and calls of admitted contracts that no source understood.
+    pub unrecognised: u64,
+    /// The highest protocol of any ledger read.
+    pub protocol: u32,
+    /// While following: the bucket's newest ledger, and how the last look at it went.
+    pub bucket_newest: Option<LedgerSeq>,
+    pub bucket: BucketHealth,
+    /// While following: ledgers that the bucket lacks although it has later ones.
+    pub holes: u64,
+    /// While following: whether the last attempt to use the store failed.
+    pub lake_down: bool,
+    pub served_down: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BucketHealth {
+    #[default]
+    Readable,
+    Denied,
+    Unreachable,
+}
+
+impl Progress {
+    pub fn read(&self) -> ProgressReading {
+        locked(&self.0).clone()
+    }
+
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut ProgressReading) -> T) -> T {
+        change(&mut locked(&self.0))
+    }
+}

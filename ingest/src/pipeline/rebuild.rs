@@ -1,0 +1,242 @@
+//! Deriving served rows again on request, and showing beforehand what that would change.
+
+use std::{collections::BTreeMap, pin::pin, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
+use ledgerproof_core::{
+    LedgerRange, Network, RangeSet,
+    project::{LedgerInput, Needs, Projector, SourceError},
+    registry::Announced,
+    served::{ServedRow, ServedTable},
+    table::Record,
+};
+use serde::Serialize;
+
+use super::{Pipeline, Report, fill::Fill, rederive::WINDOW_ROWS};
+use crate::{
+    Error, Reading,
+    bucket::Bucket,
+    served::{ServedState, SettingsChange},
+};
+
+/// Without a lake, a plan compares this many ledgers at a time.
+const PLANNED_LEDGERS: usize = 32;
+
+/// What to derive again.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Rebuild {
+    /// These, stale or not. If there are none: whatever is stale or underived, of any source.
+    pub sources: Vec<String>,
+    pub range: LedgerRange,
+    /// Read for the ledgers that the lake does not keep.
+    pub bucket: Option<Arc<dyn Bucket>>,
+}
+
+impl Rebuild {
+    pub fn new(sources: Vec<String>, range: LedgerRange) -> Self {
+        Self { sources, range, bucket: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RebuildPlan {
+    /// Only those with anything to do.
+    pub sources: Vec<SourcePlan>,
+    /// Disabled sources whose rows in the range would be deleted.
+    pub purged: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SourcePlan {
+    pub source: String,
+    pub ledgers: RangeSet,
+    /// Due, but not in the lake and with no bucket to read.
+    pub out_of_reach: RangeSet,
+    /// Rows; counted by [`Pipeline::preview`].
+    pub added: u64,
+    pub removed: u64,
+    pub changed: u64,
+}
+
+impl Pipeline {
+    /// Which ledgers a rebuild would derive. Writes nothing.
+    pub async fn plan_rebuild(&self, rebuild: &Rebuild) -> Result<RebuildPlan, Error> {
+        let Some((_, state)) = self.upgraded_state().await? else {
+            return Ok(RebuildPlan::default());
+        };
+        if let Some(name) = rebuild.sources.iter().find(|it| !state.sources.contains_key(*it)) {
+            return Err(SourceError::Unknown(name.clone()).into());
+        }
+        if let Some(name) =
+            rebuild.sources.iter().find(|it| !state.enabled().any(|(on, _)| on == *it))
+        {
+            return Err(Error::Disabled(name.clone()));
+        }
+        let in_lake = self.in_lake(&rebuild.range.into()).await?;
+        let known = state.covered_by_any().within(rebuild.range).union(&in_lake);
+        let mut plan = RebuildPlan::default();
+        for (name, _) in state.enabled() {
+            let due = match &rebuild.sources[..] {
+                [] => known.difference(&state.fresh(name)),
+                named if named.iter().any(|it| it == name) => known.clone(),
+                _ => continue,
+            };
+            let ledgers =
+                if rebuild.bucket.is_some() { due.clone() } else { due.intersection(&in_lake) };
+            let (source, out_of_reach) = (name.to_owned(), due.difference(&ledgers));
+            let source = SourcePlan { source, ledgers, out_of_reach, ..SourcePlan::default() };
+            plan.sources.extend((!due.is_empty()).then_some(source));
+        }
+        let disabled =
+            state.sources.iter().filter(|(_, it)| !it.enabled && rebuild.sources.is_empty());
+        let has_rows = |name: &&String| !state.covered(name).within(rebuild.range).is_empty();
+        plan.purged = disabled.map(|(name, _)| name).filter(has_rows).cloned().collect();
+        Ok(plan)
+    }
+
+    /// Derives a plan's rows and counts how they differ from the stored ones. Writes nothing.
+    pub async fn preview(&self, rebuild: &Rebuild, plan: &mut RebuildPlan) -> Result<(), Error> {
+        let Some((network, state)) = self.upgraded_state().await? else { return Ok(()) };
+        self.progress
+            .update(|it| it.planned += plan.sources.iter().map(|it| it.ledgers.len()).sum::<u64>());
+        for source in &mut plan.sources {
+            let Some(projector) = state.projector(&source.source, &self.options.limits) else {
+                continue;
+            };
+            let stored =
+                self.served.store().snapshot().await?.announcements(&source.source, None).await?;
+            let mut announced = Announced::from_records(&stored);
+            let (needs, bucket) = (projector.needs(), rebuild.bucket.as_ref());
+            let mut windows = pin!(self.inputs(&source.ledgers, needs, bucket, &network).await?);
+            while let Some(inputs) = windows.try_next().await? {
+                let ledgers: RangeSet = inputs.iter().map(|input| input.link().ledger).collect();
+                let deriving = projector.clone();
+                let derive = move || (deriving.project(&inputs, &announced).rows, announced);
+                let rows;
+                (rows, announced) = self.options.workers.run(derive).await?;
+                announced.learn(&rows);
+                self.count_differences(&state, &projector, &ledgers, &rows, source).await?;
+                self.progress.update(|progress| progress.done += ledgers.len());
+            }
+        }
+        Ok(())
+    }
+
+    /// Carries out a plan. Readers see each window's old rows or its new ones, never neither. If
+    /// it is interrupted, the same rebuild resumes, and so does any ingest.
+    pub async fn rebuild(&self, rebuild: &Rebuild, plan: &RebuildPlan) -> Result<Report, Error> {
+        let Some(network) = self.network().await? else { return Ok(Report::default()) };
+        let state = self
+            .served
+            .configure(&network, &SettingsChange::default(), &self.options.limits)
+            .await?;
+        for name in &plan.purged {
+            let covered = Vec::from(state.covered(name).within(rebuild.range));
+            for window in covered.into_iter().flat_map(|it| it.chunks(self.options.window_ledgers))
+            {
+                self.served.purge(name, window).await?;
+            }
+        }
+        let forced = plan.sources.iter().filter(|it| rebuild.sources.contains(&it.source));
+        for source in forced.clone() {
+            self.served.begin_rebuild(&source.source, rebuild.range, &source.ledgers).await?;
+        }
+        let only = (!rebuild.sources.is_empty()).then(|| rebuild.sources.iter().cloned().collect());
+        let fill = |scope| {
+            let (bucket, only) = (rebuild.bucket.clone(), only.clone());
+            Fill { bucket, only, scope, ..Fill::new(self, network.clone()) }.run()
+        };
+        let mut report = fill(rebuild.range).await?;
+        // A contract learned of in the range makes later ledgers stale too.
+        let now = self.served.state().await?;
+        let staled = now.enabled().map(|(name, _)| now.stale(name).difference(&state.stale(name)));
+        let staled: RangeSet = staled.flat_map(Vec::from).collect();
+        if let Some(beyond) = staled.span().and_then(|span| span.after(rebuild.range.last())) {
+            report.absorb(fill(beyond).await?);
+        }
+        for source in forced.filter(|_| !report.stopped_early) {
+            self.served.end_rebuild(&source.source).await?;
+            report.left_stale.extend(source.out_of_reach.ranges());
+        }
+        Ok(report)
+    }
+
+    /// What sources need of some ledgers, a window at a time: first all that the lake does not
+    /// hold, from `bucket`, and then the rest from the lake. Damaged ledgers are left out.
+    pub async fn inputs(
+        &self,
+        ledgers: &RangeSet,
+        needs: Needs,
+        bucket: Option<&Arc<dyn Bucket>>,
+        network: &Network,
+    ) -> Result<BoxStream<'static, Result<Vec<LedgerInput>, Error>>, Error> {
+        let in_lake = self.in_lake(ledgers).await?;
+        let from_bucket = bucket.map(|bucket| {
+            let input = move |reading| match reading {
+                Reading::Checked(checked) => {
+                    future::ok(Some(LedgerInput::of(&checked.ledger, needs)))
+                }
+                Reading::Refused(_) => future::ok(None),
+            };
+            let readings = self.reader(bucket, network).read(&ledgers.difference(&in_lake));
+            readings.try_filter_map(input).try_chunks(PLANNED_LEDGERS).map_err(|it| it.1).boxed()
+        });
+        let from_lake = self.lake.clone().map(|lake| {
+            let windows = lake.windows(&in_lake, WINDOW_ROWS);
+            let read = move |window| {
+                let lake = lake.clone();
+                async move { Ok(lake.inputs(window, needs).await?.ledgers) }
+            };
+            windows.map_ok(read).try_buffered(self.options.workers.count()).err_into().boxed()
+        });
+        Ok(futures::stream::iter(from_bucket.into_iter().chain(from_lake)).flatten().boxed())
+    }
+
+    async fn in_lake(&self, ledgers: &RangeSet) -> Result<RangeSet, Error> {
+        let Some(lake) = &self.lake else { return Ok(RangeSet::new()) };
+        Ok(lake.coverage(&ledgers.within(lake.facts().await?.kept())).await?.current())
+    }
+
+    /// The state as it will be once this release has stored its sources' versions.
+    async fn upgraded_state(&self) -> Result<Option<(Network, ServedState)>, Error> {
+        let Some(network) = self.network().await? else { return Ok(None) };
+        let stored = self.served.state().await?;
+        let state =
+            SettingsChange::default().applied_to(&stored, &network, &self.options.limits)?;
+        Ok(Some((network, state)))
+    }
+
+    async fn count_differences(
+        &self,
+        state: &ServedState,
+        projector: &Projector,
+        ledgers: &RangeSet,
+        rows: &[ServedRow],
+        plan: &mut SourcePlan,
+    ) -> Result<(), Error> {
+        let id = |record: &Record| record.text("id").unwrap_or_default().to_owned();
+        let mut snapshot = self.served.store().snapshot().await?;
+        for &table in ServedTable::ALL {
+            let kept = state.facts.kept(table);
+            let rows =
+                rows.iter().filter(|it| it.table() == table && kept.contains(it.origin.ledger));
+            let mut derived: BTreeMap<_, _> =
+                rows.map(|it| (it.origin.id.clone(), it.record())).collect();
+            for range in ledgers.ranges() {
+                let stored = snapshot.rows(table, range).await?;
+                for stored in stored.iter().filter(|it| it.text("source") == Some(projector.name()))
+                {
+                    match derived.remove(&id(stored)) {
+                        Some(derived) => plan.changed += u64::from(derived != *stored),
+                        None => plan.removed += 1,
+                    }
+                }
+            }
+            plan.added += derived.len() as u64;
+        }
+        Ok(())
+    }
+}

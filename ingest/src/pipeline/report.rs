@@ -1,0 +1,75 @@
+use std::collections::BTreeMap;
+
+use ledgerproof_core::RangeSet;
+use serde::Serialize;
+
+use crate::{Refusal, lake::Damage};
+
+/// A report quotes this many problems. Its ranges hold them all.
+const QUOTED_PROBLEMS: usize = 100;
+
+/// What a run did, and what it could not do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Read from a bucket and written.
+    pub ingested: RangeSet,
+    /// Read from the lake and derived again.
+    pub rederived: RangeSet,
+    /// Asked for, but in no bucket.
+    pub missing: RangeSet,
+    /// Failed a check in the bucket.
+    pub refused: RangeSet,
+    /// Not fit to derive from in the lake.
+    pub damaged: RangeSet,
+    /// Why, for the first of those refused or damaged.
+    pub problems: Vec<String>,
+    /// Stale, and neither in the lake nor in a bucket to derive again.
+    pub left_stale: RangeSet,
+    /// The sources that stopped, and why. The others carried on.
+    pub failed_sources: BTreeMap<String, String>,
+    /// Events and calls of admitted contracts that no source understood.
+    pub unrecognised: u64,
+    /// It was told to stop before it was done.
+    pub stopped_early: bool,
+}
+
+impl Report {
+    /// Whether nothing failed a check or is missing.
+    pub fn is_clean(&self) -> bool {
+        self.given_up().is_empty() && self.left_stale.is_empty() && self.failed_sources.is_empty()
+    }
+
+    pub(super) fn given_up(&self) -> RangeSet {
+        self.missing.union(&self.refused).union(&self.damaged)
+    }
+
+    pub(super) fn absorb(&mut self, later: Self) {
+        self.ingested.extend(later.ingested.ranges());
+        self.rederived.extend(later.rederived.ranges());
+        self.missing.extend(later.missing.ranges());
+        self.refused.extend(later.refused.ranges());
+        self.damaged.extend(later.damaged.ranges());
+        self.left_stale.extend(later.left_stale.ranges());
+        later.problems.into_iter().for_each(|problem| self.quote(problem));
+        self.failed_sources.extend(later.failed_sources);
+        self.unrecognised += later.unrecognised;
+        self.stopped_early |= later.stopped_early;
+    }
+
+    pub(super) fn refuse(&mut self, refusal: &Refusal) {
+        self.refused.insert(refusal.ledgers);
+        self.quote(refusal.to_string());
+    }
+
+    pub(super) fn note_damage(&mut self, damage: &Damage) {
+        self.damaged.insert(ledgerproof_core::LedgerRange::single(damage.ledger));
+        self.quote(damage.to_string());
+    }
+
+    pub(super) fn quote(&mut self, problem: String) {
+        if self.problems.len() < QUOTED_PROBLEMS && !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The served tier on Postgres.
+
+mod copy;
+mod leases;
+mod partitions;
+mod records;
+mod schema;
+mod state;
+mod statement;
+mod tx;
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use ledgerproof_core::{Hash, LedgerRange};
+use sqlx::{
+    ConnectOptions, PgConnection, PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
+use tokio::sync::{Mutex, OnceCell};
+
+pub use self::records::{read_record, select_list};
+use self::{leases::Leases, tx::Tx};
+use crate::{
+    Store, StoreError,
+    address::StoreUrl,
+    served::{Lease, ServedStore, ServedTx},
+};
+
+/// A server that gives no connection in this time counts as down.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: u32 = 16;
+
+/// A Postgres database. It connects, and brings the schema up to date, when first used.
+#[derive(Clone)]
+pub struct Postgres(Arc<Inner>);
+
+struct Inner {
+    url: StoreUrl,
+    options: PgConnectOptions,
+    pool: OnceCell<PgPool>,
+    /// The partitions that are known to exist, by first ledger.
+    partitions: Mutex<BTreeSet<u32>>,
+    leases: Arc<Leases>,
+}
+
+impl Postgres {
+    /// Takes `postgres://user:password@host:port/database`, with libpq's options for TLS.
+    pub fn new(url: &str) -> Result<Self, StoreError> {
+        let url = StoreUrl::parse(Store::Served, url, &["postgres", "postgresql"])?;
+        let bad_url =
+            |error| StoreError::Unusable { store: Store::Served, why: format!("{error}") };
+        let mut options = PgConnectOptions::from_url(url.url()).map_err(bad_url)?;
+        if options.get_database().is_none() {
+            options = options.database(&url.database());
+        }
+        let options = options.application_name("ledgerproof").disable_statement_logging();
+        let (pool, partitions, leases) = Default::default();
+        Ok(Self(Arc::new(Inner { url, options, pool, partitions, leases })))
+    }
+
+    /// Creates the database if need be, applies what migrations are left, and checks the columns.
+    pub async fn migrate(&self) -> Result<(), StoreError> {
+        self.pool().await.map(drop)
+    }
+
+    /// Connections to the migrated database, for reading it.
+    pub async fn pool(&self) -> Result<&PgPool, StoreError> {
+        let open = || async {
+            self.bring_up_to_date().await?;
+            let pool = PgPoolOptions::new().max_connections(MAX_CONNECTIONS);
+            Ok(pool.acquire_timeout(CONNECT_TIMEOUT).connect_lazy_with(self.0.options.clone()))
+        };
+        self.0.pool.get_or_try_init(open).await
+    }
+
+    /// Tells a server that is down from one that refuses.
+    pub fn explain(&self, error: sqlx::Error) -> StoreError {
+        let is_down = match &error {
+            sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
+            // Connection exceptions, and a server that is stopping or starting.
+            _ => code(&error).is_some_and(|code| code.starts_with("08") || code.starts_with("57P")),
+        };
+        match error {
+            _ if is_down => StoreError::unreachable(Store::Served, &self.0.url.address(), error),
+            sqlx::Error::Database(error) => StoreError::refused(Store::Served, error.message()),
+            other => StoreError::refused(Store::Served, other),
+        }
+    }
+
+    /// Outside the pool, which would keep trying and then hide the cause.
+    async fn connect(options: &PgConnectOptions) -> sqlx::Result<PgConnection> {
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await;
+        connected.map_err(|elapsed| sqlx::Error::Io(elapsed.into()))?
+    }
+
+    async fn transaction(&self, begin: &'static str) -> Result<Box<dyn ServedTx>, StoreError> {
+        let begun = self.pool().await?.begin_with(begin).await;
+        Ok(Box::new(Tx::new(self.clone(), begun.map_err(|error| self.explain(error))?)))
+    }
+}
+
+#[async_trait]
+impl ServedStore for Postgres {
+    async fn begin(&self) -> Result<Box<dyn ServedTx>, StoreError> {
+        // Under a stricter default, what is read after taking a lock would be from before it.
+        self.transaction("BEGIN ISOLATION LEVEL READ COMMITTED").await
+    }
+
+    async fn snapshot(&self) -> Result<Box<dyn ServedTx>, StoreError> {
+        self.transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await
+    }
+
+    async fn prepare(&self, range: LedgerRange) -> Result<(), StoreError> {
+        self.add_partitions(range).await
+    }
+
+    async fn lease(&self, name: &str) -> Result<Option<Lease>, StoreError> {
+        self.pool().await?;
+        let taken = self.0.leases.take(&self.0.options, lock_key(&format!("lease {name}"))).await;
+        taken.map_err(|error| self.explain(error))
+    }
+
+    async fn refresh_rollups(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    async fn delete_pruned(&self) -> Result<(), StoreError> {
+        self.delete_below_floor().await
+    }
+}
+
+fn code(error: &sqlx::Error) -> Option<String> {
+    Some(error.as_database_error()?.code()?.into_owned())
+}
+
+/// The key of an advisory lock.
+fn lock_key(name: &str) -> i64 {
+    Hash::of(["ledgerproof ", name]).prefix().cast_signed()
+}
+
+fn bounds(range: LedgerRange) -> (i64, i64) {
+    (range.first().0.into(), range.last().0.into())
+}

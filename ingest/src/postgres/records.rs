@@ -1,0 +1,42 @@
+//! Reading rows back in the form that they are printed in.
+
+use ledgerproof_core::{
+    Timestamp,
+    table::{Column, Json, Kind, Record},
+};
+use sqlx::{Row, postgres::PgRow};
+
+use crate::statement::integer;
+
+/// A select list that gives every column as text, whatever the session's settings.
+pub fn select_list(columns: &[Column]) -> String {
+    let as_text = |Column { name, kind, .. }: &Column| match kind {
+        Kind::Time => format!(
+            "coalesce(to_char({name} AT TIME ZONE 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"'), \
+             {name}::text) AS {name}_text"
+        ),
+        _ => format!("{name}::text AS {name}_text"),
+    };
+    columns.iter().map(as_text).collect::<Vec<_>>().join(", ")
+}
+
+/// Reads a row that begins with the [`select_list`] of these columns.
+pub fn read_record(columns: &'static [Column], row: &PgRow) -> sqlx::Result<Record> {
+    let value = |(index, column): (usize, &Column)| {
+        let text: Option<&str> = row.try_get(index)?;
+        Ok(text.map_or(Json::Null, |text| value(column.kind, text)))
+    };
+    let values = columns.iter().enumerate().map(value).collect::<sqlx::Result<_>>()?;
+    Ok(Record::new(columns, values))
+}
+
+/// What cannot be read as its kind stays the text that it is, and so differs from any true value.
+pub(super) fn value(kind: Kind, text: &str) -> Json {
+    match kind {
+        Kind::Bool => text.starts_with('t').into(),
+        Kind::Number => integer(text),
+        Kind::Time => text.parse().map_or(text.into(), |time: Timestamp| time.to_string().into()),
+        Kind::Json => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+        _ => text.into(),
+    }
+}

@@ -1,0 +1,207 @@
+//! The served tier's statements.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use ledgerproof_core::{
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
+    lake::Link,
+    registry::ContractRow,
+    served::{Coverage, ServedRow, ServedTable},
+    table::{Column, Record, Row},
+};
+use sqlx::{AssertSqlSafe, postgres::PgArguments};
+
+use super::{
+    Postgres, bounds,
+    copy::copy_in,
+    lock_key,
+    records::{read_record, select_list},
+    state,
+};
+use crate::{
+    StoreError,
+    served::{Change, Lock, ServedFacts, ServedState, ServedTx, SourceState},
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, PgArguments>;
+
+pub(super) struct Tx {
+    store: Postgres,
+    tx: sqlx::Transaction<'static, sqlx::Postgres>,
+}
+
+impl Tx {
+    pub(super) fn new(store: Postgres, tx: sqlx::Transaction<'static, sqlx::Postgres>) -> Self {
+        Self { store, tx }
+    }
+
+    fn explain<T>(&self, result: sqlx::Result<T>) -> Result<T> {
+        result.map_err(|error| self.store.explain(error))
+    }
+
+    async fn execute(&mut self, query: Query<'_>) -> Result<()> {
+        let done = query.execute(&mut *self.tx).await;
+        self.explain(done).map(drop)
+    }
+
+    async fn records(
+        &mut self,
+        columns: &'static [Column],
+        query: Query<'_>,
+    ) -> Result<Vec<Record>> {
+        let records =
+            query.try_map(|row| read_record(columns, &row)).fetch_all(&mut *self.tx).await;
+        self.explain(records)
+    }
+
+    async fn copy<R: Row + Sync>(&mut self, table: &str, rows: &[R]) -> Result<()> {
+        let copied =
+            copy_in(&mut self.tx, table, R::COLUMNS, rows, |row, mut out| row.visit(&mut out))
+                .await;
+        self.explain(copied)
+    }
+}
+
+/// `sql` takes the range as `$1` and `$2`.
+fn over<'q>(range: LedgerRange, sql: String) -> Query<'q> {
+    let (first, last) = bounds(range);
+    sqlx::query(AssertSqlSafe(sql)).bind(first).bind(last)
+}
+
+fn addresses(contracts: Option<&[ContractId]>) -> Option<Vec<String>> {
+    contracts.map(|contracts| contracts.iter().map(ToString::to_string).collect())
+}
+
+#[async_trait]
+impl ServedTx for Tx {
+    async fn lock(&mut self, locks: &[Lock]) -> Result<()> {
+        let key = |lock: &Lock| match lock {
+            Lock::Settings => lock_key("settings"),
+            Lock::Source(name) => lock_key(&format!("source {name}")),
+            Lock::Log => lock_key("log"),
+        };
+        let keys: Vec<_> = locks.iter().map(key).collect();
+        let lock = sqlx::query("SELECT pg_advisory_xact_lock(key) FROM unnest($1) AS key");
+        self.execute(lock.bind(keys)).await
+    }
+
+    async fn state(&mut self) -> Result<ServedState> {
+        let state = state::read(&mut self.tx).await;
+        self.explain(state)
+    }
+
+    async fn put_facts(&mut self, facts: &ServedFacts) -> Result<()> {
+        let done = state::put_facts(&mut self.tx, facts).await;
+        self.explain(done)
+    }
+
+    async fn put_source(&mut self, name: &str, source: &SourceState) -> Result<()> {
+        let is_reshaped = state::put_source(&mut self.tx, name, source).await;
+        self.explain(is_reshaped).map(drop)
+    }
+
+    async fn put_coverage(&mut self, coverage: &BTreeMap<String, Coverage>) -> Result<()> {
+        let done = state::put_coverage(&mut self.tx, coverage).await;
+        self.explain(done)
+    }
+
+    async fn links(&mut self, range: LedgerRange) -> Result<Vec<Record>> {
+        let list = select_list(Link::COLUMNS);
+        let sql =
+            format!("SELECT {list} FROM ledgers WHERE ledger BETWEEN $1 AND $2 ORDER BY ledger");
+        self.records(Link::COLUMNS, over(range, sql)).await
+    }
+
+    async fn put_links(&mut self, range: LedgerRange, links: &[Link]) -> Result<()> {
+        self.execute(over(range, "DELETE FROM ledgers WHERE ledger BETWEEN $1 AND $2".into()))
+            .await?;
+        self.copy("ledgers", links).await
+    }
+
+    async fn first_closed_since(&mut self, time: Timestamp) -> Result<Option<LedgerSeq>> {
+        let sql = "SELECT ledger FROM ledgers WHERE closed_at >= $1::timestamptz \
+                   ORDER BY closed_at, ledger LIMIT 1";
+        let found =
+            sqlx::query_scalar(sql).bind(time.to_string()).fetch_optional(&mut *self.tx).await;
+        Ok(self.explain(found)?.map(|ledger| LedgerSeq(state::narrow(ledger))))
+    }
+
+    async fn rows(&mut self, table: ServedTable, range: LedgerRange) -> Result<Vec<Record>> {
+        let list = select_list(table.columns());
+        let sql = format!(
+            "SELECT {list} FROM {table} WHERE ledger BETWEEN $1 AND $2 ORDER BY ledger, id, source"
+        );
+        self.records(table.columns(), over(range, sql)).await
+    }
+
+    async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {
+        let delete = |table| {
+            format!(
+                "from_{table} AS (DELETE FROM {table} \
+                 WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3))"
+            )
+        };
+        let deletes = ServedTable::ALL.iter().map(delete).collect::<Vec<_>>().join(", ");
+        self.execute(over(range, format!("WITH {deletes} SELECT")).bind(sources)).await
+    }
+
+    async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()> {
+        let (name, columns) = (table.name(), table.columns());
+        let copied =
+            copy_in(&mut self.tx, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
+        self.explain(copied)
+    }
+
+    async fn announcements(
+        &mut self,
+        source: &str,
+        of: Option<&[ContractId]>,
+    ) -> Result<Vec<Record>> {
+        let columns = ServedTable::Announcements.columns();
+        let sql = format!(
+            "SELECT DISTINCT ON (contract) {} FROM announcements \
+             WHERE source = $1 AND ($2 IS NULL OR contract = ANY($2)) ORDER BY contract, id",
+            select_list(columns),
+        );
+        self.records(columns, sqlx::query(AssertSqlSafe(sql)).bind(source).bind(addresses(of)))
+            .await
+    }
+
+    async fn contracts(&mut self, source: &str) -> Result<Vec<Record>> {
+        let list = select_list(ContractRow::COLUMNS);
+        let sql = format!("SELECT {list} FROM contracts WHERE source = $1 ORDER BY contract");
+        self.records(ContractRow::COLUMNS, sqlx::query(AssertSqlSafe(sql)).bind(source)).await
+    }
+
+    async fn put_contracts(
+        &mut self,
+        source: &str,
+        of: Option<&[ContractId]>,
+        rows: &[ContractRow],
+    ) -> Result<()> {
+        let sql = "DELETE FROM contracts WHERE source = $1 AND ($2 IS NULL OR contract = ANY($2))";
+        self.execute(sqlx::query(sql).bind(source).bind(addresses(of))).await?;
+        self.copy("contracts", rows).await
+    }
+
+    async fn add_assets(&mut self, assets: &BTreeMap<ContractId, ClassicAsset>) -> Result<()> {
+        // In the order of their keys, so that two commits cannot wait for each other.
+        let (keys, names): (Vec<_>, Vec<_>) =
+            assets.iter().map(|(key, name)| (key.to_string(), name.to_string())).unzip();
+        let sql = "INSERT INTO assets SELECT * FROM unnest($1, $2) ON CONFLICT DO NOTHING";
+        self.execute(sqlx::query(sql).bind(keys).bind(names)).await
+    }
+
+    async fn log_change(&mut self, change: &Change) -> Result<()> {
+        let sql = "INSERT INTO changes (first_ledger, last_ledger, sources, replaced) \
+                   VALUES ($1, $2, $3, $4)";
+        let insert = over(change.ledgers, sql.into());
+        self.execute(insert.bind(&change.sources).bind(&change.replaced)).await
+    }
+
+    async fn commit(self: Box<Self>) -> Result<()> {
+        self.tx.commit().await.map_err(|error| self.store.explain(error))
+    }
+}

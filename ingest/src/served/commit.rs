@@ -1,0 +1,229 @@
+//! Replacing a window: the one way that rows get into the served tier.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use ledgerproof_core::{
+    ContractId, LedgerRange, LedgerSeq, RangeSet,
+    lake::Link,
+    project::Projection,
+    registry::Announced,
+    served::{Coverage, ServedTable},
+    table::{Record, Row},
+};
+
+use super::{ActiveSource, Change, Lock, Served, ServedState, ServedTx, SourceState};
+use crate::{Error, Store, StoreError};
+
+/// Consecutive ledgers.
+#[derive(Clone)]
+pub(crate) struct Window {
+    pub(crate) range: LedgerRange,
+    /// One for each ledger, or none to leave the window uncovered.
+    pub(crate) links: Vec<Link>,
+    pub(crate) stored_links: Links,
+}
+
+/// What to do about the links that the store already has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Links {
+    /// Refuse a window that contradicts them.
+    Respect,
+    /// Replace those in the window, as a repair does.
+    Overwrite,
+}
+
+/// One source's rows for a window, and what they were derived with.
+pub(crate) struct SourceWrite {
+    pub(crate) source: ActiveSource,
+    pub(crate) projection: Projection,
+}
+
+pub(crate) enum Outcome {
+    /// Carries the source with its registry as the commit left it.
+    Committed(ActiveSource),
+    /// The source's settings, version or registry have moved on. Nothing of it was written.
+    Outdated,
+}
+
+impl Served {
+    /// Replaces these sources' rows in a window, in one transaction. Gives an outcome for each.
+    pub(crate) async fn commit(
+        &self,
+        window: &Window,
+        writes: &[&SourceWrite],
+    ) -> Result<Vec<Outcome>, Error> {
+        if !window.links.is_empty() {
+            self.store.prepare(window.range).await?;
+        }
+        let mut tx = self.store.begin().await?;
+        let locks: BTreeSet<_> =
+            writes.iter().map(|it| Lock::Source(it.source.name().into())).collect();
+        tx.lock(&Vec::from_iter(locks)).await?;
+        // Read under the locks, so that no rival's commit falls between this check and the write.
+        let state = tx.state().await?;
+        let stored = |write: &SourceWrite| {
+            let stored = state.sources.get(write.source.name());
+            stored.filter(|stored| stored.enabled && write.source.is_current(stored))
+        };
+        let accepted: Vec<_> = writes.iter().copied().filter(|it| stored(it).is_some()).collect();
+        if accepted.is_empty() {
+            return Ok(writes.iter().map(|_| Outcome::Outdated).collect());
+        }
+
+        replace_rows(tx.as_mut(), &state, window.range, &accepted).await?;
+        let (mut outcomes, mut coverage) = (Vec::new(), BTreeMap::new());
+        for write in writes {
+            let Some(stored) = stored(write) else {
+                outcomes.push(Outcome::Outdated);
+                continue;
+            };
+            let (source, stale) = update_registry(tx.as_mut(), window.range, write, stored).await?;
+            let name = source.name().to_owned();
+            coverage.insert(name, covered(&state, &source, window, &stale));
+            outcomes.push(Outcome::Committed(source));
+        }
+        tx.put_coverage(&coverage).await?;
+
+        tx.lock(&[Lock::Log]).await?;
+        write_links(tx.as_mut(), window).await?;
+        tx.log_change(&change(&state, window.range, coverage.into_keys().collect())).await?;
+        tx.commit().await?;
+        Ok(outcomes)
+    }
+
+    /// Deletes a source's rows and coverage, as if it had never run. Its settings stay.
+    pub(crate) async fn purge(&self, source: &str, range: LedgerRange) -> Result<(), StoreError> {
+        let sources = vec![source.to_owned()];
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Source(source.into())]).await?;
+        let state = tx.state().await?;
+        let Some(stored) = state.sources.get(source).filter(|it| !it.enabled) else {
+            return Ok(());
+        };
+        tx.delete_rows(&sources, range).await?;
+        let mut coverage = state.coverage.get(source).cloned().unwrap_or_default();
+        coverage.remove(range);
+        // What was announced in the range is gone too.
+        coverage.mark_stale(LedgerRange::starting_at(range.first()));
+        tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
+        tx.put_source(source, &with_new_registry(stored)).await?;
+        tx.lock(&[Lock::Log]).await?;
+        tx.log_change(&change(&state, range, sources)).await?;
+        tx.commit().await
+    }
+}
+
+fn change(before: &ServedState, ledgers: LedgerRange, sources: Vec<String>) -> Change {
+    let had_rows = |source: &&String| !before.covered(source).within(ledgers).is_empty();
+    Change { ledgers, replaced: sources.iter().filter(had_rows).cloned().collect(), sources }
+}
+
+fn with_new_registry(stored: &SourceState) -> SourceState {
+    SourceState { registry_revision: stored.registry_revision.wrapping_add(1), ..stored.clone() }
+}
+
+async fn replace_rows(
+    tx: &mut dyn ServedTx,
+    state: &ServedState,
+    range: LedgerRange,
+    writes: &[&SourceWrite],
+) -> Result<(), StoreError> {
+    let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
+    tx.delete_rows(&names, range).await?;
+    for &table in ServedTable::ALL {
+        let kept = state.facts.kept(table);
+        let rows = writes.iter().flat_map(|write| &write.projection.rows);
+        let rows: Vec<_> =
+            rows.filter(|row| row.table() == table && kept.contains(row.origin.ledger)).collect();
+        if !rows.is_empty() {
+            tx.insert_rows(table, &rows).await?;
+        }
+    }
+    let assets: BTreeMap<_, _> =
+        writes.iter().flat_map(|it| it.projection.assets.clone()).collect();
+    if assets.is_empty() { Ok(()) } else { tx.add_assets(&assets).await }
+}
+
+/// Brings the registry in line with the window's announcements. Returns the source as it then is,
+/// and the ledgers whose rows the change can affect.
+async fn update_registry(
+    tx: &mut dyn ServedTx,
+    range: LedgerRange,
+    SourceWrite { source, projection }: &SourceWrite,
+    stored: &SourceState,
+) -> Result<(ActiveSource, RangeSet), StoreError> {
+    let mut in_window = Announced::default();
+    in_window.learn(&projection.rows);
+    let affected: BTreeSet<ContractId> =
+        source.announced.within(range).chain(in_window.within(range)).collect();
+    if affected.is_empty() {
+        return Ok((source.clone(), RangeSet::new()));
+    }
+    let affected = Vec::from_iter(affected);
+    let earliest =
+        Announced::from_records(&tx.announcements(source.name(), Some(&affected)).await?);
+    let mut announced = Announced::clone(&source.announced);
+    let changed = announced.update(&affected, &earliest);
+    if changed.is_empty() {
+        return Ok((source.clone(), RangeSet::new()));
+    }
+
+    let projector = &source.projector;
+    let rows: Vec<_> =
+        changed.iter().filter_map(|it| projector.contract_row(it, &announced)).collect();
+    tx.put_contracts(source.name(), Some(&changed), &rows).await?;
+    let stored = with_new_registry(stored);
+    tx.put_source(source.name(), &stored).await?;
+    let stale = changed.iter().map(|it| projector.made_stale(it, &source.announced, &announced));
+    let stale = stale.flat_map(Vec::from).collect();
+    let (announced, registry_revision) = (Arc::new(announced), stored.registry_revision);
+    Ok((ActiveSource { announced, registry_revision, ..source.clone() }, stale))
+}
+
+fn covered(
+    state: &ServedState,
+    source: &ActiveSource,
+    window: &Window,
+    stale: &RangeSet,
+) -> Coverage {
+    let mut coverage = state.coverage.get(source.name()).cloned().unwrap_or_default();
+    stale.ranges().for_each(|range| coverage.mark_stale(range));
+    if window.links.is_empty() {
+        coverage.remove(window.range);
+    } else {
+        coverage.stamp(window.range, source.stamp);
+    }
+    coverage
+}
+
+async fn write_links(tx: &mut dyn ServedTx, window: &Window) -> Result<(), Error> {
+    let mut stored = tx.links(window.range.with_neighbours()).await?;
+    if window.stored_links == Links::Respect {
+        for record in &stored {
+            if let Some((offered, held)) = contradiction(window, record) {
+                return Err(Error::Contradiction { store: Store::Served, offered, held });
+            }
+        }
+    }
+    stored.retain(|record| record.ledger().is_some_and(|ledger| window.range.contains(ledger)));
+    if !stored.into_iter().eq(window.links.iter().map(Row::record)) {
+        tx.put_links(window.range, &window.links).await?;
+    }
+    Ok(())
+}
+
+/// The offered and the held ledger, if a stored link cannot be on the window's chain.
+fn contradiction(window: &Window, stored: &Record) -> Option<(LedgerSeq, LedgerSeq)> {
+    let held = stored.ledger()?;
+    let nearest = held.clamp(window.range.first(), window.range.last());
+    let offered = window.links.get((nearest.0 - window.range.first().0) as usize)?;
+    let (column, expected) = match held.cmp(&nearest) {
+        std::cmp::Ordering::Less => ("hash", offered.previous_hash),
+        std::cmp::Ordering::Equal => ("hash", offered.hash),
+        std::cmp::Ordering::Greater => ("previous_hash", offered.hash),
+    };
+    (stored.text(column) != Some(&expected.to_string())).then_some((nearest, held))
+}

@@ -1,0 +1,139 @@
+//! The served tier's protocol: rows and coverage change together, and old never overwrites new.
+
+mod commit;
+mod settings;
+mod store;
+
+use std::sync::Arc;
+
+use ledgerproof_core::{
+    LedgerRange, Limits, Network, RangeSet,
+    project::Projector,
+    registry::Announced,
+    served::{Coverage, ServedTable, Stamp},
+};
+
+pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
+pub use self::{
+    settings::{Enabled, SettingsChange},
+    store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
+};
+use crate::StoreError;
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct Served {
+    store: Arc<dyn ServedStore>,
+}
+
+/// A source as the served tier had it at one moment, ready to derive rows.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ActiveSource {
+    pub projector: Projector,
+    pub stamp: Stamp,
+    pub registry_revision: u32,
+    pub announced: Arc<Announced>,
+}
+
+impl ActiveSource {
+    pub fn name(&self) -> &str {
+        self.projector.name()
+    }
+
+    fn is_current(&self, state: &SourceState) -> bool {
+        (self.stamp, self.registry_revision) == (state.stamp(), state.registry_revision)
+    }
+}
+
+impl Served {
+    pub fn new(store: Arc<dyn ServedStore>) -> Self {
+        Self { store }
+    }
+
+    /// The store itself, with none of the protocol's care.
+    pub fn store(&self) -> &dyn ServedStore {
+        self.store.as_ref()
+    }
+
+    pub async fn state(&self) -> Result<ServedState, StoreError> {
+        let mut snapshot = self.store.snapshot().await?;
+        let state = snapshot.state().await?;
+        snapshot.commit().await?;
+        Ok(state)
+    }
+
+    /// The stored state, and the enabled sources that this release can run. Those in `known` that
+    /// are still current are not read again.
+    pub async fn active_sources(
+        &self,
+        known: &[ActiveSource],
+        limits: &Limits,
+    ) -> Result<(ServedState, Vec<ActiveSource>), StoreError> {
+        let mut snapshot = self.store.snapshot().await?;
+        let state = snapshot.state().await?;
+        let mut active = Vec::new();
+        for (name, source) in state.enabled() {
+            if let Some(known) = known.iter().find(|it| it.name() == name && it.is_current(source))
+            {
+                active.push(known.clone());
+            } else if let Some(projector) = state.projector(name, limits) {
+                let announced = Announced::from_records(&snapshot.announcements(name, None).await?);
+                active.push(ActiveSource {
+                    projector,
+                    stamp: source.stamp(),
+                    registry_revision: source.registry_revision,
+                    announced: announced.into(),
+                });
+            }
+        }
+        snapshot.commit().await?;
+        Ok((state, active))
+    }
+}
+
+impl ServedState {
+    pub fn enabled(&self) -> impl Iterator<Item = (&str, &SourceState)> {
+        self.sources.iter().filter(|(_, it)| it.enabled).map(|(name, it)| (name.as_str(), it))
+    }
+
+    /// A source under its stored settings. `None` if this release lacks it or has another version.
+    pub fn projector(&self, name: &str, limits: &Limits) -> Option<Projector> {
+        let (source, network) = (self.sources.get(name)?, self.network()?);
+        let projector = Projector::new(name, source.settings.as_ref()?, network, limits).ok();
+        projector.filter(|projector| projector.version() == source.version)
+    }
+
+    pub fn network(&self) -> Option<&Network> {
+        self.facts.network.as_ref()
+    }
+
+    /// Every ledger for which a source has written its rows, stale or not.
+    pub fn covered(&self, source: &str) -> RangeSet {
+        self.coverage.get(source).map(Coverage::all).unwrap_or_default()
+    }
+
+    /// The ledgers for which a source's rows are written and not stale.
+    pub fn fresh(&self, source: &str) -> RangeSet {
+        let known = self.coverage.get(source).zip(self.sources.get(source));
+        known.map(|(coverage, state)| coverage.stamped(state.stamp())).unwrap_or_default()
+    }
+
+    pub fn stale(&self, source: &str) -> RangeSet {
+        self.covered(source).difference(&self.fresh(source))
+    }
+
+    /// The ledgers that any source covers.
+    pub fn covered_by_any(&self) -> RangeSet {
+        self.coverage.values().flat_map(Coverage::ranges).map(|(range, _)| range).collect()
+    }
+}
+
+impl ServedFacts {
+    /// The ledgers whose rows retention lets a table hold.
+    pub fn kept(&self, table: ServedTable) -> LedgerRange {
+        // What is known of contracts and balances is built up over all of history.
+        let is_pruned = !["announcements", "holdings"].contains(&table.name());
+        self.floor.filter(|_| is_pruned).map_or(LedgerRange::ALL, LedgerRange::starting_at)
+    }
+}

@@ -1,0 +1,204 @@
+//! The stored settings that shape rows, and the other changes that make coverage stale.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, Limits, Network, RangeSet,
+    project::{Projector, SourceError, SourceSettings},
+    registry::Announced,
+    sources,
+};
+
+use super::{Lock, Served, ServedFacts, ServedState, ServedTx, SourceState};
+use crate::{Error, Store, StoreError};
+
+/// Which sources run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Enabled {
+    /// Those of later releases too.
+    All,
+    /// The others keep their rows, but write no more.
+    Only(BTreeSet<String>),
+}
+
+type Edit = dyn Fn(&mut BTreeMap<String, SourceSettings>) + Send + Sync;
+
+/// A change to the stored settings. The default changes nothing.
+#[derive(Clone, Default)]
+pub struct SettingsChange {
+    enabled: Option<Enabled>,
+    edits: Vec<Arc<Edit>>,
+}
+
+impl SettingsChange {
+    pub fn enable(self, enabled: Enabled) -> Self {
+        Self { enabled: Some(enabled), ..self }
+    }
+
+    /// `edit` is given every source's stored settings by name. It adds a name to declare a source.
+    pub fn edit(
+        mut self,
+        edit: impl Fn(&mut BTreeMap<String, SourceSettings>) + Send + Sync + 'static,
+    ) -> Self {
+        self.edits.push(Arc::new(edit));
+        self
+    }
+
+    /// The state that the change leads to from `old`, without touching any store.
+    pub fn applied_to(
+        &self,
+        old: &ServedState,
+        network: &Network,
+        limits: &Limits,
+    ) -> Result<ServedState, SourceError> {
+        let mut settings: BTreeMap<_, _> =
+            sources::names().into_iter().map(|name| (name, SourceSettings::default())).collect();
+        let stored = old.sources.iter();
+        settings.extend(stored.filter_map(|(name, it)| Some((name.clone(), it.settings.clone()?))));
+        self.edits.iter().for_each(|edit| edit(&mut settings));
+        if let Some(Enabled::Only(names)) = &self.enabled
+            && let Some(unknown) = names.iter().find(|name| !settings.contains_key(*name))
+        {
+            return Err(SourceError::Unknown(unknown.clone()));
+        }
+
+        let mut new = old.clone();
+        new.facts.network = Some(network.clone());
+        if let Some(enabled) = &self.enabled {
+            new.facts.all_sources = *enabled == Enabled::All;
+        }
+        for (name, settings) in settings {
+            let old = old.sources.get(&name);
+            let is_unchanged = old.is_some_and(|old| old.settings.as_ref() == Some(&settings));
+            let version = match Projector::new(&name, &settings, network, limits) {
+                Ok(projector) => projector.version(),
+                // A newer release's source, which this one leaves as it is.
+                Err(_) if is_unchanged => continue,
+                Err(error) => return Err(error),
+            };
+            if old.is_some_and(|old| old.version > version || old.settings.is_none()) {
+                continue;
+            }
+            let is_declared = !sources::names().contains(&name);
+            let enabled = match &self.enabled {
+                Some(Enabled::All) => true,
+                Some(Enabled::Only(names)) => names.contains(&name),
+                None => old.map_or(new.facts.all_sources || is_declared, |old| old.enabled),
+            };
+            let state = SourceState {
+                enabled,
+                version,
+                settings: Some(settings),
+                revision: old.map_or(1, |old| old.revision.saturating_add((!is_unchanged).into())),
+                registry_revision: old.map_or(0, |old| old.registry_revision),
+                rebuilding: old.and_then(|old| old.rebuilding),
+            };
+            new.sources.insert(name, state);
+        }
+        Ok(new)
+    }
+}
+
+impl Served {
+    /// Makes the store this network's, unless it is another's, and stores changed settings and
+    /// newer versions. That alone makes the affected coverage stale. If nothing differs, nothing
+    /// is written.
+    pub async fn configure(
+        &self,
+        network: &Network,
+        change: &SettingsChange,
+        limits: &Limits,
+    ) -> Result<ServedState, Error> {
+        let apply = |old: &ServedState| match old.network().filter(|held| *held != network) {
+            Some(actual) => Err(Error::wrong_network(Store::Served, actual.clone(), network)),
+            None => Ok(change.applied_to(old, network, limits)?),
+        };
+        let seen = self.state().await?;
+        if apply(&seen)? == seen {
+            return Ok(seen);
+        }
+
+        let (mut tx, old) = self.lock_everything().await?;
+        let new = apply(&old)?;
+        tx.put_facts(&new.facts).await?;
+        for (name, source) in
+            new.sources.iter().filter(|(name, it)| old.sources.get(*name) != Some(it))
+        {
+            tx.put_source(name, source).await?;
+            if let Some(projector) = new.projector(name, limits) {
+                write_contracts(tx.as_mut(), &projector).await?;
+            }
+        }
+        tx.commit().await?;
+        Ok(new)
+    }
+
+    /// Writes a source's rows in `contracts` anew, from its settings and announcements.
+    pub async fn rewrite_contracts(&self, source: &str, limits: &Limits) -> Result<(), StoreError> {
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Source(source.into())]).await?;
+        match tx.state().await?.projector(source, limits) {
+            Some(projector) => write_contracts(tx.as_mut(), &projector).await?,
+            None => return Ok(()),
+        }
+        tx.commit().await
+    }
+
+    /// Marks ledgers stale so that they are derived again, unless a rebuild of the same range was
+    /// interrupted: then what it finished stays finished.
+    pub(crate) async fn begin_rebuild(
+        &self,
+        source: &str,
+        asked: LedgerRange,
+        ledgers: &RangeSet,
+    ) -> Result<(), StoreError> {
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Source(source.into())]).await?;
+        let state = tx.state().await?;
+        let Some(stored) = state.sources.get(source) else { return Ok(()) };
+        if stored.rebuilding == Some(asked) && !state.stale(source).intersection(ledgers).is_empty()
+        {
+            return Ok(());
+        }
+        let mut coverage = state.coverage.get(source).cloned().unwrap_or_default();
+        ledgers.ranges().for_each(|range| coverage.mark_stale(range));
+        tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
+        tx.put_source(source, &SourceState { rebuilding: Some(asked), ..stored.clone() }).await?;
+        tx.commit().await
+    }
+
+    pub(crate) async fn end_rebuild(&self, source: &str) -> Result<(), StoreError> {
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Source(source.into())]).await?;
+        if let Some(stored) = tx.state().await?.sources.remove(source) {
+            tx.put_source(source, &SourceState { rebuilding: None, ..stored }).await?;
+        }
+        tx.commit().await
+    }
+
+    /// Raises the floor, and then deletes what lies below it. A commit reads the floor under its
+    /// sources' locks, so none writes there afterwards.
+    pub(crate) async fn prune(&self, floor: LedgerSeq) -> Result<(), StoreError> {
+        let (mut tx, ServedState { facts, .. }) = self.lock_everything().await?;
+        tx.put_facts(&ServedFacts { floor: facts.floor.max(Some(floor)), ..facts }).await?;
+        tx.commit().await?;
+        self.store.delete_pruned().await
+    }
+
+    async fn lock_everything(&self) -> Result<(Box<dyn ServedTx>, ServedState), StoreError> {
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Settings]).await?;
+        let sources: Vec<_> = tx.state().await?.sources.into_keys().map(Lock::Source).collect();
+        tx.lock(&sources).await?;
+        let state = tx.state().await?;
+        Ok((tx, state))
+    }
+}
+
+async fn write_contracts(tx: &mut dyn ServedTx, projector: &Projector) -> Result<(), StoreError> {
+    let announced = Announced::from_records(&tx.announcements(projector.name(), None).await?);
+    tx.put_contracts(projector.name(), None, &projector.contract_rows(&announced)).await
+}

@@ -1,0 +1,165 @@
+//! The few things that the served tier's protocol needs of a database.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use ledgerproof_core::{
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Network, Timestamp,
+    lake::Link,
+    project::SourceSettings,
+    registry::ContractRow,
+    served::{Coverage, ServedRow, ServedTable, Stamp},
+    table::Record,
+};
+
+use crate::StoreError;
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// The served tier's settings and progress.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ServedState {
+    pub facts: ServedFacts,
+    pub sources: BTreeMap<String, SourceState>,
+    /// By source. A source that has written nothing may be absent.
+    pub coverage: BTreeMap<String, Coverage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ServedFacts {
+    pub network: Option<Network>,
+    /// Rows below this ledger are pruned, except in the tables that never are.
+    pub floor: Option<LedgerSeq>,
+    /// Whether a source that a later release adds starts enabled.
+    pub all_sources: bool,
+}
+
+impl Default for ServedFacts {
+    fn default() -> Self {
+        Self { network: None, floor: None, all_sources: true }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SourceState {
+    pub enabled: bool,
+    /// The newest decoder that has been here.
+    pub version: u32,
+    /// `None` if a newer release wrote settings that this one cannot read.
+    pub settings: Option<SourceSettings>,
+    /// Rises with each change to `settings`.
+    pub revision: u32,
+    /// Rises with each change to the source's announced contracts.
+    pub registry_revision: u32,
+    /// The range of a rebuild that has not finished.
+    pub rebuilding: Option<LedgerRange>,
+}
+
+impl SourceState {
+    /// What coverage that is not stale carries.
+    pub fn stamp(&self) -> Stamp {
+        Stamp { version: self.version, revision: self.revision, stale: false }
+    }
+}
+
+/// One entry of the `changes` log.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub ledgers: LedgerRange,
+    pub sources: Vec<String>,
+    /// Those of `sources` whose earlier rows in the window are gone.
+    pub replaced: Vec<String>,
+}
+
+/// What a transaction can lock until it ends. Take locks in ascending order.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lock {
+    /// Which sources there are, and the facts.
+    Settings,
+    /// One source's rows, coverage, registry and state.
+    Source(String),
+    /// The `ledgers` and `changes` tables. Held only for the last steps of a commit.
+    Log,
+}
+
+/// A claim on some work, given up when dropped or when its process dies.
+pub type Lease = std::sync::Arc<dyn Send + Sync>;
+
+/// A transactional store.
+#[async_trait]
+pub trait ServedStore: Send + Sync {
+    /// Each statement sees what was committed before it began. Dropping it rolls back.
+    async fn begin(&self) -> Result<Box<dyn ServedTx>>;
+
+    /// A read-only transaction that sees one moment throughout.
+    async fn snapshot(&self) -> Result<Box<dyn ServedTx>>;
+
+    /// Makes room for rows in a range. Call it outside any transaction.
+    async fn prepare(&self, range: LedgerRange) -> Result<()>;
+
+    /// `None` while another process holds a lease of this name.
+    async fn lease(&self, name: &str) -> Result<Option<Lease>>;
+
+    /// Brings the rollups that writes have marked dirty up to date.
+    async fn refresh_rollups(&self) -> Result<()>;
+
+    /// Deletes what lies below the stored floor.
+    async fn delete_pruned(&self) -> Result<()>;
+}
+
+/// Rows come as [`Record`]s, because a damaged store can hold what no typed row can.
+#[async_trait]
+pub trait ServedTx: Send {
+    async fn lock(&mut self, locks: &[Lock]) -> Result<()>;
+
+    async fn state(&mut self) -> Result<ServedState>;
+
+    async fn put_facts(&mut self, facts: &ServedFacts) -> Result<()>;
+
+    /// Also brings the source's typed views in line with new settings or a new version.
+    async fn put_source(&mut self, name: &str, state: &SourceState) -> Result<()>;
+
+    async fn put_coverage(&mut self, coverage: &BTreeMap<String, Coverage>) -> Result<()>;
+
+    /// Rows of `ledgers`, ascending.
+    async fn links(&mut self, range: LedgerRange) -> Result<Vec<Record>>;
+
+    /// Replaces the rows of `ledgers` in a range.
+    async fn put_links(&mut self, range: LedgerRange, links: &[Link]) -> Result<()>;
+
+    /// The first ledger that closed at or after a time.
+    async fn first_closed_since(&mut self, time: Timestamp) -> Result<Option<LedgerSeq>>;
+
+    /// In the order of `(ledger, id, source)`.
+    async fn rows(&mut self, table: ServedTable, range: LedgerRange) -> Result<Vec<Record>>;
+
+    /// Deletes some sources' rows in a range from every table, and marks rollups dirty.
+    async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()>;
+
+    /// Also marks rollups dirty.
+    async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()>;
+
+    /// The earliest announcement of each contract, or of the given ones only.
+    async fn announcements(
+        &mut self,
+        source: &str,
+        of: Option<&[ContractId]>,
+    ) -> Result<Vec<Record>>;
+
+    /// Rows of `contracts`, in the order of their addresses.
+    async fn contracts(&mut self, source: &str) -> Result<Vec<Record>>;
+
+    /// Replaces a source's rows in `contracts`: all, or those of the given contracts.
+    async fn put_contracts(
+        &mut self,
+        source: &str,
+        of: Option<&[ContractId]>,
+        rows: &[ContractRow],
+    ) -> Result<()>;
+
+    async fn add_assets(&mut self, assets: &BTreeMap<ContractId, ClassicAsset>) -> Result<()>;
+
+    async fn log_change(&mut self, change: &Change) -> Result<()>;
+
+    async fn commit(self: Box<Self>) -> Result<()>;
+}
