@@ -21,20 +21,21 @@
 //! | `admits ROLE FIELD TOKEN…` | it announces the contract in `FIELD`, with those fields' tokens |
 //! | `adds NAME: TYPE, …` | the decoder works out these further fields |
 
+use std::collections::BTreeMap;
+
 use super::{Admits, Outcome, Pattern, Shape, ShapeError, Shapes, Via, parse};
 use crate::{served::ServedTable, sources::Checked};
 
 impl Shapes {
     pub(crate) fn from_table(text: &str) -> Result<Self, ShapeError> {
         let (mut shapes, mut roles) = (Vec::new(), Vec::new());
-        let mut definitions = Vec::<(String, String)>::new();
+        let mut definitions = BTreeMap::new();
         for line in whole_lines(text) {
-            let define = |line: String, (name, text): &(String, String)| line.replace(name, text);
-            let line = definitions.iter().fold(line, define);
+            let line = expand(&line, &definitions);
             if let Some(section) = line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) {
                 roles = section.split(", ").map(str::to_owned).collect();
             } else if let Some((name, text)) = line.split_once(" = ") {
-                definitions.push((name.to_owned(), text.to_owned()));
+                definitions.insert(name.to_owned(), text.to_owned());
             } else {
                 for line in alternatives(&line) {
                     let at_line = |error| ShapeError::new(format!("{error} in `{line}`"));
@@ -56,6 +57,16 @@ fn whole_lines(text: &str) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Replaces each whole word that has a definition.
+fn expand(line: &str, definitions: &BTreeMap<String, String>) -> String {
+    let ends_word = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+    let pieces = line.split_inclusive(ends_word).flat_map(|piece| {
+        let (word, end) = piece.split_at(piece.trim_end_matches(ends_word).len());
+        [definitions.get(word).map_or(word, String::as_str), end]
+    });
+    pieces.collect()
 }
 
 fn alternatives(line: &str) -> Vec<String> {
