@@ -24,19 +24,19 @@ const UNNAMED: &str = "unnamed";
 const MAX_SQL_NAME: usize = 63;
 /// Far below the 1,600 columns of a Postgres view.
 const MAX_FIELDS: usize = 200;
-/// The served tier's other tables. Their partitions and indexes begin with their names.
-const RESERVED: [&str; 11] = [
+/// Postgres's prefix, and the served tier's other tables, whose names begin those of their
+/// partitions and indexes.
+const RESERVED: &[&str] = &[
     "assets",
     "candles",
     "changes",
     "contracts",
     "coverage",
-    "dirty",
     "facts",
     "ledgers",
     "pg",
     "sources",
-    "verdicts",
+    "verdict",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,7 +174,8 @@ fn check_name(name: &str) -> Result<(), ShapeError> {
 fn check_view(view: &View) -> Result<(), ShapeError> {
     let name = &view.name;
     let begins_with = |prefix: &str| format!("{name}_").starts_with(&format!("{prefix}_"));
-    let mut tables = ServedTable::ALL.iter().map(|table| table.name()).chain(RESERVED);
+    let mut tables =
+        ServedTable::ALL.iter().map(|table| table.name()).chain(RESERVED.iter().copied());
     if let Some(table) = tables.find(|table| begins_with(table)) {
         return Err(ShapeError::new(format!(
             "its view {name} would clash with the names of {table}"
