@@ -1,1 +1,56 @@
-fn main() {}
+//! The `ledgerproof` command.
+
+mod commands;
+mod config;
+mod context;
+mod exit;
+mod ledgers;
+mod output;
+mod progress;
+
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::Parser;
+
+use self::{commands::Command, config::Flags, context::Context, exit::Exit};
+
+/// A Stellar indexer that proves its own data.
+#[derive(Parser)]
+#[command(name = "ledgerproof", version, max_term_width = 100)]
+#[command(after_help = "\
+Examples:
+  ledgerproof demo
+  ledgerproof ingest pubnet --last 100
+  ledgerproof verify pubnet
+
+Exit status: 0 done; 1 data failed a check or is missing; 2 wrong usage, configuration or file
+type; 3 a service is unreachable.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+fn main() -> ExitCode {
+    let Cli { command, flags } = Cli::parse();
+    output::start_logging(flags.log_format);
+    let exit = Context::new(flags).and_then(|context| run(command, context));
+    exit.unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+/// Every thread gets the stack that the deepest XDR needs, this one's work included.
+fn run(command: Command, context: Context) -> Result<Exit> {
+    let stack = context.limits().stack_bytes();
+    let work = move || {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.enable_all().thread_stack_size(stack).build()?;
+        let exit = runtime.block_on(command.run(&context));
+        runtime.shutdown_background();
+        exit
+    };
+    let thread = std::thread::Builder::new().stack_size(stack).spawn(work);
+    let thread = thread.context("cannot get the stack that max-xdr-depth needs")?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

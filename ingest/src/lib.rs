@@ -10,6 +10,7 @@ mod error;
 pub mod lake;
 mod pipeline;
 mod postgres;
+mod prove;
 mod reader;
 mod schema;
 pub mod served;
@@ -18,13 +19,14 @@ mod stores;
 mod workers;
 
 pub use self::{
-    clickhouse::ClickHouse,
+    clickhouse::{ClickHouse, Connection},
     error::{Error, Store, StoreError, describe},
     pipeline::{
         BucketHealth, Digest, Estimate, Floors, Follow, Ingest, Options, Pipeline, Progress,
         ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan, TableDigest,
     },
     postgres::{Postgres, read_record, select_list},
+    prove::{ProveError, prove},
     reader::{Checked, Reader, Reading, Refusal, identify_network, listed_ledgers},
     statement::ResultSink,
     stores::Stores,

@@ -1,5 +1,7 @@
 //! The lake on ClickHouse, over HTTP.
 
+mod code;
+mod connection;
 mod insert;
 mod row_binary;
 mod schema;
@@ -12,6 +14,7 @@ use ::clickhouse::{Client, Compression, RowOwned, RowRead, error::Error as Clien
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
+pub use self::connection::Connection;
 use crate::{Store, StoreError, Workers, address::StoreUrl};
 
 /// A server that does not answer the first, trivial statement in this time counts as down.

@@ -4,7 +4,7 @@ use ::clickhouse::Client;
 use ledgerproof_core::lake::LakeTable;
 use ledgerproof_migrations::LAKE;
 
-use super::{ClickHouse, FIRST_CONTACT, SETTINGS, Session, quote, row_binary};
+use super::{ClickHouse, Session, quote, row_binary};
 use crate::{
     Store, StoreError,
     schema::{self, Applied, ColumnType},
@@ -18,20 +18,7 @@ const MIGRATIONS_TABLE: &str = "CREATE TABLE IF NOT EXISTS schema_migrations \
 impl ClickHouse {
     pub(super) async fn open(&self) -> Result<Session, StoreError> {
         let database = self.url.database();
-        let newer_settings = self
-            .server
-            .query_raw("SELECT name FROM system.settings WHERE name = 'deduplicate_insert'");
-        let newer_settings: Vec<String> =
-            self.finish_within(FIRST_CONTACT, newer_settings.fetch_all()).await?;
-
-        let mut client = self.server.clone().with_database(&database);
-        for (name, value) in SETTINGS {
-            client = client.with_setting(*name, *value);
-        }
-        // Where it exists, this setting overrides `insert_deduplicate`.
-        for name in newer_settings {
-            client = client.with_setting(name, "disable");
-        }
+        let client = self.connect().await?.client.with_database(&database);
 
         let mut columns = self.columns(&database).await?;
         if !columns.iter().any(|column| column.table == "schema_migrations") {

@@ -28,6 +28,10 @@ const RANGES_PER_STATEMENT: usize = 500;
 
 #[async_trait]
 impl LakeStore for ClickHouse {
+    fn code_log(&self) -> Option<&dyn crate::lake::CodeLog> {
+        Some(self)
+    }
+
     async fn facts(&self) -> Result<LakeFacts> {
         let (noted, requested) = futures::try_join!(
             self.fetch::<(String, String)>(

@@ -1,6 +1,7 @@
 //! The lake's protocol: how ledgers are written and read so that a crash or a rival never leaves
 //! one that seems whole and is not.
 
+mod code;
 mod read;
 mod store;
 mod write;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::EXTRACTOR_VERSION};
 
 pub use self::{
+    code::CodeLog,
     read::{Contents, Damage, Inputs, Leftover},
     store::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
 };
@@ -82,7 +84,7 @@ impl Lake {
     }
 
     /// Records that the lake is to hold these ledgers, so that a hole among them is a finding.
-    pub(crate) async fn request(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
+    pub async fn request(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
         let requested = self.facts().await?.requested;
         let grown = requested.union(ledgers);
         let is_new = |range: &LedgerRange| !requested.ranges().any(|known| known == *range);

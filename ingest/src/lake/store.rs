@@ -140,6 +140,11 @@ pub trait LakeStore: Send + Sync {
 
     /// The ledgers that the index gives for a hash prefix.
     async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>>;
+
+    /// `None` for a store that only ingest uses.
+    fn code_log(&self) -> Option<&dyn super::CodeLog> {
+        None
+    }
 }
 
 /// The prefixes that the hash index holds for a ledger.

@@ -19,7 +19,7 @@ mod window;
 
 use std::sync::{Arc, Mutex};
 
-use ledgerproof_core::{Limits, Network};
+use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -111,6 +111,16 @@ impl Pipeline {
             (None, Some(lake)) => Ok(lake.facts().await?.network),
             (network, _) => Ok(network),
         }
+    }
+
+    /// The newest ledger that a store which answers has written.
+    pub async fn newest_stored(&self) -> Option<LedgerSeq> {
+        let mut written =
+            self.served.state().await.map(|it| it.covered_by_any()).unwrap_or_default();
+        if let Some(lake) = &self.lake {
+            written = written.union(&lake.facts().await.unwrap_or_default().requested);
+        }
+        written.span().map(LedgerRange::last)
     }
 
     pub fn reader(&self, bucket: &Arc<dyn Bucket>, network: &Network) -> Reader {

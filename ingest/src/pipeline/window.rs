@@ -25,7 +25,7 @@ impl<'a> Batcher<'a> {
     }
 
     /// Returns the window that this ledger does not fit into.
-    pub(super) fn push(&mut self, Checked { ledger, bytes }: Checked) -> Option<Batch> {
+    pub(super) fn push(&mut self, Checked { ledger, bytes, .. }: Checked) -> Option<Batch> {
         let (sequence, options) = (ledger.sequence(), self.options);
         let range = LedgerRange::single(sequence);
         match &mut self.open {

@@ -14,6 +14,8 @@ use tokio::{runtime::Handle, sync::Mutex};
 use super::{CONNECT_TIMEOUT, Postgres};
 use crate::served::Lease;
 
+/// Tells the connection that holds leases from those that hold a commit's locks.
+pub(super) const APPLICATION_NAME: &str = "ledgerproof leases";
 const SILENCE: Duration = Duration::from_secs(30);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
@@ -41,7 +43,8 @@ impl Leases {
     async fn connect(self: &Arc<Self>, options: &PgConnectOptions) -> sqlx::Result<()> {
         let mut slot = self.0.lock().await;
         if slot.is_none() {
-            let mut connection = Postgres::connect(options).await?;
+            let options = options.clone().application_name(APPLICATION_NAME);
+            let mut connection = Postgres::connect(&options).await?;
             let settings = format!(
                 "SET client_min_messages = error; SET idle_session_timeout = {}",
                 SILENCE.as_millis()

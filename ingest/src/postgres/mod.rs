@@ -1,5 +1,6 @@
 //! The served tier on Postgres.
 
+mod audit;
 mod copy;
 mod leases;
 mod partitions;
@@ -8,6 +9,7 @@ mod schema;
 mod state;
 mod statement;
 mod tx;
+mod views;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -127,6 +129,10 @@ impl ServedStore for Postgres {
 
     async fn delete_pruned(&self) -> Result<(), StoreError> {
         self.delete_below_floor().await
+    }
+
+    fn audit(&self) -> Option<&dyn crate::served::ServedAudit> {
+        Some(self)
     }
 }
 

@@ -75,21 +75,20 @@ pub(super) async fn put_facts(
     query.execute(connection).await.map(drop)
 }
 
-/// Returns whether the source is new, or has another version or revision than before.
+/// Settings that this release cannot read stay as they are.
 pub(super) async fn put_source(
     connection: &mut PgConnection,
     name: &str,
     state: &SourceState,
-) -> sqlx::Result<bool> {
-    let sql = "WITH old AS (SELECT version, revision, settings FROM sources WHERE source = $1) \
+) -> sqlx::Result<()> {
+    let sql = "WITH old AS (SELECT settings FROM sources WHERE source = $1) \
                INSERT INTO sources \
                VALUES ($1, $2, $3, coalesce($4, (SELECT settings FROM old)), $5, $6, $7, $8) \
                ON CONFLICT (source) DO UPDATE SET enabled = $2, version = $3, \
                    settings = excluded.settings, revision = $5, registry_revision = $6, \
-                   rebuilding_first = $7, rebuilding_last = $8 \
-               RETURNING NOT EXISTS (SELECT FROM old WHERE version = $3 AND revision = $5)";
+                   rebuilding_first = $7, rebuilding_last = $8";
     let (first, last) = state.rebuilding.map(bounds).unzip();
-    let query = sqlx::query_scalar(sql)
+    let query = sqlx::query(sql)
         .bind(name)
         .bind(state.enabled)
         .bind(i64::from(state.version))
@@ -98,7 +97,7 @@ pub(super) async fn put_source(
         .bind(i64::from(state.registry_revision))
         .bind(first)
         .bind(last);
-    query.fetch_one(connection).await
+    query.execute(connection).await.map(drop)
 }
 
 pub(super) async fn put_coverage(

@@ -8,6 +8,7 @@ use ledgerproof_core::{
     lake::Link,
     registry::ContractRow,
     served::{Coverage, ServedRow, ServedTable},
+    sources::View,
     table::{Column, Record, Row},
 };
 use sqlx::{AssertSqlSafe, postgres::PgArguments};
@@ -17,7 +18,7 @@ use super::{
     copy::copy_in,
     lock_key,
     records::{read_record, select_list},
-    state,
+    state, views,
 };
 use crate::{
     StoreError,
@@ -98,8 +99,13 @@ impl ServedTx for Tx {
     }
 
     async fn put_source(&mut self, name: &str, source: &SourceState) -> Result<()> {
-        let is_reshaped = state::put_source(&mut self.tx, name, source).await;
-        self.explain(is_reshaped).map(drop)
+        let done = state::put_source(&mut self.tx, name, source).await;
+        self.explain(done)
+    }
+
+    async fn put_views(&mut self, source: &str, wanted: &[View]) -> Result<()> {
+        let done = views::replace(&mut self.tx, source, wanted).await;
+        self.explain(done)
     }
 
     async fn put_coverage(&mut self, coverage: &BTreeMap<String, Coverage>) -> Result<()> {
@@ -195,10 +201,10 @@ impl ServedTx for Tx {
     }
 
     async fn log_change(&mut self, change: &Change) -> Result<()> {
-        let sql = "INSERT INTO changes (first_ledger, last_ledger, sources, replaced) \
-                   VALUES ($1, $2, $3, $4)";
-        let insert = over(change.ledgers, sql.into());
-        self.execute(insert.bind(&change.sources).bind(&change.replaced)).await
+        let sql = "INSERT INTO changes (first_ledger, last_ledger, sources, replaced, covered) \
+                   VALUES ($1, $2, $3, $4, $5)";
+        let insert = over(change.ledgers, sql.into()).bind(&change.sources);
+        self.execute(insert.bind(&change.replaced).bind(change.covered)).await
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {

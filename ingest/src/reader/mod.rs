@@ -3,6 +3,7 @@
 mod identify;
 mod links;
 mod listing;
+mod search;
 
 use std::{fmt, sync::Arc};
 
@@ -55,6 +56,8 @@ pub struct Checked {
     pub ledger: Arc<LakeLedger>,
     /// The size of its XDR.
     pub bytes: usize,
+    /// Its `LedgerCloseMeta`, whose memory the rows share.
+    pub meta: bytes::Bytes,
 }
 
 /// Ledgers of which no row may be written.
@@ -161,9 +164,9 @@ impl Reader {
 
     fn check_ledger(&self, named: LedgerSeq, meta: bytes::Bytes, object: &str) -> Reading {
         let bytes = meta.len();
-        let (why, unknown_xdr) = match extract(meta, &self.network, &self.limits) {
+        let (why, unknown_xdr) = match extract(meta.clone(), &self.network, &self.limits) {
             Ok(ledger) if ledger.sequence() == named => {
-                return Reading::Checked(Checked { ledger: ledger.into(), bytes });
+                return Reading::Checked(Checked { ledger: ledger.into(), bytes, meta });
             }
             Ok(other) => {
                 (format!("name and content disagree: it holds ledger {}", other.sequence()), false)

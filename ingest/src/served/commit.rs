@@ -89,7 +89,8 @@ impl Served {
 
         tx.lock(&[Lock::Log]).await?;
         write_links(tx.as_mut(), window).await?;
-        tx.log_change(&change(&state, window.range, coverage.into_keys().collect())).await?;
+        let change = change(&state, window.range, coverage.into_keys().collect());
+        tx.log_change(&Change { covered: !window.links.is_empty(), ..change }).await?;
         tx.commit().await?;
         Ok(outcomes)
     }
@@ -118,7 +119,8 @@ impl Served {
 
 fn change(before: &ServedState, ledgers: LedgerRange, sources: Vec<String>) -> Change {
     let had_rows = |source: &&String| !before.covered(source).within(ledgers).is_empty();
-    Change { ledgers, replaced: sources.iter().filter(had_rows).cloned().collect(), sources }
+    let replaced = sources.iter().filter(had_rows).cloned().collect();
+    Change { ledgers, sources, replaced, covered: false }
 }
 
 fn with_new_registry(stored: &SourceState) -> SourceState {

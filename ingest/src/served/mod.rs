@@ -1,5 +1,6 @@
 //! The served tier's protocol: rows and coverage change together, and old never overwrites new.
 
+mod audit;
 mod commit;
 mod settings;
 mod store;
@@ -15,6 +16,7 @@ use ledgerproof_core::{
 
 pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
 pub use self::{
+    audit::{Logged, ServedAudit, Stray},
     settings::{Enabled, SettingsChange},
     store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
 };

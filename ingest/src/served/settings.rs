@@ -88,12 +88,15 @@ impl SettingsChange {
                 Some(Enabled::Only(names)) => names.contains(&name),
                 None => old.map_or(new.facts.all_sources || is_declared, |old| old.enabled),
             };
+            let stored = old.and_then(|old| old.settings.as_ref());
+            let reshapes = !stored.is_some_and(|stored| stored.gives_same_rows(&settings));
+            let (revision, registry) = old.map_or((0, 0), |it| (it.revision, it.registry_revision));
             let state = SourceState {
                 enabled,
                 version,
                 settings: Some(settings),
-                revision: old.map_or(1, |old| old.revision.saturating_add((!is_unchanged).into())),
-                registry_revision: old.map_or(0, |old| old.registry_revision),
+                revision: revision.saturating_add(reshapes.into()),
+                registry_revision: registry.wrapping_add((!is_unchanged).into()),
                 rebuilding: old.and_then(|old| old.rebuilding),
             };
             new.sources.insert(name, state);
@@ -130,6 +133,7 @@ impl Served {
             tx.put_source(name, source).await?;
             if let Some(projector) = new.projector(name, limits) {
                 write_contracts(tx.as_mut(), &projector).await?;
+                tx.put_views(name, &projector.views()).await?;
             }
         }
         tx.commit().await?;

@@ -9,6 +9,7 @@ use ledgerproof_core::{
     project::SourceSettings,
     registry::ContractRow,
     served::{Coverage, ServedRow, ServedTable, Stamp},
+    sources::View,
     table::Record,
 };
 
@@ -47,9 +48,9 @@ pub struct SourceState {
     pub version: u32,
     /// `None` if a newer release wrote settings that this one cannot read.
     pub settings: Option<SourceSettings>,
-    /// Rises with each change to `settings`.
+    /// Rises with each change to `settings` that shapes rows.
     pub revision: u32,
-    /// Rises with each change to the source's announced contracts.
+    /// Rises with each change to the source's announced contracts or audited code.
     pub registry_revision: u32,
     /// The range of a rebuild that has not finished.
     pub rebuilding: Option<LedgerRange>,
@@ -69,6 +70,8 @@ pub struct Change {
     pub sources: Vec<String>,
     /// Those of `sources` whose earlier rows in the window are gone.
     pub replaced: Vec<String>,
+    /// False if the window was emptied rather than written.
+    pub covered: bool,
 }
 
 /// What a transaction can lock until it ends. Take locks in ascending order.
@@ -105,6 +108,11 @@ pub trait ServedStore: Send + Sync {
 
     /// Deletes what lies below the stored floor.
     async fn delete_pruned(&self) -> Result<()>;
+
+    /// `None` for a store that only ingest uses.
+    fn audit(&self) -> Option<&dyn super::ServedAudit> {
+        None
+    }
 }
 
 /// Rows come as [`Record`]s, because a damaged store can hold what no typed row can.
@@ -116,8 +124,10 @@ pub trait ServedTx: Send {
 
     async fn put_facts(&mut self, facts: &ServedFacts) -> Result<()>;
 
-    /// Also brings the source's typed views in line with new settings or a new version.
     async fn put_source(&mut self, name: &str, state: &SourceState) -> Result<()>;
+
+    /// Makes these the source's typed views.
+    async fn put_views(&mut self, source: &str, views: &[View]) -> Result<()>;
 
     async fn put_coverage(&mut self, coverage: &BTreeMap<String, Coverage>) -> Result<()>;
 

@@ -1,0 +1,224 @@
+use std::{
+    collections::BTreeMap,
+    io::{self, Write},
+    pin::pin,
+    str::FromStr,
+    sync::Arc,
+};
+
+use anyhow::{Result, bail};
+use futures::{Stream, StreamExt, TryStreamExt, future};
+use ledgerproof_core::{
+    ClassicAsset, ContractId, Network, RangeSet,
+    lake::{LakeLedger, LakeTable},
+    project::{LedgerInput, Needs, Projector},
+    registry::Announced,
+    served::{ServedRow, ServedTable},
+    table::Row,
+};
+use ledgerproof_ingest::{Reading, Workers, bucket::Location, served::ServedState};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    config::SourceFlags, context::Context, exit::Exit, ledgers::RangeFlags, output::json_line,
+};
+
+/// Ledgers that are ready together are printed together, up to this many.
+const LEDGERS_AT_ONCE: usize = 4;
+
+/// Check ledgers and print one table as JSON lines, with no services
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ledgerproof decode ./bucket --table trades
+  ledgerproof decode pubnet --from 63092982 --to 63092990 --table contract_events")]
+pub(crate) struct Args {
+    /// s3://name/prefix, a folder, a file, pubnet or testnet
+    bucket: Location,
+
+    /// Any table of the lake or the served tier, such as ledgers, transactions or trades
+    #[arg(long)]
+    table: Table,
+
+    #[command(flatten)]
+    range: RangeFlags,
+
+    /// Run only these sources [default: all]
+    #[arg(long, value_name = "SOURCE", value_delimiter = ',', default_value = "all")]
+    #[arg(hide_default_value = true)]
+    source: Vec<String>,
+
+    /// Give transfers and holdings of these assets only
+    #[arg(long, value_name = "ASSET", value_delimiter = ',', default_value = "all")]
+    watch: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Table {
+    Lake(LakeTable),
+    Served(ServedTable),
+    Contracts,
+    Assets,
+}
+
+impl Table {
+    fn all() -> impl Iterator<Item = (&'static str, Self)> {
+        let lake = LakeTable::ALL.iter().map(|table| (table.name(), Self::Lake(*table)));
+        let served = ServedTable::ALL.iter().map(|table| (table.name(), Self::Served(*table)));
+        lake.chain(served).chain([("contracts", Self::Contracts), ("assets", Self::Assets)])
+    }
+}
+
+impl FromStr for Table {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let names = || Self::all().map(|(name, _)| name).collect::<Vec<_>>().join(", ");
+        let found = Self::all().find(|(name, _)| *name == text);
+        found.map(|(_, table)| table).ok_or_else(|| format!("the tables are {}", names()))
+    }
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        if self.range.is_open() && matches!(self.bucket, Location::Pubnet | Location::Testnet) {
+            bail!("{} is too large to decode whole: give a range", self.bucket);
+        }
+        let bucket = context.bucket(&self.bucket).await?;
+        // Ledgers without transactions are the same under any network.
+        let network = context.network_of(&bucket, self.range.numbered()?, None).await?;
+        let network = network.unwrap_or_else(Network::pubnet);
+        let sources = self.sources(context, &network)?;
+        let wanted = self.range.in_buckets(context, &[&bucket], &network).await?;
+
+        let (mut missing, mut is_ok) = (wanted.clone(), true);
+        let ledgers = context.reader(&bucket, &network).read(&wanted).try_filter_map(|reading| {
+            missing.remove(reading.ledgers());
+            future::ok(match reading {
+                Reading::Checked(checked) => Some(checked.ledger),
+                Reading::Refused(refusal) => {
+                    tracing::error!("{refusal}");
+                    is_ok = false;
+                    None
+                }
+            })
+        });
+        let chunks = ledgers.ready_chunks(LEDGERS_AT_ONCE);
+        let chunks =
+            chunks.map(|chunk| chunk.into_iter().collect::<Result<Vec<_>, _>>()).err_into();
+        let workers = &context.options.workers;
+        match self.table {
+            Table::Lake(table) => print_lake(table, chunks, workers).await?,
+            table => print_derived(table, sources, chunks, workers).await?,
+        }
+        report_missing(&missing, bucket.name());
+        Ok(Exit::unless_failed(is_ok && missing.is_empty()))
+    }
+
+    fn sources(&self, context: &Context, network: &Network) -> Result<Derivation> {
+        let flags = SourceFlags { source: self.source.clone(), watch: self.watch.clone() };
+        let change = flags.change(&context.config, network)?;
+        let state = change.applied_to(&ServedState::default(), network, context.limits())?;
+        let all = state.enabled().filter_map(|(name, _)| state.projector(name, context.limits()));
+        let writes_table = |source: &Projector| match self.table {
+            Table::Served(table) => source.tables().contains(&table),
+            _ => true,
+        };
+        let sources = all.filter(writes_table).map(|it| (it, Announced::default())).collect();
+        Ok(Derivation { sources, assets: BTreeMap::new() })
+    }
+}
+
+pub(super) fn report_missing(missing: &RangeSet, bucket: &str) {
+    match missing.len() {
+        0 => {}
+        1 => tracing::error!("ledger {missing} is missing from {bucket}"),
+        _ => tracing::error!("ledgers {missing:.50} are missing from {bucket}"),
+    }
+}
+
+type Chunk = Vec<Arc<LakeLedger>>;
+
+async fn print_lake(
+    table: LakeTable,
+    chunks: impl Stream<Item = Result<Chunk>>,
+    workers: &Workers,
+) -> Result<()> {
+    let render = |chunk: Chunk| {
+        workers.run(move || lines(chunk.iter().flat_map(|ledger| ledger.records(table))))
+    };
+    let texts = chunks.map_ok(|chunk| async { render(chunk).await? }).try_buffered(workers.count());
+    texts.try_for_each(|text| future::ready(write(&text))).await
+}
+
+async fn print_derived(
+    table: Table,
+    mut derivation: Derivation,
+    chunks: impl Stream<Item = Result<Chunk>>,
+    workers: &Workers,
+) -> Result<()> {
+    let mut chunks = pin!(chunks);
+    while let Some(chunk) = chunks.try_next().await? {
+        let text;
+        (text, derivation) =
+            workers.run(move || (derivation.advance(&chunk, table), derivation)).await?;
+        write(&text?)?;
+    }
+    let Derivation { sources, assets } = derivation;
+    write(&match table {
+        Table::Contracts => {
+            let rows =
+                sources.iter().flat_map(|(source, announced)| source.contract_rows(announced));
+            lines(rows.map(|row| row.record()))?
+        }
+        Table::Assets => {
+            lines(assets.iter().map(|(key, name)| json!({"asset": key, "name": name})))?
+        }
+        _ => String::new(),
+    })
+}
+
+/// The sources, with what they have learned from the ledgers so far.
+struct Derivation {
+    sources: Vec<(Projector, Announced)>,
+    assets: BTreeMap<ContractId, ClassicAsset>,
+}
+
+impl Derivation {
+    /// Returns the lines that these ledgers add to a table.
+    fn advance(&mut self, ledgers: &[Arc<LakeLedger>], table: Table) -> Result<String> {
+        let needs =
+            self.sources.iter().map(|(it, _)| it.needs()).fold(Needs::NOTHING, Needs::union);
+        let inputs: Vec<_> = ledgers.iter().map(|ledger| LedgerInput::of(ledger, needs)).collect();
+        let mut rows = Vec::<ServedRow>::new();
+        for (source, announced) in &mut self.sources {
+            let projection = source.project(&inputs, announced);
+            announced.learn(&projection.rows);
+            for unknown in &projection.unrecognised {
+                tracing::warn!("ledger {}: {}: {}", unknown.ledger, source.name(), unknown.why);
+            }
+            match table {
+                Table::Served(table) => {
+                    rows.extend(projection.rows.into_iter().filter(|row| row.table() == table));
+                }
+                Table::Assets => self.assets.extend(projection.assets),
+                _ => {}
+            }
+        }
+        rows.sort_by(|a, b| (a.origin.ledger, &a.origin.id).cmp(&(b.origin.ledger, &b.origin.id)));
+        lines(rows.iter().map(ServedRow::record))
+    }
+}
+
+fn lines(rows: impl Iterator<Item = impl Serialize>) -> Result<String> {
+    let mut text = String::new();
+    for row in rows {
+        json_line(&row, &mut text)?;
+    }
+    Ok(text)
+}
+
+fn write(text: &str) -> Result<()> {
+    Ok(io::stdout().lock().write_all(text.as_bytes())?)
+}

@@ -1,0 +1,235 @@
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use indicatif::DecimalBytes;
+use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
+use ledgerproof_ingest::{
+    Error, Follow, Ingest, Pipeline, Report,
+    bucket::{Bucket, Location},
+};
+
+use super::{decode::report_missing, prune::RetentionFlags};
+use crate::{
+    config::SourceFlags,
+    context::{Context, on_signal},
+    exit::Exit,
+    ledgers::{FIRST_EXPORTED, RangeFlags, held_by},
+    output::{self, Format, counted},
+    progress,
+};
+
+/// Fill both stores with the ledgers that they lack
+///
+/// Every ledger passes its hash checks before any row of it is written. A run can be stopped at any
+/// moment, and the next one does what is left. Several can share a range.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ledgerproof ingest ./bucket
+  ledgerproof ingest pubnet --since 1d --watch native
+  ledgerproof ingest s3://my-galexie/pubnet --archive pubnet --from 50457424 --follow")]
+pub(crate) struct Args {
+    /// s3://name/prefix, a folder, a file, pubnet or testnet
+    bucket: Location,
+
+    #[command(flatten)]
+    range: RangeFlags,
+
+    /// The bucket's newest N ledgers
+    #[arg(long, value_name = "N", conflicts_with_all = ["from", "to", "since", "until"])]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    last: Option<u32>,
+
+    /// Keep up with the bucket's tip, and fill the range behind it
+    #[arg(long, conflicts_with_all = ["to", "until"])]
+    follow: bool,
+
+    /// How often to look for a new ledger
+    #[arg(long, value_name = "MS", default_value_t = 500, requires = "follow")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    poll_ms: u64,
+
+    /// A second bucket, read for what the first has trimmed
+    #[arg(long, value_name = "BUCKET", env = "LEDGERPROOF_ARCHIVE")]
+    archive: Option<Location>,
+
+    #[command(flatten)]
+    sources: SourceFlags,
+
+    #[command(flatten)]
+    retention: RetentionFlags,
+
+    /// The form of the closing summary
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        if self.is_public() && self.range.is_open() && self.last.is_none() && !self.follow {
+            bail!("{} holds terabytes: give --last, --since, --from or --follow", self.bucket);
+        }
+        let bucket = context.bucket(&self.bucket).await?;
+        let range = self.range.numbered()?;
+        // What is wrong with the bucket or the settings shows before any server is started.
+        let identified = context.network_of(&bucket, range, None).await;
+        let identified = match identified {
+            Err(error) if !matches!(error.downcast_ref(), Some(Error::UnknownNetwork { .. })) => {
+                return Err(error);
+            }
+            identified => identified.unwrap_or_default(),
+        };
+        let stores =
+            if self.follow { context.unchecked_stores().await? } else { context.stores().await? };
+        let pipeline = stores.pipeline();
+        let network = match identified {
+            Some(network) => network,
+            None => {
+                (context.network_of(&bucket, range, pipeline.network().await?.as_ref()).await?)
+                    .ok_or_else(|| Error::UnknownNetwork { bucket: bucket.name().to_owned() })?
+            }
+        };
+        let ingest = self.plan(context, pipeline, bucket, network).await?;
+
+        let stopping = pipeline.clone();
+        on_signal(move || stopping.stop())?;
+        if self.follow {
+            return self.follow(context, pipeline, ingest).await;
+        }
+        announce(pipeline, &ingest).await?;
+        let report = progress::of_pipeline("ingesting", pipeline, pipeline.ingest(&ingest)).await?;
+        self.retention.apply(context, pipeline).await?;
+        report_missing(&report.missing, ingest.bucket.name());
+        conclude(&report, self.format)
+    }
+
+    fn is_public(&self) -> bool {
+        matches!(self.bucket, Location::Pubnet | Location::Testnet)
+    }
+
+    async fn plan(
+        &self,
+        context: &Context,
+        pipeline: &Pipeline,
+        bucket: Arc<dyn Bucket>,
+        network: Network,
+    ) -> Result<Ingest> {
+        let mut ingest = Ingest::new(bucket, network, RangeSet::new());
+        ingest.settings = self.sources.change(&context.config, &ingest.network)?;
+        if let Some(location) = &self.archive {
+            let archive = context.bucket(location).await?;
+            let actual =
+                context.network_of(&archive, LedgerRange::ALL, Some(&ingest.network)).await?;
+            if let Some(actual) = actual.filter(|actual| *actual != ingest.network) {
+                let (what, expected) = (archive.name().to_owned(), ingest.network);
+                return Err(Error::WrongNetwork { what, actual, expected }.into());
+            }
+            ingest.archive = Some(archive);
+        }
+        ingest.ledgers = self.ledgers(context, pipeline, &ingest).await?;
+        Ok(ingest)
+    }
+
+    async fn ledgers(
+        &self,
+        context: &Context,
+        pipeline: &Pipeline,
+        ingest: &Ingest,
+    ) -> Result<RangeSet> {
+        let Ingest { bucket, archive, network, .. } = ingest;
+        let buckets: Vec<_> = archive.iter().chain([bucket]).collect();
+        let held = held_by(context, &buckets).await?;
+        let to_tip = |first: LedgerSeq| {
+            held.and_then(|held| LedgerRange::new(first.max(FIRST_EXPORTED), held.last()))
+                .into_iter()
+                .collect()
+        };
+        if let Some((count, held)) = self.last.zip(held) {
+            return Ok(to_tip(
+                LedgerSeq(held.last().0.saturating_sub(count - 1)).max(held.first()),
+            ));
+        }
+        if self.follow {
+            if let Some(first) = self.range.from {
+                return Ok(to_tip(first));
+            }
+            if self.range.is_open() && self.is_public() {
+                // Take up where the stores left off, or else at the tip.
+                return Ok(pipeline.newest_stored().await.map(to_tip).unwrap_or_default());
+            }
+        }
+        self.range.in_buckets(context, &buckets, network).await
+    }
+
+    async fn follow(&self, context: &Context, pipeline: &Pipeline, ingest: Ingest) -> Result<Exit> {
+        tracing::info!(
+            "following {}, and filling ledgers {:.5} behind it",
+            ingest.bucket.name(),
+            ingest.ledgers
+        );
+        let mut follow = Follow::new(ingest);
+        follow.not_before = self.range.from.unwrap_or(follow.not_before);
+        follow.poll_interval = Duration::from_millis(self.poll_ms);
+        tokio::select! {
+            followed = pipeline.follow(&follow) => followed?,
+            () = self.retention.keep_applying(context, pipeline) => {}
+        }
+        Ok(Exit::Done)
+    }
+}
+
+async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
+    let estimate = pipeline.estimate(ingest).await?;
+    let runs = ingest.ledgers.ranges().count() as u64;
+    if runs > 1 {
+        tracing::info!("the bucket has gaps: its ledgers lie in {}", counted(runs, "separate run"));
+    }
+    tracing::info!(
+        "{} of {} to read from {}: about {}, and {} in the lake",
+        indicatif::HumanCount(estimate.ledgers),
+        counted(ingest.ledgers.len(), "ledger"),
+        ingest.network,
+        DecimalBytes(estimate.bucket_bytes),
+        DecimalBytes(estimate.lake_bytes),
+    );
+    Ok(())
+}
+
+/// Logs what a run could not do, prints what it did, and gives the exit status.
+pub(super) fn conclude(report: &Report, format: Format) -> Result<Exit> {
+    report.problems.iter().for_each(|problem| tracing::error!("{problem}"));
+    if !report.refused.is_empty() {
+        tracing::error!("refused, with no row stored: {:.50}", report.refused);
+    }
+    if !report.damaged.is_empty() {
+        tracing::error!("the lake is damaged at {:.50}: run `ledgerproof repair`", report.damaged);
+    }
+    if !report.left_stale.is_empty() {
+        let ledgers = &report.left_stale;
+        tracing::error!(
+            "ledgers {ledgers:.50} are not in the lake: deriving them needs a bucket that has them"
+        );
+    }
+    for (source, why) in &report.failed_sources {
+        tracing::error!("source {source} is stalled: {why}");
+    }
+    if report.unrecognised > 0 {
+        let events = counted(report.unrecognised, "event");
+        tracing::warn!(
+            "no source understood {events}: see `ledgerproof verify --gate recognition`"
+        );
+    }
+    if report.stopped_early {
+        tracing::info!("stopped early; the same command does what is left");
+    }
+    let did = [("ingested", &report.ingested), ("derived from the lake", &report.rederived)];
+    let did = did.into_iter().filter(|(_, ledgers)| !ledgers.is_empty());
+    let did: Vec<_> =
+        did.map(|(verb, it)| format!("{} {verb}: {it:.3}", counted(it.len(), "ledger"))).collect();
+    match format {
+        Format::Json => output::print_json(report)?,
+        Format::Text if did.is_empty() => output::print("nothing was written")?,
+        Format::Text => output::print(did.join("\n"))?,
+    }
+    Ok(Exit::unless_failed(report.is_clean()))
+}

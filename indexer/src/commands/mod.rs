@@ -1,0 +1,60 @@
+//! One file for each command. Its `Args` carries its help, with an example.
+
+mod check_proof;
+mod completions;
+mod decode;
+mod digest;
+mod fixture;
+mod ingest;
+mod migrate;
+mod prove;
+mod prune;
+mod rebuild;
+mod registry;
+mod sql;
+mod stack;
+mod status;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::{context::Context, exit::Exit};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Decode(decode::Args),
+    Ingest(ingest::Args),
+    Rebuild(rebuild::Args),
+    Status(status::Args),
+    Digest(digest::Args),
+    Sql(sql::Args),
+    Prove(prove::Args),
+    CheckProof(check_proof::Args),
+    Registry(registry::Args),
+    Fixture(fixture::Args),
+    Prune(prune::Args),
+    Migrate(migrate::Args),
+    Stack(stack::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
+        match self {
+            Self::Decode(args) => args.run(context).await,
+            Self::Ingest(args) => args.run(context).await,
+            Self::Rebuild(args) => args.run(context).await,
+            Self::Status(args) => args.run(context).await,
+            Self::Digest(args) => args.run(context).await,
+            Self::Sql(args) => args.run(context).await,
+            Self::Prove(args) => args.run(context).await,
+            Self::CheckProof(args) => args.run(context),
+            Self::Registry(args) => args.run(context).await,
+            Self::Fixture(args) => args.run(context).await,
+            Self::Prune(args) => args.run(context).await,
+            Self::Migrate(args) => args.run(context).await,
+            Self::Stack(args) => args.run(context).await,
+            Self::Completions(args) => args.run(),
+        }
+    }
+}

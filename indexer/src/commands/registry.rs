@@ -1,0 +1,203 @@
+use std::collections::BTreeMap;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use clap::Subcommand;
+use futures::TryStreamExt;
+use ledgerproof_core::{
+    ContractId,
+    project::{AddedContract, Lookalike, Needs, SourceError, SourceSettings, asset_key},
+    registry::ContractRow,
+    table::Row,
+};
+use ledgerproof_ingest::{
+    Pipeline, ResultSink,
+    bucket::Location,
+    served::{ActiveSource, SettingsChange},
+};
+use serde_json::json;
+
+use super::ingest::conclude;
+use crate::{
+    context::Context,
+    exit::Exit,
+    ledgers::RangeFlags,
+    output::{Format, RowFormat, RowPrinter},
+    progress,
+};
+
+/// See and change which contracts belong to which source
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ledgerproof registry list --source blend")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// List the admitted contracts, and why each is there
+    #[command(after_help = "Example:\n  ledgerproof registry list --source blend --format csv")]
+    List(Listing),
+    /// Admit a contract on your own word, and derive its source's rows again
+    #[command(after_help = "Example:\n  ledgerproof registry add soroswap C… --role factory")]
+    Add {
+        #[command(flatten)]
+        entry: Entry,
+        /// What it is to its source, such as factory or pool
+        #[arg(long)]
+        role: String,
+        /// A pool's tokens in its own order, where its events do not name them
+        #[arg(long, value_name = "ASSET", value_delimiter = ',')]
+        token: Vec<String>,
+    },
+    /// Take back a contract that `add` admitted, and derive its source's rows again
+    #[command(after_help = "Example:\n  ledgerproof registry remove soroswap C…")]
+    Remove(Entry),
+    /// List the strangers whose events have a source's shapes, such as an undocumented factory
+    #[command(after_help = "Example:\n  ledgerproof registry discover --source blend --since 90d")]
+    Discover {
+        /// Read for the ledgers that the lake does not keep
+        bucket: Option<Location>,
+        #[command(flatten)]
+        listing: Listing,
+        #[command(flatten)]
+        range: RangeFlags,
+    },
+}
+
+#[derive(clap::Args)]
+struct Listing {
+    /// Only these sources
+    #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
+    source: Vec<String>,
+    #[arg(long, default_value = "table")]
+    format: RowFormat,
+}
+
+#[derive(clap::Args)]
+struct Entry {
+    source: String,
+    contract: ContractId,
+    /// Read for the ledgers that the lake does not keep
+    #[arg(long)]
+    bucket: Option<Location>,
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        let stores = context.stores().await?;
+        let pipeline = stores.pipeline();
+        let network = pipeline.network().await?.or(context.flags.network.clone());
+        let network = network.context("the stores are empty: ingest first, or give --network")?;
+        match self.action {
+            Action::List(listing) => list(pipeline, &listing).await,
+            Action::Add { entry, role, token } => {
+                let tokens =
+                    token.iter().map(|it| asset_key(it, &network)).collect::<Result<_, _>>()?;
+                entry.set(context, pipeline, &network, Some(AddedContract { role, tokens })).await
+            }
+            Action::Remove(entry) => entry.set(context, pipeline, &network, None).await,
+            Action::Discover { bucket, listing, range } => {
+                let bucket = context.bucket_beside(bucket.as_ref(), pipeline).await?;
+                let covered = pipeline.served().state().await?.covered_by_any();
+                let ledgers = covered.within(range.in_stores(pipeline).await?);
+                let sources = listing.sources(pipeline).await?;
+                let needs = sources
+                    .iter()
+                    .map(|it| it.projector.needs())
+                    .fold(Needs::NOTHING, Needs::union);
+                let mut windows =
+                    pipeline.inputs(&ledgers, needs, bucket.as_ref(), &network).await?;
+                let (mut strangers, mut searched) = (Strangers::new(), 0);
+                while let Some(inputs) = windows.try_next().await? {
+                    searched += inputs.len() as u64;
+                    for source in &sources {
+                        let found = source.projector.survey(&inputs, &source.announced).lookalikes;
+                        note(&mut strangers, source, found);
+                    }
+                }
+                if searched < ledgers.len() {
+                    tracing::warn!(
+                        "searched {searched} of {} ledgers: the rest need a bucket",
+                        ledgers.len()
+                    );
+                }
+                print_strangers(strangers, listing.format)
+            }
+        }
+    }
+}
+
+impl Listing {
+    async fn sources(&self, pipeline: &Pipeline) -> Result<Vec<ActiveSource>> {
+        let (state, mut sources) = pipeline.sources().await?;
+        for name in self.source.iter().filter(|name| !sources.iter().any(|it| it.name() == *name)) {
+            ensure!(state.sources.contains_key(name), SourceError::Unknown(name.clone()));
+            bail!("source {name} is disabled, or another release's");
+        }
+        sources.retain(|it| {
+            self.source.is_empty() || self.source.iter().any(|name| name == it.name())
+        });
+        Ok(sources)
+    }
+}
+
+async fn list(pipeline: &Pipeline, listing: &Listing) -> Result<Exit> {
+    let sources = listing.sources(pipeline).await?;
+    let mut printer = RowPrinter::new(listing.format);
+    printer.columns(ContractRow::COLUMNS.iter().map(|column| column.name.to_owned()).collect());
+    let mut rows =
+        sources.iter().flat_map(|source| source.projector.contract_rows(&source.announced));
+    _ = rows
+        .try_for_each(|row| printer.row(row.record().fields().map(|(_, it)| it.clone()).collect()));
+    printer.finish().map(|()| Exit::Done)
+}
+
+impl Entry {
+    async fn set(
+        self,
+        context: &Context,
+        pipeline: &Pipeline,
+        network: &ledgerproof_core::Network,
+        added: Option<AddedContract>,
+    ) -> Result<Exit> {
+        let Self { source, contract, bucket } = self;
+        let bucket = context.bucket_beside(bucket.as_ref(), pipeline).await?;
+        let stored =
+            pipeline.served().state().await?.sources.remove(&source).and_then(|it| it.settings);
+        let was_added = stored.is_some_and(|settings| settings.contracts.contains_key(&contract));
+        ensure!(was_added || added.is_some(), "{contract} was not added to {source} by hand");
+        let change = SettingsChange::default().edit(move |all| {
+            let SourceSettings { contracts, .. } = all.entry(source.clone()).or_default();
+            contracts.remove(&contract);
+            contracts.extend(added.clone().map(|added| (contract, added)));
+        });
+        pipeline.served().configure(network, &change, context.limits()).await?;
+        let settled = progress::of_pipeline("deriving", pipeline, pipeline.settle(bucket));
+        conclude(&settled.await?, Format::Text)
+    }
+}
+
+type Strangers = BTreeMap<(String, ContractId), Lookalike>;
+
+fn note(strangers: &mut Strangers, source: &ActiveSource, found: BTreeMap<ContractId, Lookalike>) {
+    for (contract, lookalike) in found {
+        match strangers.get_mut(&(source.name().to_owned(), contract)) {
+            Some(known) => known.merge(lookalike),
+            None => drop(strangers.insert((source.name().to_owned(), contract), lookalike)),
+        }
+    }
+}
+
+fn print_strangers(strangers: Strangers, format: RowFormat) -> Result<Exit> {
+    let mut printer = RowPrinter::new(format);
+    let names = ["source", "contract", "roles", "events", "kinds", "first_ledger", "first_tx_hash"];
+    printer.columns(names.map(String::from).into());
+    _ = strangers.into_iter().try_for_each(|((source, contract), it)| {
+        let first = [json!(it.ledger), json!(it.place.tx_hash)];
+        let row =
+            [json!(source), json!(contract), json!(it.roles), json!(it.events), json!(it.kinds)];
+        printer.row(row.into_iter().chain(first).collect())
+    });
+    printer.finish().map(|()| Exit::Done)
+}

@@ -1,0 +1,53 @@
+use anyhow::Result;
+use clap::ValueEnum;
+use ledgerproof_ingest::{ClickHouse, Postgres};
+
+use crate::{
+    context::Context,
+    exit::Exit,
+    output::{RowFormat, RowPrinter},
+};
+
+/// Run one statement in either store
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ledgerproof sql served 'SELECT source, count(*) FROM trades GROUP BY 1'
+  ledgerproof sql lake 'SELECT ledger, hash, tx_count FROM ledgers FINAL' --format csv")]
+pub(crate) struct Args {
+    store: Store,
+
+    statement: String,
+
+    #[arg(long, default_value = "table")]
+    format: RowFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Store {
+    /// ClickHouse
+    Lake,
+    /// Postgres
+    Served,
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        let mut printer = RowPrinter::new(self.format);
+        let ran = match self.store {
+            Store::Lake => {
+                let lake =
+                    ClickHouse::new(&context.lake_url().await?, context.options.workers.clone())?;
+                lake.run(&self.statement, &mut printer).await
+            }
+            Store::Served => {
+                Postgres::new(&context.served_url().await?)?
+                    .run(&self.statement, &mut printer)
+                    .await
+            }
+        };
+        ran?;
+        printer.finish()?;
+        Ok(Exit::Done)
+    }
+}

@@ -1,0 +1,78 @@
+//! `ledgerproof.toml`.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs, io,
+    num::{NonZeroU32, NonZeroUsize},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ledgerproof_core::{
+    Hash, Network,
+    sources::{self, Declaration},
+    text,
+};
+use serde::Deserialize;
+
+use crate::ledgers::When;
+
+const DEFAULT_FILE: &str = "ledgerproof.toml";
+
+/// Each key is named after its flag.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(super) lake: Option<String>,
+    pub(super) served: Option<String>,
+    pub(super) home: Option<PathBuf>,
+    pub(super) network: Option<Network>,
+    pub(super) workers: Option<NonZeroUsize>,
+    pub(super) window: Option<NonZeroU32>,
+    pub(super) s3_endpoint: Option<String>,
+    pub(super) s3_region: Option<String>,
+    pub(super) anonymous: Option<bool>,
+    pub(super) max_ledger_bytes: Option<usize>,
+    pub(super) max_xdr_depth: Option<u32>,
+    pub(super) source: Vec<String>,
+    pub(super) watch: Vec<String>,
+    pub(crate) keep_lake: Option<When>,
+    pub(crate) keep_served: Option<When>,
+    /// Sources of the user's own, by name.
+    pub(super) sources: BTreeMap<String, Declaration>,
+    /// By source, the hashes of code that the user has audited.
+    pub(super) audited: BTreeMap<String, BTreeSet<Hash>>,
+}
+
+impl Config {
+    /// Without a path, the default file is read if there is one.
+    pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
+        let path = named.unwrap_or(Path::new(DEFAULT_FILE));
+        let bytes = match fs::read(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
+                return Ok(Self::default());
+            }
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let mut config = Self::parse(&bytes).with_context(|| path.display().to_string())?;
+        config.home = config.home.map(|home| path.parent().unwrap_or(path).join(home));
+        Ok(config)
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        // A comment in a legacy code page does no harm.
+        let text = text::from_saved(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into());
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // The parser's own message would quote the line, which may hold a password.
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+        })?;
+        sources::check_declared(&config.sources)?;
+        for name in config.audited.keys() {
+            let is_known = config.sources.contains_key(name) || sources::names().contains(name);
+            ensure!(is_known, "[audited]: there is no source {name:?}");
+        }
+        Ok(config)
+    }
+}

@@ -1,0 +1,102 @@
+//! The exit status, and which one an error means.
+
+use std::{fmt, io, process::ExitCode};
+
+use ledgerproof_containers::StackError;
+use ledgerproof_ingest::{Error, StoreError, bucket::BucketError, describe};
+use ledgerproof_verify::VerifyError;
+
+use crate::output;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    /// Data failed a check or is missing.
+    Failed = 1,
+    /// Wrong usage, configuration or file type.
+    Usage = 2,
+    Unreachable = 3,
+}
+
+impl Exit {
+    pub(crate) fn unless_failed(is_ok: bool) -> Self {
+        if is_ok { Self::Done } else { Self::Failed }
+    }
+
+    /// An error that ends the command with this status.
+    pub(crate) fn because(self, error: impl Into<anyhow::Error>) -> anyhow::Error {
+        Classified { exit: self, error: error.into() }.into()
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+#[derive(Debug)]
+struct Classified {
+    exit: Exit,
+    error: anyhow::Error,
+}
+
+impl fmt::Display for Classified {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&describe(self.error.as_ref()))
+    }
+}
+
+impl std::error::Error for Classified {}
+
+/// Prints an error and gives its status. Any error not known to be otherwise is one of usage.
+pub(crate) fn report(error: &anyhow::Error) -> Exit {
+    // Whoever read our output has seen enough.
+    if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) {
+        return Exit::Done;
+    }
+    output::error(&describe(error.as_ref()));
+    error.chain().find_map(of_cause).unwrap_or(Exit::Usage)
+}
+
+fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {
+    (cause.downcast_ref().map(|it: &Classified| it.exit))
+        .or_else(|| cause.downcast_ref().map(of_verify))
+        .or_else(|| cause.downcast_ref().map(of_ingest))
+        .or_else(|| cause.downcast_ref().map(of_store))
+        .or_else(|| cause.downcast_ref().map(of_bucket))
+        .or_else(|| cause.is::<StackError>().then_some(Exit::Unreachable))
+}
+
+fn of_verify(error: &VerifyError) -> Exit {
+    match error {
+        VerifyError::Ingest(error) => of_ingest(error),
+        VerifyError::ArchiveUnreachable { .. } => Exit::Unreachable,
+        _ => Exit::Usage,
+    }
+}
+
+fn of_ingest(error: &Error) -> Exit {
+    match error {
+        Error::Store(error) => of_store(error),
+        Error::Bucket(error) => of_bucket(error),
+        Error::Contradiction { .. } | Error::UnreadableXdr(_) | Error::Worker(_) => Exit::Failed,
+        _ => Exit::Usage,
+    }
+}
+
+fn of_store(error: &StoreError) -> Exit {
+    match error {
+        StoreError::Unreachable { .. } => Exit::Unreachable,
+        StoreError::Damaged { .. } => Exit::Failed,
+        _ => Exit::Usage,
+    }
+}
+
+fn of_bucket(error: &BucketError) -> Exit {
+    match error {
+        BucketError::Unreachable { .. } => Exit::Unreachable,
+        BucketError::Damaged(_) => Exit::Failed,
+        _ => Exit::Usage,
+    }
+}

@@ -1,0 +1,191 @@
+//! Which ledgers a command is to work on.
+
+use std::{str::FromStr, sync::Arc};
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use clap::Args;
+use futures::future::try_join_all;
+use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, Timestamp};
+use ledgerproof_ingest::{Pipeline, bucket::Bucket, listed_ledgers};
+use serde::Deserialize;
+
+use crate::{context::Context, exit::Exit};
+
+const DAY_MILLIS: i64 = 86_400_000;
+
+/// The genesis ledger has no meta, so no bucket has it.
+pub(crate) const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
+
+/// A date, a time or an age.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) enum When {
+    /// Its start in milliseconds, and how long it lasts.
+    Period(i64, i64),
+    /// In milliseconds.
+    Age(i64),
+}
+
+impl When {
+    pub(crate) fn start(self) -> Timestamp {
+        let millis = match self {
+            Self::Period(start, _) => start,
+            Self::Age(age) => jiff::Timestamp::now().as_millisecond().saturating_sub(age),
+        };
+        Timestamp::from_millis(millis.max(0).unsigned_abs())
+    }
+
+    /// The first moment after it.
+    pub(crate) fn end(self) -> Timestamp {
+        match self {
+            Self::Period(start, length) => Self::Period(start + length, 0).start(),
+            Self::Age(_) => self.start(),
+        }
+    }
+}
+
+impl FromStr for When {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let units = [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400), ("w", 604_800)];
+        let age = units.into_iter().find_map(|(unit, seconds)| {
+            Some(i64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds * 1_000)
+        });
+        let millis = |text: &str| text.parse().ok().map(jiff::Timestamp::as_millisecond);
+        (age.map(Self::Age))
+            .or_else(|| millis(&format!("{text}T00:00:00Z")).map(|it| Self::Period(it, DAY_MILLIS)))
+            .or_else(|| millis(text).map(|start| Self::Period(start, 1)))
+            .ok_or_else(|| "expected 2026-03-01, 2026-03-01T12:00:00Z, or an age like 90d".into())
+    }
+}
+
+impl TryFrom<String> for When {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct RangeFlags {
+    /// The first ledger
+    #[arg(long, value_name = "LEDGER", conflicts_with = "since")]
+    pub(crate) from: Option<LedgerSeq>,
+
+    /// The last ledger
+    #[arg(long, value_name = "LEDGER", conflicts_with = "until")]
+    pub(crate) to: Option<LedgerSeq>,
+
+    /// Start at a UTC date, a time or an age: 2026-03-01, 2026-03-01T12:00:00Z, 90d
+    #[arg(long, value_name = "WHEN")]
+    pub(crate) since: Option<When>,
+
+    /// End with a UTC date, a time or an age
+    #[arg(long, value_name = "WHEN")]
+    pub(crate) until: Option<When>,
+}
+
+/// The ends of a range, each of which may be open.
+type Ends = (Option<LedgerSeq>, Option<LedgerSeq>);
+
+impl RangeFlags {
+    pub(crate) fn is_open(&self) -> bool {
+        self.from.or(self.to).is_none() && self.since.or(self.until).is_none()
+    }
+
+    /// What `--from` and `--to` alone say.
+    pub(crate) fn numbered(&self) -> Result<LedgerRange> {
+        between((self.from, self.to))
+    }
+
+    /// The range, with times looked up in the stores.
+    pub(crate) async fn in_stores(&self, pipeline: &Pipeline) -> Result<LedgerRange> {
+        let first_since = async |time| {
+            let served =
+                pipeline.served().store().snapshot().await?.first_closed_since(time).await?;
+            let lake = match pipeline.lake() {
+                Some(lake) => lake.store().first_closed_since(time).await?,
+                None => None,
+            };
+            Ok(served.into_iter().chain(lake).min())
+        };
+        between(self.ends(first_since).await?)
+    }
+
+    /// The ledgers to expect of some buckets. With no range that is whatever they have. With one it
+    /// is every ledger in the range, an open end being their own.
+    pub(crate) async fn in_buckets(
+        &self,
+        context: &Context,
+        buckets: &[&Arc<dyn Bucket>],
+        network: &Network,
+    ) -> Result<RangeSet> {
+        if self.is_open() {
+            let workers = &context.options.workers;
+            let listed = buckets.iter().map(|it| listed_ledgers(it, LedgerRange::ALL, workers));
+            return Ok(try_join_all(listed).await?.into_iter().flat_map(Vec::from).collect());
+        }
+        let readers: Vec<_> =
+            buckets.iter().map(|bucket| context.reader(bucket, network)).collect();
+        let first_since = async |time| {
+            let found = try_join_all(readers.iter().map(|it| it.first_closed_since(time))).await?;
+            Ok(found.into_iter().flatten().min())
+        };
+        let (from, to) = self.ends(first_since).await?;
+        let mut range = between((from, to))?;
+        if from.and(to).is_none() {
+            let held = held_by(context, buckets).await?.context("the bucket is empty")?;
+            let (first, last) = (from.unwrap_or(held.first()), to.unwrap_or(held.last()));
+            range = LedgerRange::new(first, last).ok_or_else(|| {
+                Exit::Failed.because(anyhow!("the bucket has only ledgers {held}"))
+            })?;
+        }
+        Ok(RangeSet::from(range).within(LedgerRange::starting_at(FIRST_EXPORTED)))
+    }
+
+    async fn ends(
+        &self,
+        first_since: impl AsyncFn(Timestamp) -> Result<Option<LedgerSeq>>,
+    ) -> Result<Ends> {
+        let nothing = |what: String| Exit::Failed.because(anyhow!("no ledger here closed {what}"));
+        let (mut from, mut to) = (self.from, self.to);
+        if let Some(time) = self.since.map(When::start) {
+            from = Some(first_since(time).await?.ok_or_else(|| nothing(format!("since {time}")))?);
+        }
+        if let Some(time) = self.until.map(When::end) {
+            let after = first_since(time).await?;
+            if after.is_some() && after <= from.max(first_since(Timestamp::default()).await?) {
+                return Err(nothing(format!("in the range before {time}")));
+            }
+            to = after.and_then(LedgerSeq::previous);
+        }
+        Ok((from, to))
+    }
+}
+
+/// From the oldest ledger of some buckets to the newest. The batches at a bucket's ends may hold
+/// less than their names say.
+pub(crate) async fn held_by(
+    context: &Context,
+    buckets: &[&Arc<dyn Bucket>],
+) -> Result<Option<LedgerRange>> {
+    let (mut held, workers) = (RangeSet::new(), &context.options.workers);
+    for bucket in buckets {
+        for end in bucket.bounds().await?.into_iter().flat_map(|it| [it.first(), it.last()]) {
+            for object in bucket.list(LedgerRange::single(end)).await?.objects {
+                held.extend(listed_ledgers(bucket, object.ledgers, workers).await?.ranges());
+            }
+        }
+    }
+    Ok(held.span())
+}
+
+fn between((from, to): Ends) -> Result<LedgerRange> {
+    let (first, last) = (from.unwrap_or(LedgerSeq(0)), to.unwrap_or(LedgerSeq(u32::MAX)));
+    let Some(range) = LedgerRange::new(first, last) else {
+        bail!("the range starts at ledger {first}, after its end at {last}");
+    };
+    Ok(range)
+}

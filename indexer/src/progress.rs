@@ -1,0 +1,56 @@
+//! A progress bar on a terminal, and a log line now and then elsewhere.
+
+use std::{pin::pin, sync::LazyLock, time::Duration};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use ledgerproof_ingest::Pipeline;
+use tokio::time::Instant;
+
+const REDRAW: Duration = Duration::from_millis(200);
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+const TEMPLATE: &str = "{msg} {wide_bar} {human_pos}/{human_len} ledgers, {eta} left";
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// Takes the bar off the screen while something else is written there.
+pub(crate) fn suspended(write: impl FnOnce()) {
+    BARS.suspend(write);
+}
+
+/// Shows `position`, which gives the ledgers done and planned, until `work` ends.
+pub(crate) async fn show<T>(
+    doing: &'static str,
+    position: impl Fn() -> (u64, u64),
+    work: impl Future<Output = T>,
+) -> T {
+    let style =
+        ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = BARS.add(ProgressBar::no_length().with_style(style).with_message(doing));
+    let (mut work, mut logged) = (pin!(work), Instant::now());
+    loop {
+        if let Ok(done) = tokio::time::timeout(REDRAW, &mut work).await {
+            bar.finish_and_clear();
+            return done;
+        }
+        let (done, planned) = position();
+        bar.set_length(planned);
+        bar.set_position(done);
+        if bar.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
+            tracing::info!("{doing}: {done} of {planned} ledgers");
+            logged = Instant::now();
+        }
+    }
+}
+
+/// Shows a pipeline's own progress until `work` ends.
+pub(crate) async fn of_pipeline<T>(
+    doing: &'static str,
+    pipeline: &Pipeline,
+    work: impl Future<Output = T>,
+) -> T {
+    let position = || {
+        let progress = pipeline.progress().read();
+        (progress.done, progress.planned)
+    };
+    show(doing, position, Box::pin(work)).await
+}

@@ -1,0 +1,74 @@
+//! Finds the entry changes that tell which code a contract ran.
+
+use async_trait::async_trait;
+use ledgerproof_core::{ContractId, LedgerRange, LedgerSeq, lake::EntryChangeRow, table::Row};
+
+use super::{ClickHouse, row_binary};
+use crate::{Store, StoreError, lake::CodeLog};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+const IS_INSTANCE: &str = "hex(substring(key_xdr, 41, 4)) = '00000014'";
+/// The expression of the index `by_new_code`, which is used only if it is repeated exactly.
+const GIVEN_NEW_CODE: &str = "if(hex(substring(key_xdr, 41, 4)) = '00000014' \
+    AND ifNull(substring(before_xdr, 61, 36), '') != ifNull(substring(after_xdr, 61, 36), ''), \
+    ifNull(contract, ''), '')";
+
+#[async_trait]
+impl CodeLog for ClickHouse {
+    async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EntryChangeRow>> {
+        self.changes_where(range, &format!("{GIVEN_NEW_CODE} IN {}", list(of))).await
+    }
+
+    async fn instances(
+        &self,
+        of: &[ContractId],
+        range: LedgerRange,
+    ) -> Result<Vec<EntryChangeRow>> {
+        let (of, any) = (list(of), "after_xdr IS NOT NULL LIMIT 1 BY contract");
+        self.changes_where(range, &format!("contract IN {of} AND {IS_INSTANCE} AND {any}")).await
+    }
+
+    async fn activity(
+        &self,
+        of: &[ContractId],
+        range: LedgerRange,
+    ) -> Result<Vec<(ContractId, LedgerRange)>> {
+        let filter = format!("{} AND contract IN {}", between(range), list(of));
+        let sql = format!(
+            "SELECT assumeNotNull(contract), min(ledger), max(ledger) FROM ( \
+                SELECT contract, ledger FROM contract_events WHERE {filter} UNION ALL \
+                SELECT contract, ledger FROM ledger_entry_changes \
+                WHERE {filter} AND stage = 'operation') \
+             GROUP BY contract ORDER BY contract"
+        );
+        let read = |(contract, first, last): (String, u32, u32)| {
+            contract.parse().ok().zip(LedgerRange::new(LedgerSeq(first), LedgerSeq(last)))
+        };
+        Ok(self.fetch(&sql).await?.into_iter().filter_map(read).collect())
+    }
+}
+
+impl ClickHouse {
+    /// Without FINAL, which would turn the index off. A second copy of a row does no harm here.
+    async fn changes_where(&self, range: LedgerRange, filter: &str) -> Result<Vec<EntryChangeRow>> {
+        let columns: Vec<_> = EntryChangeRow::COLUMNS.iter().map(|column| column.name).collect();
+        let (columns, range) = (columns.join(", "), between(range));
+        let sql = format!(
+            "SELECT {columns}, digest_prefix FROM ledger_entry_changes WHERE {range} AND {filter}"
+        );
+        let body = self.fetch_row_binary(&sql).await?;
+        let rows = self.workers.run(move || row_binary::decode(&body)).await;
+        let rows = rows.map_err(|error| StoreError::refused(Store::Lake, error))??;
+        Ok(rows.into_iter().filter_map(|stored| stored.row.ok()).collect())
+    }
+}
+
+fn between(range: LedgerRange) -> String {
+    format!("ledger BETWEEN {} AND {}", range.first(), range.last())
+}
+
+fn list(contracts: &[ContractId]) -> String {
+    let quoted: Vec<_> = contracts.iter().map(|contract| format!("'{contract}'")).collect();
+    format!("({})", quoted.join(", "))
+}

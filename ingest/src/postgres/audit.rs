@@ -1,0 +1,152 @@
+//! The verifier's statements.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, served::ServedTable, table::Json};
+use sqlx::{
+    AssertSqlSafe, Executor, FromRow,
+    postgres::{PgArguments, PgRow},
+};
+
+use super::{Postgres, bounds, leases::APPLICATION_NAME, state::narrow};
+use crate::{
+    StoreError,
+    served::{Logged, ServedAudit, Stray},
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+type Query<'q, T> = sqlx::query::QueryAs<'q, sqlx::Postgres, T, PgArguments>;
+
+/// One statement sums up this many entries of `changes`, about two weeks of a live tail's.
+const LOG_PAGE: i64 = 200_000;
+const ASSET_PAGE: i64 = 10_000;
+/// Enough to fail a run and to start a repair on.
+const MAX_STRAYS: i64 = 1_000;
+
+#[async_trait]
+impl ServedAudit for Postgres {
+    async fn logged(&self, after: u64) -> Result<Logged> {
+        // Entries that empty a window are rare. Between two of them, order makes no difference.
+        let sql = "SELECT max(last), covered, source, lower(ledgers), upper(ledgers) - 1 FROM ( \
+                SELECT epoch, covered, sources, max(position) AS last, \
+                    unnest(range_agg(int8range(least(first_ledger, last_ledger), last_ledger, '[]'))) \
+                        AS ledgers \
+                FROM (SELECT *, count(*) FILTER (WHERE NOT covered) OVER (ORDER BY position) AS epoch \
+                    FROM (SELECT * FROM changes WHERE position > $1 ORDER BY position LIMIT $2) page \
+                ) entries GROUP BY epoch, covered, sources \
+            ) merged LEFT JOIN LATERAL unnest(sources) AS source ON true \
+            GROUP BY epoch, covered, source, ledgers ORDER BY epoch, covered";
+        let mut log = Logged { position: after, ..Logged::default() };
+        loop {
+            let query = sqlx::query_as(sql).bind(log.position.cast_signed()).bind(LOG_PAGE);
+            let page: Vec<(i64, bool, Option<String>, i64, i64)> = self.all(query).await?;
+            if page.is_empty() {
+                return Ok(log);
+            }
+            for (position, covered, source, first, last) in page {
+                log.position = log.position.max(position.cast_unsigned());
+                let (source, ledgers) = (source.unwrap_or_default(), range(first, last));
+                log.touched.entry(source.clone()).or_default().insert(ledgers);
+                let set = log.covered.entry(source).or_default();
+                if covered { set.insert(ledgers) } else { set.remove(ledgers) }
+            }
+        }
+    }
+
+    async fn strays(&self, table: Option<ServedTable>, within: &RangeSet) -> Result<Vec<Stray>> {
+        let (name, source) = table.map_or(("ledgers", "NULL::text"), |it| (it.name(), "source"));
+        let sql = format!(
+            "SELECT found.* FROM unnest($1, $2) AS gap(low, high), LATERAL ( \
+                SELECT source, min(ledger), max(ledger), count(*) FROM ( \
+                    SELECT {source} AS source, ledger FROM {name} \
+                    WHERE ledger BETWEEN low AND high LIMIT $3 \
+                ) some_rows GROUP BY source \
+            ) found LIMIT $3"
+        );
+        let widened = |(first, last)| {
+            let is_open = last == i64::from(u32::MAX);
+            (if first == 0 { i64::MIN } else { first }, if is_open { i64::MAX } else { last })
+        };
+        let (lows, highs): (Vec<_>, Vec<_>) = within.ranges().map(bounds).map(widened).unzip();
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(lows).bind(highs).bind(MAX_STRAYS);
+        let stray = |(source, first, last, rows): (_, _, _, i64)| Stray {
+            source,
+            ledgers: range(first, last),
+            rows: rows.cast_unsigned(),
+        };
+        Ok(self.all(query).await?.into_iter().map(stray).collect())
+    }
+
+    async fn unknown_contract_sources(&self) -> Result<Vec<String>> {
+        let sql = "SELECT source FROM contracts EXCEPT SELECT source FROM sources LIMIT $1";
+        let sources = self.all(sqlx::query_as(sql).bind(MAX_STRAYS)).await?;
+        Ok(sources.into_iter().map(|(source,)| source).collect())
+    }
+
+    async fn delete_unplaced(&self) -> Result<()> {
+        let tables = ServedTable::ALL.iter().map(|table| table.name()).chain(["ledgers"]);
+        let delete =
+            |table| format!("DELETE FROM {table} WHERE ledger < 0 OR ledger > {}", u32::MAX);
+        let contracts = "DELETE FROM contracts WHERE source NOT IN (SELECT source FROM sources)";
+        let sql = tables.map(delete).chain([contracts.to_owned()]).collect::<Vec<_>>().join(";");
+        let done = self.pool().await?.execute(AssertSqlSafe(sql)).await;
+        done.map(drop).map_err(|error| self.explain(error))
+    }
+
+    async fn asset_names(&self, keys: &[String]) -> Result<BTreeMap<String, String>> {
+        let query = sqlx::query_as("SELECT asset, name FROM assets WHERE asset = ANY($1)");
+        Ok(self.all(query.bind(keys)).await?.into_iter().collect())
+    }
+
+    async fn assets_after(&self, key: Option<&str>) -> Result<Vec<(String, String)>> {
+        let sql = "SELECT asset, name FROM assets \
+                   WHERE asset >= coalesce($1, '') AND asset IS DISTINCT FROM $1 \
+                   ORDER BY asset LIMIT $2";
+        self.all(sqlx::query_as(sql).bind(key).bind(ASSET_PAGE)).await
+    }
+
+    async fn put_asset(&self, key: &str, name: Option<&str>) -> Result<()> {
+        let sql = match name {
+            Some(_) => {
+                "INSERT INTO assets VALUES ($1, $2) ON CONFLICT (asset) DO UPDATE SET name = $2"
+            }
+            None => "DELETE FROM assets WHERE asset = $1 AND $2 IS NULL",
+        };
+        self.all::<()>(sqlx::query_as(sql).bind(key).bind(name)).await.map(drop)
+    }
+
+    async fn is_leased(&self) -> Result<bool> {
+        let sql = "SELECT FROM pg_locks JOIN pg_stat_activity USING (pid) \
+                   WHERE locktype = 'advisory' AND datname = current_database() \
+                       AND application_name = $1 LIMIT 1";
+        Ok(!self.all::<()>(sqlx::query_as(sql).bind(APPLICATION_NAME)).await?.is_empty())
+    }
+
+    async fn verdict(&self) -> Result<Option<(Json, u64)>> {
+        let mut rows = self.all(sqlx::query_as("SELECT verdict, revision FROM verdict")).await?;
+        Ok(rows.pop().map(|(verdict, revision): (_, i64)| (verdict, revision.cast_unsigned())))
+    }
+
+    async fn put_verdict(&self, verdict: &Json, replaces: u64) -> Result<bool> {
+        let sql = "INSERT INTO verdict (verdict, revision) VALUES ($1, $2 + 1) \
+                   ON CONFLICT (only_row) DO UPDATE SET verdict = $1, revision = $2 + 1 \
+                   WHERE verdict.revision = $2 RETURNING true";
+        let query = sqlx::query_as(sql).bind(verdict).bind(replaces.cast_signed());
+        Ok(!self.all::<(bool,)>(query).await?.is_empty())
+    }
+}
+
+impl Postgres {
+    async fn all<T>(&self, query: Query<'_, T>) -> Result<Vec<T>>
+    where
+        T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
+    {
+        query.fetch_all(self.pool().await?).await.map_err(|error| self.explain(error))
+    }
+}
+
+fn range(first: i64, last: i64) -> LedgerRange {
+    let single = |ledger| LedgerRange::single(LedgerSeq(narrow(ledger)));
+    single(first).hull(single(last))
+}

@@ -1,0 +1,101 @@
+//! What only the verifier and repairs ask of the served tier.
+
+use std::collections::BTreeMap;
+
+use async_trait::async_trait;
+use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, table::Json};
+
+use super::{Change, Lock, Served, SourceState};
+use crate::{Store, StoreError};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// A stretch of the `changes` log, summed up by source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Logged {
+    /// Of the log's last entry.
+    pub position: u64,
+    /// Written or emptied.
+    pub touched: BTreeMap<String, RangeSet>,
+    /// Written, and not emptied since.
+    pub covered: BTreeMap<String, RangeSet>,
+}
+
+/// One source's rows within a range.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stray {
+    pub source: Option<String>,
+    pub ledgers: LedgerRange,
+    pub rows: u64,
+}
+
+#[async_trait]
+pub trait ServedAudit: Send + Sync {
+    /// The entries that follow a position.
+    async fn logged(&self, after: u64) -> Result<Logged>;
+
+    /// The rows that a table, or else `ledgers`, has where it should have none. A number that is
+    /// no ledger's counts as the nearest that is.
+    async fn strays(&self, table: Option<ServedTable>, within: &RangeSet) -> Result<Vec<Stray>>;
+
+    /// The sources that `contracts` has and `sources` does not.
+    async fn unknown_contract_sources(&self) -> Result<Vec<String>>;
+
+    /// Deletes the rows whose number is no ledger's, and the contracts of unknown sources.
+    async fn delete_unplaced(&self) -> Result<()>;
+
+    async fn asset_names(&self, keys: &[String]) -> Result<BTreeMap<String, String>>;
+
+    /// A page of keys and names, in the order of the keys.
+    async fn assets_after(&self, key: Option<&str>) -> Result<Vec<(String, String)>>;
+
+    /// `None` deletes the row.
+    async fn put_asset(&self, key: &str, name: Option<&str>) -> Result<()>;
+
+    /// Whether any process holds a lease, as it does while it fills the stores.
+    async fn is_leased(&self) -> Result<bool>;
+
+    /// The stored verdict and its revision.
+    async fn verdict(&self) -> Result<Option<(Json, u64)>>;
+
+    /// Returns false, and stores nothing, if the stored verdict is no longer of this revision.
+    async fn put_verdict(&self, verdict: &Json, replaces: u64) -> Result<bool>;
+}
+
+impl Served {
+    pub fn audit(&self) -> Result<&dyn ServedAudit> {
+        let why = || "it cannot be verified".to_owned();
+        self.store.audit().ok_or_else(|| StoreError::Unusable { store: Store::Served, why: why() })
+    }
+
+    /// Deletes rows and coverage that no writer put there, of a source that need not exist.
+    pub async fn discard(&self, source: &str, ledgers: LedgerRange) -> Result<()> {
+        let sources = vec![source.to_owned()];
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Source(source.into())]).await?;
+        let mut state = tx.state().await?;
+        tx.delete_rows(&sources, ledgers).await?;
+        let mut coverage = state.coverage.remove(source).unwrap_or_default();
+        coverage.remove(ledgers);
+        tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
+        if let Some(stored) = state.sources.remove(source) {
+            let registry_revision = stored.registry_revision.wrapping_add(1);
+            tx.put_source(source, &SourceState { registry_revision, ..stored }).await?;
+        }
+        tx.lock(&[Lock::Log]).await?;
+        let replaced = sources.clone();
+        tx.log_change(&Change { ledgers, sources, replaced, covered: false }).await?;
+        tx.commit().await
+    }
+
+    /// Deletes the rows of `ledgers` in a range that no source covers.
+    pub async fn discard_links(&self, ledgers: LedgerRange) -> Result<()> {
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Log]).await?;
+        let uncovered = RangeSet::from(ledgers).difference(&tx.state().await?.covered_by_any());
+        for range in Vec::from(uncovered) {
+            tx.put_links(range, &[]).await?;
+        }
+        tx.commit().await
+    }
+}
