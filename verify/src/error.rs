@@ -1,0 +1,53 @@
+use ledgerproof_ingest::{StoreError, bucket::BucketError};
+
+/// Why a run could not be finished. What is wrong with the data is reported, not raised.
+#[derive(Debug, thiserror::Error)]
+pub enum VerifyError {
+    #[error(transparent)]
+    Ingest(#[from] ledgerproof_ingest::Error),
+    #[error("the history of code is in the lake, and there is none")]
+    NoLake,
+    /// A wrong setting, or a file of another kind.
+    #[error("cannot use {archive} as a history archive: {problem}")]
+    Archive { archive: String, problem: String },
+    #[error("cannot reach the history archive {archive}")]
+    ArchiveUnreachable {
+        archive: String,
+        #[source]
+        cause: reqwest::Error,
+    },
+}
+
+impl From<StoreError> for VerifyError {
+    fn from(error: StoreError) -> Self {
+        Self::Ingest(error.into())
+    }
+}
+
+impl From<BucketError> for VerifyError {
+    fn from(error: BucketError) -> Self {
+        Self::Ingest(error.into())
+    }
+}
+
+impl From<tokio::task::JoinError> for VerifyError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Ingest(error.into())
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, VerifyError>;
+
+/// Text that is not the kind of option that was asked for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct ParseError {
+    text: String,
+    expected: String,
+}
+
+impl ParseError {
+    pub(crate) fn new(text: &str, expected: impl Into<String>) -> Self {
+        Self { text: text.chars().take(100).collect(), expected: expected.into() }
+    }
+}

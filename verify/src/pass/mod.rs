@@ -1,0 +1,100 @@
+//! One pass over the stores, which feeds every gate.
+//!
+//! A window goes through three stages. [`read`] runs for several windows at once. [`derive`] takes
+//! them in order, since each may announce contracts to the next, with the sources side by side.
+//! [`served`] compares the result with what is stored.
+
+mod derive;
+mod finish;
+mod ledger;
+mod notes;
+mod read;
+mod served;
+pub(crate) mod survey;
+mod walk;
+mod windows;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet, project::Needs};
+use ledgerproof_ingest::{Workers, lake::Lake, served::Served};
+
+use self::survey::Survey;
+pub(crate) use self::walk::Outcome;
+use crate::{
+    Gate, OnProgress, Options, deployment::Deployment, error::Result, fetch::Fetcher,
+    reference::Reader,
+};
+
+/// What stays the same throughout a pass.
+pub(crate) struct Pass {
+    lake: Option<Lake>,
+    served: Served,
+    bucket: Option<Fetcher>,
+    workers: Workers,
+    reader: Reader,
+    options: Options,
+    survey: Arc<Survey>,
+    needs: Needs,
+    /// The ledgers to check.
+    work: RangeSet,
+    /// Other ledgers in which contracts are said to be announced, and on which the work depends.
+    context: RangeSet,
+    anchors: BTreeMap<LedgerSeq, Vec<Hash>>,
+}
+
+impl Pass {
+    /// Checks `work`, which is some of the stored ledgers.
+    pub(crate) async fn run(
+        deployment: &Deployment,
+        (survey, reader): (&Arc<Survey>, Reader),
+        options: &Options,
+        work: RangeSet,
+        progress: OnProgress<'_>,
+    ) -> Result<Outcome> {
+        let Deployment { lake, served, bucket, workers, .. } = deployment.clone();
+        let mut pass = Self {
+            lake,
+            served,
+            bucket: bucket.map(|bucket| Fetcher::new(bucket, workers.clone())),
+            workers,
+            reader,
+            options: options.clone(),
+            survey: Arc::clone(survey),
+            needs: survey.needs(),
+            work,
+            context: RangeSet::new(),
+            anchors: BTreeMap::new(),
+        };
+        pass.gather_anchors().await?;
+        if pass.derives() {
+            let announcing = survey.sources.iter().flat_map(survey::Source::announcing_ledgers);
+            let last = pass.work.span().map(LedgerRange::last);
+            let earlier: RangeSet = announcing.filter(|ledger| Some(*ledger) < last).collect();
+            pass.context = earlier.intersection(&survey.served_ledgers()).difference(&pass.work);
+        }
+        Arc::new(pass).walk(progress).await
+    }
+
+    /// Whether a gate needs the sources' rows.
+    fn derives(&self) -> bool {
+        let gates = [Gate::Parity, Gate::Recognition, Gate::Wasm, Gate::Reconcile];
+        gates.into_iter().any(|gate| self.options.runs(gate))
+    }
+
+    /// A trusted ledger is checked even if it lies outside the range.
+    async fn gather_anchors(&mut self) -> Result<()> {
+        let mut anchors = self.options.trusted.clone();
+        if let Some(archive) = &self.options.history_archive {
+            for run in self.work.ranges() {
+                anchors.extend(archive.anchors(run).await?);
+            }
+        }
+        let trusted: RangeSet = anchors.iter().map(|anchor| anchor.ledger).collect();
+        self.work = self.work.union(&trusted.intersection(&self.survey.stored_ledgers()));
+        for anchor in anchors {
+            self.anchors.entry(anchor.ledger).or_default().push(anchor.hash);
+        }
+        Ok(())
+    }
+}

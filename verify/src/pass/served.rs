@@ -1,0 +1,224 @@
+//! The last stage of a window: `reconcile` and `timestamps`, over the stored served rows.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, RangeSet, Timestamp,
+    lake::Link,
+    served::ServedTable,
+    table::{Json, Record, Row},
+};
+
+use super::{Pass, derive::Derived, survey::unpruned};
+use crate::{
+    Fault, Finding, Gate,
+    error::Result,
+    gates::timestamps,
+    rows::Table,
+    tally::{Seen, Subject},
+};
+
+const ORIGIN: &str = "a fresh derivation";
+
+/// What a window of the served tier should hold.
+pub(super) struct Expected {
+    pub(super) range: LedgerRange,
+    /// Of the sound ledgers, each with whether the bucket confirmed it.
+    pub(super) links: BTreeMap<LedgerSeq, (Link, bool)>,
+    pub(super) sources: BTreeMap<String, Derived>,
+}
+
+/// What it holds, at one moment.
+struct Stored {
+    links: BTreeMap<LedgerSeq, Record>,
+    rows: Vec<(ServedTable, Vec<Record>)>,
+    asset_names: BTreeMap<String, String>,
+}
+
+impl Pass {
+    /// Ingest and rebuilds may be writing, so findings must show up twice, in ledgers that have
+    /// not been written since the survey.
+    pub(super) async fn check_served(self: &Arc<Self>, expected: Expected) -> Result<Seen> {
+        let expected = Arc::new(expected);
+        let first = self.check_served_once(&expected).await?;
+        if first.findings.is_empty() {
+            return Ok(first);
+        }
+        let mut second = self.check_served_once(&expected).await?;
+        second.keep_persistent(&first);
+        self.drop_moved(&mut second).await?;
+        Ok(second)
+    }
+
+    async fn check_served_once(self: &Arc<Self>, expected: &Arc<Expected>) -> Result<Seen> {
+        let stored = self.read_served(expected).await?;
+        let (pass, expected) = (Arc::clone(self), Arc::clone(expected));
+        Ok(self.workers.run(move || pass.compare(&expected, &stored)).await?)
+    }
+
+    async fn read_served(&self, expected: &Expected) -> Result<Stored> {
+        let mut stored =
+            Stored { links: BTreeMap::new(), rows: vec![], asset_names: BTreeMap::new() };
+        let Some(range) = expected.range.intersection(unpruned(&self.survey.served)) else {
+            return Ok(stored);
+        };
+        let mut snapshot = self.served.store().snapshot().await?;
+        let links = snapshot.links(range).await?.into_iter();
+        stored.links = links.filter_map(|link| Some((link.ledger()?, link))).collect();
+        for &table in ServedTable::ALL {
+            stored.rows.push((table, snapshot.rows(table, range).await?));
+        }
+        snapshot.commit().await?;
+        let keys = expected.sources.values().flat_map(|derived| derived.assets.keys());
+        let keys: Vec<_> = keys.map(ToString::to_string).collect();
+        if !keys.is_empty() {
+            stored.asset_names = self.served.audit()?.asset_names(&keys).await?;
+        }
+        Ok(stored)
+    }
+
+    fn compare(&self, expected: &Expected, stored: &Stored) -> Seen {
+        let mut seen = Seen::default();
+        let disputed = self.compare_links(expected, stored, &mut seen);
+        let closed = close_times(expected, stored, &disputed);
+        let nothing = Derived::default();
+        for (table, rows) in &stored.rows {
+            let mut by_source: BTreeMap<_, Vec<_>> =
+                expected.sources.keys().map(|name| (name.as_str(), Vec::new())).collect();
+            for row in rows {
+                by_source.entry(row.text("source").unwrap_or_default()).or_default().push(row);
+            }
+            for (source, rows) in by_source {
+                let derived = expected.sources.get(source).unwrap_or(&nothing);
+                self.compare_rows(*table, (source, derived), &rows, &disputed, &mut seen);
+                self.check_times(*table, source, &rows, &closed, &mut seen);
+            }
+        }
+        for source in &self.survey.sources {
+            let fresh = source.fresh.within(expected.range);
+            let derived = expected.sources.get(source.name()).unwrap_or(&nothing);
+            let compared = derived.ledgers.difference(&disputed);
+            let why = "neither the lake nor the bucket has them sound";
+            seen.passed_over.push((Gate::Reconcile, why, fresh.difference(&compared)));
+            let subject = Subject::Source(source.name().into());
+            seen.checked.push((Gate::Reconcile, subject.clone(), compared));
+            seen.checked.push((Gate::Timestamps, subject, fresh));
+            seen.find(Gate::Reconcile, compare_assets(derived, &stored.asset_names, &disputed));
+        }
+        seen
+    }
+
+    /// Returns the ledgers of which the two stores hold different ones, with no bucket to decide.
+    fn compare_links(&self, expected: &Expected, stored: &Stored, seen: &mut Seen) -> RangeSet {
+        let mut disputed = RangeSet::new();
+        let due = self.survey.served_ledgers().within(expected.range);
+        for ledger in due.ledgers().chain(stored.links.keys().copied()).collect::<BTreeSet<_>>() {
+            let found = stored.links.get(&ledger);
+            let Some((link, is_confirmed)) = expected.links.get(&ledger) else {
+                let missing =
+                    || Table::LINKS.at(ledger, Fault::Missing, "a covered ledger has no row");
+                seen.find(Gate::Reconcile, found.is_none().then(missing));
+                continue;
+            };
+            seen.count(Gate::Reconcile, 1);
+            let link = link.record();
+            let other = found.map(|it| it.get("hash")).filter(|hash| *hash != link.get("hash"));
+            if let Some(other) = other.filter(|_| !is_confirmed) {
+                let what = "the lake and the served tier hold different ledgers of this number";
+                let finding = Table::LINKS.at(ledger, Fault::Disputed, what);
+                seen.find(
+                    Gate::Reconcile,
+                    [finding.column("hash", link.get("hash").clone(), other.clone())],
+                );
+                disputed.insert(LedgerRange::single(ledger));
+            } else {
+                seen.find(
+                    Gate::Reconcile,
+                    Table::LINKS.compare([&link], found, "the ledger's header"),
+                );
+            }
+        }
+        disputed
+    }
+
+    /// Rows in ledgers that were written and cannot be derived now are left alone.
+    fn compare_rows(
+        &self,
+        table: ServedTable,
+        (source, derived): (&str, &Derived),
+        rows: &[&Record],
+        disputed: &RangeSet,
+        seen: &mut Seen,
+    ) {
+        let (written, compared) =
+            (self.survey.written_by(source), derived.ledgers.difference(disputed));
+        let is_in = |row: &Record, set: &RangeSet| row.ledger().is_some_and(|it| set.contains(it));
+        let expected = derived.rows.get(&table).into_iter().flatten();
+        let expected: Vec<_> = expected.filter(|row| is_in(row, &compared)).collect();
+        let found =
+            rows.iter().copied().filter(|row| is_in(row, &compared) || !is_in(row, &written));
+        let found: Vec<_> = found.collect();
+        seen.count(Gate::Reconcile, expected.len().max(found.len()));
+        if expected != found {
+            seen.find(Gate::Reconcile, Table::from(table).compare(expected, found, ORIGIN));
+        }
+    }
+
+    fn check_times(
+        &self,
+        table: ServedTable,
+        source: &str,
+        rows: &[&Record],
+        closed: &BTreeMap<LedgerSeq, Timestamp>,
+        seen: &mut Seen,
+    ) {
+        let Some(source) = self.survey.sources.iter().find(|it| it.name() == source) else {
+            return;
+        };
+        let is_fresh = |row: &&Record| row.ledger().is_some_and(|it| source.fresh.contains(it));
+        let rows: Vec<_> = rows.iter().copied().filter(is_fresh).collect();
+        seen.count(Gate::Timestamps, rows.len());
+        seen.find(
+            Gate::Timestamps,
+            timestamps::check(table, &rows, closed, source.projector.time_rule()),
+        );
+    }
+}
+
+/// By the header where there is one, and else by the served tier's own `ledgers`.
+fn close_times(
+    expected: &Expected,
+    stored: &Stored,
+    disputed: &RangeSet,
+) -> BTreeMap<LedgerSeq, Timestamp> {
+    let own = stored.links.iter();
+    let own =
+        own.filter_map(|(ledger, link)| Some((*ledger, timestamps::time(link, "closed_at")?)));
+    let proven = expected.links.iter().filter(|(ledger, _)| !disputed.contains(**ledger));
+    own.chain(proven.map(|(ledger, (link, _))| (*ledger, link.closed_at))).collect()
+}
+
+fn compare_assets(
+    derived: &Derived,
+    stored: &BTreeMap<String, String>,
+    disputed: &RangeSet,
+) -> Vec<Finding> {
+    let compare = |(key, name): (String, String)| {
+        let (fault, what) = match stored.get(&key) {
+            Some(found) if *found == name => return None,
+            Some(_) => (Fault::Different, "the name does not derive the asset's key"),
+            None => (Fault::Missing, "an asset that the rows name is not in the dictionary"),
+        };
+        let names_it = |row: &&Record| row.fields().any(|(_, value)| value.as_str() == Some(&key));
+        let uses = derived.rows.values().flatten().filter(names_it).filter_map(Record::ledger);
+        let ledger = uses.min().or(derived.ledgers.span().map(LedgerRange::first))?;
+        let found = stored.get(&key).cloned().map_or(Json::Null, Json::from);
+        let finding = Table::ASSETS.at(ledger, fault, what).in_row(format!("asset={key}"));
+        (!disputed.contains(ledger)).then(|| finding.column("name", name, found))
+    };
+    let named = derived.assets.iter().map(|(key, name)| (key.to_string(), name.to_string()));
+    named.filter_map(compare).collect()
+}

@@ -1,0 +1,172 @@
+//! What one gate checked and found.
+
+use serde::{Serialize, Serializer};
+
+use crate::Finding;
+
+/// A report keeps this many findings, warnings and notes of each gate, and counts the rest.
+const KEPT: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::Skipped => "skipped",
+        }
+    }
+}
+
+/// The first few of many.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Capped<T> {
+    kept: Vec<T>,
+    count: u64,
+}
+
+impl<T> Default for Capped<T> {
+    fn default() -> Self {
+        Self { kept: Vec::new(), count: 0 }
+    }
+}
+
+impl<T> Capped<T> {
+    pub fn push(&mut self, item: T) {
+        self.count += 1;
+        if self.kept.len() < KEPT {
+            self.kept.push(item);
+        }
+    }
+
+    pub(crate) fn push_first(&mut self, item: T) {
+        self.count += 1;
+        self.kept.truncate(KEPT - 1);
+        self.kept.insert(0, item);
+    }
+
+    /// Counts an item that others already stand for.
+    pub(crate) fn pass_over(&mut self) {
+        self.count += 1;
+    }
+
+    pub fn kept(&self) -> &[T] {
+        &self.kept
+    }
+
+    /// How many there were.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    pub(super) fn left_out(&self) -> u64 {
+        self.count - self.kept.len() as u64
+    }
+}
+
+/// One gate's part of a report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GateReport {
+    pub name: String,
+    /// What holds if the gate passes.
+    pub claim: String,
+    /// How many things it checked.
+    pub checked: u64,
+    /// What those are, in the plural.
+    pub unit: String,
+    /// It was asked for by name, so being skipped fails the run.
+    pub required: bool,
+    /// Why it was skipped, should it check nothing.
+    pub if_skipped: String,
+    pub findings: Capped<Finding>,
+    /// These fail nothing.
+    pub warnings: Capped<Finding>,
+    pub notes: Capped<String>,
+}
+
+impl GateReport {
+    pub fn new(name: &str, claim: &str, unit: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            claim: claim.to_owned(),
+            checked: 0,
+            unit: unit.to_owned(),
+            required: false,
+            if_skipped: format!("there were no {unit} to check"),
+            findings: Capped::default(),
+            warnings: Capped::default(),
+            notes: Capped::default(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        match (self.findings.count, self.checked) {
+            (0, 0) => Status::Skipped,
+            (0, _) => Status::Passed,
+            _ => Status::Failed,
+        }
+    }
+
+    /// Whether it fails the run.
+    pub(super) fn objects(&self) -> bool {
+        self.status() == Status::Failed || (self.required && self.status() == Status::Skipped)
+    }
+
+    /// What it checked and found, or why it was skipped.
+    pub(super) fn summary(&self) -> String {
+        let mut parts = vec![match self.status() {
+            Status::Skipped => self.if_skipped.clone(),
+            _ => format!("{} {}", self.checked, self.unit),
+        }];
+        let counts = [(self.findings.count, "finding"), (self.warnings.count, "warning")];
+        parts.extend(counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, it)| counted(n, it)));
+        parts.join(", ")
+    }
+}
+
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+impl Serialize for GateReport {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            name: &'a str,
+            status: Status,
+            reason: Option<&'a str>,
+            claim: &'a str,
+            checked: u64,
+            unit: &'a str,
+            finding_count: u64,
+            findings: &'a [Finding],
+            warning_count: u64,
+            warnings: &'a [Finding],
+            note_count: u64,
+            notes: &'a [String],
+        }
+        let shown = Shown {
+            name: &self.name,
+            status: self.status(),
+            reason: (self.status() == Status::Skipped).then_some(&self.if_skipped),
+            claim: &self.claim,
+            checked: self.checked,
+            unit: &self.unit,
+            finding_count: self.findings.count,
+            findings: &self.findings.kept,
+            warning_count: self.warnings.count,
+            warnings: &self.warnings.kept,
+            note_count: self.notes.count,
+            notes: &self.notes.kept,
+        };
+        shown.serialize(serializer)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a run found, in four formats.
+
+mod gate;
+mod html;
+mod junit;
+mod text;
+
+use std::str::FromStr;
+
+use ledgerproof_core::text::printable_json;
+use serde::Serialize;
+
+pub(crate) use self::gate::counted;
+pub use self::gate::{Capped, GateReport, Status};
+use crate::{Finding, ParseError, Verdict};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Junit,
+    /// One page that loads nothing else.
+    Html,
+}
+
+impl FromStr for Format {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match text {
+            "text" => Ok(Self::Text),
+            "json" => Ok(Self::Json),
+            "junit" => Ok(Self::Junit),
+            "html" => Ok(Self::Html),
+            _ => Err(ParseError::new(text, "one of text, json, junit and html")),
+        }
+    }
+}
+
+/// The outcome of running some gates.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// What was checked, in a line.
+    pub subject: String,
+    pub gates: Vec<GateReport>,
+    pub verdict: Option<Verdict>,
+    /// What even a clean report does not show.
+    pub caveats: Vec<String>,
+}
+
+impl Report {
+    pub fn new(subject: impl Into<String>, gates: Vec<GateReport>) -> Self {
+        Self { subject: subject.into(), gates, verdict: None, caveats: Vec::new() }
+    }
+
+    /// Some gate passed, none failed, and none that was asked for was skipped.
+    pub fn ok(&self) -> bool {
+        self.has_checked() && !self.gates.iter().any(GateReport::objects)
+    }
+
+    /// The findings that the report kept, each with its gate's name.
+    pub fn findings(&self) -> impl Iterator<Item = (&str, &Finding)> {
+        self.gates.iter().flat_map(|gate| gate.findings.kept().iter().map(|it| (&*gate.name, it)))
+    }
+
+    /// No format has a control character other than the line feed.
+    pub fn render(&self, format: Format) -> String {
+        match format {
+            Format::Text => self.to_string(),
+            Format::Json => self.json(),
+            Format::Junit => junit::render(self),
+            Format::Html => html::render(self),
+        }
+    }
+
+    fn json(&self) -> String {
+        #[derive(Serialize)]
+        struct Shown<'a> {
+            ok: bool,
+            #[serde(flatten)]
+            report: &'a Report,
+        }
+        let json = serde_json::to_string_pretty(&Shown { ok: self.ok(), report: self });
+        printable_json(&json.unwrap_or_else(|error| error.to_string())) + "\n"
+    }
+
+    fn has_checked(&self) -> bool {
+        self.gates.iter().any(|gate| gate.status() != Status::Skipped)
+    }
+
+    fn conclusion(&self) -> String {
+        let with = |status| {
+            let gates = self.gates.iter().filter(move |it| it.objects() && it.status() == status);
+            gates.map(|gate| &*gate.name).collect::<Vec<_>>().join(", ")
+        };
+        let findings = self.gates.iter().map(|gate| gate.findings.count()).sum();
+        if self.ok() {
+            let passed = self.gates.iter().filter(|gate| gate.status() == Status::Passed).count();
+            format!("ok: {passed} of {} passed", counted(self.gates.len() as u64, "gate"))
+        } else if findings > 0 {
+            format!("FAILED: {} in {}", counted(findings, "finding"), with(Status::Failed))
+        } else if self.has_checked() {
+            format!("FAILED: asked for but skipped: {}", with(Status::Skipped))
+        } else {
+            "FAILED: no gate checked anything".to_owned()
+        }
+    }
+}

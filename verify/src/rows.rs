@@ -1,0 +1,146 @@
+//! Compares the rows that a table should have with those that it has.
+
+use std::collections::BTreeMap;
+
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq,
+    lake::{LakeLedger, LakeTable},
+    served::ServedTable,
+    table::{Record, Row},
+};
+
+use crate::finding::{Fault, Finding, Store, as_text, excerpt};
+
+/// A table, with the columns that tell one ledger's rows apart.
+#[derive(Clone, Copy)]
+pub(crate) struct Table {
+    pub(crate) store: Store,
+    pub(crate) name: &'static str,
+    pub(crate) key: &'static [&'static str],
+}
+
+impl From<LakeTable> for Table {
+    fn from(table: LakeTable) -> Self {
+        Self { store: Store::Lake, name: table.name(), key: table.key() }
+    }
+}
+
+impl From<ServedTable> for Table {
+    fn from(table: ServedTable) -> Self {
+        Self::served(table.name(), &["source", "id"])
+    }
+}
+
+impl Table {
+    pub(crate) const HASH_INDEX: Self =
+        Self { store: Store::Lake, name: "transaction_hashes", key: &[] };
+    pub(crate) const REQUESTS: Self = Self { name: "requested_ranges", ..Self::HASH_INDEX };
+    pub(crate) const LINKS: Self = Self::served("ledgers", &[]);
+    pub(crate) const CONTRACTS: Self = Self::served("contracts", &["source", "contract"]);
+    pub(crate) const COVERAGE: Self = Self::served("coverage", &["source"]);
+    pub(crate) const ASSETS: Self = Self::served("assets", &["asset"]);
+
+    const fn served(name: &'static str, key: &'static [&'static str]) -> Self {
+        Self { store: Store::Served, name, key }
+    }
+
+    pub(crate) fn finding(self, fault: Fault, message: impl Into<String>) -> Finding {
+        Finding::new(self.store, self.name, fault, message)
+    }
+
+    pub(crate) fn at(self, ledger: LedgerSeq, fault: Fault, message: impl Into<String>) -> Finding {
+        self.finding(fault, message).in_ledgers(LedgerRange::single(ledger))
+    }
+
+    pub(crate) fn about(self, row: &Record, fault: Fault, message: impl Into<String>) -> Finding {
+        Finding {
+            ledger: row.ledger(),
+            source: row.text("source").map(str::to_owned),
+            row: Some(self.key_of(row)).filter(|key| !key.is_empty()),
+            ..self.finding(fault, message)
+        }
+    }
+
+    /// Missing, phantom and different rows. `origin` says what the expected ones come from.
+    pub(crate) fn compare<'a>(
+        self,
+        expected: impl IntoIterator<Item = &'a Record>,
+        found: impl IntoIterator<Item = &'a Record>,
+        origin: &str,
+    ) -> Vec<Finding> {
+        let identity = |row: &Record| (row.ledger(), self.key_of(row));
+        let mut awaited: BTreeMap<_, _> =
+            expected.into_iter().map(|row| (identity(row), row)).collect();
+        let whole = |row: &Record| {
+            row.fields().map(|(name, value)| (name.to_owned(), excerpt(value.clone(), 0))).collect()
+        };
+        let mut findings = Vec::new();
+        for row in found {
+            match awaited.remove(&identity(row)) {
+                Some(expected) if expected == row => {}
+                Some(expected) => findings.push(self.difference(expected, row, origin)),
+                None => {
+                    let message = format!("the row does not follow from {origin}");
+                    let finding = self.about(row, Fault::Phantom, message);
+                    findings.push(Finding { found: whole(row), ..finding });
+                }
+            }
+        }
+        findings.extend(awaited.into_values().map(|row| Finding {
+            expected: whole(row),
+            ..self.about(
+                row,
+                Fault::Missing,
+                format!("a row that follows from {origin} is missing"),
+            )
+        }));
+        findings
+    }
+
+    pub(crate) fn compare_rows<R: Row + PartialEq>(
+        self,
+        expected: &[R],
+        found: &[R],
+        origin: &str,
+    ) -> Vec<Finding> {
+        if expected == found {
+            return Vec::new();
+        }
+        let records = |rows: &[R]| rows.iter().map(Row::record).collect::<Vec<_>>();
+        self.compare(&records(expected), &records(found), origin)
+    }
+
+    fn difference(self, expected: &Record, found: &Record, origin: &str) -> Finding {
+        let finding =
+            self.about(expected, Fault::Different, format!("the row differs from {origin}"));
+        (expected.fields().zip(found.fields()))
+            .filter(|(expected, found)| expected != found)
+            .fold(finding, |it, ((name, expected), (_, found))| {
+                it.column(name, expected.clone(), found.clone())
+            })
+    }
+
+    fn key_of(self, row: &Record) -> String {
+        let part = |name: &&str| format!("{name}={}", as_text(&excerpt(row.get(name).clone(), 0)));
+        self.key.iter().map(part).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Compares every table of one ledger, except for the `digest` column.
+pub(crate) fn compare_ledgers(
+    expected: &LakeLedger,
+    found: &LakeLedger,
+    origin: &str,
+) -> Vec<Finding> {
+    use LakeTable::{ContractEvents, EntryChanges, Ledgers, Operations, Transactions};
+    let mut head = expected.head.clone();
+    head.digest = found.head.digest;
+    [
+        Table::from(Ledgers).compare_rows(&[head], std::slice::from_ref(&found.head), origin),
+        Table::from(Transactions).compare_rows(&expected.transactions, &found.transactions, origin),
+        Table::from(Operations).compare_rows(&expected.operations, &found.operations, origin),
+        Table::from(ContractEvents).compare_rows(&expected.events, &found.events, origin),
+        Table::from(EntryChanges).compare_rows(&expected.changes, &found.changes, origin),
+    ]
+    .concat()
+}

@@ -1,0 +1,86 @@
+//! What has been verified so far, kept in the served tier from run to run.
+
+mod standing;
+mod store;
+
+use std::fmt;
+
+use ledgerproof_core::{LedgerRange, RangeSet, Timestamp, text::printable};
+use serde::{Deserialize, Serialize};
+
+pub use self::standing::{Standing, Stop, Verified};
+pub(crate) use self::store::{load, now, record};
+
+/// An incremental run also goes over this share of the verified ledgers again,
+const REVISITED_SHARE: u64 = 16;
+/// but over no more than a few minutes' work.
+const MAX_REVISITED: u64 = 5_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// When the latest run ended.
+    pub at: Timestamp,
+    /// Whether that run was ok.
+    pub ok: bool,
+    /// The ledgers that link up to a trusted hash.
+    pub anchored: RangeSet,
+    pub lake: Option<Standing>,
+    pub sources: Vec<Standing>,
+    /// How far it accounts for the log of written windows.
+    log_position: u64,
+}
+
+impl Verdict {
+    /// The lake, and then each source.
+    pub fn standings(&self) -> impl Iterator<Item = &Standing> {
+        self.lake.iter().chain(&self.sources)
+    }
+
+    /// What an incremental run checks within a range.
+    pub(crate) fn due(&self, range: LedgerRange) -> RangeSet {
+        let open = |it: &Standing| it.unverified.union(&it.failures()).within(range);
+        let mut due: RangeSet = self.standings().map(open).flat_map(Vec::from).collect();
+        let verified = self.standings().flat_map(|standing| &standing.verified);
+        let mut by_age: Vec<_> =
+            verified.filter_map(|it| Some((it.at, it.ledgers.intersection(range)?))).collect();
+        by_age.sort();
+        let all: RangeSet = by_age.iter().map(|(_, ledgers)| *ledgers).collect();
+        let mut budget = all.len().div_ceil(REVISITED_SHARE).min(MAX_REVISITED);
+        for (_, ledgers) in by_age {
+            let left = RangeSet::from(ledgers).difference(&due);
+            let taken: RangeSet =
+                left.ledgers().take(usize::try_from(budget).unwrap_or(0)).collect();
+            budget -= taken.len();
+            due.extend(taken.ranges());
+        }
+        due
+    }
+
+    pub(crate) fn anchoring(&self) -> String {
+        if self.anchored.is_empty() {
+            "No ledger is anchored to a trusted hash.".to_owned()
+        } else {
+            format!("Anchored to a trusted hash: {:.5}.", self.anchored)
+        }
+    }
+}
+
+/// A line for the lake and for each source, with ages as of now. Equal lines are joined.
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines: Vec<(Vec<&str>, String)> = Vec::new();
+        for standing in self.standings() {
+            let summary = standing.summary(now());
+            match lines.iter_mut().find(|(_, known)| *known == summary) {
+                Some((names, _)) => names.push(&standing.name),
+                None => lines.push((vec![&standing.name], summary)),
+            }
+        }
+        for (names, summary) in lines {
+            writeln!(f, "{}\n  {}", printable(&names.join(", ")), printable(&summary))?;
+        }
+        f.write_str(&self.anchoring())
+    }
+}

@@ -1,0 +1,174 @@
+//! Which code contracts ran, as far as the lake shows it, and whether that code is audited.
+//!
+//! A contract's code is known only within a run of stored ledgers in which its instance entry
+//! changed. Everywhere else it is unknown, and never taken to be attested.
+
+mod audit;
+mod timeline;
+
+use std::collections::BTreeSet;
+
+use ledgerproof_core::{
+    ContractId, LedgerRange, Limits, RangeSet,
+    project::{Projector, SourceError},
+    registry::Announced,
+};
+use ledgerproof_ingest::{Error, Pipeline, Workers, lake::Lake, served::SettingsChange};
+
+pub use self::{
+    audit::{Attestation, CodeSpan},
+    timeline::Code,
+};
+pub(crate) use self::{
+    audit::{Exposure, audit},
+    timeline::{Sighting, Timelines},
+};
+use crate::{VerifyError, error::Result, pass::survey::survey_lake};
+
+/// Keeps a statement well under ClickHouse's `max_query_size`.
+const CONTRACTS_PER_QUERY: usize = 1_000;
+/// For a query that reads rows, and for one that reads little but an index.
+const LEDGERS_PER_SCAN: u32 = 100_000;
+const LEDGERS_PER_LOOKUP: u32 = 5_000_000;
+
+/// A contract's code over all the lake's ledgers, ascending.
+pub async fn history(pipeline: &Pipeline, contract: ContractId) -> Result<Vec<CodeSpan>> {
+    let mut log = Log::open(pipeline).await?;
+    log.read(&[contract], &log.timelines.seen.clone()).await?;
+    let sources = sources(pipeline).await?;
+    let owner =
+        sources.iter().find(|(it, registry)| it.contract_row(&contract, registry).is_some());
+    let spans = log.timelines.spans(&contract).into_iter();
+    Ok(spans.map(|span| CodeSpan::new(owner.map(|(it, _)| it), contract, span)).collect())
+}
+
+/// Where, in a range, admitted contracts acted with unattested or unknown code.
+pub async fn drift(pipeline: &Pipeline, range: LedgerRange) -> Result<Vec<CodeSpan>> {
+    let (mut log, mut spans) = (Log::open(pipeline).await?, Vec::new());
+    for (source, registry) in sources(pipeline).await? {
+        spans.extend(log.audit(&source, &registry, range).await?);
+    }
+    spans.retain(|span| span.attestation != Attestation::Attested);
+    Ok(spans)
+}
+
+/// Where, in a range, one source's contracts are known to have acted with unattested code. It
+/// reads less than a rebuild of the range does. Without a lake nothing is known.
+pub async fn unattested(
+    pipeline: &Pipeline,
+    source: &str,
+    range: LedgerRange,
+) -> Result<Vec<CodeSpan>> {
+    let sources = sources(pipeline).await?;
+    let unknown = || Error::from(SourceError::Unknown(source.to_owned()));
+    let (source, registry) =
+        sources.iter().find(|(it, _)| **it.name() == *source).ok_or_else(unknown)?;
+    if pipeline.lake().is_none() {
+        return Ok(Vec::new());
+    }
+    let mut spans = Log::open(pipeline).await?.audit(source, registry, range).await?;
+    spans.retain(|span| span.attestation == Attestation::Unattested);
+    Ok(spans)
+}
+
+/// Each source as this release would run it, with its stored registry.
+async fn sources(pipeline: &Pipeline) -> Result<Vec<(Projector, Announced)>> {
+    let (limits, mut sources) = (&pipeline.options().limits, Vec::new());
+    let Some(network) = pipeline.network().await? else { return Ok(sources) };
+    let mut snapshot = pipeline.served().store().snapshot().await?;
+    let state = SettingsChange::default().applied_to(&snapshot.state().await?, &network, limits);
+    let state = state.map_err(Error::from)?;
+    for projector in state.sources.keys().filter_map(|name| state.projector(name, limits)) {
+        let announcements = snapshot.announcements(projector.name(), None).await?;
+        sources.push((projector, Announced::from_records(&announcements)));
+    }
+    snapshot.commit().await?;
+    Ok(sources)
+}
+
+/// Timelines that are filled from the lake.
+pub(crate) struct Log {
+    pub(crate) lake: Lake,
+    pub(crate) workers: Workers,
+    pub(crate) limits: Limits,
+    pub(crate) timelines: Timelines,
+}
+
+impl Log {
+    async fn open(pipeline: &Pipeline) -> Result<Self> {
+        let lake = pipeline.lake().ok_or(VerifyError::NoLake)?.clone();
+        let timelines = Timelines::over(survey_lake(Some(&lake)).await?.1.held);
+        let (workers, limits) = (pipeline.options().workers.clone(), pipeline.options().limits);
+        Ok(Self { lake, workers, limits, timelines })
+    }
+
+    async fn audit(
+        &mut self,
+        source: &Projector,
+        registry: &Announced,
+        range: LedgerRange,
+    ) -> Result<Vec<CodeSpan>> {
+        if source.audited().is_empty() {
+            return Ok(Vec::new());
+        }
+        let admitted = source.contract_rows(registry);
+        let contracts: Vec<_> = admitted.iter().map(|row| row.contract).collect();
+        let mut activity = Vec::new();
+        for stretch in stretches(&self.timelines.seen.within(range), LEDGERS_PER_SCAN) {
+            for some in contracts.chunks(CONTRACTS_PER_QUERY) {
+                activity.extend(self.lake.code_log()?.activity(some, stretch).await?);
+            }
+        }
+        let since_admitted = |(contract, ledgers): (ContractId, LedgerRange)| {
+            let since = source.contract_row(&contract, registry)?.ledger;
+            Some((contract, ledgers.intersection(since.map_or(ledgers, LedgerRange::starting_at))?))
+        };
+        let activity: Vec<_> = activity.into_iter().filter_map(since_admitted).collect();
+        let active: BTreeSet<_> = activity.iter().map(|(contract, _)| *contract).collect();
+        let ledgers: RangeSet = activity.iter().map(|(_, ledgers)| *ledgers).collect();
+        self.read(&Vec::from_iter(active), &ledgers.intersection(&self.timelines.seen)).await?;
+        Ok(audit(source, &activity, &self.timelines))
+    }
+
+    /// Adds all the lake's upgrades of these contracts. Where those leave a contract's code unknown
+    /// in some of `ledgers`, looks there for any other change to its instance.
+    pub(crate) async fn read(
+        &mut self,
+        contracts: &[ContractId],
+        ledgers: &RangeSet,
+    ) -> Result<()> {
+        let lake = self.lake.clone();
+        for some in contracts.chunks(CONTRACTS_PER_QUERY) {
+            for stretch in stretches(&self.timelines.seen, LEDGERS_PER_LOOKUP) {
+                self.add(lake.code_log()?.upgrades(some, stretch).await?).await?;
+            }
+            for stretch in
+                Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(LEDGERS_PER_SCAN))
+            {
+                let is_unknown = |contract: &&ContractId| {
+                    let mut spans = self.timelines.spans(contract).into_iter();
+                    spans.any(|(span, code)| code.is_none() && span.contains(stretch.first()))
+                };
+                let unknown: Vec<_> = some.iter().filter(is_unknown).copied().collect();
+                if !unknown.is_empty() {
+                    self.add(lake.code_log()?.instances(&unknown, stretch).await?).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn add(&mut self, rows: Vec<ledgerproof_core::lake::EntryChangeRow>) -> Result<()> {
+        let limits = self.limits;
+        let decode =
+            move || Vec::from_iter(rows.iter().filter_map(|row| Sighting::of(row, &limits)));
+        self.workers.run(decode).await?.into_iter().for_each(|it| self.timelines.add(it));
+        Ok(())
+    }
+}
+
+/// Ranges that hold all these ledgers between them, at most one between two multiples of `size`.
+fn stretches(ledgers: &RangeSet, size: u32) -> Vec<LedgerRange> {
+    let chunks = ledgers.span().into_iter().flat_map(|span| span.chunks(size));
+    chunks.filter_map(|chunk| ledgers.within(chunk).span()).collect()
+}
