@@ -45,7 +45,16 @@ CREATE TABLE changes (
     sources text[] NOT NULL,
     -- Those of `sources` whose earlier rows in the window are gone.
     replaced text[] NOT NULL,
+    -- False if the window was emptied rather than written.
+    covered boolean NOT NULL,
     committed_at timestamptz NOT NULL DEFAULT clock_timestamp()
+);
+
+-- One row, once `verify` has run: what is verified, and since when.
+CREATE TABLE verdict (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    verdict jsonb NOT NULL,
+    revision bigint NOT NULL
 );
 
 -- Dictionaries
@@ -212,3 +221,117 @@ CREATE TABLE announcements (
     PRIMARY KEY (ledger, id, source)
 );
 CREATE INDEX ON announcements (source, contract, id);
+
+-- Rollups
+
+-- One source's trades in one market over one UTC minute, hour or day. `base` is the asset whose
+-- key sorts first. Each price is the exact fraction `x_quote / x_base`, in smallest units, and is
+-- null if every trade was dust. `market_candles` reads a market either way round, across sources.
+CREATE TABLE candles (
+    period text COLLATE "C" NOT NULL,
+    starts_at timestamptz NOT NULL,
+    source text COLLATE "C" NOT NULL,
+    base text COLLATE "C" NOT NULL,
+    quote text COLLATE "C" NOT NULL,
+    first_ledger bigint NOT NULL,
+    last_ledger bigint NOT NULL,
+    trades bigint NOT NULL,
+    base_volume numeric NOT NULL,
+    quote_volume numeric NOT NULL,
+    open_base numeric,
+    open_quote numeric,
+    high_base numeric,
+    high_quote numeric,
+    low_base numeric,
+    low_quote numeric,
+    close_base numeric,
+    close_quote numeric,
+    vwap_base numeric,
+    vwap_quote numeric,
+    -- The ids of the trades that set the open and the close.
+    open_id text COLLATE "C",
+    close_id text COLLATE "C",
+    PRIMARY KEY (base, quote, period, starts_at, source)
+);
+CREATE INDEX ON candles (period, starts_at);
+
+-- Of each feed's rows in `oracle_updates`, the one published last.
+CREATE TABLE latest_prices (
+    LIKE oracle_updates,
+    UNIQUE NULLS NOT DISTINCT (asset, contract, source, quote)
+);
+CREATE INDEX ON oracle_updates (contract, asset, published_at, id);
+
+-- What writes have left to recompute. Writers only append, and nothing is unique but `mark`: a
+-- mark that gave way to an earlier one would be lost if that one was being drained.
+CREATE TABLE dirty_candles (
+    mark bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text COLLATE "C" NOT NULL,
+    base text COLLATE "C" NOT NULL,
+    quote text COLLATE "C" NOT NULL,
+    minute timestamptz NOT NULL,
+    first_ledger bigint NOT NULL,
+    last_ledger bigint NOT NULL
+);
+
+CREATE TABLE dirty_prices (
+    mark bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text COLLATE "C" NOT NULL,
+    contract text COLLATE "C" NOT NULL,
+    asset text COLLATE "C" NOT NULL,
+    quote text COLLATE "C"
+);
+
+-- Sorts as the price does, exactly: two fractions of 78-digit amounts differ by 1e-156 or more.
+CREATE FUNCTION price_rank(quote numeric, base numeric) RETURNS numeric
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN div(quote * 1e156, nullif(base, 0));
+
+-- A fraction as a decimal, rounded to 16 significant digits or more.
+CREATE FUNCTION price_decimal(quote numeric, base numeric) RETURNS numeric
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN trim_scale(quote / nullif(base, 0));
+
+-- A market's candles as prices of `of_base` in `in_quote`, from one source or all that are enabled.
+-- A caller's conditions, order and limit on `starts_at` reach the primary key.
+CREATE FUNCTION market_candles(of_base text, in_quote text, per text, of_source text DEFAULT NULL)
+RETURNS TABLE (
+    starts_at timestamptz,
+    open numeric, high numeric, low numeric, close numeric, vwap numeric,
+    base_volume numeric, quote_volume numeric, trades bigint,
+    first_ledger bigint, last_ledger bigint
+) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT starts_at,
+        price_decimal(open[q]::numeric, open[b]::numeric),
+        CASE b WHEN 3 THEN price_decimal(high[4], high[3]) ELSE price_decimal(low[3], low[4]) END,
+        CASE b WHEN 3 THEN price_decimal(low[4], low[3]) ELSE price_decimal(high[3], high[4]) END,
+        price_decimal(close[q]::numeric, close[b]::numeric),
+        price_decimal(vwap[q - 2], vwap[b - 2]),
+        volume[b - 2], volume[q - 2], trades, first_ledger, last_ledger
+    FROM (
+        SELECT starts_at,
+            -- Where the caller's base and quote are in each array.
+            CASE WHEN of_base < in_quote COLLATE "C" THEN 3 ELSE 4 END AS b,
+            CASE WHEN of_base < in_quote COLLATE "C" THEN 4 ELSE 3 END AS q,
+            min(ARRAY[open_id, source, open_base::text, open_quote::text])
+                FILTER (WHERE open_id IS NOT NULL) AS open,
+            max(ARRAY[price_rank(high_quote, high_base), high_base, high_base, high_quote])
+                FILTER (WHERE open_id IS NOT NULL) AS high,
+            min(ARRAY[price_rank(low_quote, low_base), -low_base, low_base, low_quote])
+                FILTER (WHERE open_id IS NOT NULL) AS low,
+            max(ARRAY[close_id, source, close_base::text, close_quote::text])
+                FILTER (WHERE open_id IS NOT NULL) AS close,
+            ARRAY[sum(vwap_base), sum(vwap_quote)] AS vwap,
+            ARRAY[sum(base_volume), sum(quote_volume)] AS volume,
+            sum(trades)::bigint AS trades,
+            min(first_ledger) AS first_ledger,
+            max(last_ledger) AS last_ledger
+        FROM candles
+        WHERE base = least(of_base COLLATE "C", in_quote)
+            AND quote = greatest(of_base COLLATE "C", in_quote)
+            AND period = per
+            AND (source = of_source
+                OR of_source IS NULL AND source NOT IN (SELECT source FROM sources WHERE NOT enabled))
+        GROUP BY starts_at
+    ) merged
+$$;
