@@ -106,14 +106,17 @@ impl Context {
     }
 
     pub(crate) async fn bucket(&self, location: &Location) -> Result<Arc<dyn Bucket>> {
-        let options = BucketOptions {
+        Ok(bucket::open(location, &self.bucket_options()).await?)
+    }
+
+    pub(crate) fn bucket_options(&self) -> BucketOptions {
+        BucketOptions {
             endpoint: self.flags.s3_endpoint.clone(),
             region: self.flags.s3_region.clone(),
             anonymous: self.flags.anonymous.unwrap_or_default(),
             credentials: None,
             limits: *self.limits(),
-        };
-        Ok(bucket::open(location, &options).await?)
+        }
     }
 
     /// A bucket to use beside stores, which must be of their network.

@@ -5,8 +5,10 @@ mod config;
 mod context;
 mod exit;
 mod ledgers;
+mod ops;
 mod output;
 mod progress;
+mod status;
 
 use std::process::ExitCode;
 

@@ -121,6 +121,11 @@ CREATE TABLE IF NOT EXISTS ledger_entry_changes (
     before_xdr Nullable(String) CODEC(ZSTD(1)),
     after_xdr Nullable(String) CODEC(ZSTD(1)),
     digest_prefix UInt64 CODEC(ZSTD(1)),
+    -- The contracts that were given new code: an instance's key has the tag 0x14 at byte 41, and
+    -- its entry has the executable at byte 61.
+    INDEX by_new_code if(hex(substring(key_xdr, 41, 4)) = '00000014'
+        AND ifNull(substring(before_xdr, 61, 36), '') != ifNull(substring(after_xdr, 61, 36), ''),
+        ifNull(contract, ''), '') TYPE set(0) GRANULARITY 1,
     INDEX by_contract contract TYPE bloom_filter(0.001) GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree

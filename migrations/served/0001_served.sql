@@ -57,6 +57,16 @@ CREATE TABLE verdict (
     revision bigint NOT NULL
 );
 
+-- What followers last saw of each bucket, so that `status` can tell whose the lag is.
+CREATE TABLE followed_buckets (
+    bucket text PRIMARY KEY,
+    health text NOT NULL,
+    newest bigint,
+    grew_at timestamptz,
+    holes bigint NOT NULL,
+    seen_at timestamptz NOT NULL
+);
+
 -- Dictionaries
 
 CREATE TABLE assets (

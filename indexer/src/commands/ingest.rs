@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
@@ -8,7 +8,7 @@ use ledgerproof_ingest::{
     bucket::{Bucket, Location},
 };
 
-use super::{decode::report_missing, prune::RetentionFlags};
+use super::{decode::report_missing, follow::FollowFlags, prune::RetentionFlags};
 use crate::{
     config::SourceFlags,
     context::{Context, on_signal},
@@ -40,15 +40,6 @@ pub(crate) struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     last: Option<u32>,
 
-    /// Keep up with the bucket's tip, and fill the range behind it
-    #[arg(long, conflicts_with_all = ["to", "until"])]
-    follow: bool,
-
-    /// How often to look for a new ledger
-    #[arg(long, value_name = "MS", default_value_t = 500, requires = "follow")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
-    poll_ms: u64,
-
     /// A second bucket, read for what the first has trimmed
     #[arg(long, value_name = "BUCKET", env = "LEDGERPROOF_ARCHIVE")]
     archive: Option<Location>,
@@ -62,11 +53,15 @@ pub(crate) struct Args {
     /// The form of the closing summary
     #[arg(long, default_value = "text")]
     format: Format,
+
+    #[command(flatten)]
+    following: FollowFlags,
 }
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        if self.is_public() && self.range.is_open() && self.last.is_none() && !self.follow {
+        if self.is_public() && self.range.is_open() && self.last.is_none() && !self.following.follow
+        {
             bail!("{} holds terabytes: give --last, --since, --from or --follow", self.bucket);
         }
         let bucket = context.bucket(&self.bucket).await?;
@@ -79,8 +74,11 @@ impl Args {
             }
             identified => identified.unwrap_or_default(),
         };
-        let stores =
-            if self.follow { context.unchecked_stores().await? } else { context.stores().await? };
+        let stores = if self.following.follow {
+            context.unchecked_stores().await?
+        } else {
+            context.stores().await?
+        };
         let pipeline = stores.pipeline();
         let network = match identified {
             Some(network) => network,
@@ -93,8 +91,11 @@ impl Args {
 
         let stopping = pipeline.clone();
         on_signal(move || stopping.stop())?;
-        if self.follow {
-            return self.follow(context, pipeline, ingest).await;
+        if self.following.follow {
+            let mut follow = Follow::new(ingest);
+            follow.not_before = self.range.from.unwrap_or(follow.not_before);
+            self.following.run(context, &stores, follow, &self.retention).await?;
+            return Ok(Exit::Done);
         }
         announce(pipeline, &ingest).await?;
         let report = progress::of_pipeline("ingesting", pipeline, pipeline.ingest(&ingest)).await?;
@@ -149,7 +150,7 @@ impl Args {
                 LedgerSeq(held.last().0.saturating_sub(count - 1)).max(held.first()),
             ));
         }
-        if self.follow {
+        if self.following.follow {
             if let Some(first) = self.range.from {
                 return Ok(to_tip(first));
             }
@@ -159,22 +160,6 @@ impl Args {
             }
         }
         self.range.in_buckets(context, &buckets, network).await
-    }
-
-    async fn follow(&self, context: &Context, pipeline: &Pipeline, ingest: Ingest) -> Result<Exit> {
-        tracing::info!(
-            "following {}, and filling ledgers {:.5} behind it",
-            ingest.bucket.name(),
-            ingest.ledgers
-        );
-        let mut follow = Follow::new(ingest);
-        follow.not_before = self.range.from.unwrap_or(follow.not_before);
-        follow.poll_interval = Duration::from_millis(self.poll_ms);
-        tokio::select! {
-            followed = pipeline.follow(&follow) => followed?,
-            () = self.retention.keep_applying(context, pipeline) => {}
-        }
-        Ok(Exit::Done)
     }
 }
 

@@ -3,8 +3,12 @@
 mod check_proof;
 mod completions;
 mod decode;
+mod demo;
 mod digest;
 mod fixture;
+#[cfg_attr(not(feature = "hypercore"), path = "hypercore_absent.rs")]
+mod hypercore;
+mod follow;
 mod ingest;
 mod migrate;
 mod prove;
@@ -13,7 +17,10 @@ mod rebuild;
 mod registry;
 mod sql;
 mod stack;
+mod repair;
 mod status;
+mod verify;
+mod wasm;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -22,8 +29,11 @@ use crate::{context::Context, exit::Exit};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    Demo(demo::Args),
     Decode(decode::Args),
     Ingest(ingest::Args),
+    Verify(verify::Args),
+    Repair(repair::Args),
     Rebuild(rebuild::Args),
     Status(status::Args),
     Digest(digest::Args),
@@ -31,7 +41,9 @@ pub(crate) enum Command {
     Prove(prove::Args),
     CheckProof(check_proof::Args),
     Registry(registry::Args),
+    Wasm(wasm::Args),
     Fixture(fixture::Args),
+    Hypercore(hypercore::Args),
     Prune(prune::Args),
     Migrate(migrate::Args),
     Stack(stack::Args),
@@ -43,6 +55,10 @@ impl Command {
         match self {
             Self::Decode(args) => args.run(context).await,
             Self::Ingest(args) => args.run(context).await,
+            Self::Demo(args) => args.run(context).await,
+            Self::Verify(args) => args.run(context).await,
+            Self::Repair(args) => args.run(context).await,
+            Self::Wasm(args) => args.run(context).await,
             Self::Rebuild(args) => args.run(context).await,
             Self::Status(args) => args.run(context).await,
             Self::Digest(args) => args.run(context).await,
@@ -51,6 +67,7 @@ impl Command {
             Self::CheckProof(args) => args.run(context),
             Self::Registry(args) => args.run(context).await,
             Self::Fixture(args) => args.run(context).await,
+            Self::Hypercore(args) => args.run(context).await,
             Self::Prune(args) => args.run(context).await,
             Self::Migrate(args) => args.run(context).await,
             Self::Stack(args) => args.run(context).await,

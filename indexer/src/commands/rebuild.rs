@@ -1,5 +1,6 @@
-use anyhow::Result;
-use ledgerproof_ingest::{Rebuild, RebuildPlan, bucket::Location};
+use anyhow::{Result, anyhow};
+use ledgerproof_ingest::{Pipeline, Rebuild, RebuildPlan, bucket::Location};
+use ledgerproof_verify::wasm;
 
 use super::ingest::conclude;
 use crate::{
@@ -39,6 +40,10 @@ pub(crate) struct Args {
     #[arg(long)]
     write: bool,
 
+    /// Derive also where a contract is known to have run code that no audit lists
+    #[arg(long)]
+    allow_unattested: bool,
+
     #[arg(long, default_value = "text")]
     format: Format,
 }
@@ -51,6 +56,14 @@ impl Args {
         let mut rebuild = Rebuild::new(self.source, self.range.in_stores(pipeline).await?);
         rebuild.bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
         let mut plan = pipeline.plan_rebuild(&rebuild).await?;
+        if !self.allow_unattested && has_unattested_code(pipeline, &plan).await? {
+            let advice =
+                "audit that code and list its hash under [audited], or give --allow-unattested";
+            if self.write {
+                return Err(Exit::Failed.because(anyhow!("nothing was rebuilt: {advice}")));
+            }
+            tracing::warn!("--write would be refused: {advice}");
+        }
         if self.write {
             let stopping = pipeline.clone();
             on_signal(move || stopping.stop())?;
@@ -65,6 +78,21 @@ impl Args {
         }
         Ok(Exit::Done)
     }
+}
+
+/// Logs where the plan's contracts are known to have run code that no audit lists.
+async fn has_unattested_code(pipeline: &Pipeline, plan: &RebuildPlan) -> Result<bool> {
+    let mut found = false;
+    for source in &plan.sources {
+        let Some(range) = source.ledgers.span() else { continue };
+        for span in wasm::unattested(pipeline, &source.source, range).await? {
+            if !source.ledgers.within(span.ledgers).is_empty() {
+                tracing::warn!("{span}");
+                found = true;
+            }
+        }
+    }
+    Ok(found)
 }
 
 fn print_plan(plan: &RebuildPlan) -> Result<()> {

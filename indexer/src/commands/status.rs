@@ -1,31 +1,51 @@
 use anyhow::Result;
 use ledgerproof_core::LedgerRange;
+use ledgerproof_ingest::{BucketHealth, bucket::Location};
 
-use crate::{context::Context, exit::Exit, output};
+use crate::{
+    context::Context,
+    exit::Exit,
+    ledgers::held_by,
+    output::{self, Format},
+    status::{BucketSighting, Monitor, now},
+};
 
-/// Show what each store and source covers, and what is stale
+/// Show coverage, lag, staleness and the last verdict
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ledgerproof status")]
-pub(crate) struct Args {}
+#[command(
+    after_help = "Examples:\n  ledgerproof status\n  ledgerproof status pubnet --format json"
+)]
+pub(crate) struct Args {
+    /// Compare with this bucket now, instead of with what a follower last saw
+    bucket: Option<Location>,
+
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let stores = context.stores().await?;
-        if let Some(lake) = stores.pipeline().lake() {
-            output::print(format!(
-                "lake: {:.3}",
-                lake.coverage(&LedgerRange::ALL.into()).await?.held
-            ))?;
-        }
-        let state = stores.pipeline().served().state().await?;
-        let row = |(name, _)| {
-            [
-                String::from(name),
-                format!("{:.3}", state.fresh(name)),
-                format!("{:.3}", state.stale(name)),
-            ]
+        let monitor = Monitor::new(context.unchecked_stores().await?);
+        let status = match &self.bucket {
+            None => monitor.status().await?,
+            Some(location) => {
+                let bucket = context.bucket(location).await?;
+                let sighting = BucketSighting {
+                    name: bucket.name().to_owned(),
+                    health: BucketHealth::Readable,
+                    newest: held_by(context, &[&bucket]).await?.map(LedgerRange::last),
+                    grew_at: None,
+                    holes: 0,
+                    seen_at: now(),
+                };
+                monitor.status_against(sighting).await?.into()
+            }
         };
-        output::print(output::table(["source", "covered", "stale"], state.enabled().map(row)))?;
-        Ok(Exit::Done)
+        match self.format {
+            Format::Json => output::print_json(&status)?,
+            Format::Text => output::print(&status)?,
+        }
+        status.lake_error.iter().for_each(|error| tracing::error!("{error}"));
+        Ok(if status.lake_error.is_some() { Exit::Unreachable } else { Exit::Done })
     }
 }

@@ -1,0 +1,106 @@
+use std::sync::Mutex;
+
+use anyhow::Result;
+use ledgerproof_ingest::bucket::Location;
+use ledgerproof_verify::{
+    Format, Gate, HistoryArchive, Options, Progress, Report, Trusted, verify,
+};
+
+use crate::{context::Context, exit::Exit, ledgers::RangeFlags, output, progress};
+
+/// Check both stores against the chain's hashes
+///
+/// It is safe beside a live ingest. The verdict is stored, and `status` shows it.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  ledgerproof verify ./bucket
+  ledgerproof verify --gate chain --history-archive https://history.stellar.org/prd/core-live/core_live_001
+  ledgerproof verify pubnet --incremental --format html > report.html")]
+pub(crate) struct Args {
+    /// The bucket that was ingested. Without it, `census` is skipped
+    bucket: Option<Location>,
+
+    #[command(flatten)]
+    range: RangeFlags,
+
+    /// Only these, which then may not be skipped: chain, census, parity, timestamps, recognition,
+    /// wasm, reconcile
+    #[arg(long, value_name = "GATE", value_delimiter = ',')]
+    gate: Vec<Gate>,
+
+    /// Fail on warnings too, such as unattested or unknown code
+    #[arg(long)]
+    strict: bool,
+
+    /// Only what was written since the last run, and what has gone unverified for longest
+    #[arg(long)]
+    incremental: bool,
+
+    #[command(flatten)]
+    anchors: AnchorFlags,
+
+    /// text, json, junit or html
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+/// Where hashes come from that do not depend on the bucket.
+#[derive(clap::Args)]
+pub(super) struct AnchorFlags {
+    /// A ledger's hash from a source that you trust. It vouches for all that links up to it
+    #[arg(long, value_name = "LEDGER:HASH")]
+    trusted: Vec<Trusted>,
+
+    /// A history archive whose headers you trust
+    #[arg(long, value_name = "URL|FOLDER")]
+    history_archive: Option<HistoryArchive>,
+}
+
+impl AnchorFlags {
+    pub(super) fn into_options(self) -> Options {
+        let mut options = Options::default();
+        (options.trusted, options.history_archive) = (self.trusted, self.history_archive);
+        options
+    }
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        self.range.numbered()?;
+        let stores = context.stores().await?;
+        let pipeline = stores.pipeline();
+        let bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
+        let mut options = self.anchors.into_options();
+        options.range = self.range.in_stores(pipeline).await?;
+        (options.gates, options.strict) = (self.gate, self.strict);
+        options.incremental = self.incremental;
+
+        let position = Position::default();
+        let note = |progress| position.note(progress);
+        let report = position.show("verifying", verify(pipeline, bucket, &options, &note)).await?;
+        print_report(&report, self.format)
+    }
+}
+
+/// Prints a report, and gives the exit status that it means.
+pub(super) fn print_report(report: &Report, format: Format) -> Result<Exit> {
+    output::print(report.render(format))?;
+    Ok(Exit::unless_failed(report.ok()))
+}
+
+/// How far the gates are, for the progress bar.
+#[derive(Default)]
+pub(super) struct Position(Mutex<(u64, u64)>);
+
+impl Position {
+    pub(super) fn note(&self, progress: Progress) {
+        if let Ok(mut position) = self.0.lock() {
+            *position = (progress.done, progress.total);
+        }
+    }
+
+    pub(super) async fn show<T>(&self, doing: &'static str, work: impl Future<Output = T>) -> T {
+        progress::show(doing, || self.0.lock().map_or((0, 0), |it| *it), Box::pin(work)).await
+    }
+}

@@ -1,0 +1,49 @@
+//! What a follower does beside ingesting. None of it ever returns, or stops ingest.
+
+use std::{sync::Arc, time::Duration};
+
+use ledgerproof_ingest::{Pipeline, Stores, bucket::Bucket, describe};
+use ledgerproof_verify::{Options, verify};
+
+use crate::status::report_follower;
+
+const REPORT_INTERVAL: Duration = Duration::from_secs(2);
+
+/// A run logs this many of its findings. `verify` shows the rest.
+const LOGGED_FINDINGS: usize = 5;
+
+/// Tells `status` what the follower sees of its bucket.
+pub(crate) async fn keep_reporting(stores: &Stores, bucket: &str) {
+    loop {
+        tokio::time::sleep(REPORT_INTERVAL).await;
+        let progress = stores.pipeline().progress().read();
+        // An outage is logged by the work that it holds up.
+        _ = report_follower(stores.postgres(), bucket, &progress).await;
+    }
+}
+
+/// Verifies incrementally, with a pause between runs. Of several followers, one does.
+pub(crate) async fn keep_verifying(
+    pipeline: &Pipeline,
+    bucket: &Arc<dyn Bucket>,
+    pause: Option<Duration>,
+) {
+    let Some(pause) = pause else { return std::future::pending().await };
+    let mut options = Options::default();
+    options.incremental = true;
+    loop {
+        tokio::time::sleep(pause).await;
+        let Ok(Some(_lease)) = pipeline.served().store().lease("verify").await else { continue };
+        match Box::pin(verify(pipeline, Some(bucket.clone()), &options, &|_| ())).await {
+            Ok(report) if report.findings().next().is_none() => {
+                tracing::info!("verified {}", report.subject);
+            }
+            Ok(report) => {
+                for (gate, finding) in report.findings().take(LOGGED_FINDINGS) {
+                    tracing::error!("gate {gate} failed: {finding}");
+                }
+            }
+            Err(error) => tracing::warn!("verification will be tried again: {}", describe(&error)),
+        }
+    }
+}

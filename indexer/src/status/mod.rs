@@ -1,0 +1,77 @@
+//! How a deployment stands: coverage, lag, staleness and the verdict.
+
+mod condition;
+mod follower;
+mod monitor;
+mod text;
+
+use ledgerproof_core::{LedgerSeq, Network, RangeSet, Timestamp};
+use ledgerproof_verify::Verdict;
+use serde::Serialize;
+
+pub(crate) use self::{
+    condition::Condition,
+    follower::{BucketSighting, report_follower},
+    monitor::Monitor,
+};
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Status {
+    pub(crate) at: Timestamp,
+    pub(crate) network: Option<Network>,
+    pub(crate) condition: Condition,
+    /// The condition in a sentence.
+    pub(crate) summary: String,
+    /// `None` without a lake, or if it does not answer.
+    pub(crate) lake: Option<LakeStatus>,
+    /// Why the lake does not answer.
+    pub(crate) lake_error: Option<String>,
+    pub(crate) served: ServedStatus,
+    /// As a follower last saw it, or as it is now.
+    pub(crate) bucket: Option<BucketSighting>,
+    /// `None` until `verify` has run. It may be absent while the lake does not answer.
+    pub(crate) verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct LakeStatus {
+    pub(crate) covered: RangeSet,
+    /// Asked for, and neither held nor pruned.
+    pub(crate) missing: RangeSet,
+    /// Written by an older extractor.
+    pub(crate) stale: RangeSet,
+    /// Ledgers that name another hash than the ledger before them has.
+    pub(crate) broken_links: Vec<LedgerSeq>,
+    /// Data that ClickHouse set aside as broken, as after a power loss.
+    pub(crate) broken_parts: Vec<String>,
+    pub(crate) pruned_below: Option<LedgerSeq>,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct ServedStatus {
+    pub(crate) newest: Option<LedgerSeq>,
+    pub(crate) newest_closed_at: Option<Timestamp>,
+    /// From the newest ledger's close until now.
+    pub(crate) lag_seconds: Option<i64>,
+    pub(crate) pruned_below: Option<LedgerSeq>,
+    pub(crate) sources: Vec<SourceStatus>,
+}
+
+#[derive(Clone, Serialize)]
+pub(crate) struct SourceStatus {
+    pub(crate) name: String,
+    pub(crate) enabled: bool,
+    /// Written, and not stale.
+    pub(crate) covered: RangeSet,
+    pub(crate) stale: RangeSet,
+    /// What the lake was asked for or another source has, and this one has never written.
+    pub(crate) missing: RangeSet,
+}
+
+pub(crate) fn now() -> Timestamp {
+    Timestamp::from_millis(jiff::Timestamp::now().as_millisecond().max(0).unsigned_abs())
+}
+
+fn seconds_between(earlier: Timestamp, later: Timestamp) -> i64 {
+    (later.millis() - earlier.millis()).max(0) / 1_000
+}

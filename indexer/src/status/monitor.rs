@@ -1,0 +1,154 @@
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
+use ledgerproof_ingest::{
+    Stores, describe,
+    lake::{Lake, LakeCoverage},
+    served::ServedState,
+};
+use ledgerproof_verify::stored_verdict;
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{
+    BucketSighting, LakeStatus, ServedStatus, SourceStatus, Status, condition, follower, now,
+    seconds_between,
+};
+
+/// However many ask, the stores are read at most this often.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// Going over all the lake's `ledgers` rows is slow on a long history. In between, only the
+/// ledgers that it did not hold are looked for.
+const WHOLE_LAKE_INTERVAL: Duration = Duration::from_mins(10);
+
+/// A frozen lake must not hold up the served tier's status.
+const LAKE_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Reads the status, for as long as a process lives.
+pub(crate) struct Monitor {
+    stores: Stores,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    status: Option<(Instant, Arc<Status>)>,
+    whole_lake: Option<(Instant, LakeCoverage)>,
+}
+
+impl Monitor {
+    pub(crate) fn new(stores: Stores) -> Self {
+        Self { stores, seen: Mutex::default() }
+    }
+
+    pub(crate) fn stores(&self) -> &Stores {
+        &self.stores
+    }
+
+    /// Fails only if the served tier does.
+    pub(crate) async fn status(&self) -> Result<Arc<Status>> {
+        let mut seen = self.seen.lock().await;
+        if let Some((_, status)) = seen.status.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
+            return Ok(status.clone());
+        }
+        let bucket = follower::latest(self.stores.postgres()).await?;
+        let status = Arc::new(self.read(bucket, &mut seen).await?);
+        seen.status = Some((Instant::now(), status.clone()));
+        Ok(status)
+    }
+
+    /// The status against a bucket that the caller has just looked at.
+    pub(crate) async fn status_against(&self, mut bucket: BucketSighting) -> Result<Status> {
+        let reported = follower::latest(self.stores.postgres()).await?;
+        if let Some(reported) = reported.filter(|reported| reported.name == bucket.name) {
+            (bucket.grew_at, bucket.holes) = (reported.grew_at, reported.holes);
+        }
+        self.read(Some(bucket), &mut Seen::default()).await
+    }
+
+    async fn read(&self, bucket: Option<BucketSighting>, seen: &mut Seen) -> Result<Status> {
+        let pipeline = self.stores.pipeline();
+        let (lake, lake_error) = match pipeline.lake() {
+            None => (None, None),
+            Some(lake) => match self.lake_status(lake, seen).await {
+                Ok(status) => (Some(status), None),
+                Err(error) => (None, Some(describe(error.as_ref()))),
+            },
+        };
+        let verdict = if lake_error.is_none() { stored_verdict(pipeline).await? } else { None };
+        let (state, at) = (pipeline.served().state().await?, now());
+        let due = lake.iter().flat_map(|lake| lake.covered.ranges().chain(lake.missing.ranges()));
+        let served = self.served_status(&state, &due.collect(), at).await?;
+        let (condition, summary) = condition::judge(&served, bucket.as_ref(), at);
+        let network = state.facts.network;
+        Ok(Status { at, network, condition, summary, lake, lake_error, served, bucket, verdict })
+    }
+
+    async fn lake_status(&self, lake: &Lake, seen: &mut Seen) -> Result<LakeStatus> {
+        let facts = tokio::time::timeout(LAKE_PROBE_TIMEOUT, lake.facts()).await??;
+        let kept = RangeSet::from(facts.kept());
+        let (_, whole) =
+            match seen.whole_lake.take().filter(|it| it.0.elapsed() < WHOLE_LAKE_INTERVAL) {
+                Some((at, mut whole)) => {
+                    let sound = whole.current().difference(&whole.disputed());
+                    let rest = lake.coverage(&kept.difference(&sound)).await?;
+                    whole.held = sound.intersection(&kept).union(&rest.held);
+                    (whole.stale, whole.broken_links) = (rest.stale, rest.broken_links);
+                    seen.whole_lake.insert((at, whole))
+                }
+                None => seen.whole_lake.insert((Instant::now(), lake.coverage(&kept).await?)),
+            };
+        let broken_parts = match self.stores.clickhouse() {
+            Some(clickhouse) => clickhouse.broken_parts().await?,
+            None => Vec::new(),
+        };
+        Ok(LakeStatus {
+            covered: whole.held.clone(),
+            missing: facts.requested.intersection(&kept).difference(&whole.held),
+            stale: whole.stale.clone(),
+            broken_links: whole.broken_links.clone(),
+            broken_parts,
+            pruned_below: facts.floor,
+        })
+    }
+
+    async fn served_status(
+        &self,
+        state: &ServedState,
+        in_lake: &RangeSet,
+        at: Timestamp,
+    ) -> Result<ServedStatus> {
+        let written = state.covered_by_any();
+        let newest = written.span().map(LedgerRange::last);
+        let newest_closed_at = match newest {
+            Some(ledger) => self.closed_at(ledger).await?,
+            None => None,
+        };
+        let due = written.union(in_lake);
+        let sources = state.sources.iter().map(|(name, source)| SourceStatus {
+            name: name.clone(),
+            enabled: source.enabled,
+            covered: state.fresh(name),
+            stale: state.stale(name),
+            missing: if source.enabled {
+                due.difference(&state.covered(name))
+            } else {
+                RangeSet::new()
+            },
+        });
+        Ok(ServedStatus {
+            newest,
+            newest_closed_at,
+            lag_seconds: newest_closed_at.map(|closed_at| seconds_between(closed_at, at)),
+            pruned_below: state.facts.floor,
+            sources: sources.collect(),
+        })
+    }
+
+    async fn closed_at(&self, ledger: LedgerSeq) -> Result<Option<Timestamp>> {
+        let mut snapshot = self.stores.pipeline().served().store().snapshot().await?;
+        let links = snapshot.links(LedgerRange::single(ledger)).await?;
+        Ok(links.first().and_then(|link| link.text("closed_at")?.parse().ok()))
+    }
+}
