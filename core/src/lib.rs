@@ -9,10 +9,12 @@ pub mod lake;
 pub mod layout;
 mod limits;
 pub mod project;
+pub mod proof;
 pub mod registry;
 pub mod served;
 pub mod sources;
 pub mod table;
+pub mod text;
 mod types;
 pub mod xdr;
 

@@ -9,6 +9,8 @@ mod rewrite;
 mod transaction;
 mod tx_set;
 
+use std::ops::RangeBounds;
+
 use bytes::Bytes;
 
 pub use self::error::{Check, ExtractError};
@@ -29,11 +31,31 @@ pub fn extract(
     network: &Network,
     limits: &Limits,
 ) -> Result<LakeLedger, ExtractError> {
+    extract_some(&meta, .., network, limits)
+}
+
+/// As [`extract`], for a ledger that has the meta of one transaction only. Every envelope and
+/// result is checked, but the rows and their counts are that transaction's.
+pub(crate) fn extract_transaction(
+    meta: &Bytes,
+    tx_index: u32,
+    network: &Network,
+    limits: &Limits,
+) -> Result<LakeLedger, ExtractError> {
+    extract_some(meta, tx_index..=tx_index, network, limits)
+}
+
+fn extract_some(
+    meta: &Bytes,
+    wanted: impl RangeBounds<u32>,
+    network: &Network,
+    limits: &Limits,
+) -> Result<LakeLedger, ExtractError> {
     let unnamed = |problem: Problem| problem.in_ledger(None);
-    let outline = Outline::of_whole_ledger(&meta, limits).map_err(|error| unnamed(error.into()))?;
+    let outline = Outline::of_whole_ledger(meta, limits).map_err(|error| unnamed(error.into()))?;
     let header = Header::read(outline.root(), limits).map_err(unnamed)?;
-    let ledger = Extraction { meta: &meta, root: outline.root(), header, network, limits };
-    ledger.rows().map_err(|problem| problem.in_ledger(Some(ledger.header.sequence)))
+    let ledger = Extraction { meta, root: outline.root(), header, network, limits };
+    ledger.rows(&wanted).map_err(|problem| problem.in_ledger(Some(ledger.header.sequence)))
 }
 
 /// The well-known network under which a ledger's transactions have their hashes. `None` if there
@@ -53,11 +75,12 @@ struct Extraction<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    fn rows(&self) -> Result<LakeLedger, Problem> {
+    fn rows(&self, wanted: &impl RangeBounds<u32>) -> Result<LakeLedger, Problem> {
         self.header.check_hash()?;
         let set = TxSet::check(self.root.child(Part::TxSet)?, &self.header)?;
         self.check_results()?;
-        let applied = set.in_apply_order(self.root, self.network)?;
+        let mut applied = set.in_apply_order(self.root, self.network)?;
+        applied.retain(|tx| wanted.contains(&tx.index));
 
         let mut ledger = LakeLedger::new(self.head(&set, &applied));
         let mut events = events::Events::default();

@@ -1,0 +1,206 @@
+//! Derives a transaction's rows, and finds out what each rests on by taking things away.
+//!
+//! No decoder is trusted to say what it used. A row is proven only if it is also derived from the
+//! committed bytes and this release's own lists alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Basis, CheckedRow, ProofError, file::Claims};
+use crate::{
+    LedgerSeq, Limits, Network,
+    lake::{Evidence, LakeLedger},
+    project::{LedgerInput, Needs, Projector, Scope, SourceError, SourceSettings, Watch},
+    registry::{Announced, Reason},
+    served::{Fact, Place, ServedRow, ServedTable},
+    sources::{self, Gate},
+};
+
+/// Far more than any deployment runs. Each costs a few derivations.
+const MAX_CLAIMED_SOURCES: usize = 256;
+
+/// Where members are put down as announced, so that they count in every ledger.
+const BEFORE_ALL: LedgerSeq = LedgerSeq(0);
+
+const EVERYTHING: Needs = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
+
+#[derive(Default)]
+pub(super) struct Derived {
+    /// In chain order.
+    pub(super) rows: Vec<CheckedRow>,
+    pub(super) versions: BTreeMap<String, u32>,
+}
+
+/// Runs every built-in source, so that a proof cannot leave one out, and those that it declares.
+pub(super) fn derive(
+    ledger: &LakeLedger,
+    claims: &BTreeMap<String, Claims>,
+    network: &Network,
+    limits: &Limits,
+) -> Result<Derived, ProofError> {
+    if claims.len() > MAX_CLAIMED_SOURCES {
+        let why = format!("claims are limited to {MAX_CLAIMED_SOURCES} sources");
+        return Err(ProofError::Malformed(why));
+    }
+    let (tx, built_in) = (Transaction::new(ledger), sources::names());
+    let (mut derived, no_claims) = (Derived::default(), Claims::default());
+    for name in built_in.iter().chain(claims.keys()).collect::<BTreeSet<_>>() {
+        let projector = |settings: &SourceSettings| Projector::new(name, settings, network, limits);
+        let claims = claims.get(name).unwrap_or(&no_claims);
+        let shipped = built_in.contains(name).then(|| projector(&unclaimed())).transpose()?;
+        let claimed = match (&claims.settings, &shipped) {
+            (None, Some(shipped)) => shipped.clone(),
+            (settings, _) => projector(&settings.clone().unwrap_or_default())?,
+        };
+        derived.versions.insert(name.clone(), claimed.version());
+        let own = shipped.map(|shipped| Unclaimed::derive(&shipped, &tx)).unwrap_or_default();
+        derived.rows.extend(grade(&claimed, claims, &own, &tx));
+    }
+    derived.rows.sort_by(|a, b| a.row.text("id").cmp(&b.row.text("id")));
+    Ok(derived)
+}
+
+/// The settings that claim nothing. Watching an asset selects rows and shapes none.
+fn unclaimed() -> SourceSettings {
+    SourceSettings { watch: Watch::All, ..SourceSettings::default() }
+}
+
+/// A deployment's settings as a proof must state them. `None` if they claim nothing.
+pub(super) fn to_claim(settings: &SourceSettings) -> Option<SourceSettings> {
+    let SourceSettings { contracts, declaration, .. } = settings.clone();
+    Some(SourceSettings { contracts, declaration, ..unclaimed() }).filter(|it| *it != unclaimed())
+}
+
+/// One transaction, with and without what the header does not commit to.
+struct Transaction<'a> {
+    ledger: &'a LakeLedger,
+    exported: [LedgerInput; 1],
+    committed: [LedgerInput; 1],
+    /// Else even a proven event's number, which its rows carry, is the export's word.
+    has_only_proven_events: bool,
+}
+
+impl<'a> Transaction<'a> {
+    fn new(ledger: &'a LakeLedger) -> Self {
+        let has_only_proven_events = ledger.events.iter().all(|it| it.evidence == Evidence::Proven);
+        let events = if has_only_proven_events { Scope::All } else { Scope::Nothing };
+        let committed = Needs { events, changes: Scope::Nothing, ..EVERYTHING };
+        Self {
+            ledger,
+            exported: [LedgerInput::of(ledger, EVERYTHING)],
+            committed: [LedgerInput::of(ledger, committed)],
+            has_only_proven_events,
+        }
+    }
+}
+
+/// Rows by table and id.
+type Rows = BTreeMap<(ServedTable, String), ServedRow>;
+
+/// Rows that sum up a whole ledger are no one transaction's.
+fn project(projector: &Projector, input: &[LedgerInput], announced: &Announced) -> Rows {
+    let rows = projector.project(input, announced).rows.into_iter();
+    rows.filter(|row| row.place.is_some()).map(|row| (key(&row), row)).collect()
+}
+
+fn key(row: &ServedRow) -> (ServedTable, String) {
+    (row.table(), row.origin.id.clone())
+}
+
+fn is_derivation(row: &ServedRow) -> bool {
+    matches!(&row.fact, Fact::Announcement(it) if it.reason == Reason::Derived)
+}
+
+fn holds(rows: &Rows, row: &ServedRow) -> bool {
+    rows.get(&key(row)) == Some(row)
+}
+
+/// What a source makes of a transaction if it takes none of the proof's claims.
+#[derive(Default)]
+struct Unclaimed {
+    exported: Rows,
+    /// Contracts whose address proves them. Entry changes only told where to look.
+    derived: Announced,
+    proven: Rows,
+    /// Contracts that a proven event of this transaction announced.
+    announced: Announced,
+    has_registry: bool,
+}
+
+impl Unclaimed {
+    fn derive(shipped: &Projector, tx: &Transaction) -> Self {
+        let exported = project(shipped, &tx.exported, &Announced::default());
+        let mut derivations = exported.clone();
+        derivations.retain(|_, row| tx.has_only_proven_events && is_derivation(row));
+        let (mut derived, mut announced) = (Announced::default(), Announced::default());
+        derived.learn(&backdated(derivations.values()));
+        let mut proven = project(shipped, &tx.committed, &derived);
+        proven.retain(|_, row| row.origin.evidence == Evidence::Proven);
+        announced.learn(proven.values());
+        proven.extend(derivations);
+        let has_registry = sources::named(shipped.name())
+            .is_some_and(|source| !matches!(source.gate, Gate::Ledger | Gate::Watch));
+        Self { exported, derived, proven, announced, has_registry }
+    }
+
+    fn basis(&self, row: &ServedRow, tx: &Transaction) -> Basis {
+        let is_at = |place: Place, op_index, event_index| {
+            (op_index, Some(event_index)) == (Some(place.op_index), place.event_index)
+        };
+        let mut events = tx.ledger.events.iter();
+        let event =
+            row.place.and_then(|place| events.find(|it| is_at(place, it.op_index, it.event_index)));
+        match event.and_then(|event| event.contract) {
+            _ if !self.has_registry => Basis::Ledger,
+            Some(emitter) if self.derived.get(&emitter).is_some() => Basis::Derivation,
+            Some(emitter) if self.announced.get(&emitter).is_some() => Basis::Announcement,
+            _ => Basis::ShippedList,
+        }
+    }
+}
+
+/// The rows as if they were old, so that what they announce has been known all along.
+fn backdated<'a>(rows: impl Iterator<Item = &'a ServedRow>) -> Vec<ServedRow> {
+    let backdate = |mut row: ServedRow| {
+        row.origin.ledger = BEFORE_ALL;
+        row
+    };
+    rows.cloned().map(backdate).collect()
+}
+
+/// The source's rows under the proof's claims, and the proven rows that those would hide.
+fn grade(
+    claimed: &Projector,
+    claims: &Claims,
+    own: &Unclaimed,
+    tx: &Transaction,
+) -> Vec<CheckedRow> {
+    let mut known = Announced::default();
+    for claim in &claims.announced {
+        known.add(BEFORE_ALL, claim.member.clone());
+    }
+    let mut rows = project(claimed, &tx.exported, &known);
+    known.learn(&backdated(own.proven.values().filter(|row| is_derivation(row))));
+    let without_export = project(claimed, &tx.committed, &known);
+    // A contract is derived once, so a later transaction has no such row.
+    for (key, row) in own.proven.iter().filter(|(_, row)| !is_derivation(row)) {
+        rows.entry(key.clone()).or_insert_with(|| row.clone());
+    }
+    let rests_on = |row: &ServedRow| {
+        if holds(&own.proven, row) {
+            return vec![own.basis(row, tx)];
+        }
+        let needs_export = row.origin.evidence != Evidence::Proven || !holds(&without_export, row);
+        match (holds(&own.exported, row), needs_export) {
+            (true, _) => vec![Basis::Uncommitted],
+            (false, false) => vec![Basis::Claim],
+            (false, true) => vec![Basis::Claim, Basis::Uncommitted],
+        }
+    };
+    rows.values().map(|row| CheckedRow::new(row, rests_on(row))).collect()
+}
+
+impl From<SourceError> for ProofError {
+    fn from(error: SourceError) -> Self {
+        Self::Malformed(format!("claims: {error}"))
+    }
+}

@@ -1,0 +1,162 @@
+//! What a proof that passes its check does and does not show.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Checkpoint;
+use crate::{
+    Hash, Network, Timestamp,
+    served::{ServedRow, ServedTable},
+    table::{Json, Record, labels},
+    text::printable,
+};
+
+/// The findings of a check that passed. As text, it says each of them in words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Without one, the proof is only self-consistent: a whole chain can be forged.
+    pub trusted: Option<Checkpoint>,
+    pub network: Network,
+    pub tx_hash: Hash,
+    /// A fee bump's inner hash.
+    pub inner_tx_hash: Option<Hash>,
+    pub successful: bool,
+    pub ledger: Checkpoint,
+    pub closed_at: Timestamp,
+    /// The proof's last header.
+    pub to: Checkpoint,
+    /// How many events the call emitted. `None` if no call's events and return value are proven.
+    pub proven_events: Option<usize>,
+    /// Events that the export added or rewrote.
+    pub exported_events: usize,
+    pub entry_changes: usize,
+    pub rows: Vec<CheckedRow>,
+}
+
+/// A row that the proof's contents give.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CheckedRow {
+    pub table: ServedTable,
+    /// It follows from the header's hash and from this release's own lists and decoders.
+    pub proven: bool,
+    pub rests_on: Vec<Basis>,
+    pub row: Record,
+}
+
+labels! {
+    /// What a row needs, beside the bytes that the header commits to.
+    #[non_exhaustive]
+    Basis {
+        /// Nothing.
+        Ledger = "ledger",
+        /// The trust roots, contracts and tokens that ship with this release.
+        ShippedList = "shipped_list",
+        /// The contract's address derives from a shipped trust root's.
+        Derivation = "derivation",
+        /// A shipped contract announced the contract in this very transaction.
+        Announcement = "announcement",
+        /// The proof's word on the registry or the settings. Not proven.
+        Claim = "claim",
+        /// Entry changes or events that the header does not commit to. Not proven.
+        Uncommitted = "uncommitted",
+    }
+}
+
+impl Basis {
+    fn in_words(self) -> &'static str {
+        match self {
+            Self::Ledger => "committed bytes alone",
+            Self::ShippedList => "this release's list of the source's contracts and their tokens",
+            Self::Derivation => "the contract's address, which derives from a shipped trust root",
+            Self::Announcement => "a shipped contract's announcement in this transaction",
+            Self::Claim => "the proof's own claim about the source's contracts, tokens or settings",
+            Self::Uncommitted => "entry changes or events that the header does not commit to",
+        }
+    }
+}
+
+impl CheckedRow {
+    pub(super) fn new(row: &ServedRow, rests_on: Vec<Basis>) -> Self {
+        let proven = !rests_on.iter().any(|it| matches!(it, Basis::Claim | Basis::Uncommitted));
+        Self { table: row.table(), proven, rests_on, row: row.record() }
+    }
+
+    pub(super) fn json(&self) -> Json {
+        self.row.fields().map(|(name, value)| (name, value.clone())).collect()
+    }
+}
+
+impl fmt::Display for CheckedRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = |column| printable(self.row.text(column).unwrap_or_default());
+        let bases: Vec<_> = self.rests_on.iter().map(|basis| basis.in_words()).collect();
+        writeln!(f, "  {} {} {}", text("source"), self.table, text("id"))?;
+        writeln!(f, "      rests on {}", bases.join(", and on "))?;
+        // The columns up to this one say where the row comes from, as the verdict already has.
+        let own = self.row.fields().skip_while(|(name, _)| *name != "event_index").skip(1);
+        for (name, value) in own.filter(|(_, value)| !value.is_null()) {
+            let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            writeln!(f, "      {name:<14} {}", printable(&value))?;
+        }
+        Ok(())
+    }
+}
+
+impl Verdict {
+    fn write_anchor(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Checkpoint { sequence, hash } = self.trusted.unwrap_or(self.to);
+        if self.trusted.is_some() {
+            return writeln!(
+                f,
+                "The proof holds, and leads to the trusted hash of ledger {sequence}."
+            );
+        }
+        writeln!(f, "The proof is only self-consistent: anyone can forge a ledger whole.")?;
+        writeln!(
+            f,
+            "Get the hash of ledger {sequence} from a source that you trust, and pass it as --trusted."
+        )?;
+        writeln!(f, "The proof says that it is {hash}.")
+    }
+
+    fn write_rows(&self, f: &mut fmt::Formatter<'_>, proven: bool) -> fmt::Result {
+        self.rows.iter().filter(|row| row.proven == proven).try_for_each(|row| write!(f, "{row}"))
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_anchor(f)?;
+        let outcome = if self.successful { "succeeded" } else { "FAILED" };
+        writeln!(f, "\ntransaction  {} ({outcome})", self.tx_hash)?;
+        if let Some(inner) = self.inner_tx_hash {
+            writeln!(f, "fee bump of  {inner}")?;
+        }
+        writeln!(f, "network      {}", printable(&self.network.to_string()))?;
+        writeln!(f, "ledger       {}, closed at {}", self.ledger.sequence, self.closed_at)?;
+        writeln!(f, "ledger hash  {}", self.ledger.hash)?;
+
+        let condition = if self.trusted.is_some() { "" } else { ", if that hash is the network's" };
+        writeln!(f, "\nProven{condition}:\n  the transaction's envelope and result")?;
+        if let Some(events) = self.proven_events {
+            writeln!(f, "  the call's return value, and its events as emitted ({events})")?;
+        }
+        self.write_rows(f, true)?;
+
+        writeln!(f, "\nNot proven:")?;
+        self.write_rows(f, false)?;
+        if self.exported_events > 0 {
+            writeln!(f, "  events that the export added or rewrote ({})", self.exported_events)?;
+        }
+        if self.entry_changes > 0 {
+            writeln!(f, "  entry changes ({}): no header commits to them", self.entry_changes)?;
+        }
+        writeln!(
+            f,
+            "  that no further row would come of other claims, entry changes or classic events"
+        )
+    }
+}

@@ -1,0 +1,74 @@
+use ledgerproof_core::proof::{Proof, ProofError};
+use serde_json::json;
+
+use super::{check, text, trade_proof, with};
+
+#[test]
+fn a_proof_reads_the_same_however_it_was_saved() {
+    let proof = trade_proof("soroswap");
+    let read = Proof::parse(text(&proof).as_bytes()).unwrap();
+    // A `Value` has its keys in another order than a `Proof` writes them in.
+    let windows = serde_json::to_string_pretty(&read).unwrap().replace('\n', "\r\n");
+    let marked = format!("\u{feff}{windows}\r\n\r\n");
+    let utf16 =
+        |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+    let saved: [Vec<u8>; 6] = [
+        marked.clone().into(),
+        windows.replace('/', "\\/").into(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(&windows, u16::to_le_bytes),
+        utf16(&windows, u16::to_be_bytes),
+    ];
+    for (number, saved) in saved.iter().enumerate() {
+        assert_eq!(Proof::parse(saved).as_ref(), Ok(&read), "case {number}");
+    }
+}
+
+#[test]
+fn a_time_may_be_spelled_another_way_but_not_moved() {
+    let (proof, cell) = (trade_proof("sdex"), "/rows/trades/0/closed_at");
+    let time = proof.pointer(cell).unwrap().as_str().unwrap();
+    for (ending, is_same) in
+        [(".0000000+00:00", true), ("+01:00", false), (".0001Z", false), ("", false)]
+    {
+        assert_eq!(
+            check(&with(&proof, cell, time.replace('Z', ending))).is_ok(),
+            is_same,
+            "{ending}"
+        );
+    }
+}
+
+#[test]
+fn another_kind_of_file_is_told_from_a_damaged_proof() {
+    let whole = text(&trade_proof("sdex"));
+    let deep = format!("\"trades\":[{}{},", "[".repeat(100_000), "]".repeat(100_000));
+    let cases: [(Vec<u8>, &str); 10] = [
+        ("".into(), "not a proof: it is not a JSON object"),
+        ("[1]".into(), "not a proof: it is not a JSON object"),
+        ("{}".into(), "not a proof: it has no \"format\""),
+        (b"\x28\xb5\x2f\xfd".into(), "not a proof: it is not UTF-8"),
+        (whole.replace("proof/1", "proof/2").into(), "its format is \"ledgerproof-proof/2\""),
+        (whole[..whole.len() - 9].into(), "malformed: EOF"),
+        (whole.replacen('{', "{\"verified\":true,", 1).into(), "unknown field `verified`"),
+        (
+            whole.replace("\"taker\"", "\"taker\":\"me\",\"taker\"").into(),
+            "\"taker\" is given twice",
+        ),
+        (whole.replace("\"header_xdr\":\"", "\"header_xdr\":\"!").into(), "bad base64"),
+        (whole.replace("\"trades\":[", &deep).into(), "recursion limit"),
+    ];
+    for (saved, expected) in cases {
+        let error = Proof::parse(&saved).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+fn other_rows_under_another_version_are_put_down_to_it() {
+    let proof = with(&trade_proof("sdex"), "/versions/sdex", 0);
+    assert!(check(&proof).is_ok());
+    let Err(ProofError::Rows(why)) = check(&with(&proof, "/rows", json!({}))) else { panic!() };
+    assert!(why.contains("of sdex, which this release has"), "{why}");
+}
