@@ -17,7 +17,7 @@ use crate::{
 
 const LIVE_PATH: &str = "the live path";
 /// No stored row is wrong, so no repair helps.
-const MEND: &str = "none: report it, since the two paths' code or the server's filtering disagree";
+const MEND: &str = "none: report it, since it is a fault in ledgerproof";
 
 /// Each table is filtered by its own scope alone, so two reads try every filter in use.
 pub(crate) fn needs_to_try(all: Needs) -> Vec<Needs> {
@@ -30,7 +30,8 @@ pub(crate) fn needs_to_try(all: Needs) -> Vec<Needs> {
     if calls == all { vec![all] } else { vec![calls, all] }
 }
 
-/// Returns the lake path's inputs that equal the live path's, and findings for the others.
+/// Returns the lake path's inputs that equal the live path's, and findings for the others. Two
+/// unmerged rows of one key that are not copies can cause those, so a refill may mend them.
 pub(crate) fn compare_inputs(
     ledgers: &[LakeLedger],
     from_lake: Vec<LedgerInput>,
@@ -47,7 +48,7 @@ pub(crate) fn compare_inputs(
             None => findings.push(unequal(ledger.sequence(), Fault::Missing, "no input for it")),
         }
     }
-    (equal, findings.into_iter().map(|finding| finding.mended_by(MEND)).collect())
+    (equal, findings)
 }
 
 fn differences(live: &LedgerInput, read: &LedgerInput) -> Vec<Finding> {

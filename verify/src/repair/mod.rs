@@ -19,7 +19,8 @@ use crate::{
 };
 
 /// The gates whose findings are about stored rows.
-const GATES: [Gate; 4] = [Gate::Chain, Gate::Census, Gate::Timestamps, Gate::Reconcile];
+const GATES: [Gate; 5] =
+    [Gate::Chain, Gate::Census, Gate::Parity, Gate::Timestamps, Gate::Reconcile];
 /// One fault can hide another: nothing is compared in a ledger until its lake rows are sound.
 const ROUNDS: usize = 4;
 const SHOWN_FINDINGS: usize = 5;

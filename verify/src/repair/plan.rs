@@ -38,8 +38,11 @@ impl Damage {
     }
 
     pub(crate) fn note(&mut self, gate: Gate, finding: &Finding) {
-        let is_mendable =
-            matches!(gate, Gate::Chain | Gate::Census | Gate::Reconcile | Gate::Timestamps);
+        let is_mendable = match gate {
+            Gate::Parity => finding.store == Store::Lake,
+            Gate::Recognition | Gate::Wasm => false,
+            _ => true,
+        };
         if !is_mendable || finding.store == Store::Bucket || finding.fault == Fault::Unknown {
             return;
         }

@@ -1,0 +1,197 @@
+//! Holds the rollups to the pure reference, an hour at a time.
+//!
+//! Minutes, hours and latest prices follow from the stored rows, which the windows have just been
+//! held to. Days follow from the stored hours. Each comparison reads one snapshot, in which every
+//! change that a rollup lacks has its dirty mark, so it is safe beside any writer.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, RangeSet, Timestamp,
+    rollup::{Candles, LatestPrices, Period},
+    served::ServedTable,
+    table::Record,
+};
+use ledgerproof_ingest::served::Hour;
+
+use super::{Pass, survey::unpruned};
+use crate::{
+    Fault, Finding, Gate,
+    error::Result,
+    rows::Table,
+    tally::{Seen, Tally},
+};
+
+/// About 25,000 trades.
+const LEDGERS_AT_ONCE: u32 = 250;
+const MARKET: &[&str] = &["source", "base", "quote"];
+
+type Key = Vec<String>;
+
+fn key(row: &Record, columns: &[&str]) -> Key {
+    columns.iter().map(|column| row.get(column).to_string()).collect()
+}
+
+/// The findings about each row that is not dirty. `blame` picks their ledger, from the row as it
+/// should be if there should be one.
+fn compare(
+    (table, origin): (Table, &str),
+    [expected, stored, dirty]: [&[Record]; 3],
+    blame: impl Fn(Option<&Record>, &Record) -> LedgerSeq,
+) -> Vec<(Record, Vec<Finding>)> {
+    let mut pairs = BTreeMap::<Key, [Option<&Record>; 2]>::new();
+    for (side, rows) in [expected, stored].into_iter().enumerate() {
+        for row in rows {
+            pairs.entry(key(row, table.key)).or_default()[side] = Some(row);
+        }
+    }
+    for row in dirty {
+        pairs.remove(&key(row, table.key));
+    }
+    let differing = pairs.into_values().filter(|[expected, stored]| expected != stored);
+    let findings = differing.filter_map(|[expected, stored]| {
+        let row = expected.or(stored)?;
+        let ledger = LedgerRange::single(blame(expected, row));
+        let findings = table.compare(expected, stored, origin).into_iter();
+        Some((row.clone(), findings.map(|finding| finding.in_ledgers(ledger)).collect()))
+    });
+    findings.collect()
+}
+
+/// The ledger that a row names, or the nearest one in `within`.
+fn named(row: &Record, column: &str, within: LedgerRange) -> LedgerSeq {
+    let number = row.get(column).as_i64().unwrap_or_default().max(0);
+    LedgerSeq(u32::try_from(number).unwrap_or(u32::MAX)).clamp(within.first(), within.last())
+}
+
+/// What the hours checked so far have shown.
+#[derive(Default)]
+struct SoFar {
+    /// Markets with a wrong hour in the current day, from which the day cannot be told.
+    doubted: BTreeSet<Key>,
+    /// By feed. Each later hour knows better what the price should be.
+    prices: BTreeMap<Key, Vec<Finding>>,
+}
+
+impl Pass {
+    pub(super) async fn check_rollups(&self, tally: &mut Tally) -> Result<()> {
+        let mut snapshot = self.served.store().snapshot().await?;
+        let Some(rollups) = snapshot.rollups() else { return Ok(()) };
+        let mut hours = rollups.hours(&self.work.within(unpruned(&self.survey.served))).await?;
+        if self.options.range == LedgerRange::ALL && !self.options.incremental {
+            let strays = rollups.stray_candles().await?;
+            let findings = strays.iter().map(stray).map(|it| (Gate::Reconcile, it)).collect();
+            tally.add(Seen { findings, ..Seen::default() });
+        }
+        snapshot.commit().await?;
+
+        // Rollups of wrong rows can be told neither right nor wrong until those are mended.
+        hours.retain(|hour| tally.damage.beneath_rollups.within(hour.ledgers).is_empty());
+        let (mut so_far, day_of) = (SoFar::default(), |it: &Hour| Period::Day.start(it.starts_at));
+        for day in hours.chunk_by(|one, other| day_of(one) == day_of(other)) {
+            for &hour in day {
+                tally.add(self.check_hour(hour, &mut so_far).await?);
+            }
+            if let Some(&first) = day.first() {
+                tally.add(self.check_day(first, &std::mem::take(&mut so_far.doubted)).await?);
+            }
+        }
+        let mut seen = Seen::default();
+        seen.find(Gate::Reconcile, so_far.prices.into_values().flatten());
+        tally.add(seen);
+        Ok(())
+    }
+
+    async fn check_hour(&self, hour: Hour, so_far: &mut SoFar) -> Result<Seen> {
+        let (mut seen, mut snapshot) = (Seen::default(), self.served.store().snapshot().await?);
+        let state = snapshot.state().await?;
+        let kept = state.covered_by_any().within(unpruned(&state));
+        // The hour may have gained ledgers since it was listed, or been pruned.
+        let Some(rollups) = snapshot.rollups() else { return Ok(seen) };
+        let hours = rollups.hours(&kept.within(hour.ledgers)).await?;
+        let Some(hour) = hours.into_iter().find(|it| it.starts_at == hour.starts_at) else {
+            return Ok(seen);
+        };
+        let (mut stored, mut dirty) = (Vec::new(), Vec::new());
+        for (period, starts) in [(Period::Minute, hour.minutes()), (Period::Hour, vec![hour.starts_at])] {
+            stored.extend(rollups.candles(period, &starts).await?);
+            dirty.extend(rollups.dirty_candles(period, &starts).await?);
+        }
+        let mut stored_prices = rollups.latest_prices().await?;
+        let dirty_prices = rollups.dirty_prices().await?;
+        let is_pruned = |ledger| !unpruned(&state).contains(ledger);
+        stored_prices.retain(|row| !row.ledger().is_some_and(is_pruned));
+
+        let mut candles = Candles::new(&[Period::Minute, Period::Hour]);
+        let mut prices = LatestPrices::default();
+        let ledgers = kept.within(hour.ledgers);
+        for chunk in Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(LEDGERS_AT_ONCE)) {
+            let trades = snapshot.rows(ServedTable::Trades, chunk).await?;
+            let add = move || {
+                trades.iter().for_each(|trade| candles.add_trade(trade));
+                candles
+            };
+            candles = self.workers.run(add).await?;
+            snapshot.rows(ServedTable::OracleUpdates, chunk).await?.iter().for_each(|it| prices.add(it));
+        }
+        snapshot.commit().await?;
+
+        let expected = candles.finish();
+        seen.count(Gate::Reconcile, expected.len());
+        let blame = |_: Option<&Record>, row: &Record| named(row, "first_ledger", hour.ledgers);
+        for (row, findings) in compare((Table::CANDLES, "its trades"), [&expected, &stored, &dirty], blame) {
+            let is_hour = row.text("period") == Some(Period::Hour.name());
+            so_far.doubted.extend(is_hour.then(|| key(&row, MARKET)));
+            seen.find(Gate::Reconcile, findings);
+        }
+        let rows = [&believed(prices, &stored_prices, &kept.difference(&ledgers)), &stored_prices, &dirty_prices];
+        let blame = |_: Option<&Record>, row: &Record| named(row, "ledger", hour.ledgers);
+        let what = (Table::LATEST_PRICES, "the oracle's updates");
+        for (row, findings) in compare(what, rows.map(Vec::as_slice), blame) {
+            so_far.prices.insert(key(&row, &LatestPrices::FEED), findings);
+        }
+        Ok(seen)
+    }
+
+    /// `hour` is one of the day's.
+    async fn check_day(&self, hour: Hour, doubted: &BTreeSet<Key>) -> Result<Seen> {
+        let (mut seen, mut snapshot) = (Seen::default(), self.served.store().snapshot().await?);
+        let is_kept = unpruned(&snapshot.state().await?).contains(hour.ledgers.first());
+        let Some(rollups) = snapshot.rollups().filter(|_| is_kept) else { return Ok(seen) };
+        let day = [Period::Day.start(hour.starts_at)];
+        let hours: Vec<Timestamp> =
+            std::iter::successors(Some(day[0]), |it| Some(Period::Hour.end(*it))).take(24).collect();
+        let mut candles = Candles::new(&[Period::Day]);
+        rollups.candles(Period::Hour, &hours).await?.iter().for_each(|it| candles.add_candle(it));
+        let stored = rollups.candles(Period::Day, &day).await?;
+        let dirty = rollups.dirty_candles(Period::Day, &day).await?;
+        snapshot.commit().await?;
+
+        let expected = candles.finish();
+        seen.count(Gate::Reconcile, expected.len());
+        let blame = |expected: Option<&Record>, row: &Record| {
+            named(row, "first_ledger", expected.map_or(hour.ledgers, |_| LedgerRange::ALL))
+        };
+        for (row, findings) in compare((Table::CANDLES, "its hours"), [&expected, &stored, &dirty], blame) {
+            if !doubted.contains(&key(&row, MARKET)) {
+                seen.find(Gate::Reconcile, findings);
+            }
+        }
+        Ok(seen)
+    }
+}
+
+/// The latest of an hour's prices and of the stored ones that other hours answer for.
+fn believed(mut prices: LatestPrices, stored: &[Record], elsewhere: &RangeSet) -> Vec<Record> {
+    let is_elsewhere = |row: &&Record| row.ledger().is_some_and(|it| elsewhere.contains(it));
+    stored.iter().filter(is_elsewhere).for_each(|row| prices.add(row));
+    prices.finish()
+}
+
+/// Only a run over everything looks for these.
+fn stray(row: &Record) -> Finding {
+    Table::CANDLES
+        .about(row, Fault::Phantom, "no covered ledger closed in a period that starts then")
+        .in_ledgers(LedgerRange::single(named(row, "first_ledger", LedgerRange::ALL)))
+        .mended_by("ledgerproof repair --write")
+}

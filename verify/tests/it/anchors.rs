@@ -1,0 +1,126 @@
+//! Trusted hashes and history archives.
+
+use std::{fs, io::Write, path::Path};
+
+use axum::{Router, extract::Path as UrlPath, http::StatusCode, routing::get};
+use ledgerproof_containers::testing::corpus;
+use ledgerproof_core::{Hash, LedgerSeq, Network, RangeSet};
+use ledgerproof_fixtures::{LedgerParts, encode};
+use ledgerproof_verify::{HistoryArchive, Options, Report, Trusted, VerifyError, verify};
+use stellar_xdr::LedgerCloseMeta;
+use tempfile::TempDir;
+
+use crate::{
+    corpus::ingested,
+    support::{
+        FIRST, Folder, World, assert_ok, blamed, block_on, forged, gate, range, small_chain,
+    },
+};
+
+/// The checkpoint that begins at [`FIRST`].
+const CHECKPOINT: &str = "ledger/00/00/04/ledger-0000043f.xdr.gz";
+
+fn trusting(ledger: &LedgerCloseMeta) -> Options {
+    let entry = ledger.header();
+    let trusted = format!("{}:{}", entry.header.ledger_seq, Hash(entry.hash.0));
+    Options { trusted: vec![trusted.parse().unwrap()], ..Options::default() }
+}
+
+fn archived_at(place: &str) -> Options {
+    Options { history_archive: Some(place.parse().unwrap()), ..Options::default() }
+}
+
+fn write_checkpoint(root: &Path, ledgers: &[LedgerCloseMeta]) {
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    for record in ledgers.iter().map(|ledger| encode(ledger.header())) {
+        gzip.write_all(&(u32::try_from(record.len()).unwrap() | 1 << 31).to_be_bytes()).unwrap();
+        gzip.write_all(&record).unwrap();
+    }
+    fs::create_dir_all(root.join(CHECKPOINT).parent().unwrap()).unwrap();
+    fs::write(root.join(CHECKPOINT), gzip.finish().unwrap()).unwrap();
+}
+
+fn anchored(report: &Report) -> RangeSet {
+    report.verdict.as_ref().unwrap().anchored.clone()
+}
+
+#[test]
+fn a_trusted_hash_anchors_what_links_up_to_it_and_exposes_a_forged_tip() {
+    block_on(async {
+        let real = small_chain(5);
+        let world = World::of(&[&real[..4], &[forged(&real[4])]].concat()).await;
+        let report = world.verify(&trusting(&real[2])).await;
+        assert_ok(&report);
+        assert_eq!(anchored(&report), range(FIRST, FIRST + 2).into());
+
+        let report = world.verify(&trusting(&real[4])).await;
+        assert_eq!(blamed(&report, "chain"), range(FIRST + 4, FIRST + 4).into());
+        assert_eq!(anchored(&report), range(FIRST, FIRST + 2).into());
+
+        let unstored = Trusted { ledger: LedgerSeq(FIRST + 9), hash: Hash::default() };
+        assert!(
+            !world.verify(&Options { trusted: vec![unstored], ..Options::default() }).await.ok()
+        );
+    });
+}
+
+#[test]
+fn an_archive_is_read_from_a_folder_or_a_url() {
+    block_on(async {
+        let (chain, dir) = (small_chain(66), TempDir::new().unwrap());
+        let world = World::of(&chain[62..]).await;
+        write_checkpoint(dir.path(), &chain[..64]);
+        let root = dir.path().to_owned();
+        let file = move |UrlPath(file): UrlPath<String>| async move {
+            fs::read(root.join(file)).map_err(|_| StatusCode::NOT_FOUND)
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://me:secret@{}/core", listener.local_addr().unwrap());
+        let app = Router::new().route("/core/{*file}", get(file));
+        tokio::spawn(async { axum::serve(listener, app).await });
+
+        // The last two ledgers are in a checkpoint that is not published yet.
+        let report = world.verify_alone(&archived_at(&url)).await;
+        assert_ok(&report);
+        assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
+
+        let report = world.verify_alone(&archived_at(&format!("{url}-elsewhere"))).await;
+        assert_eq!(gate(&report, "chain").warnings.count(), 1);
+        assert!(!report.to_string().contains("secret"));
+
+        let folder = archived_at(dir.path().to_str().unwrap());
+        write_checkpoint(dir.path(), &[forged(&chain[63])]);
+        assert_eq!(
+            blamed(&world.verify_alone(&folder).await, "chain"),
+            range(FIRST + 63, FIRST + 63).into()
+        );
+
+        fs::write(dir.path().join(CHECKPOINT), "<html>").unwrap();
+        for options in [folder, archived_at("no/such/folder")] {
+            let refused = verify(world.pipeline(), None, &options, &|_| ()).await;
+            assert!(matches!(refused, Err(VerifyError::Archive { .. })));
+        }
+    });
+}
+
+#[test]
+fn testnets_own_archive_anchors_its_ledgers() {
+    let Some(archive) = corpus().map(|corpus| corpus.join("history-archive")) else { return };
+    block_on(async {
+        let world =
+            ingested(Folder::at(&archive.join("ledgers-it-covers")).await, Network::testnet())
+                .await;
+        let report = world.verify(&archived_at(archive.to_str().unwrap())).await;
+        assert_ok(&report);
+        assert_eq!(anchored(&report).to_string(), "4478, 4482, 4873");
+    });
+}
+
+#[test]
+fn malformed_anchors_are_refused() {
+    for text in ["", "5", "5:abc", &format!("x:{}", Hash::default())] {
+        assert!(text.parse::<Trusted>().is_err(), "{text}");
+    }
+    let refused = "ftp://me:secret@host".parse::<HistoryArchive>().unwrap_err().to_string();
+    assert!(!refused.contains("secret"), "{refused}");
+}

@@ -1,0 +1,86 @@
+//! The `wasm` gate and the history of code.
+
+use ledgerproof_core::{Hash, LedgerRange, Network, RangeSet};
+use ledgerproof_fixtures::entry;
+use ledgerproof_ingest::served::SettingsChange;
+use ledgerproof_verify::{
+    Gate, Options,
+    wasm::{self, Attestation, CodeSpan},
+};
+
+use crate::support::{
+    FIRST, Folder, World, assert_ok, blamed, block_on, chain_of, comet_pool, failed_gates, gate,
+    pool_call, range,
+};
+
+const AUDITED: &str = "8abc28913035c07411ed5d134e6bfeab4723d97ddd4d1a22a0605d35c94d1a36";
+const NEW_CODE: Hash = Hash([7; 32]);
+
+/// The pool acts in every ledger, and is upgraded in the third. The sixth is not stored.
+async fn upgraded_pool() -> World {
+    let instance = |code: Hash| entry::instance(comet_pool(), stellar_xdr::Hash(code.0), []);
+    let mut calls = vec![pool_call(comet_pool()); 8];
+    let upgrade = entry::updated(instance(AUDITED.parse().unwrap()), instance(NEW_CODE));
+    calls[2] = pool_call(comet_pool()).changes(upgrade);
+    let world = World::empty(Folder::of(&chain_of(calls)).await, Network::generated(), true);
+    world.ingest(range(FIRST, FIRST + 4)).await;
+    world.ingest(range(FIRST + 6, FIRST + 7)).await;
+    world
+}
+
+fn outline(spans: &[CodeSpan]) -> Vec<(u32, u32, Attestation)> {
+    let ages =
+        |it: &CodeSpan| (it.ledgers.first().0 - FIRST, it.ledgers.last().0 - FIRST, it.attestation);
+    spans.iter().map(ages).collect()
+}
+
+#[test]
+fn code_is_known_on_both_sides_of_an_upgrade_and_not_across_a_gap() {
+    use Attestation::{Attested, Unattested, Unknown};
+    block_on(async {
+        let world = upgraded_pool().await;
+        let pipeline = world.pipeline();
+        let history = wasm::history(pipeline, comet_pool()).await.unwrap();
+        assert_eq!(outline(&history), [(0, 2, Attested), (2, 4, Unattested), (6, 7, Unknown)]);
+        let drift = wasm::drift(pipeline, LedgerRange::ALL).await.unwrap();
+        assert_eq!(outline(&drift), [(2, 4, Unattested), (6, 7, Unknown)]);
+        for (first, last, expected) in
+            [(0, 1, vec![]), (4, 7, vec![(4, 4, Unattested)]), (6, 7, vec![])]
+        {
+            let spans =
+                wasm::unattested(pipeline, "comet", range(FIRST + first, FIRST + last)).await;
+            assert_eq!(outline(&spans.unwrap()), expected);
+        }
+    });
+}
+
+#[test]
+fn unattested_and_unknown_code_warn_and_fail_only_when_strict() {
+    block_on(async {
+        let world = upgraded_pool().await;
+        let report = world.verify(&Options::default()).await;
+        assert_ok(&report);
+        assert_eq!(gate(&report, "wasm").warnings.count(), 2);
+        let comet =
+            report.verdict.unwrap().sources.into_iter().find(|it| it.name == "comet").unwrap();
+        let (unattested, unknown) = (range(FIRST + 2, FIRST + 4), range(FIRST + 6, FIRST + 7));
+        assert_eq!((comet.unattested, comet.unknown_code), (unattested.into(), unknown.into()));
+
+        let strict =
+            |range| Options { range, strict: true, gates: vec![Gate::Wasm], ..Options::default() };
+        let report = world.verify(&strict(LedgerRange::ALL)).await;
+        assert_eq!(failed_gates(&report), ["wasm"].into());
+        assert_eq!(blamed(&report, "wasm"), RangeSet::from_iter([unattested, unknown]));
+        // The upgrade lies outside both of these ranges.
+        assert_ok(&world.verify(&strict(range(FIRST, FIRST + 1))).await);
+        let after = strict(range(FIRST + 3, FIRST + 4));
+        assert!(!world.verify(&after).await.ok());
+
+        let attest = SettingsChange::default().edit(|all| {
+            all.get_mut("comet").unwrap().audited.insert(NEW_CODE);
+        });
+        let limits = &world.pipeline().options().limits;
+        world.pipeline().served().configure(&Network::generated(), &attest, limits).await.unwrap();
+        assert_ok(&world.verify(&after).await);
+    });
+}

@@ -1,0 +1,67 @@
+//! The independent reader agrees with extraction on real ledgers.
+
+use ledgerproof_containers::testing::corpus;
+use ledgerproof_core::{LedgerRange, Network, RangeSet};
+use ledgerproof_verify::{Fault, Gate, Options, Status, wasm};
+
+use crate::support::{Folder, World, assert_ok, block_on, gate, publish_report, range};
+
+pub(crate) async fn ingested(folder: Folder, network: Network) -> World {
+    let world = World::empty(folder, network, true);
+    world.ingest(LedgerRange::ALL).await;
+    world
+}
+
+#[test]
+fn pubnet_passes_every_gate_and_shows_its_unattested_code() {
+    let Some(corpus) = corpus() else { return };
+    block_on(async {
+        let world =
+            ingested(Folder::at(&corpus.join("ledgers/pubnet")).await, Network::pubnet()).await;
+        let report = world.verify(&Options { gates: Gate::ALL.into(), ..Options::default() }).await;
+        publish_report("report", &report);
+        assert_ok(&report);
+        assert_eq!((gate(&report, "chain").checked, gate(&report, "census").checked), (47, 47));
+
+        let spans = wasm::unattested(world.pipeline(), "aquarius", LedgerRange::ALL).await.unwrap();
+        let first_run_of = |code: &str| {
+            let runs = spans.iter().filter(|it| it.code.unwrap().to_string().starts_with(code));
+            runs.map(|span| span.ledgers.first().0).min()
+        };
+        assert_eq!(first_run_of("12fca5a7"), Some(63_092_984));
+        assert_eq!(first_run_of("baabbdd1"), Some(60_659_332));
+        let warned =
+            gate(&report, "wasm").warnings.kept().iter().filter(|it| {
+                it.fault == Fault::Unattested && it.source.as_deref() == Some("aquarius")
+            });
+        let warned: RangeSet = warned.filter_map(ledgerproof_verify::Finding::ledgers).collect();
+        assert_eq!(warned, spans.iter().map(|span| span.ledgers).collect());
+
+        let older = Folder::at(&corpus.join("ledgers/pubnet-meta-v2")).await.bucket;
+        let options = Options { range: range(30_822_015, 30_822_025), ..Options::default() };
+        let report = ledgerproof_verify::verify(world.pipeline(), Some(older), &options, &|_| ());
+        let report = report.await.unwrap();
+        assert_ok(&report);
+        assert_eq!(gate(&report, "census").status(), Status::Skipped, "{report}");
+        assert_eq!(gate(&report, "census").warnings.count(), 11);
+    });
+}
+
+#[test]
+fn every_other_export_passes() {
+    let Some(corpus) = corpus() else { return };
+    let folders = std::fs::read_dir(corpus.join("ledgers")).unwrap().map(|it| it.unwrap().path());
+    let folders = folders.filter(|path| path.is_dir() && !path.ends_with("pubnet"));
+    let streams =
+        ["change-order.xdr", "ttl-maximum.xdr"].map(|it| corpus.join("core-streams").join(it));
+    block_on(async {
+        for path in folders.chain(streams) {
+            let folder = Folder::at(&path).await;
+            let unnamed = if path.is_dir() { "pubnet" } else { "(V) (;,,;) (V)" };
+            let network = folder.bucket.network().unwrap_or(unnamed.parse().unwrap());
+            let gates = vec![Gate::Chain, Gate::Census, Gate::Parity, Gate::Reconcile];
+            let world = ingested(folder, network).await;
+            assert_ok(&world.verify(&Options { gates, ..Options::default() }).await);
+        }
+    });
+}

@@ -1,0 +1,94 @@
+//! What `repair` will and will not do.
+
+use ledgerproof_core::lake::LakeTable;
+use ledgerproof_ingest::lake::Target;
+use ledgerproof_verify::Options;
+
+use crate::support::{FIRST, Folder, World, assert_ok, block_on, forged, range, small_chain};
+
+#[test]
+fn without_write_it_shows_its_plan_and_without_a_bucket_it_mends_only_the_served_tier() {
+    block_on(async {
+        let world = World::of(&small_chain(4)).await;
+        let whole = world.digest().await;
+        let (in_lake, in_served) = (range(FIRST + 1, FIRST + 1), range(FIRST + 2, FIRST + 2));
+        world
+            .lake_sql(&format!(
+                "ALTER TABLE operations UPDATE op_type = '' WHERE ledger = {in_lake}"
+            ))
+            .await;
+        world.served_sql(&format!("DELETE FROM protocol_events WHERE ledger = {in_served}")).await;
+        let damaged = world.digest().await;
+
+        let shown = world.repair_from(Some(&world.folder), false).await;
+        assert_eq!(
+            (&shown.plan.refill, &shown.plan.rederive),
+            (&in_lake.into(), &in_served.into())
+        );
+        assert!(!shown.ok() && shown.to_string().contains("--write"), "{shown}");
+        assert_eq!(world.digest().await, damaged);
+
+        let half = world.repair_from(None, true).await;
+        assert!(!half.ok() && half.plan.needs_bucket == in_lake.into(), "{half}");
+        assert_eq!(world.digest().await.served, whole.served);
+
+        assert!(world.repair_from(Some(&world.folder), true).await.ok());
+        assert_eq!(world.digest().await, whole);
+    });
+}
+
+#[test]
+fn nothing_is_removed_for_a_replacement_that_is_absent_or_does_not_link() {
+    block_on(async {
+        let chain = small_chain(4);
+        let world = World::of(&chain).await;
+        world
+            .lake_sql(&format!(
+                "ALTER TABLE operations UPDATE op_type = '' WHERE ledger = {}",
+                FIRST + 1
+            ))
+            .await;
+        let damaged = world.digest().await;
+        for (ledger, why) in
+            [(chain[3].clone(), "does not have"), (forged(&chain[1]), "does not link")]
+        {
+            let repair = world.repair_from(Some(&Folder::of(&[ledger]).await), true).await;
+            assert!(!repair.ok() && repair.to_string().contains(why), "{repair}");
+            assert_eq!(world.digest().await, damaged);
+        }
+    });
+}
+
+#[test]
+fn a_forged_tip_in_both_stores_is_replaced_by_the_buckets() {
+    block_on(async {
+        let real = small_chain(3);
+        let honest = World::of(&real).await;
+        let world = World::of(&[&real[..2], &[forged(&real[2])]].concat()).await;
+        let repair = world.repair_from(Some(&honest.folder), true).await;
+        assert!(repair.ok(), "{repair}");
+        assert_eq!(world.digest().await, honest.digest().await);
+    });
+}
+
+#[test]
+fn an_interrupted_repair_is_finished_by_the_next() {
+    block_on(async {
+        let world = World::of(&small_chain(6)).await;
+        let (whole, store) = (world.digest().await, world.lake().store());
+        let one = |age| range(FIRST + age, FIRST + age).into();
+        // Stopped after each step of replacing a lake ledger, and before settling stale rows.
+        store.delete(Target::Rows(LakeTable::Ledgers), &one(1), &[]).await.unwrap();
+        for table in [LakeTable::Ledgers, LakeTable::Operations] {
+            store.delete(Target::Rows(table), &one(2), &[]).await.unwrap();
+        }
+        world.lake().remove(&one(4)).await.unwrap();
+        world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
+        world.served_sql("DELETE FROM protocol_events").await;
+
+        let repair = world.repair_from(Some(&world.folder), true).await;
+        assert!(repair.ok(), "{repair}");
+        assert_eq!(world.digest().await, whole);
+        assert_ok(&world.verify(&Options::default()).await);
+    });
+}
