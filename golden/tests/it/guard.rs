@@ -7,7 +7,8 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use ledgerproof_core::Hash;
 
-pub(crate) const UPDATE: &str = "INSTA_UPDATE=always cargo test -p ledgerproof-golden";
+pub(crate) const UPDATE: &str =
+    "INSTA_UPDATE=always cargo test -p ledgerproof-golden -- --nocapture golden_rows";
 
 const CHAIN: &str = "chain.xdr.zst";
 const PINS: &str = "pins.txt";
@@ -57,7 +58,9 @@ pub(crate) fn hold(
     match mode {
         Mode::Check if refusals.is_empty() && outdated.is_empty() => Ok(goldens),
         Mode::Update(chain) if refusals.is_empty() => {
-            outdated.iter().for_each(|note| eprintln!("{note}"));
+            for note in outdated {
+                eprintln!("{note}");
+            }
             let goldens = derive(&chain);
             save(dir, (chain != saved).then_some(&chain), &goldens);
             Ok(goldens)
