@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 
+use crate::hypercore::FEATURE;
 use crate::shell::{self, cargo, command};
 
 const REQUIREMENTS: &str = "ci/lint-requirements.txt";
@@ -17,7 +18,10 @@ pub(crate) fn run() -> anyhow::Result<()> {
         ("ruff check", command(tools.join("ruff"), &["check"])),
         ("ruff format", command(tools.join("ruff"), &["format", "--diff"])),
         ("mypy", command(tools.join("python"), &["-m", "mypy"])),
-        ("clippy", cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"])),
+        (
+            "clippy",
+            cargo(&["clippy", "--workspace", FEATURE, "--all-targets", "--", "-D", "warnings"]),
+        ),
     ];
     let mut failed = Vec::new();
     for (name, mut check) in checks {

@@ -22,6 +22,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("feeds", &["core", "ingest", "verify"]),
     ("indexer", &["core", "migrations", "ingest", "verify", "fixtures", "containers", "feeds"]),
     ("golden", &[]),
+    ("bench", &["core", "ingest", "containers"]),
     ("xtask", &["containers"]),
 ];
 
@@ -32,6 +33,7 @@ const PURE_CRATES: &[&str] = &[
     "ethnum",
     "hex",
     "jiff",
+    "num-bigint",
     "rangemap",
     "serde",
     "serde_json",
@@ -188,6 +190,13 @@ fn the_binary_leaves_testcontainers_off() {
     let has_it = |package| built_for(package, "--edges normal,build").contains("testcontainers");
     assert!(has_it("ledgerproof-containers"));
     assert!(!has_it("ledgerproof"));
+}
+
+#[test]
+fn the_binary_builds_arrow_only_when_asked_for_hypercore() {
+    let has_it = |package, options| built_for(package, options).contains("arrow-array");
+    assert!(has_it("ledgerproof", "--edges normal,build --features hypercore"));
+    assert!(!has_it("ledgerproof", "--edges normal,build") && !has_it("xtask", "--edges all"));
 }
 
 /// Ingest reads saved replies as files. Asking a server takes a request, and only capture has one.

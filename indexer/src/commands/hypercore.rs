@@ -1,4 +1,8 @@
-use std::{io, path::{Path, PathBuf}, time::Duration};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::Result;
 use clap::{Subcommand, value_parser};
@@ -61,7 +65,9 @@ Example:
         interval: u64,
     },
     /// Hold the tables and their block counts to the files
-    #[command(after_help = "Example:\n  ledgerproof hypercore verify ~/hl/data --warehouse warehouse")]
+    #[command(
+        after_help = "Example:\n  ledgerproof hypercore verify ~/hl/data --warehouse warehouse"
+    )]
     Verify {
         #[command(flatten)]
         input: Input,
@@ -115,7 +121,8 @@ impl Action {
                 show(&Report::new(input.path.to_string_lossy(), vec![gate]), format)
             }
             Self::Ingest { input, target, follow, interval } => {
-                let files = input.find(if follow { NodeFiles::find_any } else { NodeFiles::find })?;
+                let files =
+                    input.find(if follow { NodeFiles::find_any } else { NodeFiles::find })?;
                 let follow = follow.then_some(Duration::from_secs(interval));
                 ingest(files, &target.options(context), follow).await
             }
@@ -157,7 +164,9 @@ fn decode(files: &NodeFiles, table: Table) -> Result<Exit> {
         return Ok(Exit::Done);
     }
     let faults = counted(gate.findings.count(), "fault");
-    output::error(&format!("{faults} in the files; --table dead_letters prints the lines left out"));
+    output::error(&format!(
+        "{faults} in the files; --table dead_letters prints the lines left out"
+    ));
     Ok(Exit::Failed)
 }
 
@@ -166,7 +175,11 @@ fn is_only_of_lines(gate: &GateReport) -> bool {
     gate.findings.kept().iter().all(|finding| finding.row.is_some())
 }
 
-async fn ingest(files: NodeFiles, target: &WarehouseOptions, follow: Option<Duration>) -> Result<Exit> {
+async fn ingest(
+    files: NodeFiles,
+    target: &WarehouseOptions,
+    follow: Option<Duration>,
+) -> Result<Exit> {
     let mut options = IngestOptions::default();
     options.follow = follow;
     let stop = options.stop.clone();

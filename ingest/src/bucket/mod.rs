@@ -21,6 +21,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network};
 
 pub use self::{
     error::{BucketError, Damage, ObjectError},
+    galexie::s3_client,
     location::{Location, LocationError},
     object::{Fetched, Object},
     rpc::{RpcError, RpcReply},

@@ -9,6 +9,7 @@ use std::process::Stdio;
 use anyhow::{Context, ensure};
 use serde::Deserialize;
 
+use crate::hypercore;
 use crate::shell::cargo;
 
 #[derive(Deserialize)]
@@ -26,7 +27,8 @@ pub(super) struct Build {
 impl Build {
     pub(super) fn run(filters: &[String]) -> anyhow::Result<Self> {
         let packages = packages_in(filters);
-        let selection: &[&str] = if packages.is_empty() { &["--workspace"] } else { &[] };
+        let selection: &[&str] =
+            if packages.is_empty() { &["--workspace", hypercore::FEATURE] } else { &[] };
         let mut command = cargo(&["test", "--no-run", "--message-format=json-render-diagnostics"]);
         command.args(selection);
         if !packages.is_empty() {
@@ -43,6 +45,11 @@ impl Build {
     pub(super) fn test_stack(&self) -> anyhow::Result<&Path> {
         let artifact = self.find("test-stack").context("cargo did not build test-stack")?;
         Ok(&artifact.executable)
+    }
+
+    /// `None` if the filters leave its package out.
+    pub(super) fn hypercore_tool(&self) -> Option<&Path> {
+        self.find(hypercore::TOOL).map(|artifact| &*artifact.executable)
     }
 
     /// The package that the executable of this file name belongs to.

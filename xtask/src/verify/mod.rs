@@ -18,7 +18,7 @@ use self::interrupt::Interrupt;
 use self::runner::Runner;
 use self::stack::{RunningStack, StackChoice};
 use self::summary::Summary;
-use crate::shell;
+use crate::{hypercore, shell};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -34,6 +34,9 @@ pub(crate) fn run(Options { stack, filters }: &Options) -> anyhow::Result<ExitCo
     let reports = shell::target("verify");
     empty(&reports).with_context(|| format!("could not empty {}", reports.display()))?;
     let build = Build::run(filters)?;
+    if let Some(tool) = build.hypercore_tool() {
+        hypercore::run_gates(tool, &reports)?;
+    }
 
     let stack = RunningStack::start(build.test_stack()?, *stack)?;
     let description = stack.description().to_owned();

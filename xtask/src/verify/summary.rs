@@ -9,6 +9,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::tally::{Tally, Tests};
+use crate::hypercore;
 
 /// What `ledgerproof verify --format json` prints.
 #[derive(Deserialize)]
@@ -29,6 +30,8 @@ pub(super) struct Summary {
     stack: String,
     tests: Tests,
     verdict: Option<Verdict>,
+    /// The gates of the HyperCore contract.
+    contract: Option<Verdict>,
     sabotage: Option<String>,
 }
 
@@ -41,13 +44,19 @@ impl Summary {
         };
         let verdict = read("report.json")?.map(|json| serde_json::from_str(&json)).transpose();
         let verdict = verdict.context("report.json is not a verifier's report")?;
-        Ok(Self { stack, tests, verdict, sabotage: read("sabotage.txt")? })
+        let contract = read(hypercore::REPORT)?.map(|json| serde_json::from_str(&json));
+        let contract = contract.transpose().context(hypercore::REPORT)?;
+        Ok(Self { stack, tests, verdict, contract, sabotage: read("sabotage.txt")? })
     }
 
     pub(super) fn is_green(&self) -> bool {
         self.tests.total(|tally| tally.failed) == 0
             && self.other_failure().is_none()
-            && self.verdict.as_ref().is_none_or(|verdict| verdict.ok)
+            && self.verdicts().all(|verdict| verdict.ok)
+    }
+
+    fn verdicts(&self) -> impl Iterator<Item = &Verdict> {
+        self.verdict.iter().chain(&self.contract)
     }
 
     /// A failure that no package's row would show.
@@ -71,7 +80,7 @@ impl Summary {
         if self.verdict.is_none() {
             add_note("gates", "skipped", "no test left a report.json");
         }
-        for Gate { name, status, checked, findings } in self.verdict.iter().flat_map(|v| &v.gates) {
+        for Gate { name, status, checked, findings } in self.verdicts().flat_map(|v| &v.gates) {
             let note = format!("{checked} checked, {} findings", findings.len());
             add_note(&format!("gate {name}"), status, &note);
         }
@@ -150,6 +159,8 @@ Reports: target/verify/
         assert!(!summary(1, false, true).is_green());
         assert!(!summary(0, true, true).is_green());
         assert!(!summary(0, false, false).is_green());
+        let contract = Some(Verdict { ok: false, gates: vec![] });
+        assert!(!Summary { contract, ..summary(0, false, true) }.is_green());
         assert!(!Summary { tests: Tests::default(), ..summary(0, false, true) }.is_green());
     }
 }

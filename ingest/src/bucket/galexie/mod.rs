@@ -14,6 +14,7 @@ use ledgerproof_core::{
     layout::{Layout, Manifest},
 };
 
+pub use self::s3_client::s3_client;
 use self::{
     folder::Folder,
     listing::Lister,

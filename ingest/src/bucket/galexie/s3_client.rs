@@ -56,6 +56,12 @@ impl Connection {
     }
 }
 
+/// A client with the endpoint, region and credentials that a bucket would be read with. It does
+/// not retry.
+pub async fn s3_client(options: &BucketOptions) -> Result<Client, Cause> {
+    Ok(Connection::new(options).await?.client)
+}
+
 /// `None` if there are no credentials anywhere. Ones that are set but unusable are an error.
 async fn signed_config(options: &BucketOptions) -> Result<Option<SdkConfig>, Cause> {
     let mut loader = loader(options);

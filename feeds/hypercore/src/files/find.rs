@@ -1,0 +1,200 @@
+//! Finds a node's files, and what their paths and first bytes say about them.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem;
+use walkdir::{DirEntry, WalkDir};
+
+use super::{
+    DEFAULT_MAX_LINE_BYTES, NodeFile,
+    plain::{self, Packing},
+};
+use crate::{
+    Mode, Stream,
+    error::{Error, Result},
+};
+
+/// A node's other outputs, which are large.
+const SIBLINGS: [&str; 6] = [
+    "replica_cmds",
+    "periodic_abci_states",
+    "node_trades",
+    "misc_events",
+    "node_twap_statuses",
+    "hip3_oracle_updates",
+];
+/// A key that only one stream's events have.
+const MARKS: [(Stream, &str); 3] = [
+    (Stream::RawBookDiffs, "\"raw_book_diff\""),
+    (Stream::OrderStatuses, "\"limitPx\""),
+    (Stream::Fills, "\"crossed\""),
+];
+/// More than an hour of blocks without events.
+const SNIFFED_BYTES: u64 = 8 << 20;
+const NEEDS_BLOCKS: &str = "a node writes lines with \"block_number\" and \"events\" under \
+                            --batch-by-block or --stream-with-block-info";
+
+/// A file in a node's layout: `<stream><suffix>/hourly/<YYYYMMDD>/<H>`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Hourly {
+    folder: PathBuf,
+    day: String,
+    hour: u8,
+    /// After the hour, so that a plain file sorts before its compressed copy.
+    path: PathBuf,
+    stream: Stream,
+    mode: Mode,
+}
+
+impl Hourly {
+    fn parse(path: &Path) -> Option<Self> {
+        let name = |up| path.ancestors().nth(up)?.file_name()?.to_str();
+        let hour = plain_name(name(0)?).parse().ok().filter(|hour| *hour < 24)?;
+        let day = name(1).filter(|it| it.len() == 8 && it.bytes().all(|it| it.is_ascii_digit()))?;
+        let output = name(3).filter(|_| name(2) == Some("hourly"))?.strip_prefix("node_")?;
+        let (table, mode) = (output.strip_suffix("_by_block").zip(Some(Mode::ByBlock)))
+            .or(output.strip_suffix("_streaming").zip(Some(Mode::Streaming)))?;
+        let stream = Stream::ALL.into_iter().find(|stream| stream.table().name() == table)?;
+        let folder = path.ancestors().nth(3)?.to_owned();
+        Some(Self { folder, day: day.to_owned(), hour, path: path.to_owned(), stream, mode })
+    }
+
+    fn into_file(self, is_over: bool) -> NodeFile {
+        let output = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        NodeFile {
+            name: format!("{output}/hourly/{}/{}", self.day, self.hour),
+            is_sealed: is_over || is_compressed(&self.path),
+            path: self.path,
+            stream: self.stream,
+            mode: self.mode,
+            series: Some(self.folder),
+            max_line_bytes: DEFAULT_MAX_LINE_BYTES,
+        }
+    }
+}
+
+/// The files to read, in order, and a line on each that is passed over.
+pub(super) fn under(given: &Path) -> Result<(Vec<NodeFile>, Vec<String>)> {
+    let usage =
+        |why: &dyn ToString| Error::Usage(format!("{}: {}", given.display(), why.to_string()));
+    let root = resolve(given).map_err(|error| usage(&error))?;
+    let (mut hourly, mut others, mut passed_over) = (Vec::new(), Vec::new(), Vec::new());
+    let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(is_wanted) {
+        match entry {
+            Ok(entry) if entry.file_type().is_file() => match Hourly::parse(entry.path()) {
+                Some(file) => hourly.push(file),
+                None => others.push(entry.into_path()),
+            },
+            Ok(_) => {}
+            Err(error) => passed_over.push(error.to_string()),
+        }
+    }
+    let has_layout = !hourly.is_empty();
+    let mut files = in_order(hourly);
+    for path in others {
+        let outside = || Err(io::Error::other("it is not <stream><suffix>/hourly/<day>/<hour>"));
+        match if has_layout { outside() } else { loose(&path) } {
+            Ok(file) => files.push(file),
+            Err(why) if path == root && why.kind() == io::ErrorKind::InvalidInput => {
+                return Err(usage(&why));
+            }
+            Err(why) if path == root => return Err(Error::unreadable(given)(why)),
+            Err(why) => passed_over.push(format!("{}: {why}", path.display())),
+        }
+    }
+    if files.is_empty() && !root.is_dir() {
+        return Err(usage(&"it is neither a file nor a folder: save a pipe's output first"));
+    }
+    Ok((files, passed_over))
+}
+
+/// An absolute path, so that its folders show the layout. A link keeps its own name.
+fn resolve(given: &Path) -> io::Result<PathBuf> {
+    fs::metadata(given)?;
+    if given.components().any(|part| part == std::path::Component::ParentDir) {
+        given.canonicalize()
+    } else {
+        std::path::absolute(given)
+    }
+}
+
+fn is_wanted(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    entry.depth() == 0 || !(name.starts_with('.') || SIBLINGS.iter().any(|it| name.starts_with(it)))
+}
+
+fn in_order(mut hours: Vec<Hourly>) -> Vec<NodeFile> {
+    hours.sort();
+    hours.dedup_by(|a, b| (&a.folder, &a.day, a.hour) == (&b.folder, &b.day, b.hour));
+    let mut files = Vec::new();
+    // No marker closes a file: it is over once the node has written to a later one.
+    let mut has_later = None;
+    for hour in hours.into_iter().rev() {
+        let is_over = has_later.as_ref() == Some(&hour.folder);
+        if fs::metadata(&hour.path).is_ok_and(|file| file.len() > 0) {
+            has_later = Some(hour.folder.clone());
+        }
+        files.push(hour.into_file(is_over));
+    }
+    files.reverse();
+    files
+}
+
+fn plain_name(name: &str) -> &str {
+    [".lz4", ".gz", ".zst"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name)
+}
+
+fn is_compressed(path: &Path) -> bool {
+    Packing::of(path).is_ok_and(|packing| packing != Packing::None)
+}
+
+/// A file outside the layout, known by its content or else by its path.
+fn loose(path: &Path) -> io::Result<NodeFile> {
+    let refuse = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
+    let mut start = Vec::new();
+    plain::open(path, 0)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
+    let find = |key: &str| memmem::find(&start, key.as_bytes());
+    if start.trim_ascii().is_empty() {
+        return Err(refuse("it is empty".into()));
+    }
+    let mut lines = start.split(|byte| *byte == b'\n');
+    let has_both = |line| ["\"block_number\"", "\"events\""].iter().all(|key| has(line, key));
+    if !lines.any(has_both) {
+        return Err(refuse(format!("it is not node output with blocks: {NEEDS_BLOCKS}")));
+    }
+    let marked = MARKS.iter().filter_map(|(stream, key)| Some((find(key)?, *stream))).min();
+    let named = || {
+        let mut names = path.iter().rev().map(|part| part.to_string_lossy());
+        names.find_map(|name| Stream::ALL.into_iter().find(|it| name.contains(it.table().name())))
+    };
+    let stream = marked.map(|(_, stream)| stream).or_else(named).ok_or_else(|| {
+        refuse("it shows no diff, status or fill: put its table's name in its own".into())
+    })?;
+    Ok(NodeFile {
+        path: path.to_owned(),
+        name: plain_name(&path.file_name().unwrap_or_default().to_string_lossy()).to_owned(),
+        stream,
+        mode: Mode::Streaming,
+        is_sealed: is_compressed(path),
+        series: None,
+        max_line_bytes: DEFAULT_MAX_LINE_BYTES,
+    })
+}
+
+fn has(line: &[u8], key: &str) -> bool {
+    memmem::find(line, key.as_bytes()).is_some()
+}
+
+pub(super) fn nothing_in(folder: &Path, passed_over: &[String]) -> Error {
+    let example =
+        passed_over.first().map(|why| format!(" (passed over {why})")).unwrap_or_default();
+    Error::Usage(format!(
+        "{} holds no node output such as node_fills_by_block/hourly/20260505/17{example}",
+        folder.display()
+    ))
+}

@@ -1,0 +1,22 @@
+//! Checks of files against the contract, and of the warehouse against the files.
+
+mod conformance;
+mod tally;
+mod verify;
+
+use ledgerproof_verify::{Fault, Finding, Store};
+
+use crate::{Error, files::NodeFile, normalise::Jump};
+
+fn of_file(file: &NodeFile, fault: Fault, message: impl Into<String>) -> Finding {
+    Finding::new(Store::File, file.path.to_string_lossy(), fault, message)
+}
+
+fn unreadable(file: &NodeFile, error: &Error) -> Finding {
+    of_file(file, Fault::Unreadable, error.to_string()).mended_by("restore the file")
+}
+
+fn jumped(file: &NodeFile, jump: Jump) -> Finding {
+    let fault = if jump.repeats() { Fault::Phantom } else { Fault::Missing };
+    of_file(file, fault, jump.to_string()).in_row(format!("line {}", jump.line))
+}

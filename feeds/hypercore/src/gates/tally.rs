@@ -1,0 +1,55 @@
+//! Rows reduced to a count and a digest for each block, whatever order they come in.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow_array::RecordBatch;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    error::{Error, Result},
+    normalise::JsonRow,
+};
+
+/// The clock at ingest, which no file can vouch for.
+const BOOKKEEPING: [&str; 2] = ["ingest_ts", "first_seen_at"];
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Tally {
+    pub(super) rows: i64,
+    pub(super) digest: u128,
+    /// The sum of `event_count`, in `block_info`.
+    pub(super) events: i64,
+}
+
+/// One file's rows in one table. An hour has about 56,000 blocks.
+#[derive(Default)]
+pub(super) struct Tallies(BTreeMap<Option<i64>, Tally>);
+
+impl Tallies {
+    pub(super) fn add(&mut self, batch: &RecordBatch) -> Result<()> {
+        let mut json = Vec::new();
+        for row in JsonRow::all(batch) {
+            json.clear();
+            serde_json::to_writer(&mut json, &row.without(&BOOKKEEPING))
+                .map_err(Error::warehouse)?;
+            let hash =
+                Sha256::digest(&json).iter().fold(0, |sum, byte| sum << 8 | u128::from(*byte));
+            let tally = self.0.entry(row.integer("block_number")).or_default();
+            tally.rows += 1;
+            tally.digest = tally.digest.wrapping_add(hash);
+            tally.events = tally.events.saturating_add(row.integer("event_count").unwrap_or(0));
+        }
+        Ok(())
+    }
+
+    pub(super) fn rows(&self) -> u64 {
+        self.0.values().map(|tally| tally.rows.unsigned_abs()).sum()
+    }
+
+    /// Each block of either, with this one's tally and the other's.
+    pub(super) fn beside(&self, other: &Self) -> Vec<(Option<i64>, Tally, Tally)> {
+        let blocks: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
+        let of = |tallies: &Self, block| tallies.0.get(block).copied().unwrap_or_default();
+        blocks.into_iter().map(|block| (*block, of(self, block), of(other, block))).collect()
+    }
+}

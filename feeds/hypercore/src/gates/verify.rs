@@ -1,0 +1,222 @@
+//! Files against tables against `block_info`.
+
+use std::{cmp::Ordering, collections::BTreeSet};
+
+use futures::TryStreamExt;
+use ledgerproof_verify::{Fault, Finding, GateReport, Report, Store};
+
+use super::{jumped, of_file, tally::Tallies, unreadable};
+use crate::{
+    NodeFiles, Table, Warehouse, contract,
+    error::{Error, Result},
+    files::{NodeFile, Position},
+    normalise::Cursor,
+    warehouse::Checkpoint,
+};
+
+const INGEST: &str = "ledgerproof hypercore ingest DIR --warehouse WAREHOUSE";
+const INGEST_AFRESH: &str = "ledgerproof hypercore ingest DIR --warehouse NEW_WAREHOUSE";
+
+impl Warehouse {
+    /// Derives every file's rows afresh, and holds the tables to them. It writes nothing.
+    pub async fn verify(&self, files: &NodeFiles) -> Result<Report> {
+        let mut run = Run {
+            warehouse: self,
+            files: GateReport::new(
+                "files",
+                "each file is ingested, and is as it was then",
+                "files",
+            ),
+            rows: GateReport::new("rows", "the tables hold the files' rows and no others", "rows"),
+            blocks: GateReport::new("block_info", "it agrees with files and tables", "blocks"),
+            seen: BTreeSet::new(),
+        };
+        for file in &files.files {
+            run.files.checked += 1;
+            match run.file(file).await {
+                Err(error) if error.is_of_one_file() => {
+                    run.files.findings.push(unreadable(file, &error));
+                }
+                other => other?,
+            }
+        }
+        run.totals().await?;
+        let absent = self.sources().count() - run.seen.len();
+        let subject = format!("{} against {}", files.root.display(), self.location());
+        let mut report = Report::new(subject, vec![run.files, run.rows, run.blocks]);
+        report.caveats.extend(files.passed_over_note());
+        if absent > 0 {
+            let note = format!("Ingested files not in the folder, so only counted: {absent}.");
+            report.caveats.push(note);
+        }
+        Ok(report)
+    }
+}
+
+struct Run<'a> {
+    warehouse: &'a Warehouse,
+    files: GateReport,
+    rows: GateReport,
+    blocks: GateReport,
+    seen: BTreeSet<(Table, String)>,
+}
+
+impl Run<'_> {
+    async fn file(&mut self, file: &NodeFile) -> Result<()> {
+        let Some(fingerprint) = file.fingerprint()? else { return Ok(()) };
+        let table = file.stream.table();
+        let (source, checkpoint) = self.warehouse.source_of(file, &fingerprint);
+        let Some(checkpoint) = checkpoint else {
+            let finding = of_file(file, Fault::Missing, "it has not been ingested");
+            self.files.findings.push(finding.mended_by(INGEST));
+            return Ok(());
+        };
+        self.seen.insert((table, source.clone()));
+        let Some(derived) = self.derive(file, &source, checkpoint)? else { return Ok(()) };
+        for overlap in self.warehouse.overlaps(table, &source, checkpoint) {
+            if overlap.other < source.as_str() {
+                self.blocks.warnings.push(of_file(file, Fault::Phantom, overlap.to_string()));
+            }
+        }
+
+        let mut stored = Vec::new();
+        for (of, derived) in [table, Table::BlockInfo, Table::DeadLetters].into_iter().zip(derived)
+        {
+            let gate = if of == Table::BlockInfo { &mut self.blocks } else { &mut self.rows };
+            gate.checked += derived.rows();
+            match tally(self.warehouse, of, table, &source).await {
+                Ok(found) => {
+                    // A later contract has more columns, so only the counts compare.
+                    let by_content = checkpoint.contract == contract::version();
+                    compare(gate, of, &source, &derived, &found, by_content);
+                    stored.push((of, found));
+                }
+                Err(Error::Warehouse(why)) => {
+                    gate.findings.push(of_table(of, Fault::Unreadable, &why).in_row(&source));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if let [(first, events), (Table::BlockInfo, info), ..] = &*stored
+            && *first == table
+        {
+            for (block, info, events) in info.beside(events) {
+                if info.events != events.rows {
+                    let message = format!("it does not count the rows that {table} has");
+                    let finding = of_table(Table::BlockInfo, Fault::Different, &message);
+                    let finding = finding.column("event_count", events.rows, info.events);
+                    self.blocks.findings.push(finding.in_row(place(&source, block)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The events, blocks and dead letters of the ingested bytes, if those are still the file's.
+    fn derive(
+        &mut self,
+        file: &NodeFile,
+        source: &str,
+        checkpoint: &Checkpoint,
+    ) -> Result<Option<[Tallies; 3]>> {
+        let mut pass = file.read(source, Cursor::after(checkpoint.after), Position::default())?;
+        pass.stop_after(checkpoint.bytes, !checkpoint.cursor.has_open_block());
+        let [mut events, mut blocks, mut letters] = <[Tallies; 3]>::default();
+        while let Some(rows) = pass.next(0)? {
+            events.add(&rows.events)?;
+            blocks.add(&rows.block_info)?;
+            letters.add(&rows.dead_letters)?;
+            rows.jumps.iter().for_each(|jump| self.blocks.warnings.push(jumped(file, *jump)));
+        }
+        blocks.add(&pass.open_block()?)?;
+        let sha256 = pass.position().sha256();
+        if sha256 != checkpoint.sha256 {
+            let finding = of_file(file, Fault::Different, "it is not what was ingested");
+            let finding = finding.column("sha256", &*checkpoint.sha256, sha256);
+            self.files.findings.push(finding.mended_by("restore the file"));
+            return Ok(None);
+        }
+        pass.go_on();
+        while let Some(rows) = pass.next(0)? {
+            if rows.lines > 0 {
+                let message =
+                    format!("its lines from byte {} on are not ingested", checkpoint.bytes);
+                self.files.findings.push(of_file(file, Fault::Missing, message).mended_by(INGEST));
+                break;
+            }
+        }
+        if letters.rows() > 0 {
+            let message = format!("lines that are in dead_letters: {}", letters.rows());
+            self.rows.warnings.push(of_file(file, Fault::Unreadable, message));
+        }
+        Ok(Some([events, blocks, letters]))
+    }
+
+    /// Catches rows that name no ingested file, and losses among files that are gone.
+    async fn totals(&mut self) -> Result<()> {
+        for table in Table::ALL {
+            let expected: u64 =
+                self.warehouse.sources().map(|(of, _, it)| it.rows_in(table, of)).sum();
+            let finding = match self.warehouse.count(table).await {
+                Ok(found) if found == expected => continue,
+                Ok(found) => {
+                    let fault = if found < expected { Fault::Missing } else { Fault::Phantom };
+                    let message = "it does not have as many rows as were committed";
+                    of_table(table, fault, message).column("rows", expected, found)
+                }
+                Err(Error::Warehouse(why)) => of_table(table, Fault::Unreadable, &why),
+                Err(error) => return Err(error),
+            };
+            let gate = if table == Table::BlockInfo { &mut self.blocks } else { &mut self.rows };
+            gate.findings.push(finding);
+        }
+        Ok(())
+    }
+}
+
+async fn tally(
+    warehouse: &Warehouse,
+    table: Table,
+    stream: Table,
+    source: &str,
+) -> Result<Tallies> {
+    let mut tallies = Tallies::default();
+    let mut batches = warehouse.scan(table, stream, source).await?;
+    while let Some(batch) = batches.try_next().await? {
+        tallies.add(&batch)?;
+    }
+    Ok(tallies)
+}
+
+fn compare(
+    gate: &mut GateReport,
+    table: Table,
+    source: &str,
+    derived: &Tallies,
+    stored: &Tallies,
+    by_content: bool,
+) {
+    for (block, expected, found) in derived.beside(stored) {
+        let counted =
+            |fault, why| of_table(table, fault, why).column("rows", expected.rows, found.rows);
+        let finding = match found.rows.cmp(&expected.rows) {
+            Ordering::Less => counted(Fault::Missing, "it lacks rows of the file"),
+            Ordering::Greater => counted(Fault::Phantom, "it has more rows than the file"),
+            Ordering::Equal if by_content && found.digest != expected.digest => {
+                let [expected, found] = [expected, found].map(|it| format!("{:032x}", it.digest));
+                let message = "its rows have other values than the file";
+                of_table(table, Fault::Different, message).column("digest", expected, found)
+            }
+            Ordering::Equal => continue,
+        };
+        gate.findings.push(finding.in_row(place(source, block)));
+    }
+}
+
+fn of_table(table: Table, fault: Fault, message: &str) -> Finding {
+    Finding::new(Store::Warehouse, table.name(), fault, message).mended_by(INGEST_AFRESH)
+}
+
+fn place(source: &str, block: Option<i64>) -> String {
+    block.map_or_else(|| source.to_owned(), |block| format!("{source} block {block}"))
+}

@@ -1,0 +1,194 @@
+//! Takes one file from its checkpoint to its last whole line.
+
+use jiff::Timestamp;
+use ledgerproof_verify::Capped;
+use tracing::info;
+
+use super::{IngestOptions, Ingested};
+use crate::{
+    Rows, Table, Warehouse, contract,
+    error::{Error, Result},
+    files::{NodeFile, Pass, Position},
+    normalise::{Cursor, JsonRow, Tip},
+    warehouse::{Checkpoint, Commit, TableWriter},
+};
+
+/// The dead letters and jumps of one commit that are logged. The tables have them all.
+const LOGGED_WARNINGS: usize = 10;
+
+pub(super) struct Load<'a> {
+    pub(super) file: &'a NodeFile,
+    pub(super) stamp: &'a str,
+    /// Where the hour before ended.
+    pub(super) after: Option<Tip>,
+    /// Where this process last left the file, whose bytes up to there need no second hashing.
+    pub(super) position: Option<Position>,
+    pub(super) options: &'a IngestOptions,
+}
+
+pub(super) enum Outcome {
+    Read {
+        tip: Option<Tip>,
+        position: Position,
+    },
+    /// Another writer committed some of the same lines first.
+    Overtaken,
+}
+
+impl Load<'_> {
+    pub(super) async fn run(
+        &self,
+        warehouse: &mut Warehouse,
+        total: &mut Ingested,
+    ) -> Result<Outcome> {
+        let Some(fingerprint) = self.file.fingerprint()? else {
+            return Ok(Outcome::Read { tip: self.after, position: Position::default() });
+        };
+        let (source, committed) = warehouse.source_of(self.file, &fingerprint);
+        let mut committed = committed.cloned();
+        let start = Checkpoint {
+            sha256: Position::default().sha256(),
+            fingerprint,
+            contract: contract::version(),
+            after: self.after,
+            cursor: Cursor::after(self.after),
+            ..Checkpoint::default()
+        };
+        let mut pass = self.resume(&source, committed.as_ref().unwrap_or(&start))?;
+        let mut is_at_end = false;
+        while !is_at_end && !self.options.stop.is_cancelled() {
+            let from = committed.as_ref().unwrap_or(&start);
+            let mut part = Part::new(warehouse, self.file.stream.table(), from.clone())?;
+            is_at_end = self.fill(&mut part, &mut pass).await?;
+            if (pass.position().bytes, pass.cursor()) == (from.bytes, &from.cursor) {
+                break;
+            }
+            let is_open = !is_at_end || pass.is_mid_line() || pass.cursor().has_open_block();
+            part.checkpoint.stamp = (!is_open).then(|| self.stamp.to_owned());
+            if !part.commit(warehouse, &source, committed.as_ref(), &pass).await? {
+                return Ok(Outcome::Overtaken);
+            }
+            self.report(warehouse, &source, from, &part, total);
+            committed = Some(part.checkpoint);
+        }
+        if is_at_end && pass.is_mid_line() && self.options.follow.is_none() {
+            total.warn(self.file, "it ends in the middle of a line, which a later run will read");
+        }
+        Ok(Outcome::Read { tip: pass.cursor().tip, position: pass.position().clone() })
+    }
+
+    /// Opens the file after the checkpoint, once sure that the bytes before it are the same.
+    fn resume(&self, source: &str, from: &Checkpoint) -> Result<Pass<'_>> {
+        let known = self.position.clone().filter(|position| position.sha256() == from.sha256);
+        let mut pass = self.file.read(source, from.cursor.clone(), known.unwrap_or_default())?;
+        pass.skip(from.bytes - pass.position().bytes)?;
+        if pass.position().sha256() == from.sha256 {
+            return Ok(pass);
+        }
+        let path = self.file.path.clone();
+        Err(Error::Changed { path, source_file: source.to_owned(), bytes: from.bytes })
+    }
+
+    /// Reads one commit's worth, and returns whether that reached the end.
+    async fn fill(&self, part: &mut Part, pass: &mut Pass<'_>) -> Result<bool> {
+        let end = part.checkpoint.bytes.saturating_add(self.options.commit_bytes.max(1));
+        while pass.position().bytes < end && !self.options.stop.is_cancelled() {
+            let Some(rows) = pass.next(Timestamp::now().as_microsecond())? else { return Ok(true) };
+            part.write(&rows).await?;
+            tokio::task::yield_now().await;
+        }
+        Ok(false)
+    }
+
+    fn report(
+        &self,
+        warehouse: &Warehouse,
+        source: &str,
+        from: &Checkpoint,
+        part: &Part,
+        total: &mut Ingested,
+    ) {
+        let to = &part.checkpoint;
+        let events = to.events - from.events;
+        info!("{source}: {events} events, to byte {}", to.bytes);
+        total.commits += 1;
+        total.events += events;
+        total.dead_letters += to.dead_letters - from.dead_letters;
+        for warnings in [&part.jumps, &part.dead_letters] {
+            let logged = warnings.kept().iter().take(LOGGED_WARNINGS);
+            let rest = warnings.count() - logged.len() as u64;
+            logged.for_each(|warning| total.warn(self.file, warning));
+            if rest > 0 {
+                total.warn(self.file, &format!("{rest} more of that kind"));
+            }
+        }
+        let reported = warehouse.overlaps(part.table, source, from);
+        for overlap in warehouse.overlaps(part.table, source, to) {
+            if reported.iter().all(|earlier| earlier.other != overlap.other) {
+                total.warn(self.file, &overlap.to_string());
+            }
+        }
+    }
+}
+
+/// The rows of one commit.
+struct Part {
+    table: Table,
+    events: TableWriter,
+    blocks: TableWriter,
+    letters: TableWriter,
+    checkpoint: Checkpoint,
+    jumps: Capped<String>,
+    dead_letters: Capped<String>,
+}
+
+impl Part {
+    fn new(warehouse: &Warehouse, table: Table, checkpoint: Checkpoint) -> Result<Self> {
+        Ok(Self {
+            table,
+            events: warehouse.writer(table)?,
+            blocks: warehouse.writer(Table::BlockInfo)?,
+            letters: warehouse.writer(Table::DeadLetters)?,
+            checkpoint,
+            jumps: Capped::default(),
+            dead_letters: Capped::default(),
+        })
+    }
+
+    async fn write(&mut self, rows: &Rows) -> Result<()> {
+        self.events.write(&rows.events).await?;
+        self.blocks.write(&rows.block_info).await?;
+        self.letters.write(&rows.dead_letters).await?;
+        self.checkpoint.events += rows.events.num_rows() as u64;
+        self.checkpoint.complete_blocks += rows.block_info.num_rows() as u64;
+        self.checkpoint.dead_letters += rows.dead_letters.num_rows() as u64;
+        rows.jumps.iter().for_each(|jump| self.jumps.push(format!("line {}: {jump}", jump.line)));
+        for letter in JsonRow::all(&rows.dead_letters) {
+            let line = letter.integer("source_line").unwrap_or_default();
+            let reason = letter.text("reason").unwrap_or_default();
+            self.dead_letters.push(format!("line {line} is a dead letter: {reason}"));
+        }
+        Ok(())
+    }
+
+    async fn commit(
+        &mut self,
+        warehouse: &mut Warehouse,
+        source: &str,
+        from: Option<&Checkpoint>,
+        pass: &Pass<'_>,
+    ) -> Result<bool> {
+        let mut blocks = self.blocks.finish().await?;
+        self.blocks.write(&pass.open_block()?).await?;
+        let open_block = self.blocks.finish().await?.pop();
+        self.checkpoint.open_block_file = open_block.as_ref().map(|file| file.file_path().into());
+        blocks.extend(open_block);
+        self.checkpoint.bytes = pass.position().bytes;
+        self.checkpoint.sha256 = pass.position().sha256();
+        self.checkpoint.cursor = pass.cursor().clone();
+        let files = [self.events.finish().await?, blocks, self.letters.finish().await?];
+        warehouse
+            .commit(&Commit { table: self.table, source, from, to: &self.checkpoint, files })
+            .await
+    }
+}

@@ -1,0 +1,163 @@
+//! Moves files into the warehouse, each line exactly once.
+
+mod load;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use ledgerproof_verify::Capped;
+use tokio_util::sync::CancellationToken;
+use tracing::{error, info, warn};
+
+use self::load::{Load, Outcome};
+use crate::{
+    NodeFiles, Warehouse,
+    error::{Error, Result},
+    files::{NodeFile, Position, Relay},
+    normalise::Tip,
+};
+
+/// How to ingest.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct IngestOptions {
+    /// Goes on until stopped, and looks for new lines this often.
+    pub follow: Option<Duration>,
+    /// Commits after this many plain bytes of a file, which is the most that a crash sets back.
+    pub commit_bytes: u64,
+    /// Commits what has been read, and returns.
+    pub stop: CancellationToken,
+}
+
+impl Default for IngestOptions {
+    fn default() -> Self {
+        // A gigabyte of statuses is about one full data file.
+        Self { follow: None, commit_bytes: 1 << 30, stop: CancellationToken::new() }
+    }
+}
+
+/// What a run added.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Ingested {
+    pub commits: u64,
+    pub events: u64,
+    pub dead_letters: u64,
+    /// Repeated and missing heights, dead letters, and unfinished lines.
+    pub warnings: Capped<String>,
+    /// Files that could not be taken in. The others were.
+    pub failures: Capped<Error>,
+}
+
+impl Ingested {
+    fn warn(&mut self, file: &NodeFile, what: &str) {
+        let warning = format!("{}: {what}", file.path.display());
+        warn!("{warning}");
+        self.warnings.push(warning);
+    }
+}
+
+/// What this run knows of a file, which spares it a second reading.
+struct Known {
+    stamp: String,
+    is_sealed: bool,
+    tip: Option<Tip>,
+    position: Option<Position>,
+}
+
+impl Known {
+    /// Where to go on in a file that is untouched or has grown. Any other is hashed again.
+    fn position_in(self, file: &NodeFile, stamp: &str) -> Option<Position> {
+        let has_grown = |from: u64| file.stored_bytes().is_ok_and(|bytes| bytes > from);
+        self.position.filter(|position| self.stamp == stamp || has_grown(position.bytes))
+    }
+}
+
+impl Warehouse {
+    /// Appends the lines that the tables lack, a file at a time and in each stream's order.
+    ///
+    /// It parses on the calling task, a megabyte between awaits, and reads no faster than it writes.
+    /// While it follows, it outlasts a catalog or a store that is unreachable.
+    pub async fn ingest(
+        &mut self,
+        mut files: NodeFiles,
+        options: &IngestOptions,
+    ) -> Result<Ingested> {
+        if let Some(note) = files.passed_over_note() {
+            info!("{note}");
+        }
+        let (mut ingested, mut known) = (Ingested::default(), HashMap::new());
+        loop {
+            let started = Instant::now();
+            let round = self.round(&files, options, &mut known, &mut ingested).await;
+            let Some(period) = options.follow else { return round.map(|()| ingested) };
+            match round {
+                Err(error @ Error::Unreachable { .. }) => warn!("{error}; trying again"),
+                other => other?,
+            }
+            let pause = tokio::time::sleep(period.saturating_sub(started.elapsed()));
+            if options.stop.run_until_cancelled(pause).await.is_none() {
+                return Ok(ingested);
+            }
+            files = files.find_again()?;
+        }
+    }
+
+    async fn round(
+        &mut self,
+        files: &NodeFiles,
+        options: &IngestOptions,
+        known: &mut HashMap<PathBuf, Known>,
+        ingested: &mut Ingested,
+    ) -> Result<()> {
+        self.refresh().await?;
+        let (mut earlier, mut relay) = (std::mem::take(known), Relay::default());
+        for file in files.files.iter().take_while(|_| !options.stop.is_cancelled()) {
+            let stamp = match file.stamp() {
+                Ok(stamp) => stamp,
+                Err(error) => {
+                    // The node's pruner may have just deleted it.
+                    ingested.warn(file, &error.to_string());
+                    continue;
+                }
+            };
+            let is_sealed = file.is_sealed;
+            let now = match (earlier.remove(&file.path), self.finished(file, &stamp)) {
+                (Some(known), _) if (&known.stamp, known.is_sealed) == (&stamp, is_sealed) => known,
+                (_, Some(done)) => Known { stamp, is_sealed, tip: done.cursor.tip, position: None },
+                (known, None) => {
+                    let position = known.and_then(|known| known.position_in(file, &stamp));
+                    let after = relay.tip_before(file);
+                    let load = Load { file, stamp: &stamp, after, position, options };
+                    let (tip, position) = self.load_or_report(load, ingested).await?;
+                    Known { stamp, is_sealed, tip, position }
+                }
+            };
+            relay.hand_on(file, now.tip);
+            known.insert(file.path.clone(), now);
+        }
+        Ok(())
+    }
+
+    async fn load_or_report(
+        &mut self,
+        load: Load<'_>,
+        ingested: &mut Ingested,
+    ) -> Result<(Option<Tip>, Option<Position>)> {
+        loop {
+            match load.run(self, ingested).await {
+                Ok(Outcome::Read { tip, position }) => return Ok((tip, Some(position))),
+                Ok(Outcome::Overtaken) => info!("{}: another writer is ahead", load.file.name),
+                Err(error) if error.is_of_one_file() => {
+                    error!("{error}");
+                    ingested.failures.push(error);
+                    return Ok((None, None));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

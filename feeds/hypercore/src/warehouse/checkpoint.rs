@@ -1,0 +1,136 @@
+//! How much of each file the tables hold. It is a property of the file's event table, so it
+//! changes in the same commit as the rows and outlives their snapshots.
+
+use std::{collections::BTreeMap, fmt};
+
+use iceberg::spec::TableMetadata;
+use serde::{Deserialize, Serialize};
+
+use super::Warehouse;
+use crate::{
+    Table,
+    error::{Error, Result},
+    files::NodeFile,
+    normalise::{Cursor, Tip},
+};
+
+const PROPERTY_PREFIX: &str = "ledgerproof.file.";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// How many plain bytes are in, and their hash.
+    pub(crate) bytes: u64,
+    pub(crate) sha256: String,
+    /// The hash of the first line.
+    pub(crate) fingerprint: String,
+    /// The file's stamp, if nothing of it was left open. While it has that stamp it needs no reading.
+    pub(crate) stamp: Option<String>,
+    /// The contract under which the first rows were written.
+    pub(crate) contract: u32,
+    /// Where the hour before ended.
+    pub(crate) after: Option<Tip>,
+    pub(crate) cursor: Cursor,
+    /// The data file that holds only the incomplete block's row, which the next commit replaces.
+    pub(crate) open_block_file: Option<String>,
+    pub(crate) events: u64,
+    pub(crate) complete_blocks: u64,
+    pub(crate) dead_letters: u64,
+}
+
+impl Checkpoint {
+    pub(super) fn all_in(metadata: &TableMetadata) -> Result<BTreeMap<String, Self>> {
+        let parse = |(key, json): (&String, &String)| {
+            let source = key.strip_prefix(PROPERTY_PREFIX)?;
+            let damaged =
+                |error| Error::Warehouse(format!("the property {key} is damaged: {error}"));
+            Some(serde_json::from_str(json).map(|it| (source.to_owned(), it)).map_err(damaged))
+        };
+        metadata.properties().iter().filter_map(parse).collect()
+    }
+
+    pub(super) fn property(&self, source: &str) -> Result<(String, String)> {
+        let json = serde_json::to_string(self).map_err(Error::warehouse)?;
+        Ok((format!("{PROPERTY_PREFIX}{source}"), json))
+    }
+
+    /// The rows that a file of `stream` has put in `table`.
+    pub(crate) fn rows_in(&self, table: Table, stream: Table) -> u64 {
+        match table {
+            Table::BlockInfo => self.complete_blocks + u64::from(self.open_block_file.is_some()),
+            Table::DeadLetters => self.dead_letters,
+            _ if table == stream => self.events,
+            _ => 0,
+        }
+    }
+}
+
+/// Heights that another file of the same table has too.
+pub(crate) struct Overlap<'a> {
+    pub(crate) other: &'a str,
+    heights: (i64, i64),
+}
+
+impl fmt::Display for Overlap<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { other, heights: (first, last) } = self;
+        write!(f, "repeated heights: {other} also spans {first} to {last}, and every copy is kept")
+    }
+}
+
+impl Warehouse {
+    /// Every ingested file: its event table, its `source_file` and its checkpoint.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (Table, &str, &Checkpoint)> {
+        self.tables.iter().flat_map(|(table, stored)| {
+            stored.checkpoints.iter().map(|(source, checkpoint)| (*table, &**source, checkpoint))
+        })
+    }
+
+    pub(crate) fn checkpoint(&self, table: Table, source: &str) -> Option<&Checkpoint> {
+        self.tables.get(&table)?.checkpoints.get(source)
+    }
+
+    /// The `source_file` of a file's rows, and its checkpoint if it has one. Different files that
+    /// have had one path are `PATH`, `PATH#2` and so on.
+    pub(crate) fn source_of(&self, file: &NodeFile, print: &str) -> (String, Option<&Checkpoint>) {
+        self.first_source(file, |checkpoint| checkpoint.fingerprint == print)
+    }
+
+    /// The checkpoint of a file that has not been touched since it was read to its end.
+    pub(crate) fn finished(&self, file: &NodeFile, stamp: &str) -> Option<&Checkpoint> {
+        self.first_source(file, |checkpoint| checkpoint.stamp.as_deref() == Some(stamp)).1
+    }
+
+    fn first_source(
+        &self,
+        file: &NodeFile,
+        is_it: impl Fn(&Checkpoint) -> bool,
+    ) -> (String, Option<&Checkpoint>) {
+        let (mut source, mut nth) = (file.name.clone(), 1);
+        loop {
+            let checkpoint = self.checkpoint(file.stream.table(), &source);
+            if checkpoint.is_none_or(&is_it) {
+                return (source, checkpoint);
+            }
+            nth += 1;
+            source = format!("{}#{nth}", file.name);
+        }
+    }
+
+    pub(crate) fn overlaps(
+        &self,
+        table: Table,
+        source: &str,
+        own: &Checkpoint,
+    ) -> Vec<Overlap<'_>> {
+        let others = self.sources().filter(|(of, other, _)| *of == table && *other != source);
+        let overlaps = others.filter_map(|(_, other, theirs)| {
+            let (ours, spanned) = own.cursor.heights.zip(theirs.cursor.heights)?;
+            let (first, last) = (ours.0.max(spanned.0), ours.1.min(spanned.1));
+            // One block may end one hour's file and start the next.
+            let mut joints = own.after.iter().chain(&theirs.after);
+            let is_joint = first == last && joints.any(|tip| tip.number == first);
+            (first <= last && !is_joint).then_some(Overlap { other, heights: (first, last) })
+        });
+        overlaps.collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! Each line lands exactly once.
+
+use std::{fs, time::Duration};
+
+use ledgerproof_hypercore::{Error, IngestOptions, NodeFiles, Table, Warehouse};
+
+use crate::support::{BY_BLOCK, HOUR_9, HOUR_10, Site, lines, lz4, postgres};
+
+#[tokio::test]
+async fn a_second_run_adds_nothing_wherever_and_however_the_file_is_kept() {
+    let text = lines([1, 2]) + "oops\n";
+    let site = Site::with(BY_BLOCK, &text);
+    let first = site.ingest().await;
+    assert_eq!((first.events, first.dead_letters), (2, 1));
+    let pointers = Table::ALL.map(|table| site.pointer(table));
+
+    let copy = Site::with(&format!("elsewhere/{BY_BLOCK}.lz4"), lz4(text.as_bytes()));
+    for files in [site.files(), copy.files(), NodeFiles::find(&site.path(BY_BLOCK)).unwrap()] {
+        assert_eq!(site.ingest_from(files).await.commits, 0);
+    }
+    assert_eq!(Table::ALL.map(|table| site.pointer(table)), pointers);
+    assert_eq!(site.events().await, [(1, 0), (2, 0)]);
+}
+
+#[tokio::test]
+async fn a_growing_file_resumes_in_the_middle_of_a_line_and_of_a_block() {
+    let text = lines([1, 1, 1, 2, 2]);
+    let len = text.len() / 5;
+    let site = Site::with(HOUR_9, "");
+    let mut written = 0;
+    for (end, blocks) in [
+        (10, vec![]),
+        (len + 10, vec![(1, 1)]),
+        (2 * len - 1, vec![(1, 2)]),
+        (2 * len, vec![(1, 2)]),
+        (4 * len + 10, vec![(1, 3), (2, 1)]),
+        (5 * len, vec![(1, 3), (2, 2)]),
+    ] {
+        site.append(HOUR_9, &text[written..end]);
+        written = end;
+        site.ingest().await;
+        assert_eq!(site.blocks().await, blocks);
+        site.assert_verifies().await;
+    }
+    site.append(HOUR_10, lines([2, 3]));
+    assert_eq!(site.ingest().await.warnings.count(), 0);
+    assert_eq!(site.events().await, [(1, 0), (1, 1), (1, 2), (2, 0), (2, 1), (2, 2), (3, 0)]);
+    assert_eq!(site.blocks().await, [(1, 3), (2, 1), (2, 2), (3, 1)]);
+    site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn another_file_at_the_same_path_is_kept_too_and_its_heights_reported() {
+    let site = Site::with(BY_BLOCK, lines([1, 2]));
+    site.ingest().await;
+    fs::write(site.path(BY_BLOCK), lines([2, 3])).unwrap();
+    let warnings = site.ingest().await.warnings;
+    assert!(warnings.kept()[0].contains(&format!("{BY_BLOCK} also spans 2 to 2")), "{warnings:?}");
+    assert_eq!(site.events().await, [(1, 0), (2, 0), (2, 0), (3, 0)]);
+    let report = site.verify(&site.files()).await;
+    assert_eq!((report.ok(), report.gates[2].warnings.count()), (true, 1));
+
+    fs::write(site.path(BY_BLOCK), lines([1, 2])).unwrap();
+    assert_eq!(site.ingest().await.commits, 0);
+}
+
+#[tokio::test]
+async fn a_height_that_goes_back_is_kept_and_reported() {
+    let site = Site::with(HOUR_9, lines([5, 6, 5, 6]));
+    let warnings = site.ingest().await.warnings;
+    assert!(warnings.kept()[0].contains("line 3: repeated height: block 5 follows 6"));
+    assert_eq!(site.events().await, [(5, 0), (5, 0), (6, 0), (6, 0)]);
+    site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn an_edited_or_shortened_file_is_refused_and_the_others_go_on() {
+    let site = Site::with(BY_BLOCK, lines([1, 2]));
+    site.ingest().await;
+    for (text, block) in [(lines([1, 3]), 7), (lines([1]), 8), (lines([1, 3, 4]), 9)] {
+        fs::write(site.path(BY_BLOCK), text).unwrap();
+        site.append(HOUR_9, lines([block]));
+        let added = site.ingest().await;
+        assert!(matches!(added.failures.kept(), [Error::Changed { .. }]), "{added:?}");
+        assert_eq!(added.events, 1);
+    }
+}
+
+#[tokio::test]
+async fn following_takes_in_new_lines_and_hours_until_it_is_stopped() {
+    let site = Site::new();
+    let mut options = IngestOptions::default();
+    options.follow = Some(Duration::from_millis(20));
+    let mut warehouse = Warehouse::create(&site.options).await.unwrap();
+    let following = warehouse.ingest(NodeFiles::find_any(&site.path("")).unwrap(), &options);
+    let writing = async {
+        for (count, (hour, block)) in
+            [(HOUR_9, 1), (HOUR_9, 1), (HOUR_10, 2)].into_iter().enumerate()
+        {
+            site.append(hour, lines([block]));
+            while site.events().await.len() <= count {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        }
+        options.stop.cancel();
+    };
+    let (added, ()) = tokio::join!(async { following.await.unwrap() }, writing);
+    assert_eq!((added.events, site.events().await), (3, vec![(1, 0), (1, 1), (2, 0)]));
+    site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn writers_that_race_add_each_line_once() {
+    for catalog in [None, Some(postgres().await)] {
+        let mut site = Site::with(HOUR_9, lines((0..12).map(|line| line / 2)));
+        site.options.catalog = catalog;
+        let run = async || {
+            let mut options = IngestOptions::default();
+            options.commit_bytes = 1;
+            let mut warehouse = Warehouse::create(&site.options).await.unwrap();
+            warehouse.ingest(site.files().with_max_line_bytes(600), &options).await.unwrap().events
+        };
+        let (one, other) = tokio::join!(run(), run());
+        assert_eq!(one + other, 12);
+        site.assert_verifies().await;
+    }
+}
