@@ -1,0 +1,64 @@
+//! What every request passes through: the bearer token, and the headers that keep text inert.
+
+use anyhow::{Result, ensure};
+use axum::{
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, header},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use ledgerproof_core::Hash;
+
+use super::{page, problem::Problem};
+
+/// An orchestrator's probes carry no token.
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+
+/// The page runs only its own files, and cannot turn a string into markup.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+/// A token's hash. The time that comparing hashes takes says nothing of the token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Token(Hash);
+
+impl Token {
+    pub(crate) fn new(secret: &str) -> Result<Self> {
+        let secret = secret.trim();
+        ensure!(
+            !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the token must be one or more printable ASCII characters, with no spaces"
+        );
+        Ok(Self(Hash::of([secret])))
+    }
+
+    fn of(request: &Request) -> Option<Self> {
+        let credentials = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
+        let (scheme, secret) = credentials.split_once(' ')?;
+        Self::new(secret).ok().filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+    }
+}
+
+pub(super) async fn guard(
+    State(token): State<Option<Token>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let path = request.uri().path();
+    let is_open = token.is_none() || page::has(path) || PROBES.contains(&path);
+    let mut response = if is_open || Token::of(&request) == token {
+        next.run(request).await
+    } else {
+        let problem = Problem::new(StatusCode::UNAUTHORIZED, "send `Authorization: Bearer TOKEN`");
+        ([(header::WWW_AUTHENTICATE, "Bearer")], problem).into_response()
+    };
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

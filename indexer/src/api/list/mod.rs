@@ -1,0 +1,181 @@
+//! Routes that give rows a page at a time. A [`List`] is all that one needs to be declared.
+
+mod cursor;
+mod walk;
+
+use std::sync::Arc;
+
+use axum::Json;
+use ledgerproof_core::{rollup::Period, table::Record};
+use schemars::{Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
+
+use self::cursor::{Cursor, Order};
+pub(super) use self::{
+    cursor::{Start, decode, encode},
+    walk::{Condition, Found, Relation, Walk},
+};
+use super::{
+    coverage::{Basis, Coverage},
+    openapi,
+    params::{Accepts, Param},
+    problem::{Problem, Result},
+    route::{Call, Route},
+    span::{Span, Times},
+};
+
+const DEFAULT_PAGE_ROWS: u32 = 100;
+
+pub(super) struct List {
+    pub(super) path: &'static str,
+    pub(super) summary: &'static str,
+    pub(super) relation: Relation,
+    /// The most selective first: a request walks the index of the first that it uses.
+    pub(super) filters: Vec<Filter>,
+    pub(super) extent: Extent,
+    pub(super) basis: Basis,
+}
+
+/// A parameter, and how it narrows the rows.
+pub(super) enum Filter {
+    /// One of these columns has the value. Each leads an index that goes on with `ledger`.
+    Indexed(Param, &'static [&'static str]),
+    /// The same, tested row by row.
+    Scanned(Param, &'static [&'static str]),
+    /// The next argument of the relation, which is a function.
+    Argument(Param),
+}
+
+/// How a request can narrow the rows in time.
+pub(super) enum Extent {
+    /// By their `ledger`.
+    Ledgers,
+    /// By the time that their key begins with. Each row lasts for the request's `period`, if any.
+    Times,
+    /// It cannot: they are how things stand.
+    Present,
+}
+
+#[derive(Serialize)]
+struct Page {
+    data: Vec<Record>,
+    next: Option<String>,
+    previous: Option<String>,
+    coverage: Coverage,
+}
+
+impl From<List> for Route {
+    fn from(list: List) -> Self {
+        let (params, list) = (list.params(), Arc::new(list));
+        let described = list.clone();
+        let reply = move |generator: &mut _| described.schema(generator);
+        Self::described(list.path, list.summary, params, reply, move |call| {
+            let list = list.clone();
+            async move { list.page(&call).await.map(Json) }
+        })
+    }
+}
+
+impl List {
+    fn params(&self) -> Vec<Param> {
+        let filters = self.filters.iter().map(|filter| match filter {
+            Filter::Indexed(it, _) | Filter::Scanned(it, _) | Filter::Argument(it) => it.clone(),
+        });
+        let extent = match self.extent {
+            Extent::Ledgers => Span::params(),
+            Extent::Times => Times::params().into(),
+            Extent::Present => Vec::new(),
+        };
+        let paging = [
+            Accepts::OneOf(vec!["asc", "desc"])
+                .named("order", "`asc` unless a cursor says otherwise."),
+            Accepts::Limit.named("limit", "The most rows on the page: 100 by default."),
+            Accepts::Text.named("cursor", "A page's `next` or `previous`. Repeat its filters."),
+        ];
+        filters.chain(extent).chain(paging).collect()
+    }
+
+    fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
+        let Relation { name, columns, .. } = self.relation;
+        let cursor = |about| json_schema!({"type": ["string", "null"], "description": about});
+        json_schema!({
+            "type": "object",
+            "required": ["data", "next", "previous", "coverage"],
+            "properties": {
+                "data": {"type": "array", "items": openapi::row(generator, name, columns)},
+                "next": cursor("Null at the end. A short or empty page is not the end."),
+                "previous": cursor("Null at the beginning."),
+                "coverage": generator.subschema_for::<Coverage>(),
+            },
+        })
+    }
+
+    async fn page(&self, call: &Call) -> Result<Page> {
+        let (shown, mut walk) = self.walk(call)?;
+        let span = match self.extent {
+            Extent::Ledgers => Span::asked(call).await?,
+            Extent::Times => {
+                walk.times = Times::asked(&call.params)?;
+                let period = call.params.text("period").and_then(Period::named);
+                let spanned = period.map_or(walk.times, |it| walk.times.of_periods_starting(it));
+                Span::of_times(call, spanned).await?
+            }
+            Extent::Present => Span::default(),
+        };
+        let coverage = Coverage::of(call, self.basis, span).await?;
+        let Found { mut rows, rest } = match (&self.extent, span.searched()) {
+            (Extent::Ledgers, None) => Found::default(),
+            (extent, ledgers) => {
+                walk.ledgers = ledgers.filter(|_| matches!(extent, Extent::Ledgers));
+                walk.run(&call.api.database).await?
+            }
+        };
+        let onward = rest.map(|start| encode(&Cursor(shown, walk.order, start)));
+        let back = walk.start.map(|it| encode(&Cursor(shown, walk.order.reversed(), it.turned())));
+        let (next, previous) = if shown == walk.order {
+            (onward, back)
+        } else {
+            rows.reverse();
+            (back, onward)
+        };
+        Ok(Page { data: rows, next, previous, coverage })
+    }
+
+    /// The order to show, and the walk that the filters and the cursor ask for.
+    fn walk<'a>(&'a self, call: &'a Call) -> Result<(Order, Walk<'a>)> {
+        let params = &call.params;
+        let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
+        let mut walk = Walk::new(&self.relation, params.get("limit")?.unwrap_or(default));
+        for filter in &self.filters {
+            match filter {
+                Filter::Argument(param) => walk.arguments.push(params.text(param.name)),
+                Filter::Indexed(param, columns) | Filter::Scanned(param, columns) => {
+                    let Some(value) = params.text(param.name) else { continue };
+                    let condition = Condition { columns, values: vec![value.to_owned()] };
+                    if walk.along.is_none() && matches!(filter, Filter::Indexed(..)) {
+                        walk.along = Some(condition);
+                    } else {
+                        walk.others.push(condition);
+                    }
+                }
+            }
+        }
+        let order =
+            params.text("order").map(|it| if it == "asc" { Order::Asc } else { Order::Desc });
+        let Some(cursor) = params.text("cursor") else {
+            walk.order = order.unwrap_or(Order::Asc);
+            return Ok((walk.order, walk));
+        };
+        let foreign = || Problem::parameter("cursor", "it is not one that this route gave");
+        let Cursor(shown, walked, start) = decode(cursor).ok_or_else(foreign)?;
+        if order.is_some_and(|order| order != shown) {
+            return Err(Problem::parameter(
+                "order",
+                "the cursor is from a page in the other order",
+            ));
+        }
+        walk.start = Some(start.checked(&self.relation.key).ok_or_else(foreign)?);
+        walk.order = walked;
+        Ok((shown, walk))
+    }
+}

@@ -1,0 +1,214 @@
+//! One bounded walk along an index: the only statement that reads a list's rows.
+
+use ledgerproof_core::{
+    LedgerRange,
+    served::ServedTable,
+    table::{Column, Kind, Record},
+};
+use ledgerproof_ingest::{read_record, select_list};
+use sqlx::{Postgres, QueryBuilder, Row};
+
+use super::cursor::{Order, Start};
+use crate::api::{
+    database::{Database, ends},
+    problem::Result,
+    span::Times,
+};
+
+/// A walk gives up after this many rows that its first condition finds, and says where it was.
+/// So conditions that seldom hold together cost a few tens of milliseconds a page.
+const MAX_SCANNED_ROWS: u32 = 20_000;
+
+/// The key of every window table. Ids sort in chain order.
+const CHAIN_ORDER: &[&str] = &["ledger", "id", "source"];
+
+type Sql = QueryBuilder<Postgres>;
+
+/// Rows in the order of a unique key.
+#[derive(Clone)]
+pub(in crate::api) struct Relation {
+    /// A table, or a function if a walk gives it arguments.
+    pub(in crate::api) name: &'static str,
+    pub(in crate::api) columns: &'static [Column],
+    pub(in crate::api) key: Vec<Column>,
+}
+
+impl Relation {
+    pub(in crate::api) fn new(
+        name: &'static str,
+        columns: &'static [Column],
+        key: &[&str],
+    ) -> Self {
+        let column = |name: &&str| columns.iter().find(|column| column.name == *name).copied();
+        Self { name, columns, key: key.iter().filter_map(column).collect() }
+    }
+}
+
+impl From<ServedTable> for Relation {
+    fn from(table: ServedTable) -> Self {
+        Self::new(table.name(), table.columns(), CHAIN_ORDER)
+    }
+}
+
+/// One of these columns has one of these values.
+pub(in crate::api) struct Condition {
+    pub(in crate::api) columns: &'static [&'static str],
+    pub(in crate::api) values: Vec<String>,
+}
+
+pub(in crate::api) struct Walk<'a> {
+    pub(in crate::api) relation: &'a Relation,
+    pub(in crate::api) arguments: Vec<Option<&'a str>>,
+    /// Has one value, and each of its columns leads an index.
+    pub(in crate::api) along: Option<Condition>,
+    pub(in crate::api) others: Vec<Condition>,
+    pub(in crate::api) ledgers: Option<LedgerRange>,
+    /// Bounds on the key's first column.
+    pub(in crate::api) times: Times,
+    pub(in crate::api) start: Option<Start>,
+    pub(in crate::api) order: Order,
+    pub(in crate::api) limit: u32,
+}
+
+#[derive(Default)]
+pub(in crate::api) struct Found {
+    pub(in crate::api) rows: Vec<Record>,
+    /// Where to go on from. `None` at the end.
+    pub(in crate::api) rest: Option<Start>,
+}
+
+impl<'a> Walk<'a> {
+    /// Over all the rows, from the first.
+    pub(in crate::api) fn new(relation: &'a Relation, limit: u32) -> Self {
+        let (arguments, along, others, ledgers, times, start) = Default::default();
+        Self { relation, arguments, along, others, ledgers, times, start, order: Order::Asc, limit }
+    }
+
+    pub(in crate::api) async fn run(&self, database: &Database) -> Result<Found> {
+        let Relation { columns, key, .. } = self.relation;
+        let mut found = Found::default();
+        for row in database.rows(self.statement().build()).await? {
+            if found.rows.len() == self.limit as usize {
+                found.rest = found.rows.last().map(|last| Start::after(last, key));
+                break;
+            }
+            let read = || {
+                let flag = |index| row.try_get::<bool, _>(columns.len() + index);
+                Ok((read_record(columns, &row)?, flag(0)?, flag(1)?))
+            };
+            let (record, is_wanted, is_last) = read().map_err(|error| database.explain(error))?;
+            found.rest = is_last.then(|| Start::after(&record, key));
+            found.rows.extend(is_wanted.then_some(record));
+            if is_last {
+                break;
+            }
+        }
+        Ok(found)
+    }
+
+    /// Merges one branch for each column of `along`. One row beyond the limit shows that there are more.
+    fn statement(&self) -> Sql {
+        let mut sql = Sql::new("SELECT ");
+        sql.push(select_list(self.relation.columns)).push(", is_wanted, is_last FROM (");
+        for branch in 0..self.along.as_ref().map_or(1, |along| along.columns.len()) {
+            sql.push(if branch == 0 { "(" } else { " UNION ALL (" });
+            self.branch(&mut sql, branch);
+            sql.push(" LIMIT ").push_bind(i64::from(self.limit) + 1).push(")");
+        }
+        sql.push(format_args!(") found ORDER BY {} LIMIT ", self.ordering(None)));
+        sql.push_bind(i64::from(self.limit) + 1);
+        sql
+    }
+
+    /// Ordering by the indexed column too, under `= ANY`, leaves its index as the only way.
+    fn branch(&self, sql: &mut Sql, branch: usize) {
+        let indexed = self.along.as_ref().and_then(|along| along.columns.get(branch).copied());
+        let ordering = self.ordering(indexed);
+        if self.others.is_empty() {
+            sql.push("SELECT *, true AS is_wanted, false AS is_last");
+            self.candidates(sql, branch);
+        } else {
+            sql.push("SELECT * FROM (SELECT *, (true");
+            for other in &self.others {
+                sql.push(" AND ");
+                any_of(sql, other.columns, &other.values);
+            }
+            sql.push(format_args!(
+                ") IS TRUE AS is_wanted, row_number() OVER (ORDER BY {ordering} ROWS CURRENT ROW) \
+                 = {MAX_SCANNED_ROWS} AS is_last FROM (SELECT *"
+            ));
+            self.candidates(sql, branch);
+            sql.push(format_args!(
+                " ORDER BY {ordering} LIMIT {MAX_SCANNED_ROWS}) scanned) marked \
+                 WHERE is_wanted OR is_last"
+            ));
+        }
+        sql.push(format_args!(" ORDER BY {ordering}"));
+    }
+
+    /// The `FROM` and `WHERE` of all that an index can decide.
+    fn candidates(&self, sql: &mut Sql, branch: usize) {
+        sql.push(" FROM ").push(self.relation.name);
+        for (index, argument) in self.arguments.iter().enumerate() {
+            sql.push(if index == 0 { "(" } else { ", " }).push_bind(argument);
+        }
+        sql.push(if self.arguments.is_empty() { " WHERE true" } else { ") WHERE true" });
+        if let Some(Condition { columns, values }) = &self.along {
+            for (index, column) in columns.iter().enumerate().take(branch + 1) {
+                sql.push(" AND ");
+                any_of(sql, &[column], values);
+                // An earlier branch has the rows that match there too.
+                sql.push(if index < branch { " IS NOT TRUE" } else { "" });
+            }
+        }
+        if let Some([first, last]) = self.ledgers.map(ends) {
+            sql.push(" AND ledger BETWEEN ").push_bind(first).push(" AND ").push_bind(last);
+        }
+        let key = &self.relation.key;
+        for (operator, time) in [(">=", self.times.since), ("<=", self.times.until)] {
+            if let Some(time) = time {
+                compare(sql, key, operator, &[time.to_string()]);
+            }
+        }
+        if let Some(start) = &self.start {
+            let onward = if self.order == Order::Asc { ">" } else { "<" };
+            // Partitions are skipped, and indexes entered, by the first column alone.
+            compare(sql, key, &format!("{onward}="), start.key.get(..1).unwrap_or_default());
+            let operator = format!("{onward}{}", if start.inclusive { "=" } else { "" });
+            compare(sql, key, &operator, &start.key);
+        }
+    }
+
+    fn ordering(&self, first: Option<&str>) -> String {
+        let direction = if self.order == Order::Asc { "" } else { " DESC" };
+        let terms = first.map(str::to_owned).into_iter().chain(self.relation.key.iter().map(term));
+        terms.map(|term| term + direction).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// A null sorts, and is spelled in a cursor, as empty text.
+fn term(column: &Column) -> String {
+    if column.nullable { format!("coalesce({}, '')", column.name) } else { column.name.to_owned() }
+}
+
+fn any_of(sql: &mut Sql, columns: &[&str], values: &[String]) {
+    for (index, column) in columns.iter().enumerate() {
+        sql.push(if index == 0 { "(" } else { " OR " }).push(column);
+        sql.push(" = ANY(").push_bind(values).push(")");
+    }
+    sql.push(")");
+}
+
+/// Compares as many of the key's columns as there are values.
+fn compare(sql: &mut Sql, key: &[Column], operator: &str, values: &[String]) {
+    let terms: Vec<_> = key.iter().take(values.len()).map(term).collect();
+    sql.push(format_args!(" AND ({}) {operator} ", terms.join(", ")));
+    for (index, (column, value)) in key.iter().zip(values).enumerate() {
+        sql.push(if index == 0 { "(" } else { ", " }).push_bind(value).push(match column.kind {
+            Kind::Number => "::bigint",
+            Kind::Time => "::timestamptz",
+            _ => "",
+        });
+    }
+    sql.push(")");
+}

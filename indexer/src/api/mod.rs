@@ -1,0 +1,101 @@
+//! The HTTP API and the status page. Nothing here writes to a store.
+//!
+//! Each [`Route`](route::Route) is declared once, in [`routes`]. The router, the checks on its
+//! parameters and the OpenAPI document are all made from that declaration.
+
+mod coverage;
+mod database;
+mod guard;
+mod list;
+mod openapi;
+mod page;
+mod params;
+mod problem;
+mod route;
+mod routes;
+mod snapshot;
+mod span;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use axum::{Router, http::StatusCode, middleware, serve::ListenerExt};
+use ledgerproof_ingest::Stores;
+use tokio::{net::TcpListener, sync::Semaphore};
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::guard::Token;
+use self::{database::Database, problem::Problem, snapshot::Snapshots};
+use crate::{ops, status::Monitor};
+
+/// Each holds a whole ledger in memory.
+const MAX_LAKE_READS: usize = 4;
+/// Each holds up to a page of rows.
+const MAX_STREAMS: usize = 256;
+
+pub(crate) struct Settings {
+    pub(crate) token: Option<Token>,
+    pub(crate) max_page_rows: u32,
+    /// For a request, and for each of its statements.
+    pub(crate) timeout: Duration,
+}
+
+/// What all requests share.
+pub(crate) struct Api {
+    settings: Settings,
+    stores: Stores,
+    monitor: Arc<Monitor>,
+    database: Database,
+    snapshots: Snapshots,
+    lake_reads: Semaphore,
+    streams: Arc<Semaphore>,
+    stop: CancellationToken,
+}
+
+impl Api {
+    /// Fails unless the served tier can be reached. The lake need not be up.
+    pub(crate) async fn open(
+        stores: Stores,
+        settings: Settings,
+        stop: CancellationToken,
+    ) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            database: Database::beside(stores.postgres(), settings.timeout).await?,
+            monitor: Monitor::new(stores.clone()).into(),
+            snapshots: Snapshots::default(),
+            lake_reads: Semaphore::new(MAX_LAKE_READS),
+            streams: Semaphore::new(MAX_STREAMS).into(),
+            settings,
+            stores,
+            stop,
+        }))
+    }
+
+    /// Serves until it is stopped. Streams then end at once, and requests get one timeout to finish.
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
+        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+        let server = axum::serve(listener, self.router())
+            .with_graceful_shutdown(self.stop.clone().cancelled_owned());
+        let overdue = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(self.settings.timeout).await;
+        };
+        tokio::select! {
+            served = server => served?,
+            () = overdue => {}
+        }
+        Ok(())
+    }
+
+    fn router(self: &Arc<Self>) -> Router {
+        let routes = routes::all();
+        let document = openapi::router(&routes, &self.settings);
+        let router = routes.into_iter().fold(document, |router, route| route.mount(router, self));
+        (router.merge(page::router()).merge(ops::router(self.monitor.clone())))
+            .fallback(async || Problem::not_found("no such route: /v1/openapi.json lists them"))
+            .method_not_allowed_fallback(async || {
+                Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this API is read-only: use GET")
+            })
+            .layer(middleware::from_fn_with_state(self.settings.token, guard::guard))
+    }
+}

@@ -1,0 +1,153 @@
+// The headline, the figures, the findings, and each source's coverage and verdict.
+
+import { byId, counted, duration, empty, html, number, row, utc } from "./common.js";
+
+// What a ledger can be to a source, and its tone. A source is as bad as the first that it has.
+const STATES = { failed: "bad", missing: "absent", stale: "warn", unverified: "plain", verified: "good" };
+const SHOWN_RANGES = 3;
+
+const size = (ranges) => ranges.reduce((sum, { first, last }) => sum + last - first + 1, 0);
+
+// Counts each ledger once, under the first of the states that has it.
+function tally(rangesByState) {
+  let seen = [];
+  const counts = Object.keys(STATES).map((state) => {
+    const before = size(seen);
+    seen = union([...seen, ...rangesByState[state]]);
+    return [state, size(seen) - before];
+  });
+  return Object.fromEntries(counts);
+}
+
+function union(ranges) {
+  const merged = [];
+  for (const { first, last } of ranges.toSorted((a, b) => a.first - b.first)) {
+    const open = merged.at(-1);
+    if (open && first <= open.last + 1) open.last = Math.max(open.last, last);
+    else merged.push({ first, last });
+  }
+  return merged;
+}
+
+function spelled(ranges) {
+  const one = ({ first, last }) => (first === last ? `${first}` : `${first}–${last}`);
+  const more = ranges.length - SHOWN_RANGES;
+  const shown = ranges.slice(0, SHOWN_RANGES).map(one).join(", ");
+  return `ledger${size(ranges) === 1 ? "" : "s"} ${shown}${more > 0 ? ` and ${more} more ranges` : ""}`;
+}
+
+// The lake and each source in use, with what the verdict says of it.
+function subjects({ lake, served, verdict }) {
+  const inUse = served.sources.filter((it) => it.enabled || it.covered.length || it.stale.length);
+  const standing = (name) => verdict?.sources.find((it) => it.name === name);
+  const all = inUse.map((source) => ({ ...source, standing: standing(source.name) }));
+  if (lake) all.unshift({ ...lake, name: "lake", standing: verdict?.lake });
+  return all.map((it) => {
+    const ranges = {
+      failed: Object.values(it.standing?.failed ?? {}).flat(),
+      missing: it.missing,
+      stale: it.stale,
+      unverified: it.standing?.unverified ?? it.covered,
+      verified: (it.standing?.verified ?? []).map(({ ledgers }) => ledgers),
+    };
+    const counts = tally(ranges);
+    return { ...it, ranges, counts, state: Object.keys(STATES).find((state) => counts[state]) };
+  });
+}
+
+// Sources with the same trouble in the same ledgers share a finding.
+function findings(all, { lake, lake_error }) {
+  const found = new Map();
+  const add = (name, tone, what, ranges, mend) => {
+    if (!ranges?.length) return;
+    const text = `${what} in ${spelled(ranges)}`;
+    found.set(text, { tone, text, mend, names: [...(found.get(text)?.names ?? []), name] });
+  };
+  for (const { name, standing, missing, stale } of all) {
+    for (const [gate, ranges] of Object.entries(standing?.failed ?? {})) {
+      add(name, "bad", `failed ${gate}`, ranges, "ledgerproof repair BUCKET");
+    }
+    add(name, "warn", "not indexed", missing, "ledgerproof ingest BUCKET");
+    add(name, "warn", "stale", stale, name === "lake" ? "ledgerproof ingest BUCKET" : "ledgerproof rebuild --stale");
+    add(name, "warn", "unattested code ran", standing?.unattested, "ledgerproof verify --gate wasm");
+  }
+  const links = lake?.broken_links.map((ledger) => ({ first: ledger, last: ledger }));
+  add("lake", "bad", "broken link", links, "ledgerproof repair BUCKET");
+  const others = [lake_error, lake?.broken_parts.length && `${counted(lake.broken_parts.length, "part")} set aside as broken`];
+  const ofLake = others.filter(Boolean).map((text) => ({ tone: "bad", text, names: ["lake"] }));
+  return [...ofLake, ...found.values()].toSorted((a, b) => (b.tone === "bad") - (a.tone === "bad"));
+}
+
+function headline({ served, verdict }, all, found) {
+  if (found.some(({ tone }) => tone === "bad") || verdict?.ok === false) return ["bad", "Something needs attention"];
+  if (served.newest === null) return ["absent", "Nothing is indexed yet"];
+  if (found.length) return ["warn", "Indexed, with warnings"];
+  if (!verdict) return ["plain", "Indexed, and not yet verified"];
+  if (all.some(({ state }) => state === "unverified")) return ["plain", "Some ledgers await verification"];
+  return ["good", "Everything indexed is verified"];
+}
+
+function figures({ at, served, verdict, bucket }, all) {
+  const stored = union(served.sources.flatMap((it) => [...it.covered, ...it.stale]));
+  const doubted = union(all.flatMap(({ ranges: { verified, ...others } }) => Object.values(others).flat()));
+  const verified = size(union([...stored, ...doubted])) - size(doubted);
+  const behind = bucket?.newest && Math.max(bucket.newest - (served.newest ?? 0), 0);
+  const ago = verdict && duration((Date.parse(at) - Date.parse(verdict.at)) / 1000);
+  return [
+    ["Newest ledger", served.newest && number(served.newest), served.newest_closed_at && utc(served.newest_closed_at)],
+    ["Lag", served.lag_seconds === null ? null : duration(served.lag_seconds),
+      typeof behind === "number" ? `${counted(behind, "ledger")} behind the bucket` : "since that ledger closed"],
+    ["Ledgers indexed", number(size(stored)),
+      served.pruned_below ? `pruned below ${number(served.pruned_below)}` : `in ${counted(stored.length, "range")}`],
+    ["Ledgers verified", verdict && number(verified), verdict ? `last run ${ago} ago` : "no verdict"],
+  ].map(([name, value, note]) =>
+    html("div", {}, html("dt", {}, name), html("dd", {}, value ?? "–", html("small", {}, note ?? ""))));
+}
+
+function sourceRow({ name, counts, state, covered, standing }, described) {
+  const parts = Object.entries(counts).filter(([, count]) => count).toReversed();
+  const share = parts.map(([state, count]) => {
+    const part = html("span", { class: STATES[state], title: `${counted(count, "ledger")} ${state}` });
+    part.style.flexGrow = count;
+    return part;
+  });
+  const source = described.find(({ source }) => source === name);
+  const isIdle = source?.watch?.length === 0 && state !== "failed";
+  const verdict = isIdle ? "nothing watched" : state ? `${number(counts[state])} ${state}` : "empty";
+  const unknown = standing?.unknown_code.length ? `; unknown code ran in ${spelled(standing.unknown_code)}` : "";
+  return row("td", [
+    html("span", { title: source?.decoder?.summary ?? "" }, name),
+    html("div", { class: "share" }, ...share),
+    html("span", { title: covered.length ? `Has ${spelled(covered)}${unknown}` : "" }, verdict),
+  ]);
+}
+
+function findingItem({ tone, names, text, mend }) {
+  const who = names.length > SHOWN_RANGES ? counted(names.length, "source") : names.join(", ");
+  const subject = html("strong", { title: names.join(", ") }, who);
+  return html("li", { class: `dot ${tone}` }, subject, `: ${text}`, html("code", {}, mend ?? ""));
+}
+
+export function showStanding(status, described) {
+  const all = subjects(status);
+  const found = findings(all, status);
+  const [tone, title] = headline(status, all, found);
+  const { verdict, summary, served } = status;
+  const anchoring = verdict?.anchored.length ? `Anchored to a trusted hash: ${spelled(verdict.anchored)}.` : "No ledger is anchored to a trusted hash.";
+  byId("network").textContent = status.network ?? "";
+  byId("headline").className = `dot ${tone}`;
+  byId("headline").textContent = title;
+  byId("subhead").textContent = served.newest === null
+    ? "Run ledgerproof ingest, and this page will fill by itself."
+    : `${summary[0].toUpperCase()}${summary.slice(1)}. ${anchoring}`;
+  byId("figures").replaceChildren(...figures(status, all));
+
+  const none = !verdict ? "None so far. ledgerproof verify has not run."
+    : verdict.ok ? "None. The last run passed." : "The last run failed. ledgerproof verify shows why.";
+  byId("findings").replaceChildren(...(found.length ? found.map(findingItem) : [html("li", { class: "quiet" }, none)]));
+
+  const rows = all.filter(({ state }) => state).map((it) => sourceRow(it, described));
+  byId("sources").replaceChildren(rows.length ? html("table", {}, ...rows) : empty("No source has written a ledger."));
+  const key = ([state, tone]) => html("span", { class: `dot ${tone}` }, state);
+  byId("legend").replaceChildren(...(rows.length ? Object.entries(STATES).toReversed().map(key) : []));
+}

@@ -1,0 +1,167 @@
+//! A route's parameters: what each may be, and a request's values held to that.
+
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+
+use ledgerproof_core::{Address, ContractId, Hash, project::asset_key};
+use serde_json::{Value, json};
+
+use super::{
+    Settings,
+    problem::{Problem, Result},
+    snapshot::Snapshot,
+};
+use crate::ledgers::When;
+
+/// Longer than any name, symbol or cursor that the API gives out.
+const MAX_VALUE_CHARS: usize = 2_000;
+/// How much of an unknown name is quoted back.
+const QUOTED_CHARS: usize = 64;
+
+pub(super) const HASH_PATTERN: &str = "^[0-9a-fA-F]{64}$";
+pub(super) const ADDRESS_PATTERN: &str = "^([GCL][A-Z2-7]{55}|B[A-Z2-7]{57})$";
+
+#[derive(Clone)]
+pub(super) struct Param {
+    pub(super) name: &'static str,
+    pub(super) about: &'static str,
+    pub(super) accepts: Accepts,
+    pub(super) required: bool,
+}
+
+#[derive(Clone)]
+pub(super) enum Accepts {
+    Ledger,
+    /// A page's size.
+    Limit,
+    Time,
+    Hash,
+    Address,
+    Contract,
+    /// Either spelling, which becomes the asset's key.
+    Asset,
+    /// An asset, or else any text.
+    AssetOrSymbol,
+    Source,
+    OneOf(Vec<&'static str>),
+    Text,
+}
+
+impl Accepts {
+    pub(super) fn named(self, name: &'static str, about: &'static str) -> Param {
+        Param { name, about, accepts: self, required: false }
+    }
+
+    /// The value as the tables spell it.
+    fn check(
+        &self,
+        text: &str,
+        snapshot: &Snapshot,
+        settings: &Settings,
+    ) -> std::result::Result<String, String> {
+        let asset = || asset_key(text, &snapshot.network()).map(|key| key.to_string());
+        let number = || text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
+        let unless = |is_good: bool, why: String| if is_good { Ok(text.into()) } else { Err(why) };
+        if text.is_empty() || text.contains('\0') || text.chars().count() > MAX_VALUE_CHARS {
+            return Err(format!("expected 1 to {MAX_VALUE_CHARS} characters, none of them NUL"));
+        }
+        match self {
+            Self::Ledger => unless(number().is_some(), "expected a ledger's number".into()),
+            Self::Limit => {
+                let max = settings.max_page_rows;
+                let why = format!("expected a number from 1 to max-page-rows, which is {max}");
+                unless(number().is_some_and(|rows| (1..=max).contains(&rows)), why)
+            }
+            Self::Time => text.parse::<When>().map(|_| text.into()),
+            Self::Hash => respelled::<Hash>(text),
+            Self::Address => respelled::<Address>(text),
+            Self::Contract => respelled::<ContractId>(text),
+            Self::Asset => asset().map_err(|error| error.to_string()),
+            Self::AssetOrSymbol => Ok(asset().unwrap_or_else(|_| text.into())),
+            Self::Source => {
+                let why = "no such source: /v1/sources lists them".into();
+                unless(snapshot.sources.contains_key(text), why)
+            }
+            Self::OneOf(choices) => {
+                unless(choices.contains(&text), format!("expected one of {}", choices.join(", ")))
+            }
+            Self::Text => Ok(text.into()),
+        }
+    }
+
+    pub(super) fn schema(&self, settings: &Settings) -> Value {
+        let matching = |pattern: &str| json!({"type": "string", "pattern": pattern});
+        let example = |text: &str| json!({"type": "string", "minLength": 1, "maxLength": MAX_VALUE_CHARS, "examples": [text]});
+        match self {
+            Self::Ledger => json!({"type": "integer", "minimum": 0, "maximum": u32::MAX}),
+            Self::Limit => {
+                json!({"type": "integer", "minimum": 1, "maximum": settings.max_page_rows})
+            }
+            Self::Time => example("2026-03-01T12:00:00Z"),
+            Self::Hash => matching(HASH_PATTERN),
+            Self::Address => matching(ADDRESS_PATTERN),
+            Self::Contract => matching("^C[A-Z2-7]{55}$"),
+            Self::Asset | Self::AssetOrSymbol => example("native"),
+            Self::Source => example("soroswap"),
+            Self::OneOf(choices) => json!({"type": "string", "enum": choices}),
+            Self::Text => json!({"type": "string", "minLength": 1, "maxLength": MAX_VALUE_CHARS}),
+        }
+    }
+}
+
+fn respelled<T: FromStr<Err: Display> + Display>(
+    text: &str,
+) -> std::result::Result<String, String> {
+    text.parse::<T>().map(|value| value.to_string()).map_err(|error| error.to_string())
+}
+
+impl Param {
+    pub(super) fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+}
+
+/// One request's parameters, from its path and its query.
+pub(super) struct Params(BTreeMap<&'static str, String>);
+
+impl Params {
+    pub(super) fn check(
+        declared: &[Param],
+        given: Vec<(String, String)>,
+        snapshot: &Snapshot,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let mut values = BTreeMap::new();
+        for (name, text) in given {
+            let param = declared.iter().find(|param| param.name == name);
+            let param = param.ok_or_else(|| unknown(&name, declared))?;
+            let value = param.accepts.check(&text, snapshot, settings);
+            let value = value.map_err(|why| Problem::parameter(&name, why))?;
+            if values.insert(param.name, value).is_some() {
+                return Err(Problem::parameter(&name, "it is given twice"));
+            }
+        }
+        match declared.iter().find(|param| param.required && !values.contains_key(param.name)) {
+            Some(missing) => Err(Problem::parameter(missing.name, "it is required")),
+            None => Ok(Self(values)),
+        }
+    }
+
+    pub(super) fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        self.text(name).map(str::parse).transpose().map_err(|why| Problem::parameter(name, why))
+    }
+
+    pub(super) fn require<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {
+        self.get(name)?.ok_or_else(|| Problem::parameter(name, "it is required"))
+    }
+}
+
+fn unknown(name: &str, declared: &[Param]) -> Problem {
+    let names: Vec<_> = declared.iter().map(|param| param.name).collect();
+    let takes = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+    let name: String = name.chars().take(QUOTED_CHARS).collect();
+    Problem::parameter(&name, format!("no such parameter; this route takes {takes}"))
+}

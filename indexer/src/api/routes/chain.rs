@@ -1,0 +1,202 @@
+//! One ledger, one transaction, and its proof. The lake adds to what the served tier knows.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use ledgerproof_core::{
+    Hash, LedgerRange, LedgerSeq,
+    lake::{LedgerRow, Link, TransactionRow},
+    proof::Proof,
+    served::ServedTable,
+    table::{Record, Row},
+};
+use ledgerproof_ingest::{ProveError, StoreError, describe, lake::Lake, prove};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Serialize;
+
+use crate::api::{
+    Api,
+    coverage::{Basis, Coverage},
+    list::{Condition, Relation, Walk},
+    openapi::{or_null, row},
+    params::Accepts,
+    problem::{Problem, Result},
+    route::{Call, Route},
+};
+
+/// The tables that an operation's rows are served from.
+const TABLES: &[ServedTable] = &[
+    ServedTable::Trades,
+    ServedTable::OracleUpdates,
+    ServedTable::TokenTransfers,
+    ServedTable::ProtocolEvents,
+];
+const BASIS: Basis = Basis::of(TABLES);
+
+/// The lake gets this share of a request's time, so that the served tier can answer without it.
+const LAKE_SHARE: u32 = 2;
+
+/// What became of asking the lake.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum LakeAnswer {
+    Found,
+    NotHeld,
+    /// It did not answer in time.
+    Down,
+    /// The server has no lake.
+    None,
+}
+
+#[derive(Serialize)]
+struct Ledger {
+    data: Record,
+    header: Option<Record>,
+    lake: LakeAnswer,
+    coverage: Coverage,
+}
+
+#[derive(Serialize)]
+struct Transaction {
+    transaction: Option<Record>,
+    lake: LakeAnswer,
+    rows: BTreeMap<ServedTable, Vec<Record>>,
+    truncated: bool,
+    coverage: Coverage,
+}
+
+pub(super) fn routes() -> [Route; 3] {
+    let number = Accepts::Ledger.named("ledger", "Its number.").required();
+    let hash = Accepts::Hash.named("hash", "With a lake, a fee bump's inner hash too.").required();
+    let to = Accepts::Ledger.named("to", "Lead on to this later ledger's header.");
+    let proof_schema = |_: &mut _| json_schema!({"type": "object", "required": ["format", "rows"]});
+    let proves = "A file for `ledgerproof check-proof`, which needs the lake";
+    let reads = "A transaction, and the rows that were read from it";
+    [
+        Route::described("/v1/ledgers/{ledger}", "A ledger", vec![number], ledger_schema, ledger),
+        Route::described(
+            "/v1/transactions/{hash}",
+            reads,
+            vec![hash.clone()],
+            tx_schema,
+            transaction,
+        ),
+        Route::described("/v1/proofs/{hash}", proves, vec![hash, to], proof_schema, proof),
+    ]
+}
+
+async fn ledger(call: Call) -> Result<Json<Ledger>> {
+    let number: LedgerSeq = call.params.require("ledger")?;
+    let (api, range) = (&call.api, LedgerRange::single(number));
+    let links = Relation::new("ledgers", Link::COLUMNS, &["ledger"]);
+    let link = Walk { ledgers: Some(range), ..Walk::new(&links, 1) }.run(&api.database).await?;
+    let read = async |lake: &Lake| {
+        Ok(lake.store().heads(range).await?.pop().and_then(|stored| stored.row.ok()))
+    };
+    let (head, lake) = api.ask_lake(read).await;
+    let data = link.rows.into_iter().next().or_else(|| Some(head.as_ref()?.link().record()));
+    let data = data.ok_or_else(|| absent(&format!("ledger {number}"), lake))?;
+    let coverage = Coverage::of(&call, BASIS, range.into()).await?;
+    Ok(Json(Ledger { data, header: head.as_ref().map(Row::record), lake, coverage }))
+}
+
+async fn transaction(call: Call) -> Result<Json<Transaction>> {
+    let (api, hash): (_, Hash) = (&call.api, call.params.require("hash")?);
+    let read = async |lake: &Lake| {
+        let mut all = lake.ledger_of(hash).await?.into_iter().flat_map(|it| it.transactions);
+        Ok(all.find(|it| it.tx_hash == hash || it.inner_tx_hash == Some(hash)))
+    };
+    let (transaction, lake) = api.ask_lake(read).await;
+    let outer = transaction.as_ref().map_or(hash, |it| it.tx_hash);
+    let known = transaction.as_ref().map(|it| it.ledger);
+    let (mut rows, mut truncated) = (BTreeMap::new(), false);
+    for &table in TABLES {
+        let relation = table.into();
+        let walk = Walk {
+            along: Some(Condition { columns: &["tx_hash"], values: vec![outer.to_string()] }),
+            ledgers: known.map(LedgerRange::single),
+            ..Walk::new(&relation, api.settings.max_page_rows)
+        };
+        let found = walk.run(&api.database).await?;
+        truncated |= found.rest.is_some();
+        rows.insert(table, found.rows);
+    }
+    let ledger = known.or_else(|| rows.values().flatten().find_map(Record::ledger));
+    let ledger = ledger.ok_or_else(|| absent(&format!("transaction {hash}"), lake))?;
+    let coverage = Coverage::of(&call, BASIS, LedgerRange::single(ledger).into()).await?;
+    let transaction = transaction.as_ref().map(Row::record);
+    Ok(Json(Transaction { transaction, lake, rows, truncated, coverage }))
+}
+
+async fn proof(call: Call) -> Result<Json<Proof>> {
+    let _turn = call.api.lake_reads.acquire().await;
+    let (hash, to) = (call.params.require("hash")?, call.params.get("to")?);
+    prove(call.api.stores.pipeline(), hash, to).await.map(Json).map_err(|error| match error {
+        ProveError::Stores(error) => error.into(),
+        ProveError::OutOfReach { .. } => Problem::parameter("to", error),
+        ProveError::NoLake | ProveError::NotFound(_) | ProveError::MissingHeader(_) => {
+            Problem::not_found(error)
+        }
+        other => Problem::internal(&other),
+    })
+}
+
+/// Only a lake that answers can say that something is not stored.
+fn absent(what: &str, lake: LakeAnswer) -> Problem {
+    let unserved = format!("the served tier has no row of {what}");
+    match lake {
+        LakeAnswer::Down => Problem::unavailable(format!("{unserved}, and the lake is down")),
+        LakeAnswer::None => Problem::not_found(format!("{unserved}, and there is no lake")),
+        _ => Problem::not_found(format!("{what} is not indexed: /v1/coverage says what is")),
+    }
+}
+
+impl Api {
+    async fn ask_lake<T>(
+        &self,
+        read: impl AsyncFnOnce(&Lake) -> std::result::Result<Option<T>, StoreError>,
+    ) -> (Option<T>, LakeAnswer) {
+        let Some(lake) = self.stores.pipeline().lake() else { return (None, LakeAnswer::None) };
+        let in_turn = async {
+            let _turn = self.lake_reads.acquire().await;
+            read(lake).await.inspect_err(|error| tracing::warn!("{}", describe(error)))
+        };
+        match tokio::time::timeout(self.settings.timeout / LAKE_SHARE, in_turn).await {
+            Ok(Ok(Some(found))) => (Some(found), LakeAnswer::Found),
+            Ok(Ok(None)) => (None, LakeAnswer::NotHeld),
+            _ => (None, LakeAnswer::Down),
+        }
+    }
+}
+
+fn ledger_schema(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "object",
+        "required": ["data", "header", "lake", "coverage"],
+        "properties": {
+            "data": row(generator, "ledgers", Link::COLUMNS),
+            "header": or_null(&row(generator, "lake_ledgers", LedgerRow::COLUMNS)),
+            "lake": generator.subschema_for::<LakeAnswer>(),
+            "coverage": generator.subschema_for::<Coverage>(),
+        },
+    })
+}
+
+fn tx_schema(generator: &mut SchemaGenerator) -> Schema {
+    let list = |table: &ServedTable| {
+        let items = row(generator, table.name(), table.columns());
+        (table.name(), json_schema!({"type": "array", "items": items}))
+    };
+    let rows: BTreeMap<_, _> = TABLES.iter().map(list).collect();
+    json_schema!({
+        "type": "object",
+        "required": ["transaction", "lake", "rows", "truncated", "coverage"],
+        "properties": {
+            "transaction": or_null(&row(generator, "lake_transactions", TransactionRow::COLUMNS)),
+            "lake": generator.subschema_for::<LakeAnswer>(),
+            "rows": {"type": "object", "required": TABLES, "properties": rows},
+            "truncated": {"type": "boolean", "description": "A table has over a page of rows."},
+            "coverage": generator.subschema_for::<Coverage>(),
+        },
+    })
+}

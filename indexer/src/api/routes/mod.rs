@@ -1,0 +1,15 @@
+//! Every route under `/v1`.
+
+mod chain;
+mod deployment;
+mod lists;
+mod stream;
+mod supply;
+
+use super::route::Route;
+
+pub(super) fn all() -> Vec<Route> {
+    let lists = lists::all().into_iter().map(Route::from);
+    let others = [supply::route(), stream::route()];
+    lists.chain(others).chain(chain::routes()).chain(deployment::routes()).collect()
+}
