@@ -11,6 +11,7 @@ mod limits;
 pub mod project;
 pub mod proof;
 pub mod registry;
+pub mod rollup;
 pub mod served;
 pub mod sources;
 pub mod table;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq,
     lake::{LakeLedger, LakeTable},
+    rollup::LatestPrices,
     served::ServedTable,
     table::{Record, Row},
 };
@@ -39,6 +40,9 @@ impl Table {
     pub(crate) const CONTRACTS: Self = Self::served("contracts", &["source", "contract"]);
     pub(crate) const COVERAGE: Self = Self::served("coverage", &["source"]);
     pub(crate) const ASSETS: Self = Self::served("assets", &["asset"]);
+    pub(crate) const CANDLES: Self =
+        Self::served("candles", &["period", "starts_at", "source", "base", "quote"]);
+    pub(crate) const LATEST_PRICES: Self = Self::served("latest_prices", &LatestPrices::FEED);
 
     const fn served(name: &'static str, key: &'static [&'static str]) -> Self {
         Self { store: Store::Served, name, key }

@@ -13,6 +13,7 @@ use ledgerproof_core::{
     lake::{LakeLedger, LakeTable},
     project::{LedgerInput, Needs, Projector},
     registry::Announced,
+    rollup::{Candles, LatestPrices, Period},
     served::{ServedRow, ServedTable},
     table::Row,
 };
@@ -37,7 +38,7 @@ pub(crate) struct Args {
     /// s3://name/prefix, a folder, a file, pubnet or testnet
     bucket: Location,
 
-    /// Any table of the lake or the served tier, such as ledgers, transactions or trades
+    /// Any table of the lake or the served tier, such as ledgers, trades or candles
     #[arg(long)]
     table: Table,
 
@@ -60,13 +61,30 @@ enum Table {
     Served(ServedTable),
     Contracts,
     Assets,
+    Candles,
+    LatestPrices,
 }
 
 impl Table {
     fn all() -> impl Iterator<Item = (&'static str, Self)> {
         let lake = LakeTable::ALL.iter().map(|table| (table.name(), Self::Lake(*table)));
         let served = ServedTable::ALL.iter().map(|table| (table.name(), Self::Served(*table)));
-        lake.chain(served).chain([("contracts", Self::Contracts), ("assets", Self::Assets)])
+        lake.chain(served).chain([
+            ("contracts", Self::Contracts),
+            ("assets", Self::Assets),
+            ("candles", Self::Candles),
+            ("latest_prices", Self::LatestPrices),
+        ])
+    }
+
+    /// The one window table that it is made from.
+    fn made_from(self) -> Option<ServedTable> {
+        match self {
+            Self::Served(table) => Some(table),
+            Self::Candles => Some(ServedTable::Trades),
+            Self::LatestPrices => Some(ServedTable::OracleUpdates),
+            Self::Lake(_) | Self::Contracts | Self::Assets => None,
+        }
     }
 }
 
@@ -121,12 +139,12 @@ impl Args {
         let change = flags.change(&context.config, network)?;
         let state = change.applied_to(&ServedState::default(), network, context.limits())?;
         let all = state.enabled().filter_map(|(name, _)| state.projector(name, context.limits()));
-        let writes_table = |source: &Projector| match self.table {
-            Table::Served(table) => source.tables().contains(&table),
-            _ => true,
+        let writes_table = |source: &Projector| {
+            self.table.made_from().is_none_or(|table| source.tables().contains(&table))
         };
         let sources = all.filter(writes_table).map(|it| (it, Announced::default())).collect();
-        Ok(Derivation { sources, assets: BTreeMap::new() })
+        let (candles, prices) = (Candles::new(Period::ALL), LatestPrices::default());
+        Ok(Derivation { sources, assets: BTreeMap::new(), candles, prices })
     }
 }
 
@@ -165,7 +183,7 @@ async fn print_derived(
             workers.run(move || (derivation.advance(&chunk, table), derivation)).await?;
         write(&text?)?;
     }
-    let Derivation { sources, assets } = derivation;
+    let Derivation { sources, assets, candles, prices } = derivation;
     write(&match table {
         Table::Contracts => {
             let rows =
@@ -175,6 +193,8 @@ async fn print_derived(
         Table::Assets => {
             lines(assets.iter().map(|(key, name)| json!({"asset": key, "name": name})))?
         }
+        Table::Candles => lines(candles.finish().iter())?,
+        Table::LatestPrices => lines(prices.finish().iter())?,
         _ => String::new(),
     })
 }
@@ -183,6 +203,8 @@ async fn print_derived(
 struct Derivation {
     sources: Vec<(Projector, Announced)>,
     assets: BTreeMap<ContractId, ClassicAsset>,
+    candles: Candles,
+    prices: LatestPrices,
 }
 
 impl Derivation {
@@ -198,16 +220,26 @@ impl Derivation {
             for unknown in &projection.unrecognised {
                 tracing::warn!("ledger {}: {}: {}", unknown.ledger, source.name(), unknown.why);
             }
-            match table {
-                Table::Served(table) => {
-                    rows.extend(projection.rows.into_iter().filter(|row| row.table() == table));
-                }
-                Table::Assets => self.assets.extend(projection.assets),
-                _ => {}
+            let is_wanted = |row: &ServedRow| Some(row.table()) == table.made_from();
+            rows.extend(projection.rows.into_iter().filter(is_wanted));
+            if matches!(table, Table::Assets) {
+                self.assets.extend(projection.assets);
             }
         }
         rows.sort_by(|a, b| (a.origin.ledger, &a.origin.id).cmp(&(b.origin.ledger, &b.origin.id)));
-        lines(rows.iter().map(ServedRow::record))
+        let records = rows.iter().map(ServedRow::record);
+        match table {
+            Table::Candles => {
+                records.for_each(|trade| self.candles.add_trade(&trade));
+                let now = inputs.last().map(|input| input.link().closed_at);
+                lines(self.candles.take_ended(now.unwrap_or_default()).iter())
+            }
+            Table::LatestPrices => {
+                records.for_each(|update| self.prices.add(&update));
+                Ok(String::new())
+            }
+            _ => lines(records),
+        }
     }
 }
 

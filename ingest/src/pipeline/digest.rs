@@ -7,7 +7,7 @@ use ledgerproof_core::{Hash, LedgerRange, RangeSet, served::ServedTable, table::
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
-use super::Pipeline;
+use super::{Pipeline, digest_rollups::digest_rollups};
 use crate::{Error, lake::Lake, served::ServedState};
 
 /// About 50 busy ledgers.
@@ -31,14 +31,14 @@ pub struct TableDigest {
     pub digest: Hash,
 }
 
-struct Running {
+pub(super) struct Running {
     table: &'static str,
     rows: u64,
     hasher: Sha256,
 }
 
 impl Running {
-    fn new(table: &'static str) -> Self {
+    pub(super) fn new(table: &'static str) -> Self {
         Self { table, rows: 0, hasher: Sha256::new() }
     }
 
@@ -47,7 +47,7 @@ impl Running {
         self.hasher.update(row);
     }
 
-    fn add_records(&mut self, records: &[Record], takes: impl Fn(&Record) -> bool) {
+    pub(super) fn add_records(&mut self, records: &[Record], takes: impl Fn(&Record) -> bool) {
         for record in records.iter().filter(|record| takes(record)) {
             let values = record.fields().map(|(_, value)| value.to_string() + "\n");
             self.add(values.collect::<String>());
@@ -114,7 +114,9 @@ impl Pipeline {
             let is_in_range = |record: &Record| record.ledger().is_none_or(|it| range.contains(it));
             contracts.add_records(&snapshot.contracts(source).await?, is_in_range);
         }
-        Ok([links].into_iter().chain(tables).chain([contracts]).map(Running::finish).collect())
+        let rollups = digest_rollups(snapshot.as_mut(), &state, range, &is_enabled).await?;
+        let all = [links].into_iter().chain(tables).chain([contracts]).chain(rollups);
+        Ok(all.map(Running::finish).collect())
     }
 }
 

@@ -3,7 +3,7 @@
 use ledgerproof_core::{LedgerRange, LedgerSeq, served::ServedTable};
 use sqlx::{AssertSqlSafe, Executor, PgPool};
 
-use super::{Postgres, lock_key, state};
+use super::{Postgres, lock_key, rollups, state};
 use crate::StoreError;
 
 /// About two months, or 75 million trades.
@@ -32,7 +32,7 @@ impl Postgres {
             for &table in ServedTable::ALL {
                 prune(pool, table, facts.kept(table).first()).await?;
             }
-            Ok(())
+            rollups::prune(pool, facts.kept(ServedTable::Trades).first()).await
         };
         prune.await.map_err(|error| self.explain(error))
     }
@@ -43,7 +43,7 @@ fn partition(table: &str, first: u32) -> String {
 }
 
 async fn add(pool: &PgPool, first: u32) -> sqlx::Result<()> {
-    let mut tx = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    let mut tx = pool.begin_with(crate::postgres::BEGIN_WRITING).await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)")
         .bind(lock_key("schema"))
         .execute(&mut *tx)

@@ -3,6 +3,7 @@
 use ledgerproof_core::{
     lake::Link,
     registry::ContractRow,
+    rollup::CANDLE_COLUMNS,
     served::ServedTable,
     table::{Column, Row},
 };
@@ -67,7 +68,7 @@ async fn applied(connection: &mut PgConnection) -> sqlx::Result<Vec<Applied>> {
 }
 
 async fn apply(connection: &mut PgConnection, migration: &Migration) -> sqlx::Result<()> {
-    let mut tx = connection.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+    let mut tx = connection.begin_with(crate::postgres::BEGIN_WRITING).await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)")
         .bind(lock_key("schema"))
         .execute(&mut *tx)
@@ -110,6 +111,8 @@ async fn columns(connection: &mut PgConnection) -> sqlx::Result<Vec<ColumnType>>
 fn needed_columns() -> impl Iterator<Item = ColumnType> {
     let windowed = ServedTable::ALL.iter().map(|table| (table.name(), table.columns()));
     let tables = windowed.chain([("ledgers", Link::COLUMNS), ("contracts", ContractRow::COLUMNS)]);
+    let prices = ServedTable::OracleUpdates.columns();
+    let tables = tables.chain([("candles", CANDLE_COLUMNS), ("latest_prices", prices)]);
     tables.flat_map(|(table, columns)| {
         columns.iter().map(|column: &Column| ColumnType {
             table: table.to_owned(),

@@ -18,11 +18,11 @@ use super::{
     copy::copy_in,
     lock_key,
     records::{read_record, select_list},
-    state, views,
+    rollups, state, views,
 };
 use crate::{
     StoreError,
-    served::{Change, Lock, ServedFacts, ServedState, ServedTx, SourceState},
+    served::{Change, Lock, Rollups, ServedFacts, ServedState, ServedTx, SourceState},
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -31,23 +31,29 @@ type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, PgArguments>;
 pub(super) struct Tx {
     store: Postgres,
     tx: sqlx::Transaction<'static, sqlx::Postgres>,
+    /// How many rollups its inserts have marked dirty.
+    marks: usize,
 }
 
 impl Tx {
     pub(super) fn new(store: Postgres, tx: sqlx::Transaction<'static, sqlx::Postgres>) -> Self {
-        Self { store, tx }
+        Self { store, tx, marks: 0 }
     }
 
-    fn explain<T>(&self, result: sqlx::Result<T>) -> Result<T> {
+    pub(super) fn connection(&mut self) -> &mut sqlx::PgConnection {
+        &mut self.tx
+    }
+
+    pub(super) fn explain<T>(&self, result: sqlx::Result<T>) -> Result<T> {
         result.map_err(|error| self.store.explain(error))
     }
 
-    async fn execute(&mut self, query: Query<'_>) -> Result<()> {
+    pub(super) async fn execute(&mut self, query: Query<'_>) -> Result<()> {
         let done = query.execute(&mut *self.tx).await;
         self.explain(done).map(drop)
     }
 
-    async fn records(
+    pub(super) async fn records(
         &mut self,
         columns: &'static [Column],
         query: Query<'_>,
@@ -146,18 +152,22 @@ impl ServedTx for Tx {
         let delete = |table| {
             format!(
                 "from_{table} AS (DELETE FROM {table} \
-                 WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3))"
+                 WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3) RETURNING *)"
             )
         };
         let deletes = ServedTable::ALL.iter().map(delete).collect::<Vec<_>>().join(", ");
-        self.execute(over(range, format!("WITH {deletes} SELECT")).bind(sources)).await
+        let sql = format!("WITH {deletes}, {}", rollups::mark_deleted());
+        self.execute(over(range, sql).bind(sources)).await
     }
 
     async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()> {
         let (name, columns) = (table.name(), table.columns());
         let copied =
             copy_in(&mut self.tx, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
-        self.explain(copied)
+        self.explain(copied)?;
+        let marked = rollups::mark_inserted(&mut self.tx, rows).await;
+        self.marks += self.explain(marked)?;
+        Ok(())
     }
 
     async fn announcements(
@@ -207,7 +217,13 @@ impl ServedTx for Tx {
         self.execute(insert.bind(&change.replaced).bind(change.covered)).await
     }
 
+    fn rollups(&mut self) -> Option<&mut dyn Rollups> {
+        Some(self)
+    }
+
     async fn commit(self: Box<Self>) -> Result<()> {
-        self.tx.commit().await.map_err(|error| self.store.explain(error))
+        self.tx.commit().await.map_err(|error| self.store.explain(error))?;
+        self.store.note_marks(self.marks);
+        Ok(())
     }
 }

@@ -9,6 +9,7 @@ mod finish;
 mod ledger;
 mod notes;
 mod read;
+mod rollups;
 mod served;
 pub(crate) mod survey;
 mod walk;

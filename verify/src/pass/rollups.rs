@@ -113,7 +113,9 @@ impl Pass {
             return Ok(seen);
         };
         let (mut stored, mut dirty) = (Vec::new(), Vec::new());
-        for (period, starts) in [(Period::Minute, hour.minutes()), (Period::Hour, vec![hour.starts_at])] {
+        for (period, starts) in
+            [(Period::Minute, hour.minutes()), (Period::Hour, vec![hour.starts_at])]
+        {
             stored.extend(rollups.candles(period, &starts).await?);
             dirty.extend(rollups.dirty_candles(period, &starts).await?);
         }
@@ -125,26 +127,38 @@ impl Pass {
         let mut candles = Candles::new(&[Period::Minute, Period::Hour]);
         let mut prices = LatestPrices::default();
         let ledgers = kept.within(hour.ledgers);
-        for chunk in Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(LEDGERS_AT_ONCE)) {
+        for chunk in
+            Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(LEDGERS_AT_ONCE))
+        {
             let trades = snapshot.rows(ServedTable::Trades, chunk).await?;
             let add = move || {
                 trades.iter().for_each(|trade| candles.add_trade(trade));
                 candles
             };
             candles = self.workers.run(add).await?;
-            snapshot.rows(ServedTable::OracleUpdates, chunk).await?.iter().for_each(|it| prices.add(it));
+            snapshot
+                .rows(ServedTable::OracleUpdates, chunk)
+                .await?
+                .iter()
+                .for_each(|it| prices.add(it));
         }
         snapshot.commit().await?;
 
         let expected = candles.finish();
         seen.count(Gate::Reconcile, expected.len());
         let blame = |_: Option<&Record>, row: &Record| named(row, "first_ledger", hour.ledgers);
-        for (row, findings) in compare((Table::CANDLES, "its trades"), [&expected, &stored, &dirty], blame) {
+        for (row, findings) in
+            compare((Table::CANDLES, "its trades"), [&expected, &stored, &dirty], blame)
+        {
             let is_hour = row.text("period") == Some(Period::Hour.name());
             so_far.doubted.extend(is_hour.then(|| key(&row, MARKET)));
             seen.find(Gate::Reconcile, findings);
         }
-        let rows = [&believed(prices, &stored_prices, &kept.difference(&ledgers)), &stored_prices, &dirty_prices];
+        let rows = [
+            &believed(prices, &stored_prices, &kept.difference(&ledgers)),
+            &stored_prices,
+            &dirty_prices,
+        ];
         let blame = |_: Option<&Record>, row: &Record| named(row, "ledger", hour.ledgers);
         let what = (Table::LATEST_PRICES, "the oracle's updates");
         for (row, findings) in compare(what, rows.map(Vec::as_slice), blame) {
@@ -160,7 +174,9 @@ impl Pass {
         let Some(rollups) = snapshot.rollups().filter(|_| is_kept) else { return Ok(seen) };
         let day = [Period::Day.start(hour.starts_at)];
         let hours: Vec<Timestamp> =
-            std::iter::successors(Some(day[0]), |it| Some(Period::Hour.end(*it))).take(24).collect();
+            std::iter::successors(Some(day[0]), |it| Some(Period::Hour.end(*it)))
+                .take(24)
+                .collect();
         let mut candles = Candles::new(&[Period::Day]);
         rollups.candles(Period::Hour, &hours).await?.iter().for_each(|it| candles.add_candle(it));
         let stored = rollups.candles(Period::Day, &day).await?;
@@ -172,7 +188,9 @@ impl Pass {
         let blame = |expected: Option<&Record>, row: &Record| {
             named(row, "first_ledger", expected.map_or(hour.ledgers, |_| LedgerRange::ALL))
         };
-        for (row, findings) in compare((Table::CANDLES, "its hours"), [&expected, &stored, &dirty], blame) {
+        for (row, findings) in
+            compare((Table::CANDLES, "its hours"), [&expected, &stored, &dirty], blame)
+        {
             if !doubted.contains(&key(&row, MARKET)) {
                 seen.find(Gate::Reconcile, findings);
             }

@@ -55,6 +55,9 @@ impl Mender<'_> {
         for source in &plan.contracts {
             served.rewrite_contracts(source, limits).await?;
         }
+        if !plan.rollups.is_empty() {
+            served.mend_rollups(&plan.rollups).await?;
+        }
         Ok(plan)
     }
 

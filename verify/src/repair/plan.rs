@@ -5,7 +5,7 @@ use std::{
     fmt,
 };
 
-use ledgerproof_core::{LedgerRange, RangeSet, text::printable};
+use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, text::printable};
 use serde::Serialize;
 
 use crate::{
@@ -29,6 +29,9 @@ pub(crate) struct Damage {
     contracts: BTreeSet<String>,
     /// By key, the right name or else none.
     assets: BTreeMap<String, Option<String>>,
+    rollups: RangeSet,
+    /// Where the rows are wrong that rollups are checked against.
+    pub(crate) beneath_rollups: RangeSet,
 }
 
 impl Damage {
@@ -48,12 +51,24 @@ impl Damage {
         }
         let is = |table: Table| (finding.store, &*finding.table) == (table.store, table.name);
         let source = finding.source.clone().unwrap_or_default();
+        if [
+            ServedTable::Trades.into(),
+            ServedTable::OracleUpdates.into(),
+            Table::LINKS,
+            Table::COVERAGE,
+        ]
+        .into_iter()
+        .any(is)
+        {
+            self.beneath_rollups.extend(finding.ledgers());
+        }
         let ledgers = match finding.fault {
             Fault::Disputed => &mut self.disputed,
             _ if is(Table::REQUESTS) => &mut self.unrequested,
             _ if finding.store == Store::Lake => &mut self.lake,
             _ if is(Table::CONTRACTS) => return self.contracts.extend([source]),
             _ if is(Table::ASSETS) => return self.note_asset(finding),
+            _ if is(Table::CANDLES) || is(Table::LATEST_PRICES) => &mut self.rollups,
             Fault::Phantom if is(Table::LINKS) => &mut self.phantom_links,
             Fault::Phantom if is(Table::COVERAGE) => {
                 self.phantom_coverage.entry(source).or_default()
@@ -90,6 +105,8 @@ pub struct Plan {
     pub contracts: BTreeSet<String>,
     /// By key, the name to store. `None` deletes the row.
     pub assets: BTreeMap<String, Option<String>>,
+    /// Ledgers whose rollups are computed again.
+    pub rollups: RangeSet,
     /// Ledgers that nothing can be done for without a bucket.
     pub needs_bucket: RangeSet,
 }
@@ -107,6 +124,7 @@ impl Plan {
             discard_links: damage.phantom_links.clone(),
             contracts: damage.contracts.clone(),
             assets: damage.assets.clone(),
+            rollups: damage.rollups.clone(),
             ..Self::default()
         };
         plan.assets.retain(|_, name| name.is_some() || is_whole);
@@ -152,6 +170,7 @@ impl Plan {
         self.discard_links.extend(later.discard_links.ranges());
         self.contracts.extend(later.contracts);
         self.assets.extend(later.assets);
+        self.rollups.extend(later.rollups.ranges());
         self.needs_bucket = later.needs_bucket;
     }
 
@@ -170,6 +189,7 @@ impl fmt::Display for Plan {
             ("record as asked of the lake", &self.request),
             ("derive the served rows again", &self.rederive),
             ("delete from the served `ledgers`", &self.discard_links),
+            ("compute the rollups again", &self.rollups),
         ];
         for (step, ledgers) in steps.into_iter().filter(|(_, ledgers)| !ledgers.is_empty()) {
             writeln!(f, "  {step}: {ledgers:.10}")?;

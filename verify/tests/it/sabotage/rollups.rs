@@ -37,7 +37,8 @@ pub(super) async fn damage_rollups(trial: &mut Trial) {
     let some = |columns: &[Column], names: &[&str]| -> Vec<Column> {
         columns.iter().filter(|column| names.contains(&column.name)).copied().collect()
     };
-    let all_but_place: Vec<_> = CANDLE_COLUMNS.iter().filter(|it| it.name != "first_ledger").copied().collect();
+    let all_but_place: Vec<_> =
+        CANDLE_COLUMNS.iter().filter(|it| it.name != "first_ledger").copied().collect();
     let longer = some(CANDLE_COLUMNS, &["trades", "high_quote"]);
     let of_prices = some(prices, &["asset", "price", "published_at"]);
     let targets = [

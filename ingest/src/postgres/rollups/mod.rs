@@ -1,0 +1,40 @@
+//! Candles and latest prices.
+//!
+//! A write only appends marks, in its own transaction. One refresher at a time takes marks and
+//! recomputes what they name from the rows that are there by then, so order never matters.
+//!
+//! Every trade is either within the ledgers of its minute's candle or within those of a mark. That
+//! is how a minute's trades are found by position.
+
+mod audit;
+mod marks;
+mod prune;
+mod refresh;
+
+use sqlx::{Executor, PgConnection};
+
+pub(super) use self::{
+    marks::{mark_deleted, mark_inserted},
+    prune::prune,
+    refresh::Backlog,
+};
+use super::lock_key;
+
+type Transaction = sqlx::Transaction<'static, sqlx::Postgres>;
+
+/// Waits until this transaction is the only one that may change rollups.
+async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<()> {
+    let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(lock_key("rollups"));
+    lock.execute(&mut *connection).await?;
+    // These tables grow from nothing, so a plan that was kept would be one for an empty table.
+    let settings = "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off; \
+                    SET LOCAL work_mem = '64MB'; SET LOCAL TimeZone = 'UTC'; \
+                    SET LOCAL DateStyle = ISO";
+    connection.execute(settings).await.map(drop)
+}
+
+async fn begin_turn(pool: &sqlx::PgPool) -> sqlx::Result<Transaction> {
+    let mut tx = pool.begin_with(crate::postgres::BEGIN_WRITING).await?;
+    take_turn(&mut tx).await?;
+    Ok(tx)
+}

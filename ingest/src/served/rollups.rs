@@ -1,0 +1,74 @@
+//! What the digest, the verifier and repairs ask of a store that keeps rollups.
+
+use async_trait::async_trait;
+use ledgerproof_core::{LedgerRange, RangeSet, Timestamp, rollup::Period, table::Record};
+
+use super::Served;
+use crate::StoreError;
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// A UTC hour, and all the stored ledgers that closed in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Hour {
+    pub starts_at: Timestamp,
+    pub ledgers: LedgerRange,
+}
+
+impl Hour {
+    /// The starts of its minutes.
+    pub fn minutes(self) -> Vec<Timestamp> {
+        let minutes =
+            std::iter::successors(Some(self.starts_at), |it| Some(Period::Minute.end(*it)));
+        minutes.take(60).collect()
+    }
+}
+
+/// The rollups as one transaction sees them. A dirty row is one that a write has marked and no
+/// refresh has reached yet, so it may hold anything, or be absent.
+#[async_trait]
+pub trait Rollups: Send {
+    /// The hours in which these ledgers closed, ascending.
+    async fn hours(&mut self, ledgers: &RangeSet) -> Result<Vec<Hour>>;
+
+    /// In the order of `(starts_at, source, base, quote)`.
+    async fn candles(&mut self, period: Period, starts: &[Timestamp]) -> Result<Vec<Record>>;
+
+    /// The keys of the dirty ones among [`Self::candles`].
+    async fn dirty_candles(&mut self, period: Period, starts: &[Timestamp]) -> Result<Vec<Record>>;
+
+    /// Some of the candles that are of no period in which a covered ledger closed, and not dirty.
+    async fn stray_candles(&mut self) -> Result<Vec<Record>>;
+
+    /// In the order of their feeds.
+    async fn latest_prices(&mut self) -> Result<Vec<Record>>;
+
+    /// The keys of the dirty ones among [`Self::latest_prices`].
+    async fn dirty_prices(&mut self) -> Result<Vec<Record>>;
+
+    /// Marks whatever is stored for an hour and its day, and whatever ought to be.
+    async fn distrust(&mut self, hour: Hour) -> Result<()>;
+
+    /// Deletes all stray candles, and marks every stored price.
+    async fn sweep(&mut self) -> Result<()>;
+}
+
+impl Served {
+    /// Computes again the rollups that these ledgers bear on, whatever they hold now.
+    pub async fn mend_rollups(&self, ledgers: &RangeSet) -> Result<()> {
+        let mut tx = self.store.begin().await?;
+        let Some(rollups) = tx.rollups() else { return Ok(()) };
+        rollups.sweep().await?;
+        let hours = rollups.hours(ledgers).await?;
+        tx.commit().await?;
+        for hour in hours {
+            let mut tx = self.store.begin().await?;
+            if let Some(rollups) = tx.rollups() {
+                rollups.distrust(hour).await?;
+            }
+            tx.commit().await?;
+        }
+        self.store.refresh_rollups().await
+    }
+}
