@@ -1,0 +1,129 @@
+//! `check`: the mirror's three gates. It writes nothing, and needs no lease.
+
+use std::sync::Arc;
+
+use ledgerproof_verify::{GateReport, Report};
+
+use super::{
+    Mirror,
+    settle::{Guard, Remedy, Settle},
+    source::Source,
+    store::Layouts,
+};
+use crate::{
+    Blocks, Error,
+    model::{entity::Entity, findings, state::EntityState},
+};
+
+/// How many rows `check` compares with the source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    NoRows,
+    /// Those in some blocks, of the entities that have a block cursor.
+    Blocks(Blocks),
+    AllRows,
+}
+
+impl Mirror {
+    /// Checks the named entities, or all.
+    pub async fn check(&self, entities: &[String], depth: Depth) -> Result<Report, Error> {
+        let mut entities = self.config.select(entities)?;
+        if matches!(depth, Depth::Blocks(_)) {
+            entities.retain(|entity| entity.block_field().is_some());
+            if entities.is_empty() {
+                return Err(Error::Usage(
+                    "--blocks needs an entity with a block cursor".to_owned(),
+                ));
+            }
+        }
+        let (source, store) = (self.source().await?, self.store().await?);
+        let saved = store.saved_if_any(source.settings.chain_id).await?;
+        let layouts = store.layouts().await?;
+        source.hold_to(saved.reached())?;
+
+        let mut chunks =
+            GateReport::new("completeness", "every expected chunk is finished", "chunks");
+        let mut schema =
+            GateReport::new("schema", "the source, the file and the tables agree", "fields");
+        let mut rows =
+            GateReport::new("upstream", "the views hold the source's rows, and no others", "rows");
+        if depth == Depth::NoRows {
+            "it was not asked for".clone_into(&mut rows.if_skipped);
+        }
+        let mut has_moved = false;
+        for entity in entities {
+            let state = saved.of(&entity.name);
+            let entity = &Arc::new(state.widen(entity));
+            let is_complete = completeness(&mut chunks, entity, &state);
+            let is_fit = fitness(&mut schema, &source, &layouts, entity, &state);
+            if !(is_complete && is_fit) {
+                rows.notes
+                    .push(format!("{} was not compared, having failed a gate above", entity.name));
+                continue;
+            }
+            // Rows above the watermark are not claimed yet.
+            let watermark = state.block.filter(|block| Some(*block) < source.progress());
+            let blocks = match depth {
+                Depth::NoRows => continue,
+                Depth::Blocks(blocks) => blocks,
+                Depth::AllRows => Blocks { first: None, last: watermark },
+            };
+            has_moved |= watermark.is_some();
+            let (source, store, remedy) = (&source, &store, Remedy::Report(&mut rows.findings));
+            match (Settle { source, store, entity, blocks, guard: Guard::NONE, remedy }).run().await
+            {
+                Ok(counts) => rows.checked += counts.read + counts.deleted,
+                Err(Error::Findings(found)) => {
+                    found.into_iter().for_each(|it| rows.findings.push(it))
+                }
+                Err(error) => return Err(error),
+            }
+        }
+
+        let subject = format!("The mirror in the database {}", source.settings.database);
+        let mut report = Report::new(subject, vec![chunks, schema, rows]);
+        report
+            .caveats
+            .push("Nothing here shows that the source itself agrees with its chain.".to_owned());
+        if has_moved {
+            let moved =
+                "The source has moved since the last sync: a difference may be only that recent.";
+            report.caveats.push(moved.to_owned());
+        }
+        Ok(report)
+    }
+}
+
+fn completeness(gate: &mut GateReport, entity: &Entity, state: &EntityState) -> bool {
+    let Some(backfill) = state.backfill_for(entity) else {
+        gate.findings.push(findings::not_backfilled(entity));
+        return false;
+    };
+    gate.checked += backfill.expected;
+    for chunk in backfill.unfinished() {
+        gate.findings.push(findings::chunk_unfinished(entity, backfill.blocks(chunk)));
+    }
+    state.is_complete(entity)
+}
+
+fn fitness(
+    gate: &mut GateReport,
+    source: &Source<'_>,
+    layouts: &Layouts,
+    entity: &Entity,
+    state: &EntityState,
+) -> bool {
+    let before = gate.findings.count();
+    gate.checked += entity.fields.len() as u64 + 1;
+    for finding in source.catalogue.drift(entity) {
+        gate.findings.push(finding);
+    }
+    if state.backfill_for(entity).is_some() && !layouts.fit(entity) {
+        gate.findings.push(findings::tables_differ(entity));
+    }
+    let widened = source.catalogue.widen(entity.clone());
+    for new in widened.fields.iter().filter(|field| entity.field(&field.name).is_none()) {
+        gate.warnings.push(findings::field_new(entity, &new.name));
+    }
+    gate.findings.count() == before
+}

@@ -1,0 +1,162 @@
+//! `sync --follow`: each entity on its own schedule, for as long as it takes.
+
+use std::{pin::pin, time::Duration};
+
+use futures::future::try_join_all;
+use ledgerproof_ingest::describe;
+use tokio::time::sleep;
+
+use super::{
+    Mirror,
+    session::Session,
+    settle::{Guard, Settle},
+    source::Source,
+    sync::{Rescan, Syncer},
+};
+use crate::{
+    Counts, Error, MassDeletion,
+    model::{entity::Entity, query::Blocks, state::is_due},
+};
+
+/// Introspection is the source's largest reply, so it is asked for only once in this many polls.
+const POLLS_PER_SCHEMA: u32 = 10;
+
+impl Mirror {
+    /// Syncs the named entities, or all, until `stop`. Deletable ones are also reconciled every
+    /// `reconcile_seconds`, since no other writer can run meanwhile.
+    ///
+    /// Once it has started, it outlasts outages of the source and of ClickHouse, and logs them.
+    pub async fn follow(
+        &self,
+        entities: &[String],
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let entities = self.config.select(entities)?;
+        let (mut stop, mut has_started) = (pin!(stop), false);
+        loop {
+            let opened = tokio::select! {
+                opened = async { Ok::<_, Error>((self.source().await?, self.store().await?)) } => opened,
+                () = &mut stop => return Ok(()),
+            };
+            let spell = async {
+                let (source, store) = opened?;
+                let session = tokio::select! {
+                    session = Session::begin(&store, source.settings) => session?,
+                    () = &mut stop => return Ok(Ended::Stopped),
+                };
+                has_started = true;
+                let work = async {
+                    tokio::select! {
+                        ended = follow_all(&session, &source, &entities) => ended.map(|()| Ended::NewSchema),
+                        () = &mut stop => Ok(Ended::Stopped),
+                    }
+                };
+                session.run(Box::pin(work)).await
+            };
+            match spell.await {
+                Ok(Ended::Stopped) => return Ok(()),
+                Ok(Ended::NewSchema) => tracing::info!("the source's schema has changed"),
+                Err(error) if has_started && may_pass(&error) => {
+                    tracing::warn!("{}", describe(&error));
+                    tokio::select! {
+                        () = sleep(poll_interval(self.config.settings.poll_seconds)) => {}
+                        () = &mut stop => return Ok(()),
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
+enum Ended {
+    Stopped,
+    NewSchema,
+}
+
+fn may_pass(error: &Error) -> bool {
+    !matches!(error, Error::Usage(_) | Error::Denied(_) | Error::LeaseHeld(_) | Error::Database(_))
+}
+
+fn poll_interval(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into())
+}
+
+/// Returns when the source's schema changes.
+async fn follow_all(
+    session: &Session<'_>,
+    source: &Source<'_>,
+    entities: &[&Entity],
+) -> Result<(), Error> {
+    session.track(source).await?;
+    let watch = async {
+        loop {
+            for _ in 0..POLLS_PER_SCHEMA {
+                sleep(poll_interval(source.settings.poll_seconds)).await;
+                source.refresh().await?;
+                session.track(source).await?;
+            }
+            if source.has_new_schema().await? {
+                return Ok(());
+            }
+        }
+    };
+    tokio::select! {
+        watched = watch => watched,
+        Err(error) = try_join_all(entities.iter().map(|it| follow_one(session, source, it))) => Err(error),
+    }
+}
+
+/// Returns at once for an entity that a finding holds back.
+async fn follow_one(
+    session: &Session<'_>,
+    source: &Source<'_>,
+    entity: &Entity,
+) -> Result<(), Error> {
+    let name = &entity.name;
+    let syncer = match Syncer::open(session, source, entity).await {
+        Err(findings @ Error::Findings(_)) => {
+            tracing::error!("{name} is not followed: {findings}");
+            return Ok(());
+        }
+        opened => opened?,
+    };
+    loop {
+        match turn(&syncer, source).await {
+            Ok(Counts { written: 0, deleted: 0, .. }) => {}
+            Ok(Counts { written, deleted, .. }) => {
+                tracing::info!("{name}: {written} written, {deleted} deleted");
+            }
+            // One entity's trouble leaves the others running, unless it left a write in doubt.
+            Err(
+                error @ (Error::Findings(_)
+                | Error::Unreachable(_)
+                | Error::Rejected(_)
+                | Error::Protocol(_)),
+            ) if session.is_settled(name) => {
+                tracing::error!("{name}: {error}");
+            }
+            Err(error) => return Err(error),
+        }
+        sleep(poll_interval(source.settings.poll_seconds)).await;
+    }
+}
+
+async fn turn(syncer: &Syncer<'_>, source: &Source<'_>) -> Result<Counts, Error> {
+    let (writer, session) = (&syncer.writer, syncer.writer.session);
+    let mut counts = syncer.pass(Rescan::WhenDue).await?;
+    let now = session.store.now();
+    if writer.entity.deletable
+        && is_due(writer.state().reconciled_at, source.settings.reconcile_seconds, now)
+    {
+        let _turn = session.long_walks.acquire().await;
+        let guard = Guard { mass: MassDeletion::Refuse, keeps_a_row: false };
+        let settled = Settle::through(writer, source, Blocks::default(), guard).run().await;
+        // A refusal would only be repeated, at the price of a whole walk each poll.
+        if matches!(settled, Ok(_) | Err(Error::Findings(_))) {
+            writer.save(|state| state.reconciled_at = Some(now)).await?;
+        }
+        counts += settled?;
+    }
+    Ok(counts)
+}

@@ -1,0 +1,144 @@
+//! `reconcile`, `repair` and `reprocess`.
+
+use std::sync::Arc;
+
+use super::{
+    Mirror,
+    session::Session,
+    settle::{Guard, Remedy, Settle},
+    source::Source,
+    store::{Saved, Store},
+    writer::{Writer, replay},
+};
+use crate::{
+    Action, Blocks, Counts, Error, MassDeletion, Outcome,
+    model::{entity::Entity, findings},
+};
+
+/// A comparison of some blocks, or of all rows, that is to be planned or written.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    source: &'a Source<'a>,
+    blocks: Blocks,
+    guard: Guard,
+}
+
+impl Mirror {
+    /// Makes the named entities, or all deletable ones, equal to the source: it writes what is
+    /// new or changed, and after a finished walk deletes what is gone.
+    pub async fn reconcile(
+        &self,
+        entities: &[String],
+        mass: MassDeletion,
+        action: Action,
+    ) -> Result<Outcome, Error> {
+        let mut selected = self.config.select(entities)?;
+        selected.retain(|entity| entity.deletable || !entities.is_empty());
+        self.settle(&selected, Blocks::default(), Guard { mass, keeps_a_row: false }, action).await
+    }
+
+    /// Does the same for some blocks of one entity. Nothing is removed before its replacement is
+    /// fetched, and a range of which the source has no row is left as it is.
+    pub async fn repair(
+        &self,
+        entity: &str,
+        blocks: Blocks,
+        mass: MassDeletion,
+        action: Action,
+    ) -> Result<Outcome, Error> {
+        let entity = self.config.entity(entity)?;
+        if entity.block_field().is_none() {
+            let name = &entity.name;
+            return Err(Error::Usage(format!(
+                "{name} has no block cursor: use `ledgerproof mirror reconcile --entity {name}`"
+            )));
+        }
+        self.settle(&[entity], blocks, Guard { mass, keeps_a_row: true }, action).await
+    }
+
+    /// Rebuilds one entity's typed table from the raw log. It asks the source nothing.
+    pub async fn reprocess(&self, entity: &str, action: Action) -> Result<Outcome, Error> {
+        let entity = self.config.entity(entity)?;
+        let (store, settings) = (self.store().await?, &self.config.settings);
+        let state = store.saved_if_any(settings.chain_id).await?.of(&entity.name);
+        let done = if state.backfill.is_none() && state.applied == 0 {
+            Err(findings::not_backfilled(entity).into())
+        } else if action == Action::Plan {
+            replay(&store, &state.widen(entity), 0, None).await
+        } else {
+            let session = Session::begin(&store, settings).await?;
+            let work = async {
+                let entity = session.saved.of(&entity.name).widen(entity);
+                let (writer, counts) = Writer::rebuild(&session, entity).await?;
+                writer.save(|_| {}).await.map(|()| counts)
+            };
+            session.run(Box::pin(work)).await
+        };
+        let mut outcome = Outcome::new(action);
+        outcome.record(&entity.name, done).map(|()| outcome)
+    }
+
+    async fn settle(
+        &self,
+        entities: &[&Entity],
+        blocks: Blocks,
+        guard: Guard,
+        action: Action,
+    ) -> Result<Outcome, Error> {
+        let (source, store) = (self.source().await?, self.store().await?);
+        let (job, mut outcome) = (Job { source: &source, blocks, guard }, Outcome::new(action));
+        // Without a database there is nothing to write to, and the plan says why.
+        if action == Action::Plan || !store.exists().await? {
+            let saved = store.saved_if_any(source.settings.chain_id).await?;
+            source.hold_to(saved.reached())?;
+            for entity in entities {
+                outcome.record(&entity.name, job.plan(&store, &saved, entity).await)?;
+            }
+            return Ok(outcome);
+        }
+        let session = Session::begin(&store, source.settings).await?;
+        let work = async {
+            session.track(&source).await?;
+            for entity in entities {
+                outcome.record(&entity.name, job.write(&session, entity).await)?;
+            }
+            Ok(())
+        };
+        session.run(Box::pin(work)).await.map(|()| outcome)
+    }
+}
+
+impl Job<'_> {
+    /// The entity as it is stored. Only `sync` starts or continues a backfill.
+    fn stored(&self, saved: &Saved, entity: &Entity) -> Result<Entity, Error> {
+        let state = saved.of(&entity.name);
+        let entity = state.widen(entity);
+        Error::unless_empty(self.source.catalogue.drift(&entity))?;
+        if state.is_complete(&entity) {
+            Ok(entity)
+        } else {
+            Err(findings::not_backfilled(&entity).into())
+        }
+    }
+
+    async fn plan(&self, store: &Store, saved: &Saved, entity: &Entity) -> Result<Counts, Error> {
+        let (Self { source, blocks, guard }, entity) =
+            (*self, &Arc::new(self.stored(saved, entity)?));
+        if !store.layouts().await?.fit(entity) {
+            return Err(findings::tables_differ(entity).into());
+        }
+        Settle { source, store, entity, blocks, guard, remedy: Remedy::None }.run().await
+    }
+
+    async fn write(&self, session: &Session<'_>, entity: &Entity) -> Result<Counts, Error> {
+        let writer = Writer::open(session, self.stored(&session.saved, entity)?).await?;
+        let settled = Settle::through(&writer, self.source, self.blocks, self.guard).run().await;
+        let saved = writer.save(|state| match (&settled, self.blocks.first) {
+            (Err(_), _) => {}
+            (Ok(_), Some(_)) => state.repaired = Some(self.blocks.to_string()),
+            (Ok(_), None) => state.reconciled_at = Some(session.store.now()),
+        });
+        let saved = saved.await;
+        settled.and_then(|counts| saved.map(|()| counts))
+    }
+}

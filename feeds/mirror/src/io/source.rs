@@ -1,0 +1,125 @@
+//! The source as one run sees it: what it serves, and how far it has indexed.
+
+use std::sync::{Arc, Mutex};
+
+use super::{http::Http, locked};
+use crate::{
+    Error,
+    model::{
+        catalogue::{Catalogue, INTROSPECTION},
+        config::Settings,
+        entity::Entity,
+        observation::Observation,
+        query::{self, Filter, HeadRoot, Order},
+        reply::{self, Head},
+    },
+};
+
+pub(super) struct Source<'a> {
+    http: &'a Http,
+    pub(super) settings: &'a Settings,
+    pub(super) catalogue: Catalogue,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    latest: Option<Head>,
+    /// The highest progress, in this run or an earlier one.
+    reached: u64,
+}
+
+impl<'a> Source<'a> {
+    pub(super) async fn open(http: &'a Http, settings: &'a Settings) -> Result<Self, Error> {
+        let catalogue = introspect(http).await?;
+        let source = Self { http, settings, catalogue, seen: Mutex::default() };
+        source.refresh().await?;
+        Ok(source)
+    }
+
+    /// The head that came with the last reply. Every later walk sees all rows up to it.
+    pub(super) fn head(&self) -> Option<Head> {
+        locked(&self.seen).latest
+    }
+
+    pub(super) fn progress(&self) -> Option<u64> {
+        self.head().map(|head| head.progress)
+    }
+
+    pub(super) async fn refresh(&self) -> Result<(), Error> {
+        self.admit(&heads(self.http, self.head_root()).await?)
+    }
+
+    pub(super) async fn has_new_schema(&self) -> Result<bool, Error> {
+        Ok(introspect(self.http).await? != self.catalogue)
+    }
+
+    /// Refuses a source that stands more than a reorg below `reached`, now or later.
+    pub(super) fn hold_to(&self, reached: u64) -> Result<(), Error> {
+        let mut seen = locked(&self.seen);
+        seen.reached = seen.reached.max(reached);
+        seen.latest.map_or(Ok(()), |head| self.is_level(head, seen.reached))
+    }
+
+    /// One page, which carries the head: a re-indexing deployment may take over between any two.
+    pub(super) async fn page(
+        &self,
+        entity: &Arc<Entity>,
+        filter: &Filter,
+        order: Order<'_>,
+    ) -> Result<Vec<Observation>, Error> {
+        let request = query::page(entity, filter, order, self.settings.page_rows, self.head_root());
+        let entity = Arc::clone(entity);
+        let page = self.http.ask(request, move |body| reply::page(&entity, body)).await?;
+        self.admit(&page.heads)?;
+        Ok(page.rows)
+    }
+
+    fn head_root(&self) -> Option<HeadRoot> {
+        self.settings.chain_id.and(self.catalogue.head_root)
+    }
+
+    fn admit(&self, heads: &[Head]) -> Result<(), Error> {
+        let Some(chain) = self.settings.chain_id else { return Ok(()) };
+        if heads.is_empty() && self.head_root().is_some() {
+            return Err(Error::Unreachable("it has not started to index".to_owned()));
+        }
+        let head = head_of(chain, heads)?;
+        let mut seen = locked(&self.seen);
+        self.is_level(head, seen.reached)?;
+        *seen = Seen { latest: Some(head), reached: seen.reached.max(head.progress) };
+        Ok(())
+    }
+
+    fn is_level(&self, Head { progress, .. }: Head, reached: u64) -> Result<(), Error> {
+        if progress + u64::from(self.settings.reorg_blocks) < reached {
+            return Err(Error::Reindexing { progress, reached });
+        }
+        Ok(())
+    }
+}
+
+pub(super) async fn introspect(http: &Http) -> Result<Catalogue, Error> {
+    http.ask(query::plain(INTROSPECTION), Catalogue::parse).await
+}
+
+pub(super) async fn heads(http: &Http, root: Option<HeadRoot>) -> Result<Vec<Head>, Error> {
+    match root {
+        Some(root) => http.ask(query::plain(root.selection()), reply::heads).await,
+        None => Ok(Vec::new()),
+    }
+}
+
+pub(super) fn head_of(chain: u32, heads: &[Head]) -> Result<Head, Error> {
+    heads.iter().copied().find(|head| head.chain == u64::from(chain)).ok_or_else(|| {
+        Error::Usage(format!(
+            "the source reports progress for {}, not chain {chain}",
+            chains(heads)
+        ))
+    })
+}
+
+pub(super) fn chains(heads: &[Head]) -> String {
+    let chains: Vec<_> = heads.iter().map(|head| format!("chain {}", head.chain)).collect();
+    if chains.is_empty() { "no chain".to_owned() } else { chains.join(" and ") }
+}

@@ -1,0 +1,38 @@
+//! `status`: reads the saved progress and the source's head, and no entity's rows.
+
+use super::Mirror;
+use crate::{
+    Error, SourceHealth, Status,
+    model::{entity::Entity, status::Reading},
+};
+
+impl Mirror {
+    /// An unreachable source is a status, not an error.
+    pub async fn status(&self) -> Result<Status, Error> {
+        let settings = &self.config.settings;
+        let (head, source_error) = match self.source().await {
+            Ok(source) => (source.head(), None),
+            Err(error @ Error::Unreachable(_)) => (None, Some(error.to_string())),
+            Err(error) => return Err(error),
+        };
+        let store = self.store().await?;
+        let saved = store.saved_if_any(settings.chain_id).await?;
+        let reading = Reading { settings, head, now: store.now() };
+        let entity = |entity: &Entity| {
+            let state = saved.of(&entity.name);
+            reading.entity(&state.widen(entity), &state)
+        };
+        Ok(Status {
+            source: if source_error.is_some() {
+                SourceHealth::Unreachable
+            } else {
+                reading.source(saved.source)
+            },
+            source_error,
+            chain_tip: head.map(|head| head.tip),
+            source_progress: head.map(|head| head.progress),
+            entities: self.config.entities.iter().map(entity).collect(),
+            has_writer: store.exists().await? && store.has_writer().await?,
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! One writer at a time, on a store without transactions.
+//!
+//! A writer records its claim and then looks for others, so of two at once at least one sees the
+//! other. All expiry is by the server's clock. The claim's epoch leads every version that the
+//! writer stamps, so even a write that lands late never outranks a successor's.
+
+use std::{convert::Infallible, time::Duration};
+
+use ledgerproof_core::text::printable;
+use ledgerproof_ingest::Connection;
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
+
+use super::{LEASE_TABLE, Store};
+use crate::Error;
+
+/// How often a waiting writer looks whether the holder is alive.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// Enough to tell the newest claims: older ones have long expired.
+const CLAIMS_READ: usize = 64;
+/// The beat that ends a claim, above any renewal that may land after it.
+const LAST_BEAT: u64 = u64::MAX;
+
+pub(in crate::io) struct Lease<'a> {
+    store: &'a Store,
+    holder: String,
+    pub(in crate::io) epoch: u32,
+    term: Duration,
+    /// The last renewal's number, and when it was sent.
+    renewed: Mutex<(u64, Instant)>,
+}
+
+#[derive(PartialEq)]
+struct Claim {
+    holder: String,
+    epoch: u32,
+    beat: u64,
+    is_live: bool,
+}
+
+impl Store {
+    pub(in crate::io) async fn has_writer(&self) -> Result<bool, Error> {
+        Ok(self.claims().await?.iter().any(|claim| claim.is_live))
+    }
+
+    async fn claims(&self) -> Result<Vec<Claim>, Error> {
+        let sql = format!(
+            "SELECT holder, max(epoch) AS newest, max(beat), \
+             toBool(argMax(expires_at, beat) > now64(3)) \
+             FROM {} GROUP BY holder ORDER BY newest DESC, holder LIMIT {CLAIMS_READ}",
+            self.table(LEASE_TABLE)
+        );
+        let claim = |(holder, epoch, beat, is_live)| Claim { holder, epoch, beat, is_live };
+        Ok(self.server.fetch(&sql).await?.into_iter().map(claim).collect())
+    }
+
+    /// Waits out a dead writer's claim, refuses a living one's, and returns the next epoch.
+    async fn vacancy(&self) -> Result<u32, Error> {
+        let mut watched: Option<Claim> = None;
+        loop {
+            let claims = self.claims().await?;
+            let epoch = claims.first().map_or(0, |newest| newest.epoch).saturating_add(1);
+            let Some(live) = claims.into_iter().find(|claim| claim.is_live) else {
+                return Ok(epoch);
+            };
+            match watched {
+                Some(old) if old.holder == live.holder && old.beat != live.beat => {
+                    return Err(Error::LeaseHeld(printable(&live.holder)));
+                }
+                Some(_) => {}
+                None => tracing::info!("waiting for the lease of {}", printable(&live.holder)),
+            }
+            watched = Some(live);
+            sleep(LOOK_EVERY).await;
+        }
+    }
+}
+
+impl<'a> Lease<'a> {
+    pub(in crate::io) async fn take(store: &'a Store, seconds: u32) -> Result<Self, Error> {
+        loop {
+            let lease = Self {
+                store,
+                holder: format!(
+                    "process {}, run {:016x}",
+                    std::process::id(),
+                    rand::random::<u64>()
+                ),
+                epoch: store.vacancy().await?,
+                term: Duration::from_secs(seconds.into()),
+                renewed: Mutex::new((0, Instant::now())),
+            };
+            lease.record(0, lease.term).await?;
+            let is_rival =
+                |it: &Claim| it.holder != lease.holder && (it.is_live || it.epoch >= lease.epoch);
+            if !store.claims().await?.iter().any(is_rival) {
+                return Ok(lease);
+            }
+            lease.release().await?;
+            sleep(LOOK_EVERY.mul_f64(rand::random())).await;
+        }
+    }
+
+    /// Renews the lease until it is lost.
+    pub(in crate::io) async fn keep(&self) -> Result<Infallible, Error> {
+        loop {
+            sleep(self.term / 4).await;
+            self.ensure().await?;
+        }
+    }
+
+    /// Leaves most of a term for the write that follows.
+    pub(in crate::io) async fn ensure(&self) -> Result<(), Error> {
+        let mut renewed = self.renewed.lock().await;
+        let (beat, sent, now) = (renewed.0 + 1, renewed.1, Instant::now());
+        if now - sent < self.term / 4 {
+            return Ok(());
+        }
+        self.record(beat, self.term).await?;
+        let has_lapsed = sent.elapsed() >= self.term;
+        if has_lapsed && self.store.claims().await?.iter().any(|claim| claim.epoch > self.epoch) {
+            self.release().await?;
+            return Err(Error::LeaseLost);
+        }
+        *renewed = (beat, now);
+        Ok(())
+    }
+
+    pub(in crate::io) async fn release(&self) -> Result<(), Error> {
+        self.record(LAST_BEAT, Duration::ZERO).await
+    }
+
+    async fn record(&self, beat: u64, term: Duration) -> Result<(), Error> {
+        let sql = format!(
+            "INSERT INTO {} SELECT {}, {}, {beat}, addSeconds(now64(3), {})",
+            self.store.table(LEASE_TABLE),
+            Connection::literal(&self.holder),
+            self.epoch,
+            term.as_secs(),
+        );
+        Ok(self.store.server.execute(&sql).await?)
+    }
+}

@@ -1,0 +1,259 @@
+//! The backfill, and the four tiers.
+
+use futures::future::try_join_all;
+
+use super::{
+    Mirror,
+    session::Session,
+    settle::{Guard, Settle},
+    source::Source,
+    walk::Walk,
+    writer::{News, Writer},
+};
+use crate::{
+    Action, Counts, Error, Outcome,
+    model::{
+        entity::{Cursor, Entity},
+        query::{Blocks, Filter, Order},
+        state::{Backfill, Chunk, Position, is_due},
+    },
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Rescan {
+    Now,
+    WhenDue,
+}
+
+impl Mirror {
+    /// Finishes the backfill of the named entities, or of all, then runs each one's cursor and
+    /// its rescan once.
+    pub async fn sync(&self, entities: &[String]) -> Result<Outcome, Error> {
+        let entities = self.config.select(entities)?;
+        let (source, store) = (self.source().await?, self.store().await?);
+        let session = Session::begin(&store, source.settings).await?;
+        let sync = |entity| {
+            let (session, source) = (&session, &source);
+            async move {
+                let pass =
+                    async { Syncer::open(session, source, entity).await?.pass(Rescan::Now).await };
+                match pass.await {
+                    done @ (Ok(_) | Err(Error::Findings(_))) => Ok(done),
+                    Err(fatal) => Err(fatal),
+                }
+            }
+        };
+        let work = async {
+            session.track(&source).await?;
+            let done = try_join_all(entities.iter().copied().map(sync)).await?;
+            session.track(&source).await?;
+            Ok(done)
+        };
+        let mut outcome = Outcome::new(Action::Write);
+        for (entity, done) in entities.iter().zip(session.run(Box::pin(work)).await?) {
+            outcome.record(&entity.name, done)?;
+        }
+        Ok(outcome)
+    }
+}
+
+pub(super) struct Syncer<'a> {
+    source: &'a Source<'a>,
+    pub(super) writer: Writer<'a>,
+}
+
+impl<'a> Syncer<'a> {
+    /// Takes on the source's new fields, and refuses its changed ones.
+    pub(super) async fn open(
+        session: &'a Session<'a>,
+        source: &'a Source<'a>,
+        entity: &Entity,
+    ) -> Result<Self, Error> {
+        let entity = session.saved.of(&entity.name).widen(entity);
+        Error::unless_empty(source.catalogue.drift(&entity))?;
+        let _turn = session.short_walks.acquire().await;
+        Ok(Self { source, writer: Writer::open(session, source.catalogue.widen(entity)).await? })
+    }
+
+    pub(super) async fn pass(&self, rescan: Rescan) -> Result<Counts, Error> {
+        let (entity, session) = (&self.writer.entity, self.writer.session);
+        let state = self.writer.state();
+        let is_planned = state.backfill.is_some();
+        if !is_planned {
+            self.plan().await?;
+        }
+        // Rows that an earlier pass of this writer wrote were written under a plan.
+        let news = if self.writer.began_empty && !is_planned { News::All } else { News::Unlogged };
+        let mut counts = self.backfill(news).await?;
+
+        let turn = session.short_walks.acquire().await;
+        match &entity.cursor {
+            Cursor::Block(_) => counts += self.follow_blocks().await?,
+            Cursor::Field(field) => counts += self.follow_field(field).await?,
+            Cursor::None => {}
+        }
+        drop(turn);
+
+        let is_due =
+            |every| rescan == Rescan::Now || is_due(state.rescanned_at, every, session.store.now());
+        // A backfill that ran from start to finish just now was a rescan.
+        if is_planned && entity.rescan_seconds.is_some_and(is_due) {
+            counts += self.rescan().await?;
+        }
+        Ok(counts)
+    }
+
+    /// Fixes the chunks, and takes the watermarks before any row: ids are not in time order, so
+    /// rows change behind a walk, and the cursors must start from before it.
+    async fn plan(&self) -> Result<(), Error> {
+        let (entity, head) = (&self.writer.entity, self.source.progress());
+        let position = match &entity.cursor {
+            Cursor::Field(field) => self.highest(field).await?,
+            _ => None,
+        };
+        let backfill = Backfill::plan(entity, head, self.source.settings.chunk_blocks);
+        tracing::info!("{}: backfilling in {} chunks", entity.name, backfill.expected);
+        let now = Some(self.writer.session.store.now());
+        let saved = self.writer.save(|state| {
+            state.backfill = Some(backfill);
+            // Rows of an earlier backfill still need the reorg check from their own watermark.
+            state.block = head.map(|head| state.block.unwrap_or(head).min(head));
+            state.position = position;
+            (state.synced_at, state.rescanned_at) = (now, now);
+            state.reconciled_at = state.reconciled_at.or(now);
+        });
+        saved.await
+    }
+
+    async fn backfill(&self, news: News<'_>) -> Result<Counts, Error> {
+        let mut counts = Counts::default();
+        if let Some(plan) = self.writer.state().backfill {
+            for chunk in
+                try_join_all(plan.unfinished().map(|it| self.chunk(&plan, it, news))).await?
+            {
+                counts += chunk;
+            }
+        }
+        Ok(counts)
+    }
+
+    async fn chunk(&self, plan: &Backfill, number: u64, news: News<'_>) -> Result<Counts, Error> {
+        let (writer, entity) = (&self.writer, &self.writer.entity);
+        let _turn = writer.session.long_walks.acquire().await;
+        let after = match plan.chunks.get(&number) {
+            Some(Chunk::After(id)) => Some(id.clone()),
+            _ => None,
+        };
+        let filter = Filter::blocks(entity, plan.blocks(number));
+        let (mut walk, mut counts) =
+            (Walk::by_id(self.source, entity, filter).after(after), Counts::default());
+        while let Some(batch) = walk.next().await? {
+            let reached =
+                if batch.is_last { Some(Chunk::Done) } else { batch.place.after.map(Chunk::After) };
+            let stored = async {
+                counts += writer.write(&batch.rows, news, self.source.progress()).await?;
+                let saved = writer.save(|state| {
+                    if let Some((backfill, reached)) = state.backfill.as_mut().zip(reached) {
+                        backfill.chunks.insert(number, reached);
+                    }
+                });
+                saved.await
+            };
+            walk.during(stored).await?;
+        }
+        tracing::info!("{}: chunk {} of {} is done", entity.name, number + 1, plan.expected);
+        Ok(counts)
+    }
+
+    /// Settles every block that a reorg could have reached since the watermark, and all later ones.
+    async fn follow_blocks(&self) -> Result<Counts, Error> {
+        let settings = self.source.settings;
+        let head = self.source.progress().unwrap_or(0);
+        let watermark = self.writer.state().block.unwrap_or(0).min(head);
+        let (mut from, mut counts) =
+            (watermark.saturating_sub(settings.reorg_blocks.into()), Counts::default());
+        loop {
+            // A long absence is made up in steps, so that a crash loses only one.
+            let last = Some(from.max(watermark) + u64::from(settings.chunk_blocks))
+                .filter(|last| *last < head);
+            let blocks = Blocks { first: Some(from), last };
+            counts += Settle::through(&self.writer, self.source, blocks, Guard::NONE).run().await?;
+            self.finish_pass(last.or(Some(head)), None).await?;
+            let Some(last) = last else { return Ok(counts) };
+            from = last + 1;
+        }
+    }
+
+    /// Rows may still be joining the highest value, so the watermark stops at it, not after it.
+    async fn follow_field(&self, field: &str) -> Result<Counts, Error> {
+        let (writer, entity, head) = (&self.writer, &self.writer.entity, self.source.progress());
+        let (from, top) = (writer.state().position, self.highest(field).await?);
+        let mut counts = Counts::default();
+        if let Some(top) = &top {
+            if from.as_ref() != Some(top) {
+                let below = Filter::default().and(field, "_lt", &top.value);
+                counts +=
+                    self.copy(Walk::by_id(self.source, entity, below).rising(field, from)).await?;
+            }
+            let rest = Filter::default().and(field, "_gte", &top.value);
+            counts += self.copy(Walk::by_id(self.source, entity, rest)).await?;
+        }
+        self.finish_pass(head, top).await?;
+        Ok(counts)
+    }
+
+    async fn highest(&self, field: &str) -> Result<Option<Position>, Error> {
+        let filter = Filter::default().and(field, "_is_null", "false");
+        let rows = self.source.page(&self.writer.entity, &filter, Order::Highest(field)).await?;
+        Ok(rows
+            .first()
+            .and_then(|row| row.value(field))
+            .map(|value| Position { value, after: None }))
+    }
+
+    async fn rescan(&self) -> Result<Counts, Error> {
+        let (session, entity) = (self.writer.session, &self.writer.entity);
+        let _turn = session.long_walks.acquire().await;
+        let head = self.source.progress();
+        let counts = self.copy(Walk::by_id(self.source, entity, Filter::default())).await?;
+        let now = Some(session.store.now());
+        let saved = self.writer.save(|state| {
+            state.rescanned_at = now;
+            if entity.cursor == Cursor::None {
+                (state.block, state.synced_at) = (head, now);
+            }
+        });
+        saved.await.map(|()| counts)
+    }
+
+    /// Writes what has changed. A walk by a field also saves its position as it goes.
+    async fn copy(&self, mut walk: Walk<'_>) -> Result<Counts, Error> {
+        let mut counts = Counts::default();
+        while let Some(batch) = walk.next().await? {
+            let stored = async {
+                counts +=
+                    self.writer.write(&batch.rows, News::Unlogged, self.source.progress()).await?;
+                match batch.place.position().filter(|_| !batch.is_last) {
+                    Some(position) => {
+                        self.writer.save(|state| state.position = Some(position)).await
+                    }
+                    None => Ok(()),
+                }
+            };
+            walk.during(stored).await?;
+        }
+        Ok(counts)
+    }
+
+    async fn finish_pass(
+        &self,
+        block: Option<u64>,
+        position: Option<Position>,
+    ) -> Result<(), Error> {
+        let now = Some(self.writer.session.store.now());
+        let saved = self.writer.save(|state| {
+            (state.block, state.position, state.synced_at) = (block, position, now);
+        });
+        saved.await
+    }
+}

@@ -1,0 +1,175 @@
+//! The one path by which an entity's rows are written: raw log, typed table, then progress.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+};
+
+use super::{
+    locked,
+    session::Session,
+    store::{Store, Target},
+};
+use crate::{
+    Counts, Error,
+    model::{
+        entity::Entity,
+        observation::{DELETED, Observation},
+        state::EntityState,
+    },
+};
+
+/// How to tell which rows of a batch are news.
+#[derive(Clone, Copy)]
+pub(super) enum News<'a> {
+    /// None of them can have been seen, so nothing is looked up.
+    All,
+    /// Those that differ from their id's newest raw row.
+    Unlogged,
+    /// Those, and for the typed table also these ids, which the view shows wrongly.
+    UnloggedOr(&'a HashSet<String>),
+}
+
+pub(super) struct Writer<'a> {
+    pub(super) session: &'a Session<'a>,
+    pub(super) entity: Arc<Entity>,
+    state: Mutex<EntityState>,
+    /// Whether the raw log held nothing of this entity when the writer opened.
+    pub(super) began_empty: bool,
+}
+
+impl<'a> Writer<'a> {
+    /// Brings the typed table level with the raw log, whatever a crash or an edit left.
+    pub(super) async fn open(session: &'a Session<'a>, entity: Entity) -> Result<Self, Error> {
+        let Session { store, layouts, .. } = session;
+        if !layouts.table_fits(&entity) {
+            return Ok(Self::rebuild(session, entity).await?.0);
+        }
+        if !layouts.fit(&entity) {
+            store.claim_names(&entity, layouts).await?;
+            store.create_view(&entity).await?;
+        }
+        let applied = session.saved.of(&entity.name).applied;
+        replay(store, &entity, applied, Some(Target::Typed)).await?;
+        Ok(Self::level(session, entity, false))
+    }
+
+    /// Builds the typed table afresh from the raw log. The old one serves until that is done.
+    pub(super) async fn rebuild(
+        session: &'a Session<'a>,
+        entity: Entity,
+    ) -> Result<(Self, Counts), Error> {
+        let Session { store, layouts, lease, .. } = session;
+        store.claim_names(&entity, layouts).await?;
+        store.create_draft(&entity).await?;
+        let counts = replay(store, &entity, 0, Some(Target::Draft)).await?;
+        lease.ensure().await?;
+        store.swap_in(&entity, layouts).await?;
+        Ok((Self::level(session, entity, counts.read == 0), counts))
+    }
+
+    fn level(session: &'a Session<'a>, entity: Entity, began_empty: bool) -> Self {
+        let mut state = session.saved.of(&entity.name);
+        state.lay_out_for(&entity);
+        if began_empty && state.changed_at.is_some() {
+            // If the raw log was emptied, no progress may claim the rows that it held.
+            state.backfill = None;
+        }
+        Self { session, entity: Arc::new(entity), state: Mutex::new(state), began_empty }
+    }
+
+    pub(super) fn state(&self) -> EntityState {
+        locked(&self.state).clone()
+    }
+
+    /// Changes the state and saves it. The rows that the change speaks of must be written.
+    pub(super) async fn save(&self, change: impl FnOnce(&mut EntityState)) -> Result<(), Error> {
+        let (session, name) = (self.session, &self.entity.name);
+        session.lease.ensure().await?;
+        let (version, state) = {
+            let mut state = locked(&self.state);
+            change(&mut state);
+            state.applied = session.applied(name);
+            (session.next_version(), state.clone())
+        };
+        session.store.save(name, version, &state).await
+    }
+
+    pub(super) async fn write(
+        &self,
+        mut rows: &[Observation],
+        news: News<'_>,
+        source_block: Option<u64>,
+    ) -> Result<Counts, Error> {
+        let mut counts = Counts::default();
+        while !rows.is_empty() {
+            // A walk by a field meets a row again if it changes meanwhile. Each sight is a version.
+            let mut ids = HashSet::with_capacity(rows.len());
+            let distinct;
+            (distinct, rows) =
+                rows.split_at(rows.iter().take_while(|row| ids.insert(&row.id)).count());
+            counts += self.write_distinct(distinct, news, source_block).await?;
+        }
+        Ok(counts)
+    }
+
+    async fn write_distinct(
+        &self,
+        rows: &[Observation],
+        news: News<'_>,
+        source_block: Option<u64>,
+    ) -> Result<Counts, Error> {
+        let (session, store, entity) = (self.session, self.session.store, &*self.entity);
+        let logged = match news {
+            News::All => HashMap::new(),
+            _ => store.logged(entity, rows).await?,
+        };
+        let is_unlogged = |row: &&Observation| *logged.get(&row.id).unwrap_or(&DELETED) != row.hash;
+        let is_wrong =
+            |row: &Observation| matches!(news, News::UnloggedOr(ids) if ids.contains(&row.id));
+        let raw: Vec<_> = rows.iter().filter(is_unlogged).collect();
+        let typed: Vec<_> = rows.iter().filter(|row| is_unlogged(row) || is_wrong(row)).collect();
+
+        if !typed.is_empty() {
+            session.lease.ensure().await?;
+            let version = session.begin_batch(&entity.name);
+            if !raw.is_empty() {
+                store.append_raw(entity, &raw, version, source_block).await?;
+            }
+            let versioned: Vec<_> = typed.iter().map(|row| (*row, version)).collect();
+            store.append_typed(entity, Target::Typed, &versioned).await?;
+            session.end_batch(version);
+            locked(&self.state).changed_at = Some(store.now());
+        }
+        let read = rows.iter().filter(|row| !row.is_deletion()).count() as u64;
+        Ok(Counts { read, ..count(typed.into_iter()) })
+    }
+}
+
+/// Copies each id's newest raw row above a version, deletions too, into a table if given one.
+pub(super) async fn replay(
+    store: &Store,
+    entity: &Entity,
+    above: u64,
+    target: Option<Target>,
+) -> Result<Counts, Error> {
+    let mut counts = Counts::default();
+    let mut rows = store.newest_raw(entity, above, None).await?;
+    while let Some((last, _)) = rows.last() {
+        counts += count(rows.iter().map(|(row, _)| row));
+        if let Some(target) = target {
+            let versioned: Vec<_> = rows.iter().map(|(row, version)| (row, *version)).collect();
+            store.append_typed(entity, target, &versioned).await?;
+        }
+        rows = store.newest_raw(entity, above, Some(&last.id)).await?;
+    }
+    Ok(counts)
+}
+
+fn count<'a>(rows: impl Iterator<Item = &'a Observation>) -> Counts {
+    rows.fold(Counts::default(), |Counts { read, written, deleted }, row| Counts {
+        read: read + 1,
+        written: written + u64::from(!row.is_deletion()),
+        deleted: deleted + u64::from(row.is_deletion()),
+    })
+}

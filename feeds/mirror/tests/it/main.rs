@@ -1,0 +1,13 @@
+#![cfg(test)]
+
+mod chaos;
+mod files;
+#[path = "../hasura/mod.rs"]
+mod hasura;
+mod operations;
+mod relay;
+mod rig;
+mod schema;
+mod transport;
+mod traps;
+mod writers;
