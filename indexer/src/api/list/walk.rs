@@ -16,7 +16,7 @@ use crate::api::{
 };
 
 /// A walk gives up after this many rows that its first condition finds, and says where it was.
-/// So conditions that seldom hold together cost a few tens of milliseconds a page.
+/// So conditions that seldom hold together cost a fraction of a second a page, and no timeout.
 const MAX_SCANNED_ROWS: u32 = 20_000;
 
 /// The key of every window table. Ids sort in chain order.
@@ -31,6 +31,9 @@ pub(in crate::api) struct Relation {
     pub(in crate::api) name: &'static str,
     pub(in crate::api) columns: &'static [Column],
     pub(in crate::api) key: Vec<Column>,
+    /// For a function that groups by its key: the `FROM` and `WHERE` of the rows that it groups, in
+    /// which `$1` and so on are its arguments.
+    pub(in crate::api) grouped_from: Option<&'static str>,
 }
 
 impl Relation {
@@ -40,7 +43,7 @@ impl Relation {
         key: &[&str],
     ) -> Self {
         let column = |name: &&str| columns.iter().find(|column| column.name == *name).copied();
-        Self { name, columns, key: key.iter().filter_map(column).collect() }
+        Self { name, columns, key: key.iter().filter_map(column).collect(), grouped_from: None }
     }
 }
 
@@ -161,6 +164,21 @@ impl<'a> Walk<'a> {
                 sql.push(if index < branch { " IS NOT TRUE" } else { "" });
             }
         }
+        self.bounds(sql);
+        // Postgres would form every group before it gave the last, so tell it how far back to go.
+        if let (Some(rows), Order::Desc, [Column { name, .. }]) =
+            (self.relation.grouped_from, self.order, self.relation.key.as_slice())
+        {
+            sql.push(format_args!(
+                " AND {name} >= (SELECT min({name}) FROM (SELECT DISTINCT {name} {rows}"
+            ));
+            self.bounds(sql);
+            sql.push(format_args!(" ORDER BY {name} DESC LIMIT "));
+            sql.push_bind(i64::from(self.limit) + 1).push(") nearest)");
+        }
+    }
+
+    fn bounds(&self, sql: &mut Sql) {
         if let Some([first, last]) = self.ledgers.map(ends) {
             sql.push(" AND ledger BETWEEN ").push_bind(first).push(" AND ").push_bind(last);
         }

@@ -9,6 +9,7 @@ const AXIS_WIDTH = 64;
 const GRID_LINES = 4;
 const MAX_SLOT = 24;
 const LABEL_WIDTH = 96;
+const DAY_MILLIS = 86_400_000;
 
 export function shortPrice(price, digits = 6) {
   const notation = price > 0 && (price < 1e-5 || price >= 1e8) ? "scientific" : "standard";
@@ -27,8 +28,9 @@ function gridPrices(candles) {
   return Array.from({ length }, (_, index) => (first + index) * step);
 }
 
-function timeLabel(time, period) {
-  if (period === "day") return time.slice(0, 10);
+function timeLabel(time, period, newest) {
+  const isFarBack = Date.parse(newest) - Date.parse(time) > (period === "minute" ? 1 : 300) * DAY_MILLIS;
+  if (period === "day" || isFarBack) return time.slice(0, 10);
   return period === "hour" ? `${time.slice(5, 10)} ${time.slice(11, 16)}` : time.slice(11, 16);
 }
 
@@ -63,7 +65,7 @@ export function drawCandles(candles, period, width) {
   const labels = candles.flatMap((it, index) =>
     (candles.length - 1 - index) % every || middle(index) < LABEL_WIDTH / 3
       ? []
-      : svg("text", { x: middle(index), y: HEIGHT - 4, "text-anchor": "middle" }, timeLabel(it.starts_at, period)));
+      : svg("text", { x: middle(index), y: HEIGHT - 4, "text-anchor": "middle" }, timeLabel(it.starts_at, period, candles.at(-1).starts_at)));
   const frame = { viewBox: `0 0 ${width} ${HEIGHT}`, role: "img", "aria-label": counted(candles.length, "candle") };
   return svg("svg", frame, ...lines, ...shapes, ...labels);
 }

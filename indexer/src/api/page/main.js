@@ -1,5 +1,6 @@
 import { NeedsToken, byId, get } from "./common.js";
-import { showMarket, showTrades } from "./markets.js";
+import { showExchanges } from "./exchanges.js";
+import { offer, showMarket, showTrades } from "./markets.js";
 import { showStanding } from "./standing.js";
 
 // About as often as a ledger closes.
@@ -26,6 +27,7 @@ async function refresh() {
     byId("sign-in").hidden = true;
     document.querySelector("main").hidden = false;
     await showTrades();
+    offer(await showExchanges(status.exchanges));
     await showMarket();
     byId("updated").textContent = `Updated ${status.at.slice(11, 19)} UTC`;
   });

@@ -58,7 +58,7 @@ async function chainMarkets(trades) {
   return Promise.all(busiest.map(market));
 }
 
-function offer(found) {
+export function offer(found) {
   for (const [label, market] of found) {
     if (markets.has(label)) continue;
     markets.set(label, market);

@@ -5,7 +5,7 @@ use axum::{Router, http::header, routing::get};
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// Each file's path, media type and content.
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/page/icon.svg", "image/svg+xml", include_str!("icon.svg")),
@@ -13,6 +13,7 @@ const FILES: [(&str, &str, &str); 8] = [
     ("/page/common.js", SCRIPT, include_str!("common.js")),
     ("/page/standing.js", SCRIPT, include_str!("standing.js")),
     ("/page/markets.js", SCRIPT, include_str!("markets.js")),
+    ("/page/exchanges.js", SCRIPT, include_str!("exchanges.js")),
     ("/page/chart.js", SCRIPT, include_str!("chart.js")),
 ];
 

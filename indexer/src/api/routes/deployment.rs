@@ -141,6 +141,7 @@ fn status_schema(generator: &mut SchemaGenerator) -> Schema {
                 }},
             }},
             "bucket": or_null("object", "As a follower last saw it."),
+            "exchanges": {"type": "object", "description": "As `/v1/exchanges` gives it."},
             "verdict": or_null("object", "What is verified, and what failed. Null before `verify`."),
         },
     })

@@ -103,7 +103,7 @@ struct Page {
 
 pub(super) fn routes() -> Vec<Route> {
     let summary = "Each off-chain market's freshness and known gaps";
-    let all = async |call: Call| standing_now(&call).await.map(Json);
+    let all = |call: Call| async move { standing_now(&call).await.map(Json) };
     let schema = |_: &mut SchemaGenerator| standing_schema();
     let overview = Route::described("/v1/exchanges", summary, Vec::new(), schema, all);
     [&TRADES, &CANDLES, &RATES].map(Listing::route).into_iter().chain([overview]).collect()
@@ -163,7 +163,7 @@ impl Listing {
             Accepts::Text.named("cursor", "A page's `next`. Repeat its filters."),
         ];
         let params = (self.filters)().into_iter().chain(Times::params()).chain(paging).collect();
-        let schema = |generator: &mut SchemaGenerator| {
+        let schema = move |generator: &mut SchemaGenerator| {
             json_schema!({
                 "type": "object",
                 "required": ["data", "next", "market"],
@@ -202,8 +202,8 @@ impl Listing {
         let limit = params.get::<u32>("limit")?.unwrap_or(default);
         let venue = params.text("venue").unwrap_or(Venue::Ecb.name());
         let mut markets = standing_now(call).await?.markets.into_iter();
-        let market =
-            markets.find(|it| it.venue == venue && pair.as_ref().is_none_or(|pair| it.pair == *pair));
+        let market = markets
+            .find(|it| it.venue == venue && pair.as_ref().is_none_or(|pair| it.pair == *pair));
 
         let mut sql = QueryBuilder::<sqlx::Postgres>::new("SELECT ");
         sql.push(format_args!("{} FROM {} WHERE true", select_list(self.columns), self.table));
@@ -228,7 +228,7 @@ impl Listing {
         let names = || self.key.iter().map(|(name, _)| *name);
         let (onward, direction) = if descends { ("<", " DESC") } else { (">", "") };
         for (index, (value, (_, sql_type))) in after.iter().zip(self.key).enumerate() {
-            let opening = format!(" AND ({}) {onward} (", Vec::from_iter(names()).join(", "));
+            let opening = format!(" AND ({}) {onward} (", names().collect::<Vec<_>>().join(", "));
             sql.push(if index == 0 { opening.as_str() } else { ", " });
             sql.push_bind(value.clone()).push(format_args!("::{sql_type}"));
         }
@@ -241,7 +241,7 @@ impl Listing {
         let data = rows.iter().take(limit as usize).map(|row| read_record(self.columns, row));
         let data = data.collect::<sqlx::Result<Vec<_>>>().map_err(|it| database.explain(it))?;
         let next = data.last().filter(|_| rows.len() > data.len()).map(|last| {
-            encode(&(descends, Vec::from_iter(names().map(|name| last.get(name)))))
+            encode(&(descends, names().map(|name| last.get(name)).collect::<Vec<_>>()))
         });
         Ok(Page { data, next, market })
     }

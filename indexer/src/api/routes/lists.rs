@@ -38,6 +38,11 @@ const MARKET_CANDLES: &[Column] = &[
     Column::of::<u32>("last_ledger"),
 ];
 
+/// The rows that `market_candles` merges.
+const MARKET_ROWS: &str = r#"FROM candles
+    WHERE base = least($1 COLLATE "C", $2) AND quote = greatest($1 COLLATE "C", $2) AND period = $3
+    AND (source = $4 OR $4 IS NULL AND source NOT IN (SELECT source FROM sources WHERE NOT enabled))"#;
+
 pub(super) fn all() -> Vec<List> {
     vec![trades(), candles(), prices(), latest_prices(), transfers(), events(), contracts()]
 }
@@ -60,7 +65,7 @@ fn trades() -> List {
             Indexed(Accepts::Asset.named("asset", "On either side."), SIDES),
             Indexed(Accepts::Asset.named("sold_asset", "What the taker gave."), &["sold_asset"]),
             Indexed(Accepts::Asset.named("bought_asset", "What the taker got."), &["bought_asset"]),
-            Indexed(Accepts::Asset.named("counter_asset", "With `asset`, one market."), SIDES),
+            Indexed(Accepts::Asset.named("counter_asset", "The busier side of a market."), SIDES),
             Indexed(source(), &["source"]),
         ],
         extent: Extent::Ledgers,
@@ -73,7 +78,10 @@ fn candles() -> List {
     List {
         path: "/v1/candles",
         summary: "One market's candles, in smallest units of the quote for one of the base",
-        relation: Relation::new("market_candles", MARKET_CANDLES, &["starts_at"]),
+        relation: Relation {
+            grouped_from: Some(MARKET_ROWS),
+            ..Relation::new("market_candles", MARKET_CANDLES, &["starts_at"])
+        },
         filters: vec![
             Argument(Accepts::Asset.named("base", "The asset that is priced.").required()),
             Argument(Accepts::Asset.named("quote", "The asset that it is priced in.").required()),

@@ -2,6 +2,7 @@
 
 mod chain;
 mod deployment;
+mod exchanges;
 mod lists;
 mod stream;
 mod supply;
@@ -11,5 +12,10 @@ use super::route::Route;
 pub(super) fn all() -> Vec<Route> {
     let lists = lists::all().into_iter().map(Route::from);
     let others = [supply::route(), stream::route()];
-    lists.chain(others).chain(chain::routes()).chain(deployment::routes()).collect()
+    lists
+        .chain(others)
+        .chain(chain::routes())
+        .chain(deployment::routes())
+        .chain(exchanges::routes())
+        .collect()
 }
