@@ -49,6 +49,7 @@ groups:
           summary: A ledger in the bucket failed its hash checks.
       - alert: LedgerproofNotVerified
         expr: time() - ledgerproof_verified_timestamp_seconds > 7200
+        for: 30m
         labels: { severity: ticket }
         annotations:
           summary: Nothing has been verified for two hours.

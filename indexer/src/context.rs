@@ -9,7 +9,7 @@ use anyhow::{Context as _, Result};
 use ledgerproof_containers::{Endpoints, Service, Stack};
 use ledgerproof_core::{LedgerRange, Limits, Network};
 use ledgerproof_ingest::{
-    Options, Pipeline, Reader, Stores, Workers,
+    Error, Options, Pipeline, Reader, Stores, Workers,
     bucket::{self, Bucket, BucketOptions, Location},
     identify_network,
 };
@@ -55,6 +55,13 @@ impl Context {
     pub(crate) async fn stores(&self) -> Result<Stores> {
         let stores = self.unchecked_stores().await?;
         stores.migrate().await?;
+        if let Some(expected) = self.flags.network.clone()
+            && let Some(actual) = stores.pipeline().network().await?.filter(|it| *it != expected)
+        {
+            return Err(
+                Error::WrongNetwork { what: "the stored data".into(), actual, expected }.into()
+            );
+        }
         Ok(stores)
     }
 

@@ -1,6 +1,10 @@
 //! The exit status, and which one an error means.
 
-use std::{fmt, io, process::ExitCode};
+use std::{
+    fmt,
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use ledgerproof_containers::StackError;
 use ledgerproof_ingest::{Error, StoreError, bucket::BucketError, describe};
@@ -57,6 +61,21 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
     }
     output::error(&describe(error.as_ref()));
     error.chain().find_map(of_cause).unwrap_or(Exit::Usage)
+}
+
+/// Prints help, or what is wrong with the arguments without any URL's credentials.
+pub(crate) fn report_usage(error: &clap::Error) -> Exit {
+    let message = error.to_string();
+    let credentials =
+        message.split("://").skip(1).filter_map(|rest| rest.split('\'').next()?.rsplit_once('@'));
+    let hidden =
+        credentials.fold(message.clone(), |shown, (it, _)| shown.replace(&format!("{it}@"), "…@"));
+    if error.use_stderr() && hidden != message {
+        _ = io::stderr().write_all(hidden.as_bytes());
+    } else {
+        _ = error.print();
+    }
+    if error.use_stderr() { Exit::Usage } else { Exit::Done }
 }
 
 fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {

@@ -4,9 +4,9 @@ use std::{str::FromStr, sync::Arc};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use clap::Args;
-use futures::future::try_join_all;
+use futures::{TryStreamExt, future::try_join_all};
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, Timestamp};
-use ledgerproof_ingest::{Pipeline, bucket::Bucket, listed_ledgers};
+use ledgerproof_ingest::{Pipeline, Reader, Reading, bucket::Bucket, listed_ledgers};
 use serde::Deserialize;
 
 use crate::{context::Context, exit::Exit};
@@ -133,7 +133,10 @@ impl RangeFlags {
             let found = try_join_all(readers.iter().map(|it| it.first_closed_since(time))).await?;
             Ok(found.into_iter().flatten().min())
         };
-        let (from, to) = self.ends(first_since).await?;
+        let (mut from, to) = self.ends(first_since).await?;
+        if let Some(first) = from.filter(|_| self.since.is_some()) {
+            from = Some(including_damaged(&readers, first).await?);
+        }
         let mut range = between((from, to))?;
         if from.and(to).is_none() {
             let held = held_by(context, buckets).await?.context("the bucket is empty")?;
@@ -163,6 +166,23 @@ impl RangeFlags {
         }
         Ok((from, to))
     }
+}
+
+/// Steps back over the damaged ledgers just before `first`, which may have closed in time too.
+async fn including_damaged(readers: &[Reader], mut first: LedgerSeq) -> Result<LedgerSeq> {
+    while let Some(before) = first.previous().filter(|before| *before >= FIRST_EXPORTED) {
+        let wanted = LedgerRange::single(before).into();
+        let readings = readers.iter().map(|reader| reader.read(&wanted).try_collect::<Vec<_>>());
+        let readings = try_join_all(readings).await?.concat();
+        if readings.is_empty() {
+            tracing::warn!("starting at ledger {first}: the bucket lacks the one before it");
+        }
+        if readings.is_empty() || readings.iter().any(|it| matches!(it, Reading::Checked(_))) {
+            break;
+        }
+        first = before;
+    }
+    Ok(first)
 }
 
 /// From the oldest ledger of some buckets to the newest. The batches at a bucket's ends may hold

@@ -1,5 +1,6 @@
 //! The `ledgerproof` command.
 
+mod api;
 mod commands;
 mod config;
 mod context;
@@ -36,7 +37,10 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, flags } = Cli::parse();
+    let Cli { command, flags } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return exit::report_usage(&error).into(),
+    };
     output::start_logging(flags.log_format);
     let exit = Context::new(flags).and_then(|context| run(command, context));
     exit.unwrap_or_else(|error| exit::report(&error)).into()

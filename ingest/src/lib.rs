@@ -19,7 +19,7 @@ mod stores;
 mod workers;
 
 pub use self::{
-    clickhouse::{ClickHouse, Connection},
+    clickhouse::{ClickHouse, cluster_schema, Connection},
     error::{Error, Store, StoreError, describe},
     pipeline::{
         BucketHealth, Digest, Estimate, Floors, Follow, Ingest, Options, Pipeline, Progress,

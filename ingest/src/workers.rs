@@ -31,8 +31,13 @@ impl Workers {
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
         let Some(slots) = &self.slots else { return Ok(work()) };
-        let _slot = slots.acquire().await;
-        tokio::task::spawn_blocking(work).await
+        // A task of its own, so that a caller who is not being polled holds no slot.
+        let slot = slots.clone().acquire_owned();
+        let task = tokio::spawn(async move {
+            let _slot = slot.await;
+            tokio::task::spawn_blocking(work).await
+        });
+        task.await?
     }
 }
 

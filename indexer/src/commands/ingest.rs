@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
@@ -6,6 +6,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
     Error, Follow, Ingest, Pipeline, Report,
     bucket::{Bucket, Location},
+    describe,
 };
 
 use super::{decode::report_missing, follow::FollowFlags, prune::RetentionFlags};
@@ -17,6 +18,8 @@ use crate::{
     output::{self, Format, counted},
     progress,
 };
+
+const STORE_WAIT: Duration = Duration::from_secs(5);
 
 /// Fill both stores with the ledgers that they lack
 ///
@@ -60,7 +63,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        if self.is_public() && self.range.is_open() && self.last.is_none() && !self.following.follow
+        if is_public(&self.bucket)
+            && self.range.is_open()
+            && self.last.is_none()
+            && !self.following.follow
         {
             bail!("{} holds terabytes: give --last, --since, --from or --follow", self.bucket);
         }
@@ -88,6 +94,7 @@ impl Args {
             }
         };
         let ingest = self.plan(context, pipeline, bucket, network).await?;
+        mention_gaps(&ingest.ledgers);
 
         let stopping = pipeline.clone();
         on_signal(move || stopping.stop())?;
@@ -102,10 +109,6 @@ impl Args {
         self.retention.apply(context, pipeline).await?;
         report_missing(&report.missing, ingest.bucket.name());
         conclude(&report, self.format)
-    }
-
-    fn is_public(&self) -> bool {
-        matches!(self.bucket, Location::Pubnet | Location::Testnet)
     }
 
     async fn plan(
@@ -138,7 +141,12 @@ impl Args {
         ingest: &Ingest,
     ) -> Result<RangeSet> {
         let Ingest { bucket, archive, network, .. } = ingest;
-        let buckets: Vec<_> = archive.iter().chain([bucket]).collect();
+        // With no start given, all of a public archive is more than anyone means.
+        let has_start =
+            self.range.from.is_some() || self.range.since.is_some() || self.last.is_some();
+        let archive =
+            archive.iter().filter(|_| has_start || !self.archive.as_ref().is_some_and(is_public));
+        let buckets: Vec<_> = archive.chain([bucket]).collect();
         let held = held_by(context, &buckets).await?;
         let to_tip = |first: LedgerSeq| {
             held.and_then(|held| LedgerRange::new(first.max(FIRST_EXPORTED), held.last()))
@@ -154,21 +162,44 @@ impl Args {
             if let Some(first) = self.range.from {
                 return Ok(to_tip(first));
             }
-            if self.range.is_open() && self.is_public() {
-                // Take up where the stores left off, or else at the tip.
-                return Ok(pipeline.newest_stored().await.map(to_tip).unwrap_or_default());
+            if self.range.is_open() {
+                // What passed while nothing was following is due, even if the bucket has trimmed it.
+                let missed: RangeSet =
+                    resume_point(pipeline).await?.map(to_tip).unwrap_or_default();
+                if is_public(&self.bucket) {
+                    return Ok(missed);
+                }
+                return Ok(missed.union(&self.range.in_buckets(context, &buckets, network).await?));
             }
         }
         self.range.in_buckets(context, &buckets, network).await
     }
 }
 
+fn is_public(location: &Location) -> bool {
+    matches!(location, Location::Pubnet | Location::Testnet)
+}
+
+/// Waits for either store: starting without knowing this could leave a gap that nothing asks for.
+async fn resume_point(pipeline: &Pipeline) -> Result<Option<LedgerSeq>> {
+    loop {
+        match pipeline.newest_stored().await {
+            Err(error) if error.may_pass() => tracing::warn!("waiting: {}", describe(&error)),
+            newest => return Ok(newest?),
+        }
+        tokio::time::sleep(STORE_WAIT).await;
+    }
+}
+
+fn mention_gaps(ledgers: &RangeSet) {
+    let runs = ledgers.ranges().count() as u64;
+    if runs > 1 {
+        tracing::warn!("the bucket has gaps: its ledgers lie in {}", counted(runs, "separate run"));
+    }
+}
+
 async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
     let estimate = pipeline.estimate(ingest).await?;
-    let runs = ingest.ledgers.ranges().count() as u64;
-    if runs > 1 {
-        tracing::info!("the bucket has gaps: its ledgers lie in {}", counted(runs, "separate run"));
-    }
     tracing::info!(
         "{} of {} to read from {}: about {}, and {} in the lake",
         indicatif::HumanCount(estimate.ledgers),

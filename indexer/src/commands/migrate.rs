@@ -1,19 +1,32 @@
 use anyhow::Result;
+use ledgerproof_ingest::cluster_schema;
 use ledgerproof_migrations::{LAKE, SERVED};
 
 use crate::{context::Context, exit::Exit, output};
 
 /// Bring both stores' schemas up to date. Every other command does so too
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  ledgerproof migrate\n  ledgerproof migrate --print")]
+#[command(after_help = "Examples:\n  ledgerproof migrate\n  ledgerproof migrate --print --cluster main")]
 pub(crate) struct Args {
     /// Print the SQL of every migration, and touch no store
     #[arg(long)]
     print: bool,
+
+    /// Print instead the lake's replicated, distributed schema for this ClickHouse cluster
+    #[arg(long, value_name = "NAME", requires = "print")]
+    cluster: Option<String>,
+
+    /// The lake's database on that cluster
+    #[arg(long, value_name = "NAME", requires = "cluster", default_value = "ledgerproof")]
+    database: String,
 }
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        if let Some(cluster) = &self.cluster {
+            output::print(cluster_schema(cluster, &self.database)?.join(";\n\n") + ";")?;
+            return Ok(Exit::Done);
+        }
         if self.print {
             for (store, migrations) in [("lake", LAKE), ("served tier", SERVED)] {
                 for migration in migrations {

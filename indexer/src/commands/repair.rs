@@ -1,4 +1,4 @@
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use ledgerproof_core::LedgerRange;
 use ledgerproof_ingest::{Pipeline, bucket::Location};
 use ledgerproof_verify::repair;
@@ -25,7 +25,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     anchors: AnchorFlags,
 
-    /// Instead: stop expecting the ledgers of a range that the lake lacks, as after a mistyped --to
+    /// Instead: stop expecting the ledgers of a range that are not stored, as after a mistyped --to
     #[arg(long, requires_all = ["from", "to"], conflicts_with = "bucket")]
     forget: bool,
 
@@ -57,15 +57,11 @@ impl Args {
 }
 
 async fn forget(pipeline: &Pipeline, range: LedgerRange, write: bool) -> Result<Exit> {
-    let lake = pipeline.lake().context("there is no lake, and so nothing to forget")?;
-    let requested = lake.facts().await?.requested.within(range);
-    let lacking = requested.difference(&lake.coverage(&requested).await?.held);
+    let lacking = pipeline.awaited(range).await?;
     if lacking.is_empty() {
-        output::print(format!("the lake lacks nothing that it was asked for in {range}"))?;
+        output::print(format!("the stores lack nothing that they were asked for in {range}"))?;
     } else if write {
-        for range in lacking.ranges() {
-            lake.store().withdraw_requested(range).await?;
-        }
+        pipeline.forget(&lacking).await?;
         output::print(format!("no longer expecting {lacking:.10}"))?;
     } else {
         output::print(format!("would stop expecting {lacking:.10}; add --write"))?;

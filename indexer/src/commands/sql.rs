@@ -17,6 +17,7 @@ Examples:
 pub(crate) struct Args {
     store: Store,
 
+    #[arg(allow_hyphen_values = true)]
     statement: String,
 
     #[arg(long, default_value = "table")]

@@ -3,7 +3,8 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, io,
-    num::{NonZeroU32, NonZeroUsize},
+    net::SocketAddr,
+    num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
 };
 
@@ -38,6 +39,10 @@ pub(crate) struct Config {
     pub(super) watch: Vec<String>,
     pub(crate) keep_lake: Option<When>,
     pub(crate) keep_served: Option<When>,
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) token: Option<String>,
+    pub(crate) max_page_rows: Option<NonZeroU32>,
+    pub(crate) request_timeout: Option<NonZeroU16>,
     /// Sources of the user's own, by name.
     pub(super) sources: BTreeMap<String, Declaration>,
     /// By source, the hashes of code that the user has audited.
@@ -63,10 +68,13 @@ impl Config {
         // A comment in a legacy code page does no harm.
         let text = text::from_saved(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into());
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        // The parser's own message would quote the line, which may hold a password.
+        // The parser's own message would quote the line or the value, which may be a secret.
         let config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            let mistyped = error.message().strip_prefix("invalid type");
+            let expected = mistyped.and_then(|rest| rest.rsplit_once(", ")).map(|(_, it)| it);
+            let line = before.matches('\n').count() + 1;
+            anyhow!("line {line}: {}", expected.unwrap_or(error.message()))
         })?;
         sources::check_declared(&config.sources)?;
         for name in config.audited.keys() {

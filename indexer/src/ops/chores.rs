@@ -22,7 +22,7 @@ pub(crate) async fn keep_reporting(stores: &Stores, bucket: &str) {
     }
 }
 
-/// Verifies incrementally, with a pause between runs. Of several followers, one does.
+/// Verifies incrementally, with a pause between runs.
 pub(crate) async fn keep_verifying(
     pipeline: &Pipeline,
     bucket: &Arc<dyn Bucket>,
@@ -33,7 +33,6 @@ pub(crate) async fn keep_verifying(
     options.incremental = true;
     loop {
         tokio::time::sleep(pause).await;
-        let Ok(Some(_lease)) = pipeline.served().store().lease("verify").await else { continue };
         match Box::pin(verify(pipeline, Some(bucket.clone()), &options, &|_| ())).await {
             Ok(report) if report.findings().next().is_none() => {
                 tracing::info!("verified {}", report.subject);

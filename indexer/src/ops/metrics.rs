@@ -18,6 +18,9 @@ pub(super) fn render(progress: &ProgressReading, status: Option<&Status>) -> Str
     if let Some(status) = status {
         metrics.of_tip(status);
         metrics.of_coverage(status);
+        let at = status.verdict.as_ref().map_or(0, |verdict| verdict.at.millis() / 1_000);
+        let at = status.lake_error.is_none().then_some(at);
+        metrics.one("verified_timestamp_seconds", "When the last verification ended, or 0.", at);
         status.verdict.iter().for_each(|verdict| metrics.of_verdict(verdict));
     }
     metrics.0
@@ -71,8 +74,6 @@ impl Metrics {
     }
 
     fn of_verdict(&mut self, verdict: &Verdict) {
-        let at = verdict.at.millis() / 1_000;
-        self.one("verified_timestamp_seconds", "When the last verification ended.", Some(at));
         self.one("verification_ok", "Whether it passed.", Some(u8::from(verdict.ok)));
         let failed = verdict.standings().map(|it| (it.name.as_str(), it.failures().len()));
         self.by("failed_ledgers", "Ledgers that a gate has failed.", "source", failed);

@@ -2,6 +2,19 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod api;
 mod captures;
+mod corpus;
+mod crashes;
+mod determinism;
+mod exchanges;
+mod following;
+mod hypercore;
+mod manual;
+mod output;
+mod mirror;
 mod proofs;
+mod refusals;
+mod settings;
 mod support;
+mod tls;

@@ -72,7 +72,8 @@ fn piece(
     ledgers: &mut impl Iterator<Item = Arc<LakeLedger>>,
     compression: Compression,
 ) -> Result<Piece, ClientError> {
-    let mut out = Vec::new();
+    // The ledger that fills a piece overshoots it. Untouched capacity costs no memory.
+    let mut out = Vec::with_capacity(2 * PIECE_BYTES);
     for ledger in ledgers {
         encode(target, &ledger, &mut out);
         if out.len() >= PIECE_BYTES {

@@ -1,5 +1,6 @@
 //! The lake on ClickHouse, over HTTP.
 
+mod cluster;
 mod code;
 mod connection;
 mod insert;
@@ -14,7 +15,7 @@ use ::clickhouse::{Client, Compression, RowOwned, RowRead, error::Error as Clien
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
-pub use self::connection::Connection;
+pub use self::{cluster::cluster_schema, connection::Connection};
 use crate::{Store, StoreError, Workers, address::StoreUrl};
 
 /// A server that does not answer the first, trivial statement in this time counts as down.
@@ -48,6 +49,7 @@ pub struct ClickHouse {
 /// A database that is known to be fit for use.
 struct Session {
     client: Client,
+    cluster: Option<cluster::Cluster>,
 }
 
 impl ClickHouse {

@@ -2,15 +2,19 @@
 
 use ::clickhouse::Client;
 use ledgerproof_core::lake::LakeTable;
-use ledgerproof_migrations::LAKE;
+use ledgerproof_migrations::{LAKE, Migration};
 
-use super::{ClickHouse, Session, quote, row_binary};
+use super::{
+    ClickHouse, Session,
+    cluster::{self, Cluster},
+    quote, row_binary,
+};
 use crate::{
     Store, StoreError,
     schema::{self, Applied, ColumnType},
 };
 
-const MIGRATIONS_TABLE: &str = "CREATE TABLE IF NOT EXISTS schema_migrations \
+pub(super) const MIGRATIONS_TABLE: &str = "CREATE TABLE IF NOT EXISTS schema_migrations \
     (version UInt32, name String, checksum String, oldest_binary String) \
     ENGINE = ReplacingMergeTree ORDER BY version \
     SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
@@ -19,6 +23,8 @@ impl ClickHouse {
     pub(super) async fn open(&self) -> Result<Session, StoreError> {
         let database = self.url.database();
         let client = self.connect().await?.client.with_database(&database);
+        let cluster = self.cluster(&database).await?;
+        let client = cluster.iter().fold(client, |client, cluster| cluster.configure(client));
 
         let mut columns = self.columns(&database).await?;
         if !columns.iter().any(|column| column.table == "schema_migrations") {
@@ -26,15 +32,19 @@ impl ClickHouse {
             self.finish(self.server.query_raw(&create).execute()).await?;
             self.finish(client.query_raw(MIGRATIONS_TABLE).execute()).await?;
         }
-        if self.apply_migrations(&client).await? {
+        if self.apply_migrations(&client, cluster.as_ref()).await? {
             columns = self.columns(&database).await?;
         }
         schema::check_columns(Store::Lake, needed_columns(), &columns)?;
-        Ok(Session { client })
+        Ok(Session { client, cluster })
     }
 
     /// Returns whether there was any to apply.
-    async fn apply_migrations(&self, client: &Client) -> Result<bool, StoreError> {
+    async fn apply_migrations(
+        &self,
+        client: &Client,
+        cluster: Option<&Cluster>,
+    ) -> Result<bool, StoreError> {
         let applied = "SELECT version, checksum, oldest_binary FROM schema_migrations";
         let applied = self.finish(client.query_raw(applied).fetch_all()).await?;
         let applied: Vec<_> = applied
@@ -42,14 +52,11 @@ impl ClickHouse {
             .map(|(version, checksum, oldest_binary)| Applied { version, checksum, oldest_binary })
             .collect();
         let pending = schema::pending(Store::Lake, LAKE, &applied)?;
+        if let Some(cluster) = cluster.filter(|_| !pending.is_empty()) {
+            return Err(cluster::needs_migration(cluster));
+        }
         for migration in &pending {
-            let record = format!(
-                "INSERT INTO schema_migrations SELECT {}, '{}', '{}', '{}'",
-                migration.version,
-                migration.name,
-                schema::checksum(migration),
-                migration.oldest_binary,
-            );
+            let record = record("schema_migrations", migration);
             for statement in migration.statements().into_iter().chain([record]) {
                 self.finish(client.query_raw(&statement).execute()).await?;
             }
@@ -65,6 +72,13 @@ impl ClickHouse {
         let described = |(table, column, sql_type)| ColumnType { table, column, sql_type };
         Ok(columns.into_iter().map(described).collect())
     }
+}
+
+/// The statement that marks a migration as applied.
+pub(super) fn record(table: &str, migration: &Migration) -> String {
+    let Migration { version, name, oldest_binary, .. } = migration;
+    let checksum = schema::checksum(migration);
+    format!("INSERT INTO {table} SELECT {version}, '{name}', '{checksum}', '{oldest_binary}'")
 }
 
 fn needed_columns() -> impl Iterator<Item = ColumnType> {

@@ -70,8 +70,7 @@ impl LakeStore for ClickHouse {
         rest.remove(ledgers);
         let (first, last) = (ledgers.first(), ledgers.last());
         let overlapping = format!("first_ledger <= {last} AND last_ledger >= {first}");
-        // Not a lightweight deletion, whose hidden rows could still win a merge.
-        self.mutate(&format!("ALTER TABLE requested_ranges DELETE WHERE {overlapping}")).await?;
+        self.delete_where("requested_ranges", &overlapping).await?;
         self.note_requested(&rest).await
     }
 
@@ -104,8 +103,7 @@ impl LakeStore for ClickHouse {
         };
         for ranges in Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT) {
             let (table, filter) = (target.name(), any_of(ranges));
-            // Not a lightweight deletion: a hidden row of a higher version would still win a merge.
-            self.mutate(&format!("ALTER TABLE {table} DELETE WHERE ({filter}) {spared}")).await?;
+            self.delete_where(table, &format!("({filter}) {spared}")).await?;
         }
         Ok(())
     }
@@ -207,8 +205,11 @@ impl ClickHouse {
         Ok(ranges.filter_map(|(a, z)| LedgerRange::new(LedgerSeq(a), LedgerSeq(z))).collect())
     }
 
-    async fn mutate(&self, sql: &str) -> Result<()> {
-        let done = self.execute(sql).await;
+    /// Not a lightweight deletion: a hidden row of a higher version would still win a merge.
+    async fn delete_where(&self, table: &str, filter: &str) -> Result<()> {
+        let cluster = self.session().await?.cluster.as_ref();
+        let table = cluster.map_or_else(|| table.to_owned(), |cluster| cluster.alterable(table));
+        let done = self.execute(&format!("ALTER TABLE {table} DELETE WHERE {filter}")).await;
         if matches!(done, Err(StoreError::Refused { .. })) {
             self.clear_failed_mutations().await;
         }

@@ -13,6 +13,7 @@ use crate::{
     Error,
     bucket::Bucket,
     lake::{Lake, LakeCoverage},
+    reader::spawned,
     served::{Lease, Served},
 };
 
@@ -198,7 +199,9 @@ impl<'a> Fill<'a> {
         let Some(served) = self.served else { return Ok(Some(Arc::new(()))) };
         let size = self.pipeline.options.window_ledgers.max(1);
         let name = format!("{work} {size} {}", piece.first().0 / size);
-        Ok(served.store().lease(&name).await?)
+        // The streams that ask are not polled while a store is busy, and would hold up other leases.
+        let served = served.clone();
+        spawned(async move { Ok(served.store().lease(&name).await?) }).await
     }
 
     pub(super) fn note<T>(&self, change: impl FnOnce(&mut Report) -> T) {

@@ -75,48 +75,55 @@ impl Pipeline {
         let (lake_admits, served_admits, passed, holes) = Default::default();
         let follower =
             Follower { pipeline: self, follow, lake_admits, served_admits, passed, holes };
-        let tail = Tail { pipeline: self, follow, passed: &follower.passed };
+        let tail = Tail { pipeline: self, follow, first, passed: &follower.passed };
         let (to_lake, for_lake) = mpsc::channel(QUEUED_LEDGERS as usize);
         let (to_served, for_served) = mpsc::channel(QUEUED_LEDGERS as usize);
+        let mut read = Ok(());
         let work = async {
-            let (read, ..) = futures::try_join!(
+            futures::try_join!(
                 async {
                     // Whatever ends the tail, the stores get what it has read.
-                    let read = tail.run(first, [to_lake, to_served]).await;
+                    read = tail.run([to_lake, to_served]).await;
                     self.stop();
-                    Ok(read)
+                    Ok(())
                 },
-                self.write_tip(Store::Lake, for_lake, || follower.admit(Store::Lake)),
-                self.write_tip(Store::Served, for_served, || follower.admit(Store::Served)),
+                tail.write(Store::Lake, for_lake, || follower.admit(Store::Lake)),
+                tail.write(Store::Served, for_served, || follower.admit(Store::Served)),
                 follower.catch_up(Stretch::History(history.unwrap_or(LedgerRange::single(first)))),
                 follower.catch_up(Stretch::Recent),
             )?;
             follower.leave().await;
-            read
+            Ok(())
         };
         let overdue = async {
             self.stopped().await;
             tokio::time::sleep(STOP_TIMEOUT).await;
             tracing::warn!("stopped without waiting longer for a store; the next run resumes");
         };
-        tokio::select! {
+        let written = tokio::select! {
             biased;
             done = Box::pin(work) => done,
             () = overdue => Ok(()),
-        }
+        };
+        read.and(written)
     }
 }
 
 impl Follower<'_> {
     async fn admit(&self, store: Store) -> Result<(), Error> {
         let (pipeline, ingest) = (self.pipeline, &self.follow.ingest);
+        let to_lake = || async {
+            pipeline.admit_to_lake(ingest).await?;
+            let Some(lake) = pipeline.lake() else { return Ok(()) };
+            Ok(lake.request(&ingest.ledgers.within(lake.facts().await?.kept())).await?)
+        };
+        let to_served = || async {
+            pipeline.admit_to_served(ingest).await?;
+            Ok(pipeline.served.note_followed(&ingest.ledgers).await?)
+        };
         match store {
-            Store::Lake => {
-                self.lake_admits.get_or_try_init(|| pipeline.admit_to_lake(ingest)).await
-            }
-            Store::Served => {
-                self.served_admits.get_or_try_init(|| pipeline.admit_to_served(ingest)).await
-            }
+            Store::Lake => self.lake_admits.get_or_try_init(to_lake).await,
+            Store::Served => self.served_admits.get_or_try_init(to_served).await,
         }
         .copied()
     }
@@ -180,14 +187,11 @@ impl Follower<'_> {
     ) -> Result<Option<Report>, Error> {
         let (lake_up, served_up) =
             futures::try_join!(self.is_up(Store::Lake), self.is_up(Store::Served))?;
-        let asked = match (stretch, self.pipeline.lake()) {
-            (Stretch::Recent, _) => scope.into(),
+        let asked = match stretch {
+            Stretch::Recent => scope.into(),
             // History waits for the lake, rather than read the bucket once for each store.
-            (Stretch::History(_), _) if !lake_up => return Ok(None),
-            (Stretch::History(_), None) => self.follow.ingest.ledgers.clone(),
-            (Stretch::History(_), Some(lake)) => {
-                self.follow.ingest.ledgers.union(&lake.facts().await?.requested)
-            }
+            Stretch::History(_) if !lake_up => return Ok(None),
+            Stretch::History(_) => self.history(served_up).await?,
         };
         let wanted = asked.within(scope).difference(done);
         let fill = Fill {
@@ -209,6 +213,19 @@ impl Follower<'_> {
             done.extend(wanted.difference(&report.given_up()).ranges());
         }
         Ok(Some(report))
+    }
+
+    /// What this run was asked for, and what earlier ones were. Either store may be the only one
+    /// that heard of it.
+    async fn history(&self, served_up: bool) -> Result<RangeSet, Error> {
+        let mut history = self.follow.ingest.ledgers.clone();
+        if let Some(lake) = self.pipeline.lake() {
+            history = history.union(&lake.facts().await?.requested);
+        }
+        if served_up {
+            history = history.union(&self.pipeline.served.state().await?.followed());
+        }
+        Ok(history)
     }
 
     /// Does what the next round would have: a store that is down has it done by the next run.

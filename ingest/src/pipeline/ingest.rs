@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::{TryStreamExt, future::try_join_all};
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::Link, table::Row};
 
 use super::{Pipeline, Report, fill::Fill};
 use crate::{Error, Reading, Store, bucket::Bucket, served::SettingsChange};
 
 /// The lake takes about this many times the space of a bucket's objects, as a fraction.
-const LAKE_PER_BUCKET: (u64, u64) = (7, 4);
+const LAKE_PER_BUCKET: (u64, u64) = (17, 10);
 
 /// How many places in a range are listed to estimate its size.
 const SAMPLES: u64 = 8;
@@ -73,11 +73,11 @@ impl Pipeline {
         let ledgers = work.from_bucket.len();
         let (mut sampled, mut bytes) = (0, 0);
         let ranges = Vec::from(work.from_bucket.clone());
-        for start in (0..SAMPLES).filter_map(|sample| nth(&ranges, ledgers * sample / SAMPLES)) {
-            let page = start.chunks(64).next().unwrap_or(start);
-            for object in ingest.bucket.list(page).await?.objects {
-                (sampled, bytes) = (sampled + object.ledgers.len(), bytes + object.size);
-            }
+        let starts = (0..SAMPLES).filter_map(|sample| nth(&ranges, ledgers * sample / SAMPLES));
+        let pages =
+            starts.map(|start| ingest.bucket.list(start.chunks(64).next().unwrap_or(start)));
+        for object in try_join_all(pages).await?.into_iter().flat_map(|page| page.objects) {
+            (sampled, bytes) = (sampled + object.ledgers.len(), bytes + object.size);
         }
         let size_of = |ledgers: u64| (bytes / sampled.max(1)).saturating_mul(ledgers);
         let kept = size_of(work.from_bucket.intersection(&work.kept).len());

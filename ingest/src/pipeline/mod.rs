@@ -6,6 +6,7 @@
 mod backfill;
 mod derive;
 mod digest;
+mod digest_rollups;
 mod fill;
 mod follow;
 mod ingest;
@@ -113,14 +114,18 @@ impl Pipeline {
         }
     }
 
-    /// The newest ledger that a store which answers has written.
-    pub async fn newest_stored(&self) -> Option<LedgerSeq> {
-        let mut written =
-            self.served.state().await.map(|it| it.covered_by_any()).unwrap_or_default();
-        if let Some(lake) = &self.lake {
-            written = written.union(&lake.facts().await.unwrap_or_default().requested);
-        }
-        written.span().map(LedgerRange::last)
+    /// The newest ledger that the stores which answer have written. Fails if none answers.
+    pub async fn newest_stored(&self) -> Result<Option<LedgerSeq>, Error> {
+        let served = self.served.state().await.map(|state| state.covered_by_any());
+        let lake = match &self.lake {
+            Some(lake) => lake.facts().await.ok().map(|facts| facts.requested),
+            None => None,
+        };
+        let written = match lake {
+            Some(lake) => lake.union(&served.unwrap_or_default()),
+            None => served?,
+        };
+        Ok(written.span().map(LedgerRange::last))
     }
 
     pub fn reader(&self, bucket: &Arc<dyn Bucket>, network: &Network) -> Reader {

@@ -137,7 +137,7 @@ impl Pipeline {
             let covered = Vec::from(state.covered(name).within(rebuild.range));
             for window in covered.into_iter().flat_map(|it| it.chunks(self.options.window_ledgers))
             {
-                self.served.purge(name, window).await?;
+                self.served.purge(name, window, &self.options.limits).await?;
             }
         }
         let forced = plan.sources.iter().filter(|it| rebuild.sources.contains(&it.source));

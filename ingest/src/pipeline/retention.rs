@@ -1,6 +1,7 @@
-//! Retention: a stored floor for each store, at the first ledger of a UTC day.
+//! What the stores stop holding or expecting. Retention is a stored floor for each, at the first
+//! ledger of a UTC day.
 
-use ledgerproof_core::{LedgerSeq, Timestamp};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
 use serde::Serialize;
 
 use super::Pipeline;
@@ -23,22 +24,53 @@ pub struct Floors {
 }
 
 impl Pipeline {
-    /// The floors that retention leads to: the first ledger that a store holds of the day in which
-    /// its time falls. A floor never sinks, and a store with nothing that recent gets none.
+    /// The floors that retention leads to: the first ledger of the day in which a store's time
+    /// falls. A floor never sinks, so it is only set where the store holds the ledger before it
+    /// too: after a gap, the first ledger held may be far into what is to be kept.
     pub async fn floors(&self, retention: Retention) -> Result<Floors, Error> {
+        let before = |first: Option<LedgerSeq>| first?.previous().map(LedgerRange::single);
         let mut floors = Floors::default();
         if let Some((lake, time)) = self.lake.as_ref().zip(retention.lake) {
-            let floor = lake.store().first_closed_since(start_of_day(time)).await?;
-            let has_older = lake.store().first_closed_since(Timestamp::default()).await? < floor;
-            floors.lake = floor.filter(|_| has_older).max(lake.facts().await?.floor);
+            floors.lake = lake.facts().await?.floor;
+            let first = lake.store().first_closed_since(start_of_day(time)).await?;
+            if let Some(before) = before(first)
+                && !lake.store().heads(before).await?.is_empty()
+            {
+                floors.lake = floors.lake.max(first);
+            }
         }
         if let Some(time) = retention.served {
             let mut snapshot = self.served.store().snapshot().await?;
-            let floor = snapshot.first_closed_since(start_of_day(time)).await?;
-            let has_older = snapshot.first_closed_since(Timestamp::default()).await? < floor;
-            floors.served = floor.filter(|_| has_older).max(snapshot.state().await?.facts.floor);
+            floors.served = snapshot.state().await?.facts.floor;
+            let first = snapshot.first_closed_since(start_of_day(time)).await?;
+            if let Some(before) = before(first)
+                && !snapshot.links(before).await?.is_empty()
+            {
+                floors.served = floors.served.max(first);
+            }
         }
         Ok(floors)
+    }
+
+    /// Those of the ledgers in a range that the stores were asked for and do not have.
+    pub async fn awaited(&self, range: LedgerRange) -> Result<RangeSet, Error> {
+        let state = self.served.state().await?;
+        let Some(lake) = &self.lake else {
+            return Ok(state.facts.followed.within(range).difference(&state.covered_by_any()));
+        };
+        let asked = lake.facts().await?.requested.union(&state.facts.followed).within(range);
+        Ok(asked.difference(&lake.coverage(&asked).await?.held))
+    }
+
+    /// Stops expecting ledgers, in both stores.
+    pub async fn forget(&self, ledgers: &RangeSet) -> Result<(), Error> {
+        self.served.change_followed(|followed| followed.difference(ledgers)).await?;
+        if let Some(lake) = &self.lake {
+            for range in Vec::from(ledgers.clone()) {
+                lake.store().withdraw_requested(range).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Stores each floor before it deletes anything, so what is gone is never taken for missing.

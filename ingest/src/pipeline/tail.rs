@@ -10,7 +10,10 @@ use futures::TryStreamExt;
 use ledgerproof_core::{LedgerRange, LedgerSeq};
 use tokio::sync::mpsc;
 
-use super::{BucketHealth, Follow, Pipeline, locked, window::Batcher};
+use super::{
+    BucketHealth, Follow, Pipeline, locked,
+    window::{Batch, Batcher},
+};
 use crate::{Checked, Error, Reading, Store, bucket::BucketError, error::describe};
 
 /// The ledgers that may wait for one store. The tail also skips ahead to stay this near the tip.
@@ -25,6 +28,7 @@ pub(super) fn back_off() -> impl Iterator<Item = Duration> {
 pub(super) struct Tail<'a> {
     pub(super) pipeline: &'a Pipeline,
     pub(super) follow: &'a Follow,
+    pub(super) first: LedgerSeq,
     /// The ledgers that it has been past, whatever became of them.
     pub(super) passed: &'a Mutex<Option<LedgerRange>>,
 }
@@ -32,14 +36,9 @@ pub(super) struct Tail<'a> {
 impl Tail<'_> {
     /// Reads from `first` on until the pipeline is stopped. Closing the queues lets the stores
     /// finish what is in them.
-    pub(super) async fn run(
-        &self,
-        first: LedgerSeq,
-        queues: [mpsc::Sender<Checked>; 2],
-    ) -> Result<(), Error> {
+    pub(super) async fn run(&self, queues: [mpsc::Sender<Checked>; 2]) -> Result<(), Error> {
         let (pipeline, mut delays) = (self.pipeline, back_off());
-        while let Some(polled) = pipeline.stop.run_until_cancelled(self.poll(first, &queues)).await
-        {
+        while let Some(polled) = pipeline.stop.run_until_cancelled(self.poll(&queues)).await {
             let (health, pause) = match polled {
                 Ok(()) => {
                     delays = back_off();
@@ -61,8 +60,8 @@ impl Tail<'_> {
     }
 
     /// A ledger beyond the bucket's newest is not written yet, and so is no error.
-    async fn poll(&self, first: LedgerSeq, queues: &[mpsc::Sender<Checked>]) -> Result<(), Error> {
-        let ingest = &self.follow.ingest;
+    async fn poll(&self, queues: &[mpsc::Sender<Checked>]) -> Result<(), Error> {
+        let (ingest, first) = (&self.follow.ingest, self.first);
         let Some(newest) = ingest.bucket.newest().await? else { return Ok(()) };
         self.pipeline.progress.update(|progress| progress.bucket_newest = Some(newest));
         let Some(all) = LedgerRange::new(first, newest) else { return Ok(()) };
@@ -88,40 +87,55 @@ impl Tail<'_> {
         }
         Ok(())
     }
-}
 
-impl Pipeline {
     /// Writes what the tail queues for one store, as few windows as have gathered, until the queue
     /// closes. `ready` admits the bucket to the store.
-    pub(super) async fn write_tip<F: Future<Output = Result<(), Error>>>(
+    pub(super) async fn write<F: Future<Output = Result<(), Error>>>(
         &self,
         store: Store,
         mut queue: mpsc::Receiver<Checked>,
         ready: impl Fn() -> F,
     ) -> Result<(), Error> {
-        let mut ledgers = Vec::new();
+        let (pipeline, mut ledgers, mut served_through) = (self.pipeline, Vec::new(), None);
         while queue.recv_many(&mut ledgers, QUEUED_LEDGERS as usize).await > 0 {
-            let batches = Batcher::cut(&self.options, ledgers.drain(..));
+            let batches = Batcher::cut(&pipeline.options, ledgers.drain(..));
             let written = async {
                 ready().await?;
                 for batch in batches {
                     match store {
-                        Store::Lake => self.write_to_lake(&batch).await?,
-                        Store::Served => {
-                            let derived = self.derive_batch(batch, |_| true).await?;
-                            for (source, why) in self.commit(derived).await?.failed {
-                                tracing::error!("source {source} is stalled: {why}");
-                            }
-                        }
+                        Store::Lake => pipeline.write_to_lake(&batch).await?,
+                        Store::Served => served_through = self.serve(batch, served_through).await?,
                     }
                 }
                 Ok(())
             };
-            self.tolerate(store, written.await)?;
+            pipeline.tolerate(store, written.await)?;
         }
         Ok(())
     }
 
+    /// Takes and returns the last ledger of the latest window that every source wrote.
+    async fn serve(
+        &self,
+        batch: Batch,
+        through: Option<LedgerSeq>,
+    ) -> Result<Option<LedgerSeq>, Error> {
+        let (pipeline, range) = (self.pipeline, batch.range);
+        if through.and_then(LedgerSeq::next) != Some(range.first()) {
+            pipeline
+                .served
+                .note_followed(&range.hull(LedgerRange::single(self.first)).into())
+                .await?;
+        }
+        let failed = pipeline.commit(pipeline.derive_batch(batch, |_| true).await?).await?.failed;
+        for (source, why) in &failed {
+            tracing::error!("source {source} is stalled: {why}");
+        }
+        Ok(failed.is_empty().then_some(range.last()))
+    }
+}
+
+impl Pipeline {
     /// Notes whether a store is up, and returns that. Only an error that waiting cannot cure is
     /// passed on.
     pub(super) fn tolerate(&self, store: Store, result: Result<(), Error>) -> Result<bool, Error> {

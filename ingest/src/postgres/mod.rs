@@ -5,6 +5,7 @@ mod copy;
 mod leases;
 mod partitions;
 mod records;
+mod rollups;
 mod schema;
 mod state;
 mod statement;
@@ -33,6 +34,11 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: u32 = 16;
 
+/// Under a stricter isolation level, what is read after taking a lock would be from before it. The
+/// timeout frees the locks of a writer that is frozen or cut off.
+const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
+    SET LOCAL idle_in_transaction_session_timeout = '60s'";
+
 /// A Postgres database. It connects, and brings the schema up to date, when first used.
 #[derive(Clone)]
 pub struct Postgres(Arc<Inner>);
@@ -44,6 +50,7 @@ struct Inner {
     /// The partitions that are known to exist, by first ledger.
     partitions: Mutex<BTreeSet<u32>>,
     leases: Arc<Leases>,
+    backlog: rollups::Backlog,
 }
 
 impl Postgres {
@@ -57,8 +64,8 @@ impl Postgres {
             options = options.database(&url.database());
         }
         let options = options.application_name("ledgerproof").disable_statement_logging();
-        let (pool, partitions, leases) = Default::default();
-        Ok(Self(Arc::new(Inner { url, options, pool, partitions, leases })))
+        let (pool, partitions, leases, backlog) = Default::default();
+        Ok(Self(Arc::new(Inner { url, options, pool, partitions, leases, backlog })))
     }
 
     /// Creates the database if need be, applies what migrations are left, and checks the columns.
@@ -105,8 +112,7 @@ impl Postgres {
 #[async_trait]
 impl ServedStore for Postgres {
     async fn begin(&self) -> Result<Box<dyn ServedTx>, StoreError> {
-        // Under a stricter default, what is read after taking a lock would be from before it.
-        self.transaction("BEGIN ISOLATION LEVEL READ COMMITTED").await
+        self.transaction(BEGIN_WRITING).await
     }
 
     async fn snapshot(&self) -> Result<Box<dyn ServedTx>, StoreError> {
@@ -124,7 +130,7 @@ impl ServedStore for Postgres {
     }
 
     async fn refresh_rollups(&self) -> Result<(), StoreError> {
-        Ok(())
+        self.refresh().await
     }
 
     async fn delete_pruned(&self) -> Result<(), StoreError> {

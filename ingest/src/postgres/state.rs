@@ -21,12 +21,15 @@ pub(super) async fn read(connection: &mut PgConnection) -> sqlx::Result<ServedSt
 }
 
 pub(super) async fn facts(connection: &mut PgConnection) -> sqlx::Result<ServedFacts> {
-    let row = sqlx::query_as("SELECT network, floor, all_sources FROM facts");
-    let row: Option<(Option<String>, i64, bool)> = row.fetch_optional(connection).await?;
-    Ok(row.map_or_else(ServedFacts::default, |(network, floor, all_sources)| ServedFacts {
-        network: network.as_deref().map(Network::from_passphrase),
-        floor: (floor > 0).then(|| LedgerSeq(narrow(floor))),
-        all_sources,
+    let row = sqlx::query_as("SELECT network, floor, all_sources, followed FROM facts");
+    let row: Option<(Option<String>, i64, bool, Json)> = row.fetch_optional(connection).await?;
+    Ok(row.map_or_else(ServedFacts::default, |(network, floor, all_sources, followed)| {
+        ServedFacts {
+            network: network.as_deref().map(Network::from_passphrase),
+            floor: (floor > 0).then(|| LedgerSeq(narrow(floor))),
+            all_sources,
+            followed: serde_json::from_value(followed).unwrap_or_default(),
+        }
     }))
 }
 
@@ -66,12 +69,14 @@ pub(super) async fn put_facts(
     connection: &mut PgConnection,
     facts: &ServedFacts,
 ) -> sqlx::Result<()> {
-    let sql = "INSERT INTO facts (network, floor, all_sources) VALUES ($1, $2, $3) \
-               ON CONFLICT (only_row) DO UPDATE SET network = $1, floor = $2, all_sources = $3";
+    let sql = "INSERT INTO facts (network, floor, all_sources, followed) VALUES ($1, $2, $3, $4) \
+               ON CONFLICT (only_row) DO UPDATE \
+               SET network = $1, floor = $2, all_sources = $3, followed = $4";
     let query = sqlx::query(sql)
         .bind(facts.network.as_ref().map(Network::passphrase))
         .bind(facts.floor.map_or(0, |floor| i64::from(floor.0)))
-        .bind(facts.all_sources);
+        .bind(facts.all_sources)
+        .bind(Jsonb(&facts.followed));
     query.execute(connection).await.map(drop)
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ledgerproof_core::{
-    ContractId, LedgerRange, LedgerSeq, RangeSet,
+    ContractId, LedgerRange, LedgerSeq, Limits, RangeSet,
     lake::Link,
     project::Projection,
     registry::Announced,
@@ -96,7 +96,12 @@ impl Served {
     }
 
     /// Deletes a source's rows and coverage, as if it had never run. Its settings stay.
-    pub(crate) async fn purge(&self, source: &str, range: LedgerRange) -> Result<(), StoreError> {
+    pub(crate) async fn purge(
+        &self,
+        source: &str,
+        range: LedgerRange,
+        limits: &Limits,
+    ) -> Result<(), StoreError> {
         let sources = vec![source.to_owned()];
         let mut tx = self.store.begin().await?;
         tx.lock(&[Lock::Source(source.into())]).await?;
@@ -111,6 +116,9 @@ impl Served {
         coverage.mark_stale(LedgerRange::starting_at(range.first()));
         tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
         tx.put_source(source, &with_new_registry(stored)).await?;
+        if let Some(projector) = state.projector(source, limits) {
+            super::settings::write_contracts(tx.as_mut(), &projector).await?;
+        }
         tx.lock(&[Lock::Log]).await?;
         tx.log_change(&change(&state, range, sources)).await?;
         tx.commit().await

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commit;
+mod rollups;
 mod settings;
 mod store;
 
@@ -17,6 +18,7 @@ use ledgerproof_core::{
 pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
 pub use self::{
     audit::{Logged, ServedAudit, Stray},
+    rollups::{Hour, Rollups},
     settings::{Enabled, SettingsChange},
     store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
 };
@@ -123,6 +125,13 @@ impl ServedState {
 
     pub fn stale(&self, source: &str) -> RangeSet {
         self.covered(source).difference(&self.fresh(source))
+    }
+
+    /// What followers undertook, and all that they then wrote without a break.
+    pub(crate) fn followed(&self) -> RangeSet {
+        let followed = &self.facts.followed;
+        let reach = followed.union(&self.covered_by_any());
+        reach.ranges().filter(|range| !followed.within(*range).is_empty()).collect()
     }
 
     /// The ledgers that any source covers.

@@ -73,16 +73,20 @@ impl SettingsChange {
         for (name, settings) in settings {
             let old = old.sources.get(&name);
             let is_unchanged = old.is_some_and(|old| old.settings.as_ref() == Some(&settings));
-            let version = match Projector::new(&name, &settings, network, limits) {
-                Ok(projector) => projector.version(),
-                // A newer release's source, which this one leaves as it is.
-                Err(_) if is_unchanged => continue,
-                Err(error) => return Err(error),
-            };
+            // Only settings that are new here need the cost of a check.
+            let is_checked = is_unchanged || settings == SourceSettings::default();
+            let check = || Projector::new(&name, &settings, network, limits).map(|it| it.version());
+            let version =
+                match sources::version(&name).filter(|_| is_checked).map_or_else(check, Ok) {
+                    Ok(version) => version,
+                    // A newer release's source, which this one leaves as it is.
+                    Err(_) if is_unchanged => continue,
+                    Err(error) => return Err(error),
+                };
             if old.is_some_and(|old| old.version > version || old.settings.is_none()) {
                 continue;
             }
-            let is_declared = !sources::names().contains(&name);
+            let is_declared = sources::version(&name).is_none();
             let enabled = match &self.enabled {
                 Some(Enabled::All) => true,
                 Some(Enabled::Only(names)) => names.contains(&name),
@@ -183,6 +187,22 @@ impl Served {
         tx.commit().await
     }
 
+    /// Records that these ledgers are due, before a later one makes them look like a chosen gap.
+    pub(crate) async fn note_followed(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
+        self.change_followed(|followed| followed.union(ledgers)).await
+    }
+
+    pub(crate) async fn change_followed(
+        &self,
+        change: impl FnOnce(&RangeSet) -> RangeSet,
+    ) -> Result<(), StoreError> {
+        let mut tx = self.store.begin().await?;
+        tx.lock(&[Lock::Settings]).await?;
+        let facts = tx.state().await?.facts;
+        tx.put_facts(&ServedFacts { followed: change(&facts.followed), ..facts }).await?;
+        tx.commit().await
+    }
+
     /// Raises the floor, and then deletes what lies below it. A commit reads the floor under its
     /// sources' locks, so none writes there afterwards.
     pub(crate) async fn prune(&self, floor: LedgerSeq) -> Result<(), StoreError> {
@@ -202,7 +222,10 @@ impl Served {
     }
 }
 
-async fn write_contracts(tx: &mut dyn ServedTx, projector: &Projector) -> Result<(), StoreError> {
+pub(super) async fn write_contracts(
+    tx: &mut dyn ServedTx,
+    projector: &Projector,
+) -> Result<(), StoreError> {
     let announced = Announced::from_records(&tx.announcements(projector.name(), None).await?);
     tx.put_contracts(projector.name(), None, &projector.contract_rows(&announced)).await
 }

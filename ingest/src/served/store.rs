@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use ledgerproof_core::{
-    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Network, Timestamp,
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
     lake::Link,
     project::SourceSettings,
     registry::ContractRow,
@@ -33,11 +33,13 @@ pub struct ServedFacts {
     pub floor: Option<LedgerSeq>,
     /// Whether a source that a later release adds starts enabled.
     pub all_sources: bool,
+    /// What followers undertook to fill behind their tails. The next one finishes it.
+    pub followed: RangeSet,
 }
 
 impl Default for ServedFacts {
     fn default() -> Self {
-        Self { network: None, floor: None, all_sources: true }
+        Self { network: None, floor: None, all_sources: true, followed: RangeSet::new() }
     }
 }
 
@@ -170,6 +172,11 @@ pub trait ServedTx: Send {
     async fn add_assets(&mut self, assets: &BTreeMap<ContractId, ClassicAsset>) -> Result<()>;
 
     async fn log_change(&mut self, change: &Change) -> Result<()>;
+
+    /// `None` for a store that keeps no rollups.
+    fn rollups(&mut self) -> Option<&mut dyn super::Rollups> {
+        None
+    }
 
     async fn commit(self: Box<Self>) -> Result<()>;
 }

@@ -1,6 +1,9 @@
 //! Runs the binary in a folder, and on databases, of one test's own.
 
 mod process;
+#[path = "../../../../ingest/tests/it/support/s3.rs"]
+#[allow(dead_code, reason = "shared with the tests of buckets, which use the rest")]
+pub(crate) mod s3;
 
 use std::{
     fs,
@@ -10,6 +13,8 @@ use std::{
 };
 
 use ledgerproof_containers::testing::TestStores;
+use ledgerproof_core::{LedgerSeq, layout::Layout};
+use ledgerproof_fixtures::Batching;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -116,6 +121,11 @@ impl Indexer {
 
 pub(crate) fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Where a generated bucket keeps a ledger.
+pub(crate) fn object_key(ledger: u32) -> String {
+    Layout::new(1, Batching::default().batches_per_partition).unwrap().key(LedgerSeq(ledger))
 }
 
 /// A path as an argument.

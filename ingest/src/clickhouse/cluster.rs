@@ -1,0 +1,145 @@
+//! The lake on a ClickHouse cluster.
+//!
+//! Each table `t` becomes a replicated `t_local` on every node, under a distributed `t`. Rows are
+//! sharded by ledger, so one shard has all of a ledger's rows and `FINAL` means what it does on one
+//! server.
+
+use ::clickhouse::Client;
+use ledgerproof_migrations::LAKE;
+
+use super::{
+    ClickHouse, quote,
+    schema::{MIGRATIONS_TABLE, record},
+};
+use crate::{Store, StoreError};
+
+/// Runs of this many ledgers share a shard, so that a window is mostly one shard's insert.
+const SHARD_RUN: u32 = 1_000;
+
+/// With `insert_quorum` set to every replica, an acknowledged insert is wherever it may be read.
+/// So no replica shows a `ledgers` row before the rows that it vouches for.
+const SETTINGS: &[(&str, &str)] = &[
+    ("distributed_foreground_insert", "1"),
+    ("insert_quorum_parallel", "1"),
+    // A read that cannot be whole fails.
+    ("skip_unavailable_shards", "0"),
+    ("fallback_to_stale_replicas_for_distributed_queries", "0"),
+];
+
+/// The cluster that a lake's tables are distributed over.
+pub(super) struct Cluster {
+    name: String,
+    replicas: u32,
+}
+
+impl Cluster {
+    pub(super) fn configure(&self, client: Client) -> Client {
+        let client = client.with_setting("insert_quorum", self.replicas.to_string());
+        SETTINGS.iter().fold(client, |client, (name, value)| client.with_setting(*name, *value))
+    }
+
+    /// What follows `ALTER TABLE`.
+    pub(super) fn alterable(&self, table: &str) -> String {
+        format!("{table}_local ON CLUSTER {}", quote(&self.name, '\''))
+    }
+}
+
+impl ClickHouse {
+    /// The cluster of a database that [`cluster_schema`] made.
+    pub(super) async fn cluster(&self, database: &str) -> Result<Option<Cluster>, StoreError> {
+        let sql = format!(
+            "SELECT cluster, max(replica_num) FROM system.clusters WHERE cluster IN ( \
+                SELECT extract(engine_full, '^Distributed\\\\(\\'([^\\']*)') FROM system.tables \
+                WHERE database = {} AND name = 'schema_migrations') \
+             GROUP BY cluster",
+            quote(database, '\''),
+        );
+        let found = self.finish(self.server.query_raw(&sql).fetch_optional()).await?;
+        Ok(found.map(|(name, replicas)| Cluster { name, replicas }))
+    }
+}
+
+pub(super) fn needs_migration(cluster: &Cluster) -> StoreError {
+    let why = format!(
+        "its schema is behind: run what `migrate --print --cluster {}` prints",
+        cluster.name
+    );
+    StoreError::Unusable { store: Store::Lake, why }
+}
+
+/// The statements that create the lake on a cluster, or bring it up to date. Each is safe to run
+/// twice. The nodes need the macros `{shard}` and `{replica}`.
+pub fn cluster_schema(cluster: &str, database: &str) -> Result<Vec<String>, StoreError> {
+    let on = On { cluster: quote(cluster, '\''), database };
+    let mut statements = vec![format!(
+        "CREATE DATABASE IF NOT EXISTS {} ON CLUSTER {}",
+        quote(database, '`'),
+        on.cluster
+    )];
+    statements.extend(on.spread(MIGRATIONS_TABLE)?);
+    for migration in LAKE {
+        for statement in migration.statements() {
+            statements.extend(on.spread(&statement)?);
+        }
+        statements.push(record(&on.name("schema_migrations"), migration));
+    }
+    Ok(statements)
+}
+
+struct On<'a> {
+    /// Quoted.
+    cluster: String,
+    database: &'a str,
+}
+
+impl On<'_> {
+    fn name(&self, table: &str) -> String {
+        format!("{}.{table}", quote(self.database, '`'))
+    }
+
+    fn spread(&self, statement: &str) -> Result<Vec<String>, StoreError> {
+        let named = |start: &str| statement.strip_prefix(start)?.split_once(' ');
+        let table =
+            named("CREATE TABLE IF NOT EXISTS ").and_then(|(name, rest)| self.table(name, rest));
+        let view = || {
+            let (name, select) = named("CREATE VIEW IF NOT EXISTS ")?;
+            let (name, select) =
+                (self.name(name), select.replace("FROM ", &format!("FROM {}", self.name(""))));
+            Some(vec![format!(
+                "CREATE VIEW IF NOT EXISTS {name} ON CLUSTER {} {select}",
+                self.cluster
+            )])
+        };
+        table.or_else(view).ok_or_else(|| StoreError::Unusable {
+            store: Store::Lake,
+            why: format!("this statement has no form for a cluster: {statement}"),
+        })
+    }
+
+    fn table(&self, table: &str, definition: &str) -> Option<Vec<String>> {
+        let (columns, engine) = definition.split_once("ENGINE = ")?;
+        let (engine, rest) = engine.split_once(char::is_whitespace)?;
+        let (engine, version) = engine.split_once('(').unwrap_or((engine, ")"));
+        let separator = if version == ")" { "" } else { ", " };
+        let keeper =
+            quote(&format!("/clickhouse/tables/{{shard}}/{}/{table}", self.database), '\'');
+        let shard_key = match table {
+            "facts" => "cityHash64(name)".to_owned(),
+            "requested_ranges" => "first_ledger".to_owned(),
+            "schema_migrations" => "version".to_owned(),
+            _ => format!("intDiv(ledger, {SHARD_RUN})"),
+        };
+        let (Self { cluster, .. }, database) = (self, quote(self.database, '\''));
+        let (whole, local) = (self.name(table), self.name(&format!("{table}_local")));
+        Some(vec![
+            format!(
+                "CREATE TABLE IF NOT EXISTS {local} ON CLUSTER {cluster} {columns}\
+                 ENGINE = Replicated{engine}({keeper}, '{{replica}}'{separator}{version}\n{rest}"
+            ),
+            format!(
+                "CREATE TABLE IF NOT EXISTS {whole} ON CLUSTER {cluster} AS {local}\n\
+                 ENGINE = Distributed({cluster}, {database}, '{table}_local', {shard_key})"
+            ),
+        ])
+    }
+}
