@@ -1,0 +1,68 @@
+//! The input: real ledgers, and long chains made by repeating them.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use ledgerproof_core::layout::Layout;
+
+use crate::process::Run;
+
+/// The first of the dense pubnet ledgers, which chains that repeat them start with too.
+pub(crate) const FIRST: u32 = 63_092_982;
+pub(crate) const REAL_LEDGERS: u32 = 20;
+pub(crate) const DENSE_LEDGERS: u32 = 2_000;
+pub(crate) const SPARSE_LEDGERS: u32 = 32_000;
+
+/// The flags for the first `count` dense ledgers.
+pub(crate) fn first_ledgers(count: u32) -> String {
+    format!("--from {FIRST} --to {}", FIRST + count - 1)
+}
+
+/// A folder in galexie's layout.
+pub(crate) struct Folder(pub(crate) PathBuf);
+
+impl Folder {
+    pub(crate) fn in_corpus(corpus: &Path, name: &str) -> Result<Self> {
+        let path = corpus.join("ledgers").join(name);
+        let found = path.canonicalize();
+        found.map(Self).with_context(|| format!("there is no bucket at {}", path.display()))
+    }
+
+    /// The chain called `name` in `scratch`, written now unless it was before.
+    pub(crate) async fn repeated(&self, scratch: &Path, name: &str, flags: &str) -> Result<Self> {
+        let out = scratch.join(name);
+        if !out.exists() {
+            let generate = Run::new(scratch, "fixture generate --repeat")?.path(&self.0);
+            generate.words(flags).words("--out").path(&out).measure().await?;
+        }
+        Ok(Self(out))
+    }
+
+    /// The key of every file, in order.
+    pub(crate) fn keys(&self) -> Result<Vec<String>> {
+        let (mut keys, mut pending) = (Vec::new(), vec![self.0.clone()]);
+        while let Some(path) = pending.pop() {
+            if path.is_dir() {
+                pending.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
+            } else {
+                keys.push(path.strip_prefix(&self.0)?.to_string_lossy().into_owned());
+            }
+        }
+        keys.sort();
+        Ok(keys)
+    }
+
+    /// The keys of the first `count` dense ledgers, oldest first.
+    pub(crate) fn dense_keys(&self, count: u32) -> Result<Vec<String>> {
+        let is_wanted = |key: &String| {
+            Layout::parse_key(key).is_some_and(|it| (FIRST..FIRST + count).contains(&it.first().0))
+        };
+        let keys: Vec<_> = self.keys()?.into_iter().rev().filter(is_wanted).collect();
+        let (folder, wanted) = (self.0.display(), first_ledgers(count));
+        ensure!(keys.len() == count as usize, "{folder} needs an object for each of {wanted}");
+        Ok(keys)
+    }
+}

@@ -1,0 +1,70 @@
+//! How long a follower takes from an object's appearing to its commit in Postgres.
+
+use std::{
+    fs,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use ledgerproof_core::layout::Manifest;
+use sqlx::PgConnection;
+
+use crate::{
+    buckets::{FIRST, Folder},
+    samples::{Quantity, Samples},
+    stores::Stores,
+};
+
+/// The fewest that have a 99th percentile.
+const LEDGERS: u32 = 100;
+
+/// Short, because all of it is taken off each delay although a ledger waits for only a part.
+const POLL_MS: u32 = 10;
+
+/// Twenty times as often as the network closes ledgers.
+const CLOSE_INTERVAL: Duration = Duration::from_millis(250);
+
+const GIVE_UP: Duration = Duration::from_secs(30);
+
+pub(crate) async fn measure(
+    stores: &Stores,
+    chain: &Folder,
+    tip: &Path,
+    samples: &mut Samples,
+) -> Result<()> {
+    let publish = |key: &str| {
+        let path = tip.join(key);
+        fs::create_dir_all(path.parent().unwrap_or(tip))?;
+        fs::hard_link(chain.0.join(key), path)
+    };
+    let keys = chain.dense_keys(LEDGERS + 1)?;
+    let mut ledgers = keys.iter().zip(FIRST..);
+    publish(Manifest::KEY)?;
+    // The first ledger is there from the start, and shows when the follower is up.
+    ledgers.next().map(|(key, _)| publish(key)).transpose()?;
+    let follow = stores.run(&format!("ingest --follow --poll-ms {POLL_MS}"))?;
+    let _follower = follow.path(tip).spawn()?;
+    let mut postgres = stores.postgres().await?;
+    await_commit(&mut postgres, FIRST).await?;
+
+    let mut closes = tokio::time::interval(CLOSE_INTERVAL);
+    for (key, ledger) in ledgers {
+        closes.tick().await;
+        publish(key)?;
+        let delay = await_commit(&mut postgres, ledger).await?;
+        samples.add(Quantity::LiveMs, delay.as_secs_f64() * 1e3 - f64::from(POLL_MS));
+    }
+    Ok(())
+}
+
+/// A ledger's link is committed with its rows.
+async fn await_commit(postgres: &mut PgConnection, ledger: u32) -> Result<Duration> {
+    let start = Instant::now();
+    let link = || sqlx::query("SELECT FROM ledgers WHERE ledger = $1").bind(i64::from(ledger));
+    while link().fetch_optional(&mut *postgres).await?.is_none() {
+        ensure!(start.elapsed() < GIVE_UP, "the follower never served ledger {ledger}");
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    Ok(start.elapsed())
+}

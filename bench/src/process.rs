@@ -1,0 +1,104 @@
+//! Runs the `ledgerproof` binary, and measures what it alone took.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::{
+    resource::{Usage, UsageWho, getrusage},
+    time::TimeValLike,
+};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use crate::samples::float;
+
+/// The system only sums up a process's children, so each run gets a parent of its own: this
+/// program again, with this flag.
+pub(crate) const METER_FLAG: &str = "--meter";
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Cost {
+    pub(crate) seconds: f64,
+    pub(crate) cpu_ms: f64,
+    pub(crate) peak_mib: f64,
+}
+
+impl Cost {
+    pub(crate) fn rate(&self, ledgers: u32) -> f64 {
+        f64::from(ledgers) / self.seconds
+    }
+}
+
+pub(crate) fn cpu_ms(usage: &Usage) -> f64 {
+    float((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs()) / 1e3
+}
+
+/// Runs a program with its output discarded, and prints its [`Cost`].
+pub(crate) fn meter(program: &OsStr, arguments: &[OsString]) -> Result<()> {
+    let start = Instant::now();
+    let status = std::process::Command::new(program).args(arguments).stdout(Stdio::null()).status();
+    let status = status.with_context(|| format!("cannot run {}", program.display()))?;
+    let (seconds, usage) = (start.elapsed().as_secs_f64(), getrusage(UsageWho::RUSAGE_CHILDREN)?);
+    ensure!(status.success(), "{status}");
+    let peak_mib = float(usage.max_rss().unsigned_abs()) / 1024.0;
+    println!("{}", serde_json::to_string(&Cost { seconds, cpu_ms: cpu_ms(&usage), peak_mib })?);
+    Ok(())
+}
+
+/// One command line of the binary.
+pub(crate) struct Run {
+    words: Vec<OsString>,
+    folder: PathBuf,
+}
+
+impl Run {
+    /// `words` are split at spaces. `folder` must hold no settings file.
+    pub(crate) fn new(folder: &Path, words: &str) -> Result<Self> {
+        let binary = env::current_exe()?.with_file_name("ledgerproof");
+        Ok(Self { words: vec![binary.into()], folder: folder.into() }.words(words))
+    }
+
+    pub(crate) fn words(mut self, words: &str) -> Self {
+        self.words.extend(words.split_whitespace().map(Into::into));
+        self
+    }
+
+    pub(crate) fn path(mut self, path: &Path) -> Self {
+        self.words.push(path.into());
+        self
+    }
+
+    /// Confines it to some cores, as `taskset` lists them.
+    pub(crate) fn on_cores(mut self, cores: &str) -> Self {
+        self.words.splice(..0, ["taskset", "--cpu-list", cores].map(Into::into));
+        self
+    }
+
+    pub(crate) async fn measure(self) -> Result<Cost> {
+        let mut meter = self.command(env::current_exe()?);
+        let output = meter.arg(METER_FLAG).args(&self.words).output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+
+    /// The process ends when the result is dropped.
+    pub(crate) fn spawn(self) -> Result<tokio::process::Child> {
+        let (program, arguments) = self.words.split_first().context("no program")?;
+        Ok(self.command(program).args(arguments).stdout(Stdio::null()).spawn()?)
+    }
+
+    /// None of the user's settings or credentials reach it.
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        command.env("HOME", &self.folder).env("AWS_EC2_METADATA_DISABLED", "true");
+        command.current_dir(&self.folder).kill_on_drop(true);
+        command
+    }
+}
