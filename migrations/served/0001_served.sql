@@ -7,7 +7,9 @@ CREATE TABLE facts (
     -- Rows below this ledger are pruned.
     floor bigint NOT NULL DEFAULT 0,
     -- Whether a source that a later release adds starts enabled.
-    all_sources boolean NOT NULL DEFAULT true
+    all_sources boolean NOT NULL DEFAULT true,
+    -- Ranges that followers undertook to fill behind their tails.
+    followed jsonb NOT NULL DEFAULT '[]'
 );
 INSERT INTO facts DEFAULT VALUES;
 
@@ -96,6 +98,7 @@ CREATE TABLE ledgers (
     has_classic_events boolean NOT NULL
 );
 CREATE INDEX ON ledgers (closed_at, ledger);
+CREATE INDEX ON ledgers (ledger) WHERE NOT has_classic_events;
 
 CREATE TABLE trades (
     source text COLLATE "C" NOT NULL,
@@ -171,6 +174,7 @@ CREATE TABLE token_transfers (
 CREATE INDEX ON token_transfers (source, ledger);
 CREATE INDEX ON token_transfers (tx_hash);
 CREATE INDEX ON token_transfers (asset, ledger);
+CREATE INDEX ON token_transfers (asset, ledger) WHERE kind <> 'transfer';
 CREATE INDEX ON token_transfers (from_address, ledger) WHERE from_address IS NOT NULL;
 CREATE INDEX ON token_transfers (to_address, ledger) WHERE to_address IS NOT NULL;
 
@@ -209,7 +213,7 @@ CREATE TABLE protocol_events (
     PRIMARY KEY (ledger, id, source)
 ) PARTITION BY RANGE (ledger);
 CREATE INDEX ON protocol_events (source, ledger);
-CREATE INDEX ON protocol_events (source, kind, ledger);
+CREATE INDEX ON protocol_events (kind, ledger);
 CREATE INDEX ON protocol_events (tx_hash);
 CREATE INDEX ON protocol_events (contract, ledger);
 
@@ -263,7 +267,7 @@ CREATE TABLE candles (
     close_id text COLLATE "C",
     PRIMARY KEY (base, quote, period, starts_at, source)
 );
-CREATE INDEX ON candles (period, starts_at);
+CREATE INDEX ON candles (starts_at);
 
 -- Of each feed's rows in `oracle_updates`, the one published last.
 CREATE TABLE latest_prices (

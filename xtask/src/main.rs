@@ -1,8 +1,11 @@
 //! The project's own tasks.
 
+mod bench;
 mod codegen;
+mod hypercore;
 mod lint;
 mod shell;
+mod simulate;
 mod verify;
 
 use std::process::ExitCode;
@@ -17,9 +20,17 @@ enum Task {
     Verify(verify::Options),
     /// Check formatting, lints and types, in Rust and in Python
     Lint,
+    /// Run the pipeline on simulated stores and time, with faults drawn from seeds
+    Simulate(simulate::Options),
     /// Build stand-ins for the servers' Docker images, with no registry
     Images,
-    /// Generate the XDR walker
+    /// Measure speed, size and memory against their targets
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<std::ffi::OsString>,
+    },
+    /// Generate the XDR walker and the HyperCore schemas
     Codegen {
         /// Fail if the committed code differs, and write nothing
         #[arg(long)]
@@ -38,8 +49,10 @@ fn run(task: Task) -> anyhow::Result<ExitCode> {
     match task {
         Task::Verify(options) => return verify::run(&options),
         Task::Lint => lint::run()?,
+        Task::Simulate(options) => simulate::run(&options)?,
         Task::Images => ledgerproof_containers::testing::build_images()?,
-        Task::Codegen { check } => codegen::run(check)?,
+        Task::Bench { arguments } => bench::run(&arguments)?,
+        Task::Codegen { check } => codegen::run(check).and_then(|()| hypercore::codegen(check))?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -136,6 +136,11 @@ pub fn names() -> Vec<String> {
     BUILT_IN.iter().map(|source| source.name.to_owned()).collect()
 }
 
+/// A built-in source's version, without the cost of setting it up.
+pub fn version(name: &str) -> Option<u32> {
+    named(name).map(|source| source.version)
+}
+
 /// Whether a source's rows depend on [`SourceSettings::watch`](crate::project::SourceSettings).
 pub fn watches_assets(name: &str) -> bool {
     named(name).is_some_and(|source| source.gate == Gate::Watch)

@@ -1,0 +1,104 @@
+//! One seed: a storm, then calm, then the comparison with a plain run.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use ledgerproof_core::{LedgerRange, RangeSet};
+use ledgerproof_ingest::{Floors, Pipeline};
+use tokio::task::{LocalSet, spawn_local};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    cast::{Actor, Command, export},
+    plain,
+    planted::Bug,
+    world::{STORM, Step, World},
+};
+use crate::support::story;
+
+/// Simulated time in which everything must come to rest.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub(super) struct Outcome {
+    pub(super) trace: Vec<Step>,
+    pub(super) violation: Option<String>,
+}
+
+pub(super) fn simulate(seed: u64, bug: Option<Bug>) -> Outcome {
+    let (world, state, floors, digest) = LocalSet::new().block_on(&plain::runtime(), async {
+        let world = Arc::new(World::new(seed, bug));
+        let observer = world.connect().pipeline(plain::options(1));
+        let rested = tokio::time::timeout(PATIENCE, play(&world, &observer)).await;
+        world.require(rested.map_err(|_| "the stores never caught up".to_owned()));
+
+        let state = observer.served().state().await.unwrap();
+        let mut floors = Floors { lake: None, served: state.facts.floor };
+        if let Some(lake) = observer.lake() {
+            floors.lake = lake.facts().await.unwrap().floor;
+        }
+        (world, state, floors, observer.digest(LedgerRange::ALL).await.unwrap())
+    });
+    let mut violation = world.violation.lock().unwrap().take();
+    if violation.is_none() {
+        let expected = plain::digest(&state, world.lake.is_some(), floors);
+        violation = (digest != expected).then(|| format!("{digest:?} should be {expected:?}"));
+    }
+    let trace = std::mem::take(&mut *world.trace.lock().unwrap());
+    Outcome { trace, violation }
+}
+
+/// A follower of this release must catch up unaided. Failing one, a last ingest is run.
+async fn play(world: &Arc<World>, observer: &Pipeline) {
+    let exporter = spawn_local(export(world.clone()));
+    let (processes, caught_up) = (Arc::default(), CancellationToken::new());
+    let start = |actor: Actor, terminated: CancellationToken| {
+        spawn_local(actor.act(world.clone(), Arc::clone(&processes), terminated))
+    };
+    let (mut finite, mut follower) = (vec![exporter], None);
+    for index in 0..2 + world.below(3) {
+        let actor = Actor::draw(world, index == 0);
+        let follows = matches!(actor.command, Command::Follow);
+        if follows && !actor.is_old && follower.is_none() {
+            follower = Some(start(actor, caught_up.clone()));
+            continue;
+        }
+        let terminated = CancellationToken::new();
+        finite.push(start(actor, terminated.clone()));
+        if follows || world.one_in(8) {
+            let (world, at) = (world.clone(), world.roll(STORM / 4..STORM));
+            finite.push(spawn_local(async move {
+                world.until(at).await;
+                terminated.cancel();
+            }));
+        }
+    }
+    join_all(finite).await.into_iter().for_each(Result::unwrap);
+    world.until(STORM).await;
+
+    let Some(follower) = follower else {
+        return start(Actor::plain(Command::Ingest(story::whole())), caught_up).await.unwrap();
+    };
+    while !is_caught_up(observer).await {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    let settled = observer.served().state().await.unwrap().sources;
+    caught_up.cancel();
+    follower.await.unwrap();
+    // One that was held up may have stored its settings just as it was stopped.
+    if observer.served().state().await.unwrap().sources != settled {
+        let last = start(Actor::plain(Command::Ingest(story::whole())), CancellationToken::new());
+        last.await.unwrap();
+    }
+}
+
+async fn is_caught_up(observer: &Pipeline) -> bool {
+    let (whole, state) = (RangeSet::from(story::whole()), observer.served().state().await.unwrap());
+    let is_upgraded = state.sources.values().all(|source| source.version > 0);
+    let is_served = state.enabled().all(|(name, _)| state.fresh(name) == whole);
+    let mut is_in_lake = true;
+    if let Some(lake) = observer.lake() {
+        let kept = whole.within(lake.facts().await.unwrap().kept());
+        is_in_lake = lake.coverage(&kept).await.unwrap().current() == kept;
+    }
+    state.network().is_some() && is_upgraded && is_served && is_in_lake
+}

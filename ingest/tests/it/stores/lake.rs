@@ -1,0 +1,126 @@
+//! The lake's protocol, against what ClickHouse really does.
+
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, Network, RangeSet,
+    project::{LedgerInput, Needs, Scope},
+};
+use ledgerproof_fixtures::{Chain, Format};
+use ledgerproof_ingest::{Error, Rebuild, Store, lake::Target};
+use serde_json::json;
+
+use crate::support::{
+    deployment::{Deployment, clean, extracted, ingest_from, ingest_of, rebuild, windows_of},
+    layer::{Cut, Pause},
+    memory,
+    story::{self, range},
+};
+
+#[tokio::test]
+async fn every_table_syncs_its_inserts_and_merges() {
+    let stores = Deployment::lake_alone();
+    let synced = ["fsync_after_insert", "fsync_part_directory", "min_rows_to_fsync_after_merge"];
+    let synced = synced.map(|setting| format!("engine_full LIKE '%{setting} = 1%'")).join(" AND ");
+    let sql = format!(
+        "SELECT count() >= 8, countIf(NOT ({synced})) FROM system.tables WHERE database = \
+         currentDatabase() AND engine LIKE '%MergeTree' AND name != 'schema_migrations'"
+    );
+    assert_eq!(stores.lake_sql(&sql).await, json!([[1, 0]]));
+}
+
+#[tokio::test]
+async fn crashed_write_of_another_export_leaves_no_mixture() {
+    let (stores, whole) = (Deployment::lake_alone(), ingest_of(story::whole()));
+    stores.through(Cut::after(0, "ledgers")).ingest(&whole).await.unwrap_err();
+    let other_export = story::exported_as(Format { classic_events: false, ..Format::default() });
+    let other = ingest_from(&other_export, story::whole());
+    clean(stores.pipeline().ingest(&other).await.unwrap());
+
+    let contents = stores.pipeline().lake().unwrap().read(story::whole()).await.unwrap();
+    assert!(contents.ledgers.iter().eq(extracted(&other_export).iter().map(|it| &**it)));
+    assert!(contents.leftovers.iter().any(|rows| rows.ledger == LedgerSeq(120)));
+}
+
+#[tokio::test]
+async fn repair_lands_on_tables_that_deduplicate_inserts() {
+    let stores = Deployment::lake_alone();
+    for table in Target::children().map(Target::name).chain(["ledgers"]) {
+        let window = "MODIFY SETTING non_replicated_deduplication_window = 100";
+        stores.lake_sql(&format!("ALTER TABLE {table} {window}")).await;
+    }
+    let (pipeline, ledgers) = (stores.pipeline(), extracted(&story::LEDGERS));
+    let lake = pipeline.lake().unwrap();
+    for _ in 0..2 {
+        lake.replace(&ledgers).await.unwrap();
+        let stored = lake.read(story::whole()).await.unwrap().ledgers;
+        assert!(stored.iter().eq(ledgers.iter().map(|it| &**it)));
+    }
+    let found = lake.ledger_of(ledgers[7].transactions[0].tx_hash).await.unwrap();
+    assert_eq!(found.as_ref(), Some(&*ledgers[7]));
+}
+
+#[tokio::test]
+async fn read_during_a_repair_never_gives_too_few_rows() {
+    let (stores, ledgers) = (Deployment::lake_alone(), extracted(&story::LEDGERS));
+    stores.ingest(story::whole()).await;
+    let pause = Pause::before("read events");
+    let (reader, repairer) = (stores.through(pause.clone()), stores.pipeline());
+    let (needs, mended) =
+        (Needs { events: Scope::Calls, ..Needs::NOTHING }, range(121, 121).into());
+    let read = reader.lake().unwrap().inputs(range(120, 122), needs);
+    let (inputs, _) = tokio::join!(read, pause.during(repairer.lake().unwrap().remove(&mended)));
+    let inputs = inputs.unwrap();
+    assert_eq!(inputs.ledgers, [0, 2].map(|index| LedgerInput::of(&ledgers[index], needs)));
+    assert_eq!(inputs.damaged, []);
+}
+
+#[tokio::test]
+async fn ledger_that_lost_rows_is_reported_and_replaces_no_served_row() {
+    let stores = Deployment::lake_alone();
+    stores.ingest(story::whole()).await;
+    let served = async || stores.pipeline().digest(LedgerRange::ALL).await.unwrap().served;
+    let before = served().await;
+    stores.lake_sql("ALTER TABLE contract_events DELETE WHERE ledger = 121").await;
+    let soroswap = Rebuild::new(vec!["soroswap".into()], LedgerRange::ALL);
+    let report = rebuild(&stores.pipeline(), &soroswap).await.unwrap();
+    assert_eq!(report.damaged, range(121, 121).into());
+    assert!(report.problems[0].contains("contract_events"), "{report:?}");
+    assert_eq!(served().await, before);
+}
+
+#[tokio::test]
+async fn two_workers_that_each_saw_no_neighbour_find_that_their_ledgers_do_not_link() {
+    let (stores, pause) = (Deployment::lake_alone(), Pause::before("ledgers"));
+    let fork = [Chain::new(&Network::generated(), LedgerSeq(124)).close([])];
+    let (ours, theirs) = (ingest_of(range(120, 123)), ingest_from(&fork, range(124, 124)));
+    let mut elsewhere = stores.connect();
+    elsewhere.served = memory::connect(false).served;
+    let (first, second) = (stores.through(pause.clone()), elsewhere.pipeline(windows_of(4)));
+    let (first, second) = tokio::join!(first.ingest(&ours), pause.during(second.ingest(&theirs)));
+    clean(second.unwrap());
+    assert!(matches!(first, Err(Error::Contradiction { store: Store::Lake, .. })), "{first:?}");
+    let coverage = stores.pipeline().lake().unwrap().coverage(&story::whole().into()).await;
+    assert_eq!(coverage.unwrap().disputed(), range(123, 124).into());
+}
+
+#[tokio::test]
+async fn doubled_ledger_does_not_hide_a_missing_one() {
+    let stores = Deployment::lake_alone();
+    stores.lake_sql("SYSTEM STOP MERGES ledgers").await;
+    let around = RangeSet::from(vec![range(120, 121), range(123, 123)]);
+    clean(stores.pipeline().ingest(&ingest_of(around.clone())).await.unwrap());
+    stores.lake_sql("INSERT INTO ledgers SELECT * FROM ledgers WHERE ledger = 121").await;
+    assert_eq!(stores.lake_sql("SELECT count() FROM ledgers").await, json!([[4]]));
+    let coverage = stores.pipeline().lake().unwrap().coverage(&range(120, 123).into()).await;
+    assert_eq!(coverage.unwrap().held, around);
+    assert_eq!(stores.ingest(range(120, 123)).await.ingested, range(122, 122).into());
+}
+
+#[tokio::test]
+async fn failed_mutation_does_not_block_later_deletes() {
+    let stores = Deployment::lake_alone();
+    stores.ingest(range(120, 123)).await;
+    let failing = "ALTER TABLE operations UPDATE successful = throwIf(ledger > 0) WHERE 1";
+    stores.clickhouse().run(failing, &mut Vec::new()).await.unwrap_err();
+    stores.pipeline().lake().unwrap().remove(&range(120, 121).into()).await.unwrap();
+    assert_eq!(stores.lake_sql("SELECT min(ledger) FROM operations").await, json!([[122]]));
+}

@@ -1,0 +1,11 @@
+//! The pipeline on ClickHouse and Postgres.
+
+mod commits;
+mod contract;
+mod follow;
+mod incidents;
+mod lake;
+mod replies;
+mod schemas;
+mod settings;
+mod values;

@@ -1,0 +1,139 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
+    lake::{
+        EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
+    },
+    project::{Needs, TxHash},
+};
+use ledgerproof_ingest::{
+    Store,
+    lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
+};
+
+use super::{Call, Layered, Result, around};
+
+impl Layered<Arc<dyn LakeStore>> {
+    async fn read<T>(
+        &self,
+        name: &'static str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        around(&*self.layer, Call { store: Store::Lake, name, publishes: false }, work).await
+    }
+
+    async fn write(
+        &self,
+        name: &'static str,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        around(&*self.layer, Call { store: Store::Lake, name, publishes: true }, work).await
+    }
+
+    async fn rows<R>(
+        &self,
+        name: &'static str,
+        work: impl Future<Output = Result<Vec<R>>>,
+    ) -> Result<Vec<R>> {
+        let mut rows = self.read(name, work).await?;
+        rows.truncate(self.layer.rows_read(rows.len()));
+        Ok(rows)
+    }
+}
+
+#[async_trait]
+impl LakeStore for Layered<Arc<dyn LakeStore>> {
+    async fn facts(&self) -> Result<LakeFacts> {
+        self.read("facts", self.inner.facts()).await
+    }
+
+    async fn note_network(&self, network: &Network) -> Result<()> {
+        self.write("note_network", self.inner.note_network(network)).await
+    }
+
+    async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
+        self.write("note_floor", self.inner.note_floor(floor)).await
+    }
+
+    async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
+        self.write("note_requested", self.inner.note_requested(ledgers)).await
+    }
+
+    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()> {
+        self.write("withdraw_requested", self.inner.withdraw_requested(ledgers)).await
+    }
+
+    async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
+        let mut runs = self.read("runs", self.inner.runs(within)).await?;
+        for run in &mut runs {
+            run.extractor_version = self.layer.extractor_version(run.extractor_version);
+        }
+        Ok(runs)
+    }
+
+    async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>> {
+        self.read("first_closed_since", self.inner.first_closed_since(time)).await
+    }
+
+    async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()> {
+        self.write(target.name(), self.layer.insert(&*self.inner, target, ledgers)).await
+    }
+
+    async fn delete(&self, target: Target, ledgers: &RangeSet, except: &[u64]) -> Result<()> {
+        self.write("delete", self.inner.delete(target, ledgers, except)).await
+    }
+
+    async fn heads(&self, range: LedgerRange) -> Result<Vec<Stored<LedgerRow>>> {
+        let mut heads = self.read("heads", self.inner.heads(range)).await?;
+        for head in heads.iter_mut().flat_map(|it| &mut it.row) {
+            head.extractor_version = self.layer.extractor_version(head.extractor_version);
+        }
+        Ok(heads)
+    }
+
+    async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>> {
+        self.read("read transactions", self.inner.transactions(range)).await
+    }
+
+    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
+        self.rows("read hashes", self.inner.successful_hashes(range)).await
+    }
+
+    async fn operations(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<OperationRow>>> {
+        self.rows("read operations", self.inner.operations(range, needs)).await
+    }
+
+    async fn events(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<EventRow>>> {
+        self.rows("read events", self.inner.events(range, needs)).await
+    }
+
+    async fn changes(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<EntryChangeRow>>> {
+        self.rows("read changes", self.inner.changes(range, needs)).await
+    }
+
+    async fn counts(&self, of: LakeTable, range: LedgerRange, needs: Needs) -> Result<Vec<Count>> {
+        self.read("counts", self.inner.counts(of, range, needs)).await
+    }
+
+    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
+        self.read("hash_index", self.inner.hash_index(range)).await
+    }
+
+    async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {
+        self.read("ledgers_with_hash", self.inner.ledgers_with_hash(prefix)).await
+    }
+}

@@ -1,0 +1,267 @@
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use async_trait::async_trait;
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
+    lake::{
+        EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
+    },
+    project::{Needs, TxHash},
+    table::{Cell, Row},
+};
+use ledgerproof_ingest::{
+    StoreError,
+    lake::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
+};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+#[derive(Default)]
+pub(crate) struct MemoryLake(Mutex<Tables>);
+
+#[derive(Default)]
+struct Tables {
+    facts: LakeFacts,
+    /// Each with the number of the write that stored it.
+    heads: BTreeMap<LedgerSeq, (LedgerRow, u64)>,
+    writes: u64,
+    transactions: Children<TransactionRow>,
+    operations: Children<OperationRow>,
+    events: Children<EventRow>,
+    changes: Children<EntryChangeRow>,
+    hashes: BTreeSet<(LedgerSeq, u64)>,
+}
+
+/// By ledger and digest prefix, and then by the table's key.
+struct Children<R>(BTreeMap<(LedgerSeq, u64), BTreeMap<(u32, u32), R>>);
+
+impl<R> Default for Children<R> {
+    fn default() -> Self {
+        Self(BTreeMap::new())
+    }
+}
+
+impl<R: Clone> Children<R> {
+    fn insert(&mut self, head: &LedgerRow, rows: &[R], key: fn(&R) -> (u32, u32)) {
+        for row in rows {
+            let own = self.0.entry((head.ledger, head.digest.prefix())).or_default();
+            own.insert(key(row), row.clone());
+        }
+    }
+
+    fn delete(&mut self, ledgers: &RangeSet, except: &[u64]) {
+        self.0.retain(|(ledger, prefix), _| !ledgers.contains(*ledger) || except.contains(prefix));
+    }
+
+    fn select<T>(&self, range: LedgerRange, pick: impl Fn(&R) -> Option<T>) -> Vec<Stored<T>> {
+        let groups = self.0.range((range.first(), 0)..=(range.last(), u64::MAX));
+        let rows = groups.flat_map(|(key, rows)| rows.values().map(move |row| (*key, row)));
+        rows.filter_map(|((ledger, mark), row)| Some(Stored { ledger, mark, row: Ok(pick(row)?) }))
+            .collect()
+    }
+
+    fn needed(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+        takes: fn(Needs, &R) -> bool,
+    ) -> Vec<Stored<R>> {
+        self.select(range, |row| needs.is_none_or(|needs| takes(needs, row)).then(|| row.clone()))
+    }
+
+    fn counts(&self, range: LedgerRange, takes: impl Fn(&R) -> bool) -> Vec<Count> {
+        let groups = self.0.range((range.first(), 0)..=(range.last(), u64::MAX));
+        groups
+            .map(|(&(ledger, digest_prefix), rows)| {
+                let needed = rows.values().filter(|row| takes(row)).count() as u64;
+                Count { ledger, digest_prefix, all: rows.len() as u64, needed }
+            })
+            .collect()
+    }
+
+    fn under(&self, head: &LedgerRow) -> u64 {
+        self.0.get(&(head.ledger, head.digest.prefix())).map_or(0, BTreeMap::len) as u64
+    }
+}
+
+impl MemoryLake {
+    fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.0.lock().unwrap()
+    }
+
+    /// Those of these ledgers, pruned ones aside, whose `ledgers` row counts rows that are absent.
+    pub(crate) fn hollow(&self, ledgers: impl Iterator<Item = LedgerSeq>) -> Vec<LedgerSeq> {
+        let tables = self.tables();
+        let is_hollow = |ledger: &LedgerSeq| {
+            let Some((head, _)) = tables.heads.get(ledger) else { return false };
+            let found = [
+                tables.transactions.under(head),
+                tables.operations.under(head),
+                tables.events.under(head),
+                tables.changes.under(head),
+            ];
+            let indexed = tables.hashes.range((*ledger, 0)..=(*ledger, u64::MAX)).count() as u64;
+            found != LakeTable::CHILDREN.map(|table| head.row_count(table)) || indexed < found[0]
+        };
+        ledgers.filter(|it| tables.facts.kept().contains(*it)).filter(is_hollow).collect()
+    }
+}
+
+#[async_trait]
+impl LakeStore for MemoryLake {
+    async fn facts(&self) -> Result<LakeFacts> {
+        Ok(self.tables().facts.clone())
+    }
+
+    async fn note_network(&self, network: &Network) -> Result<()> {
+        self.tables().facts.network.get_or_insert_with(|| network.clone());
+        Ok(())
+    }
+
+    async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
+        let facts = &mut self.tables().facts;
+        facts.floor = facts.floor.max(Some(floor));
+        Ok(())
+    }
+
+    async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
+        self.tables().facts.requested.extend(ledgers.ranges());
+        Ok(())
+    }
+
+    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()> {
+        self.tables().facts.requested.remove(ledgers);
+        Ok(())
+    }
+
+    async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
+        let (tables, mut runs, mut before) = (self.tables(), Vec::<Run>::new(), None::<&LedgerRow>);
+        for (head, _) in tables.heads.values().filter(|it| within.contains(it.0.ledger)) {
+            let before = before.replace(head).filter(|it| it.ledger.next() == Some(head.ledger));
+            let (ledgers, extractor_version) =
+                (LedgerRange::single(head.ledger), head.extractor_version);
+            let follows_broken_link = before.is_some_and(|it| it.hash != head.previous_hash);
+            let goes_on = before.is_some_and(|it| it.extractor_version == extractor_version);
+            match runs.last_mut().filter(|_| goes_on && !follows_broken_link) {
+                Some(run) => run.ledgers = run.ledgers.hull(ledgers),
+                None => runs.push(Run { ledgers, extractor_version, follows_broken_link }),
+            }
+        }
+        Ok(runs)
+    }
+
+    async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>> {
+        Ok(self.tables().heads.values().find(|it| it.0.closed_at >= time).map(|it| it.0.ledger))
+    }
+
+    async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()> {
+        let tables = &mut *self.tables();
+        tables.writes += 1;
+        for ledger in ledgers {
+            let LakeLedger { head, transactions, operations, events, changes } = &**ledger;
+            let Target::Rows(table) = target else {
+                tables.hashes.extend(indexed_hashes(ledger).map(|prefix| (head.ledger, prefix)));
+                continue;
+            };
+            match table {
+                LakeTable::Ledgers => {
+                    let held = tables.heads.get(&head.ledger);
+                    if held.is_none_or(|it| it.0.extractor_version <= head.extractor_version) {
+                        tables.heads.insert(head.ledger, (head.clone(), tables.writes));
+                    }
+                }
+                LakeTable::Transactions => {
+                    tables.transactions.insert(head, transactions, |it| (it.tx_index, 0));
+                }
+                LakeTable::Operations | LakeTable::OperationResults => {
+                    tables.operations.insert(head, operations, |it| (it.tx_index, it.op_index));
+                }
+                LakeTable::ContractEvents => {
+                    tables.events.insert(head, events, |it| (it.position, 0));
+                }
+                LakeTable::EntryChanges => {
+                    tables.changes.insert(head, changes, |it| (it.position, 0));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, target: Target, ledgers: &RangeSet, except: &[u64]) -> Result<()> {
+        let mut tables = self.tables();
+        match target {
+            Target::HashIndex => tables.hashes.retain(|(ledger, _)| !ledgers.contains(*ledger)),
+            Target::Rows(LakeTable::Ledgers) => tables.heads.retain(|it, _| !ledgers.contains(*it)),
+            Target::Rows(LakeTable::Transactions) => tables.transactions.delete(ledgers, except),
+            Target::Rows(LakeTable::ContractEvents) => tables.events.delete(ledgers, except),
+            Target::Rows(LakeTable::EntryChanges) => tables.changes.delete(ledgers, except),
+            Target::Rows(_) => tables.operations.delete(ledgers, except),
+        }
+        Ok(())
+    }
+
+    async fn heads(&self, range: LedgerRange) -> Result<Vec<Stored<LedgerRow>>> {
+        let tables = self.tables();
+        let heads = tables.heads.range(range.first()..=range.last());
+        Ok(heads
+            .map(|(&ledger, it)| Stored { ledger, mark: it.1, row: Ok(it.0.clone()) })
+            .collect())
+    }
+
+    async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>> {
+        Ok(self.tables().transactions.select(range, |row| Some(row.clone())))
+    }
+
+    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
+        Ok(self.tables().transactions.select(range, |row| {
+            let cells =
+                [Cell::Number(row.ledger.0), Cell::Number(row.tx_index), Cell::Hash(row.tx_hash)];
+            row.successful.then(|| TxHash::from_cells(cells.into_iter()).unwrap())
+        }))
+    }
+
+    async fn operations(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<OperationRow>>> {
+        Ok(self.tables().operations.needed(range, needs, Needs::takes_operation))
+    }
+
+    async fn events(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<EventRow>>> {
+        Ok(self.tables().events.needed(range, needs, Needs::takes_event))
+    }
+
+    async fn changes(
+        &self,
+        range: LedgerRange,
+        needs: Option<Needs>,
+    ) -> Result<Vec<Stored<EntryChangeRow>>> {
+        Ok(self.tables().changes.needed(range, needs, Needs::takes_change))
+    }
+
+    async fn counts(&self, of: LakeTable, range: LedgerRange, needs: Needs) -> Result<Vec<Count>> {
+        let tables = self.tables();
+        Ok(match of {
+            LakeTable::Transactions => tables.transactions.counts(range, |it| it.successful),
+            LakeTable::ContractEvents => tables.events.counts(range, |it| needs.takes_event(it)),
+            LakeTable::EntryChanges => tables.changes.counts(range, |it| needs.takes_change(it)),
+            _ => tables.operations.counts(range, |it| needs.takes_operation(it)),
+        })
+    }
+
+    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
+        Ok(self.tables().hashes.iter().filter(|it| range.contains(it.0)).copied().collect())
+    }
+
+    async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {
+        Ok(self.tables().hashes.iter().filter(|it| it.1 == prefix).map(|it| it.0).collect())
+    }
+}
