@@ -22,12 +22,20 @@ pub const LAKE: &[Migration] = &[Migration {
 }];
 
 /// Each step is applied in one transaction.
-pub const SERVED: &[Migration] = &[Migration {
-    version: 1,
-    name: "served",
-    oldest_binary: "0.1.0",
-    sql: include_str!("../served/0001_served.sql"),
-}];
+pub const SERVED: &[Migration] = &[
+    Migration {
+        version: 1,
+        name: "served",
+        oldest_binary: "0.1.0",
+        sql: include_str!("../served/0001_served.sql"),
+    },
+    Migration {
+        version: 2,
+        name: "exchanges",
+        oldest_binary: "0.1.0",
+        sql: include_str!("../served/0002_exchanges.sql"),
+    },
+];
 
 impl Migration {
     /// The statements one by one, without comments. Each ends with `;` at the end of a line.

@@ -5,16 +5,19 @@ mod completions;
 mod decode;
 mod demo;
 mod digest;
+mod exchanges;
 mod fixture;
 #[cfg_attr(not(feature = "hypercore"), path = "hypercore_absent.rs")]
 mod hypercore;
 mod follow;
 mod ingest;
 mod migrate;
+mod mirror;
 mod prove;
 mod prune;
 mod rebuild;
 mod registry;
+mod serve;
 mod sql;
 mod stack;
 mod repair;
@@ -38,11 +41,14 @@ pub(crate) enum Command {
     Status(status::Args),
     Digest(digest::Args),
     Sql(sql::Args),
+    Serve(serve::Args),
     Prove(prove::Args),
     CheckProof(check_proof::Args),
     Registry(registry::Args),
     Wasm(wasm::Args),
     Fixture(fixture::Args),
+    Mirror(mirror::Args),
+    Exchanges(exchanges::Args),
     Hypercore(hypercore::Args),
     Prune(prune::Args),
     Migrate(migrate::Args),
@@ -63,10 +69,13 @@ impl Command {
             Self::Status(args) => args.run(context).await,
             Self::Digest(args) => args.run(context).await,
             Self::Sql(args) => args.run(context).await,
+            Self::Serve(args) => args.run(context).await,
             Self::Prove(args) => args.run(context).await,
             Self::CheckProof(args) => args.run(context),
             Self::Registry(args) => args.run(context).await,
             Self::Fixture(args) => args.run(context).await,
+            Self::Mirror(args) => args.run(context).await,
+            Self::Exchanges(args) => args.run(context).await,
             Self::Hypercore(args) => args.run(context).await,
             Self::Prune(args) => args.run(context).await,
             Self::Migrate(args) => args.run(context).await,

@@ -1,16 +1,19 @@
 //! How a deployment stands: coverage, lag, staleness and the verdict.
 
 mod condition;
+mod exchanges;
 mod follower;
 mod monitor;
 mod text;
 
 use ledgerproof_core::{LedgerSeq, Network, RangeSet, Timestamp};
+use ledgerproof_exchanges::Standing;
 use ledgerproof_verify::Verdict;
 use serde::Serialize;
 
 pub(crate) use self::{
     condition::Condition,
+    exchanges::exchanges_table,
     follower::{BucketSighting, report_follower},
     monitor::Monitor,
 };
@@ -31,6 +34,8 @@ pub(crate) struct Status {
     pub(crate) bucket: Option<BucketSighting>,
     /// `None` until `verify` has run. It may be absent while the lake does not answer.
     pub(crate) verdict: Option<Verdict>,
+    /// Off chain, and no part of `condition` or `verdict`.
+    pub(crate) exchanges: Standing,
 }
 
 #[derive(Clone, Serialize)]

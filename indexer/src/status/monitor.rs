@@ -82,7 +82,19 @@ impl Monitor {
         let served = self.served_status(&state, &due.collect(), at).await?;
         let (condition, summary) = condition::judge(&served, bucket.as_ref(), at);
         let network = state.facts.network;
-        Ok(Status { at, network, condition, summary, lake, lake_error, served, bucket, verdict })
+        let exchanges = ledgerproof_exchanges::standing(self.stores.postgres()).await?;
+        Ok(Status {
+            at,
+            network,
+            condition,
+            summary,
+            lake,
+            lake_error,
+            served,
+            bucket,
+            verdict,
+            exchanges,
+        })
     }
 
     async fn lake_status(&self, lake: &Lake, seen: &mut Seen) -> Result<LakeStatus> {

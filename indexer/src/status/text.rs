@@ -36,6 +36,9 @@ impl fmt::Display for Status {
                 output::table(header, self.served.sources.iter().map(SourceStatus::row))
             )?;
         }
+        if !self.exchanges.markets.is_empty() {
+            write!(f, "\n{}", super::exchanges_table(&self.exchanges.markets))?;
+        }
         match &self.verdict {
             Some(verdict) => {
                 let outcome = if verdict.ok { "passed" } else { "FAILED" };

@@ -30,18 +30,18 @@ type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, PgArguments>;
 
 pub(super) struct Tx {
     store: Postgres,
-    tx: sqlx::Transaction<'static, sqlx::Postgres>,
+    inner: sqlx::Transaction<'static, sqlx::Postgres>,
     /// How many rollups its inserts have marked dirty.
     marks: usize,
 }
 
 impl Tx {
     pub(super) fn new(store: Postgres, tx: sqlx::Transaction<'static, sqlx::Postgres>) -> Self {
-        Self { store, tx, marks: 0 }
+        Self { store, inner: tx, marks: 0 }
     }
 
     pub(super) fn connection(&mut self) -> &mut sqlx::PgConnection {
-        &mut self.tx
+        &mut self.inner
     }
 
     pub(super) fn explain<T>(&self, result: sqlx::Result<T>) -> Result<T> {
@@ -49,7 +49,7 @@ impl Tx {
     }
 
     pub(super) async fn execute(&mut self, query: Query<'_>) -> Result<()> {
-        let done = query.execute(&mut *self.tx).await;
+        let done = query.execute(&mut *self.inner).await;
         self.explain(done).map(drop)
     }
 
@@ -59,13 +59,13 @@ impl Tx {
         query: Query<'_>,
     ) -> Result<Vec<Record>> {
         let records =
-            query.try_map(|row| read_record(columns, &row)).fetch_all(&mut *self.tx).await;
+            query.try_map(|row| read_record(columns, &row)).fetch_all(&mut *self.inner).await;
         self.explain(records)
     }
 
     async fn copy<R: Row + Sync>(&mut self, table: &str, rows: &[R]) -> Result<()> {
         let copied =
-            copy_in(&mut self.tx, table, R::COLUMNS, rows, |row, mut out| row.visit(&mut out))
+            copy_in(&mut self.inner, table, R::COLUMNS, rows, |row, mut out| row.visit(&mut out))
                 .await;
         self.explain(copied)
     }
@@ -95,27 +95,27 @@ impl ServedTx for Tx {
     }
 
     async fn state(&mut self) -> Result<ServedState> {
-        let state = state::read(&mut self.tx).await;
+        let state = state::read(&mut self.inner).await;
         self.explain(state)
     }
 
     async fn put_facts(&mut self, facts: &ServedFacts) -> Result<()> {
-        let done = state::put_facts(&mut self.tx, facts).await;
+        let done = state::put_facts(&mut self.inner, facts).await;
         self.explain(done)
     }
 
     async fn put_source(&mut self, name: &str, source: &SourceState) -> Result<()> {
-        let done = state::put_source(&mut self.tx, name, source).await;
+        let done = state::put_source(&mut self.inner, name, source).await;
         self.explain(done)
     }
 
     async fn put_views(&mut self, source: &str, wanted: &[View]) -> Result<()> {
-        let done = views::replace(&mut self.tx, source, wanted).await;
+        let done = views::replace(&mut self.inner, source, wanted).await;
         self.explain(done)
     }
 
     async fn put_coverage(&mut self, coverage: &BTreeMap<String, Coverage>) -> Result<()> {
-        let done = state::put_coverage(&mut self.tx, coverage).await;
+        let done = state::put_coverage(&mut self.inner, coverage).await;
         self.explain(done)
     }
 
@@ -136,7 +136,7 @@ impl ServedTx for Tx {
         let sql = "SELECT ledger FROM ledgers WHERE closed_at >= $1::timestamptz \
                    ORDER BY closed_at, ledger LIMIT 1";
         let found =
-            sqlx::query_scalar(sql).bind(time.to_string()).fetch_optional(&mut *self.tx).await;
+            sqlx::query_scalar(sql).bind(time.to_string()).fetch_optional(&mut *self.inner).await;
         Ok(self.explain(found)?.map(|ledger| LedgerSeq(state::narrow(ledger))))
     }
 
@@ -163,9 +163,9 @@ impl ServedTx for Tx {
     async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()> {
         let (name, columns) = (table.name(), table.columns());
         let copied =
-            copy_in(&mut self.tx, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
+            copy_in(&mut self.inner, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
         self.explain(copied)?;
-        let marked = rollups::mark_inserted(&mut self.tx, rows).await;
+        let marked = rollups::mark_inserted(&mut self.inner, rows).await;
         self.marks += self.explain(marked)?;
         Ok(())
     }
@@ -222,7 +222,7 @@ impl ServedTx for Tx {
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {
-        self.tx.commit().await.map_err(|error| self.store.explain(error))?;
+        self.inner.commit().await.map_err(|error| self.store.explain(error))?;
         self.store.note_marks(self.marks);
         Ok(())
     }

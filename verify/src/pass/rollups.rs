@@ -132,7 +132,9 @@ impl Pass {
         {
             let trades = snapshot.rows(ServedTable::Trades, chunk).await?;
             let add = move || {
-                trades.iter().for_each(|trade| candles.add_trade(trade));
+                for trade in &trades {
+                    candles.add_trade(trade);
+                }
                 candles
             };
             candles = self.workers.run(add).await?;

@@ -35,7 +35,7 @@ async fn late_windows_and_rival_refreshers_end_in_the_same_digest() {
     let (candles, prices) = plain.check().await;
     assert!(candles > 20 && prices > 3, "{candles} candles, {prices} prices");
 
-    let (tier, mut windows) = (empty().await, Vec::from_iter(range(FIRST, LAST).chunks(5)));
+    let (tier, mut windows) = (empty().await, range(FIRST, LAST).chunks(5).collect::<Vec<_>>());
     windows.shuffle(&mut ChaCha8Rng::seed_from_u64(1));
     for together in windows.chunks(3) {
         join_all(together.iter().map(|window| tier.ingest(*window))).await;

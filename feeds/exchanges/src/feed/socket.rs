@@ -1,0 +1,187 @@
+//! The one connection loop: subscribe, keep alive, back off, reconnect.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures::{SinkExt, StreamExt};
+use jiff::Timestamp;
+use ledgerproof_ingest::describe;
+use tokio::{
+    sync::mpsc::Sender,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_tungstenite::tungstenite::Message;
+
+use super::{Result, client::Socket, follow::Follower};
+use crate::{
+    Error, Pair, Trade, Unreadable,
+    model::{Frame, Span, Witness},
+};
+
+/// For the answer to a ping or to a subscription, and for a message to leave.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// What one connection has seen.
+struct Session<'a> {
+    follower: &'a Follower<'a>,
+    queue: &'a Sender<(Trade, Span)>,
+    witness: Witness,
+    /// How many confirmations are still due.
+    unconfirmed: usize,
+    /// When the venue must have shown that it took the subscription.
+    confirm_by: Option<Instant>,
+    newest: BTreeMap<Pair, i64>,
+}
+
+impl Follower<'_> {
+    /// Queues trades in the order of their arrival. It never waits for the queue, since a slow
+    /// reader is dropped by the venue: what does not fit is left to the refiller.
+    pub(super) async fn listen(&self, queue: Sender<(Trade, Span)>) -> Result<()> {
+        let mut backoff = self.link.client.backoff();
+        loop {
+            let started = Instant::now();
+            let ended = self.connection(&queue).await;
+            if ended.is_ok() || started.elapsed() > backoff.longest() {
+                backoff.failures = 0;
+            }
+            let mut wait = backoff.next();
+            if let Err(error) = ended {
+                if !error.is_passing() {
+                    return Err(error);
+                }
+                if let Error::Limited { wait: asked, .. } = error {
+                    wait = wait.max(asked);
+                }
+                tracing::warn!("{}; reconnecting", describe(&error));
+                self.note(|health| health.problem = Some(describe(&error)));
+            }
+            // Whether the socket comes back or not, REST may still answer.
+            self.doubt_all();
+            sleep(wait).await;
+        }
+    }
+
+    /// `Ok` if the venue asked for a new connection.
+    async fn connection(&self, queue: &Sender<(Trade, Span)>) -> Result<()> {
+        let (client, profile) = (&self.link.client, self.dialect.profile());
+        let subscription = self.dialect.subscription(&self.link.pairs);
+        let mut socket = client.connect(subscription.query.as_deref()).await?;
+        for message in subscription.messages {
+            self.send(&mut socket, message.into()).await?;
+        }
+        let mut session = Session {
+            follower: self,
+            queue,
+            witness: Witness::new(profile.numbering, Timestamp::now()),
+            unconfirmed: subscription.confirmations,
+            confirm_by: Some(Instant::now() + ANSWER_TIMEOUT),
+            newest: BTreeMap::new(),
+        };
+        if session.unconfirmed == 0 {
+            session.confirmed();
+        }
+        let every = client.settings.ping_every;
+        let (mut ping_at, mut answer_by) = (Instant::now() + every, None::<Instant>);
+        loop {
+            let deadline = answer_by.into_iter().chain(session.confirm_by).min();
+            tokio::select! {
+                biased;
+                () = sleep_until(ping_at), if answer_by.is_none() => {
+                    self.send(&mut socket, Message::Ping(Vec::new().into())).await?;
+                    if let Some(text) = profile.keep_alive {
+                        self.send(&mut socket, text.into()).await?;
+                    }
+                    ping_at = Instant::now() + every;
+                    answer_by = Some(Instant::now() + every.min(ANSWER_TIMEOUT));
+                }
+                message = socket.next() => {
+                    answer_by = None;
+                    let message = message.transpose().map_err(|it| client.unavailable(&it.to_string()));
+                    if !session.take(&message?.unwrap_or(Message::Close(None)))? {
+                        return Ok(());
+                    }
+                }
+                () = sleep_until(deadline.unwrap_or(ping_at)), if deadline.is_some() => {
+                    let what = if deadline == answer_by { "a ping" } else { "the subscription" };
+                    return Err(client.unavailable(&format!("its socket does not answer {what}")));
+                }
+            }
+        }
+    }
+
+    async fn send(&self, socket: &mut Socket, message: Message) -> Result<()> {
+        let sent = timeout(ANSWER_TIMEOUT, socket.send(message)).await;
+        let sent = sent.map_err(|_| "its socket takes nothing".to_owned());
+        let sent = sent.and_then(|sent| sent.map_err(|error| error.to_string()));
+        sent.map_err(|why| self.link.client.unavailable(&why))
+    }
+}
+
+impl Session<'_> {
+    /// Returns whether the connection goes on.
+    fn take(&mut self, message: &Message) -> Result<bool> {
+        let Follower { link, dialect, .. } = self.follower;
+        let frame = match message {
+            Message::Close(_) => return Err(link.client.unavailable("it closed the socket")),
+            Message::Text(_) | Message::Binary(_) => {
+                let text = message.to_text().map_err(Unreadable::new);
+                text.and_then(|text| dialect.frame(text, &link.pairs))
+            }
+            Message::Ping(_) | Message::Pong(_) | Message::Frame(_) => Ok(Frame::Noise),
+        };
+        match frame {
+            Ok(Frame::Trades(trades)) => trades.into_iter().for_each(|trade| self.keep(trade)),
+            Ok(Frame::Newest(pair, id)) => {
+                if link.pairs.contains(&pair) && self.advance(&pair, id) {
+                    self.follower.doubt([pair]);
+                }
+            }
+            Ok(Frame::Subscribed) => self.confirmed(),
+            Ok(Frame::Error(why)) if self.unconfirmed > 0 => {
+                return Err(link.client.refused(&format!("the subscription failed: {why}")));
+            }
+            Ok(Frame::Error(why)) => return Err(link.client.unavailable(&why)),
+            Ok(Frame::Reconnect) => return Ok(false),
+            Ok(Frame::Noise) => {}
+            Err(why) => {
+                tracing::warn!("{} sent a broken frame: {why}", link.client.venue);
+                self.follower.note(|health| health.broken_frames += 1);
+                self.missed();
+            }
+        }
+        if self.confirm_by.is_none() {
+            self.follower.note(|health| health.heard_at = Some(Timestamp::now()));
+        }
+        Ok(true)
+    }
+
+    /// From here on the socket has every trade, so a refill that starts now leaves no gap.
+    fn confirmed(&mut self) {
+        (self.unconfirmed, self.confirm_by) = (self.unconfirmed.saturating_sub(1), None);
+        self.follower.note(|health| health.problem = None);
+        self.follower.doubt_all();
+    }
+
+    fn keep(&mut self, trade: Trade) {
+        if self.follower.link.pairs.contains(&trade.pair) {
+            self.advance(&trade.pair, trade.trade_id);
+            let span = self.witness.saw(&trade);
+            if self.queue.try_send((trade, span)).is_err() {
+                self.missed();
+            }
+        }
+    }
+
+    /// Returns whether the id is newer than any before.
+    fn advance(&mut self, pair: &Pair, id: i64) -> bool {
+        let is_newer = self.newest.get(pair).is_none_or(|newest| id > *newest);
+        if is_newer {
+            self.newest.insert(pair.clone(), id);
+        }
+        is_newer
+    }
+
+    fn missed(&mut self) {
+        self.witness.missed(Timestamp::now());
+        self.follower.doubt_all();
+    }
+}

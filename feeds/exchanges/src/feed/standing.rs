@@ -1,0 +1,77 @@
+//! Freshness and known gaps: all that can be said for rows with no ledger behind them.
+
+use ledgerproof_core::Timestamp;
+use ledgerproof_ingest::{Postgres, StoreError};
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+
+/// A socket is pinged twice a minute, and the ECB is asked every hour.
+const STANDING: &str = "SELECT coalesce(jsonb_agg(to_jsonb(market) ORDER BY venue, pair), '[]') FROM ( \
+    SELECT venue, pair, problem, broken_frames, \
+        rfc3339_millis(wanted_since) AS wanted_since, rfc3339_millis(heard_at) AS heard_at, \
+        coalesce(heard_at > now() - CASE venue WHEN 'ecb' THEN interval '2 hours' \
+            ELSE interval '2 minutes' END, false) AS fresh, \
+        rfc3339_millis(CASE venue \
+            WHEN 'ecb' THEN (SELECT max(date)::timestamp AT TIME ZONE 'UTC' FROM fx_rates) \
+            ELSE (SELECT max(last_at) FROM exchange_spans WHERE (venue, pair) = (it.venue, it.pair)) \
+        END) AS newest_at, \
+        gaps.* \
+    FROM exchange_markets it, LATERAL ( \
+        SELECT count(*) FILTER (WHERE NOT lost) AS open_gaps, \
+            count(*) FILTER (WHERE lost) AS lost_gaps, \
+            coalesce(jsonb_agg(jsonb_build_object('since', rfc3339_millis(since), \
+                'until', rfc3339_millis(until), 'after_id', after_id::text, \
+                'before_id', before_id::text, 'lost', lost) ORDER BY before_id DESC) \
+                FILTER (WHERE place <= $1), '[]') AS gaps \
+        FROM (SELECT *, row_number() OVER (ORDER BY before_id DESC) AS place FROM exchange_gaps \
+              WHERE venue = it.venue AND pair = it.pair) ranked) gaps) market";
+
+const LISTED_GAPS: i64 = 20;
+
+/// Every market that was ever followed or backfilled.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Standing {
+    pub markets: Vec<Market>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Market {
+    pub venue: String,
+    /// `EUR/*` for the ECB's rates.
+    pub pair: String,
+    pub wanted_since: Timestamp,
+    /// The newest trade's time, or the start of the newest rates' day.
+    pub newest_at: Option<Timestamp>,
+    /// The venue's last sign of life. What happened since is not known, and is no listed gap.
+    pub heard_at: Option<Timestamp>,
+    /// Whether that was within two minutes, or for the ECB two hours.
+    pub fresh: bool,
+    /// Why the last connection failed, unless one has succeeded since.
+    pub problem: Option<String>,
+    /// On the venue's socket while it carried this market.
+    pub broken_frames: u64,
+    pub open_gaps: u64,
+    pub lost_gaps: u64,
+    /// The newest twenty.
+    pub gaps: Vec<KnownGap>,
+}
+
+/// Trades between two stored ones, or before the first, may be missing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KnownGap {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    pub after_id: Option<String>,
+    pub before_id: String,
+    /// The venue was asked, and no longer has them.
+    pub lost: bool,
+}
+
+pub async fn standing(postgres: &Postgres) -> Result<Standing, StoreError> {
+    let read = sqlx::query_scalar(STANDING).bind(LISTED_GAPS).fetch_one(postgres.pool().await?);
+    let Json(markets) = read.await.map_err(|error| postgres.explain(error))?;
+    Ok(Standing { markets })
+}

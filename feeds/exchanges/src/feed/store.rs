@@ -1,0 +1,254 @@
+//! One venue's rows in the served tier.
+
+use jiff::{Timestamp, civil::Date};
+use ledgerproof_ingest::Postgres;
+use sqlx::{
+    FromRow, PgConnection,
+    postgres::{PgArguments, PgRow},
+};
+
+use super::Result;
+use crate::{
+    Pair, Rate, Trade, Venue,
+    model::{Gap, Mark, Span},
+};
+
+type Query<T> = sqlx::query::QueryAs<'static, sqlx::Postgres, T, PgArguments>;
+
+/// The ECB's one row in `exchange_markets`.
+const ALL_RATES: &str = "EUR/*";
+const ROWS_AT_ONCE: usize = 5_000;
+const DAYS_AT_ONCE: usize = 100;
+const GAPS_A_ROUND: i64 = 100;
+
+/// Trades are only ever added, so each is counted into its candles by the statement that stores it.
+const INSERT_TRADES: &str = "WITH new AS ( \
+        INSERT INTO exchange_trades \
+        SELECT $1, $2, * FROM unnest($3, $4::timestamptz[], $5::numeric[], $6::numeric[], $7) \
+        ON CONFLICT DO NOTHING RETURNING *) \
+    INSERT INTO exchange_candles AS old \
+    SELECT $1, $2, period, date_trunc(period, traded_at, 'UTC'), \
+        (min(ARRAY[trade_id, price]))[2], max(price), min(price), (max(ARRAY[trade_id, price]))[2], \
+        sum(amount), sum(price * amount), count(*), min(trade_id), max(trade_id) \
+    FROM new, unnest(ARRAY['minute', 'hour', 'day']) AS period GROUP BY 3, 4 \
+    ON CONFLICT (venue, pair, period, starts_at) DO UPDATE SET \
+        open = CASE WHEN excluded.open_id < old.open_id THEN excluded.open ELSE old.open END, \
+        close = CASE WHEN excluded.close_id > old.close_id THEN excluded.close ELSE old.close END, \
+        high = greatest(old.high, excluded.high), low = least(old.low, excluded.low), \
+        base_volume = old.base_volume + excluded.base_volume, \
+        quote_volume = old.quote_volume + excluded.quote_volume, \
+        trades = old.trades + excluded.trades, \
+        open_id = least(old.open_id, excluded.open_id), \
+        close_id = greatest(old.close_id, excluded.close_id)";
+
+/// How a venue's connection is doing.
+#[derive(Clone, Default)]
+pub(super) struct Health {
+    pub(super) heard_at: Option<Timestamp>,
+    pub(super) problem: Option<String>,
+    /// Since the last report.
+    pub(super) broken_frames: i64,
+}
+
+pub(super) struct Store {
+    postgres: Postgres,
+    venue: Venue,
+}
+
+fn names(pairs: &[Pair]) -> Vec<String> {
+    if pairs.is_empty() { vec![ALL_RATES.to_owned()] } else { column(pairs, Pair::to_string) }
+}
+
+fn column<R, T>(rows: &[R], of: impl Fn(&R) -> T) -> Vec<T> {
+    rows.iter().map(of).collect()
+}
+
+fn time(micros: i64) -> Timestamp {
+    Timestamp::from_microsecond(micros).unwrap_or_default()
+}
+
+impl Store {
+    pub(super) fn new(postgres: &Postgres, venue: Venue) -> Self {
+        Self { postgres: postgres.clone(), venue }
+    }
+
+    /// `sql` takes the venue as `$1`.
+    fn query<T: for<'r> FromRow<'r, PgRow>>(&self, sql: &'static str) -> Query<T> {
+        sqlx::query_as(sql).bind(self.venue.name())
+    }
+
+    async fn all<T: for<'r> FromRow<'r, PgRow> + Send + Unpin>(
+        &self,
+        query: Query<T>,
+    ) -> Result<Vec<T>> {
+        let rows = query.fetch_all(self.postgres.pool().await?).await;
+        Ok(rows.map_err(|error| self.postgres.explain(error))?)
+    }
+
+    /// From here on, whatever these markets lack after `since` is a gap.
+    pub(super) async fn register(&self, pairs: &[Pair], since: Timestamp) -> Result<()> {
+        let sql = "INSERT INTO exchange_markets AS old (venue, pair, wanted_since) \
+                   SELECT $1, unnest($2), $3::timestamptz ON CONFLICT (venue, pair) \
+                   DO UPDATE SET wanted_since = least(old.wanted_since, excluded.wanted_since)";
+        self.all::<()>(self.query(sql).bind(names(pairs)).bind(since.to_string())).await.map(drop)
+    }
+
+    /// Registers them, and takes back any word that their gaps are lost.
+    pub(super) async fn reopen(&self, pairs: &[Pair], since: Timestamp) -> Result<()> {
+        self.register(pairs, since).await?;
+        let sql = "UPDATE exchange_spans SET lost_before = false \
+                   WHERE venue = $1 AND pair = ANY($2) AND lost_before";
+        for pair in pairs {
+            self.change_spans(pair, self.query(sql).bind([pair.to_string()])).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn report(&self, pairs: &[Pair], health: &Health) -> Result<()> {
+        let sql = "UPDATE exchange_markets SET heard_at = greatest(heard_at, $3::timestamptz), \
+                       problem = $4, broken_frames = broken_frames + $5 \
+                   WHERE venue = $1 AND pair = ANY($2)";
+        let query =
+            self.query(sql).bind(names(pairs)).bind(health.heard_at.map(|it| it.to_string()));
+        self.all::<()>(query.bind(health.problem.clone()).bind(health.broken_frames))
+            .await
+            .map(drop)
+    }
+
+    /// Trades, their candles and the spans that they complete change in one transaction, which is
+    /// safe to repeat.
+    pub(super) async fn write(&self, pair: &Pair, trades: &[Trade], spans: &[Span]) -> Result<()> {
+        let pool = self.postgres.pool().await?;
+        let write = async {
+            let mut tx = self.begin(pool, pair).await?;
+            for trades in trades.chunks(ROWS_AT_ONCE) {
+                (self.query::<()>(INSERT_TRADES).bind(pair.to_string()))
+                    .bind(column(trades, |it| it.trade_id))
+                    .bind(column(trades, |it| it.traded_at.to_string()))
+                    .bind(column(trades, |it| it.price.to_string()))
+                    .bind(column(trades, |it| it.amount.to_string()))
+                    .bind(column(trades, |it| it.side.name()))
+                    .fetch_all(&mut *tx)
+                    .await?;
+            }
+            self.add_spans(&mut tx, pair, spans).await?;
+            tx.commit().await
+        };
+        Ok(write.await.map_err(|error| self.postgres.explain(error))?)
+    }
+
+    /// One transaction at a time may change a market's spans and candles.
+    async fn begin(
+        &self,
+        pool: &sqlx::PgPool,
+        pair: &Pair,
+    ) -> sqlx::Result<sqlx::Transaction<'static, sqlx::Postgres>> {
+        let mut tx = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+        let lock = "SELECT FROM exchange_markets WHERE venue = $1 AND pair = $2 FOR UPDATE";
+        self.query::<()>(lock).bind(pair.to_string()).fetch_all(&mut *tx).await?;
+        Ok(tx)
+    }
+
+    /// Returns whether the statement gave any row.
+    async fn change_spans(&self, pair: &Pair, query: Query<()>) -> Result<bool> {
+        let pool = self.postgres.pool().await?;
+        let change = async {
+            let mut tx = self.begin(pool, pair).await?;
+            let rows = query.fetch_all(&mut *tx).await?;
+            tx.commit().await.map(|()| !rows.is_empty())
+        };
+        Ok(change.await.map_err(|error| self.postgres.explain(error))?)
+    }
+
+    async fn add_spans(
+        &self,
+        tx: &mut PgConnection,
+        pair: &Pair,
+        new: &[Span],
+    ) -> sqlx::Result<()> {
+        let take = "DELETE FROM exchange_spans WHERE venue = $1 AND pair = $2 \
+                        AND last_id >= $3::bigint - 1 AND first_id - 1 <= $4 \
+                    RETURNING first_id, epoch_micros(first_at), last_id, epoch_micros(last_at), \
+                        lost_before";
+        let near = (self.query(take).bind(pair.to_string()))
+            .bind(new.iter().map(|span| span.first.id).min())
+            .bind(new.iter().map(|span| span.last.id).max());
+        let span = |(first, first_at, last, last_at, lost_before)| Span {
+            first: Mark { id: first, at: time(first_at) },
+            last: Mark { id: last, at: time(last_at) },
+            lost_before,
+        };
+        let near = near.fetch_all(&mut *tx).await?.into_iter().map(span);
+        let spans = Span::merged(near.chain(new.iter().copied()).collect());
+        let put = "INSERT INTO exchange_spans \
+                   SELECT $1, $2, * FROM unnest($3, $4::timestamptz[], $5, $6::timestamptz[], $7)";
+        (self.query::<()>(put).bind(pair.to_string()))
+            .bind(column(&spans, |it| it.first.id))
+            .bind(column(&spans, |it| it.first.at.to_string()))
+            .bind(column(&spans, |it| it.last.id))
+            .bind(column(&spans, |it| it.last.at.to_string()))
+            .bind(column(&spans, |it| it.lost_before))
+            .fetch_all(tx)
+            .await
+            .map(drop)
+    }
+
+    /// What follows the newest stored trade.
+    pub(super) async fn tail(&self, pair: &Pair) -> Result<Gap> {
+        let sql = "SELECT last_id, epoch_micros(coalesce(last_at, wanted_since)) \
+                   FROM exchange_markets LEFT JOIN exchange_spans USING (venue, pair) \
+                   WHERE venue = $1 AND pair = $2 ORDER BY last_id DESC LIMIT 1";
+        let found = self.all::<(_, i64)>(self.query(sql).bind(pair.to_string())).await?.pop();
+        let (after, since) = found.map_or((None, Timestamp::now()), |(id, at)| (id, time(at)));
+        Ok(Gap { after, since, before: None })
+    }
+
+    /// Those not given up, from the newest.
+    pub(super) async fn open_gaps(&self, pairs: &[Pair]) -> Result<Vec<(Pair, Gap)>> {
+        let sql = "SELECT pair, after_id, epoch_micros(since), before_id, epoch_micros(until) \
+                   FROM exchange_gaps WHERE venue = $1 AND pair = ANY($2) AND NOT lost \
+                   ORDER BY until DESC, pair, before_id LIMIT $3";
+        let gap = |(pair, after, since, id, until): (String, _, _, _, _)| {
+            let before = Some(Mark { id, at: time(until) });
+            Some((pair.parse().ok()?, Gap { after, since: time(since), before }))
+        };
+        let rows = self.all(self.query(sql).bind(names(pairs)).bind(GAPS_A_ROUND)).await?;
+        Ok(rows.into_iter().filter_map(gap).collect())
+    }
+
+    /// Records that what is left of a gap is lost. Returns whether anything is.
+    pub(super) async fn give_up(&self, pair: &Pair, gap: Gap) -> Result<bool> {
+        let sql = "UPDATE exchange_spans SET lost_before = true \
+                   WHERE venue = $1 AND pair = $2 AND first_id IN ( \
+                       SELECT before_id FROM exchange_gaps WHERE venue = $1 AND pair = $2 \
+                           AND before_id <= $4 AND (after_id >= $3 OR $3 IS NULL AND since >= $5::timestamptz)) \
+                   RETURNING true";
+        let query = self.query(sql).bind(pair.to_string()).bind(gap.after);
+        let query = query.bind(gap.before.map(|end| end.id)).bind(gap.since.to_string());
+        self.change_spans(pair, query).await
+    }
+
+    pub(super) async fn newest_rates(&self) -> Result<Option<Date>> {
+        let query = sqlx::query_as("SELECT to_char(max(date), 'YYYY-MM-DD') FROM fx_rates");
+        let newest = self.all::<(Option<String>,)>(query).await?.pop();
+        Ok(newest.and_then(|(day,)| day?.parse().ok()))
+    }
+
+    /// Oldest first, so that an interruption leaves no hole below the newest day. A rate that the
+    /// bank has corrected is replaced.
+    pub(super) async fn write_rates(&self, mut rates: Vec<Rate>) -> Result<()> {
+        let sql = "INSERT INTO fx_rates AS old \
+                   SELECT DISTINCT ON (date, currency) * \
+                   FROM unnest($1::date[], $2, $3::numeric[]) AS new(date, currency, rate) \
+                   ON CONFLICT (date, currency) DO UPDATE SET rate = excluded.rate \
+                   WHERE old.rate <> excluded.rate";
+        rates.sort_by_key(|rate| rate.date);
+        let days: Vec<_> = rates.chunk_by(|one, other| one.date == other.date).collect();
+        for rates in days.chunks(DAYS_AT_ONCE).map(<[_]>::concat) {
+            let query = sqlx::query_as(sql).bind(column(&rates, |it| it.date.to_string()));
+            let query = query.bind(column(&rates, |it| it.currency.clone()));
+            self.all::<()>(query.bind(column(&rates, |it| it.rate.to_string()))).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Paging through one gap: what to ask for next, and what each page proves.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    Dialect, Mark, Pair, Span, Trade,
+    venues::{Numbering, Page, Paging},
+};
+
+/// The longest that REST is believed to trail the socket.
+const REST_LAG: SignedDuration = SignedDuration::from_mins(1);
+
+/// Trades that may be missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Gap {
+    /// The id of the trade before it. `None` at the start of what is wanted.
+    pub(crate) after: Option<i64>,
+    /// The time of that trade, or of that start.
+    pub(crate) since: Timestamp,
+    /// `None` if it reaches to the present.
+    pub(crate) before: Option<Mark>,
+}
+
+pub(crate) struct Refill<'a> {
+    dialect: &'static dyn Dialect,
+    pub(crate) pair: &'a Pair,
+    pub(super) gap: Gap,
+    pub(super) started_at: Timestamp,
+    /// From the page before.
+    pub(super) cursor: Option<String>,
+    /// The trade of the pages so far that lies furthest in their direction.
+    edge: Option<Mark>,
+    newest_id: Option<i64>,
+    /// Whether the pages so far began at the gap's start, and had no trade after it.
+    is_at_start: bool,
+    is_done: bool,
+}
+
+impl<'a> Refill<'a> {
+    pub(crate) fn new(
+        dialect: &'static dyn Dialect,
+        pair: &'a Pair,
+        gap: Gap,
+        now: Timestamp,
+    ) -> Self {
+        let (cursor, edge, newest_id) = (None, None, None);
+        Self {
+            dialect,
+            pair,
+            gap,
+            started_at: now,
+            cursor,
+            edge,
+            newest_id,
+            is_at_start: false,
+            is_done: false,
+        }
+    }
+
+    /// Whether the venue has given all that it has.
+    pub(crate) fn is_done(&self) -> bool {
+        self.is_done
+    }
+
+    /// Whether what is still missing at the end will stay so, rather than be too new for REST.
+    pub(crate) fn is_final(&self) -> bool {
+        let is_visible = |before: Mark| {
+            self.newest_id >= Some(before.id)
+                || self.started_at.duration_since(before.at) > REST_LAG
+        };
+        self.is_done && self.gap.before.is_some_and(is_visible)
+    }
+
+    /// Returns the trades to store, and the spans that they complete.
+    pub(crate) fn take(&mut self, page: Page) -> (Vec<Trade>, Vec<Span>) {
+        let Page { mut trades, next, mut reaches_since } = page;
+        let (profile, Gap { after, since, before }) = (self.dialect.profile(), self.gap);
+        trades.sort_by_key(|trade| trade.trade_id);
+        let (oldest, newest) = (trades.first().map(Trade::mark), trades.last().map(Trade::mark));
+        self.newest_id = self.newest_id.max(newest.map(|it| it.id));
+        if after.is_none() {
+            reaches_since |= self.is_at_start || oldest.is_some_and(|oldest| oldest.at < since);
+            trades.retain(|trade| trade.traded_at >= since);
+        }
+
+        let mut marks: Vec<_> = trades.iter().map(Trade::mark).collect();
+        marks.extend(self.edge.filter(|edge| after.is_some() || edge.at >= since));
+        marks.sort();
+        let mut spans: Vec<_> = match profile.numbering {
+            Numbering::Consecutive => marks.iter().map(|it| Span::new(*it, *it)).collect(),
+            _ => marks
+                .first()
+                .zip(marks.last())
+                .map(|(a, b)| Span::new(*a, *b))
+                .into_iter()
+                .collect(),
+        };
+        if let Some(first) = spans.first_mut().filter(|_| after.is_none() && reaches_since) {
+            first.first.at = since;
+        }
+        self.is_at_start = reaches_since && spans.is_empty() && profile.paging == Paging::Forwards;
+
+        let is_joined = match after {
+            Some(after) => oldest.is_some_and(|oldest| oldest.id <= after.saturating_add(1)),
+            None => reaches_since,
+        };
+        let (edge, goes_on) = match profile.paging {
+            Paging::Forwards => {
+                let is_short =
+                    |it: Mark| before.map_or(it.at < self.started_at, |end| it.id < end.id);
+                let is_further = newest.map(|it| it.id) > self.edge.map(|it| it.id);
+                (newest, is_further && newest.is_some_and(is_short))
+            }
+            Paging::Backwards => {
+                let is_further = |it: Mark| self.edge.is_none_or(|edge| it.id < edge.id);
+                (oldest, !is_joined && oldest.is_some_and(is_further))
+            }
+            Paging::Widening => (None, !is_joined),
+        };
+        self.is_done = !goes_on || next.is_none();
+        (self.edge, self.cursor) = (edge, next);
+        (trades, Span::merged(spans))
+    }
+}

@@ -1,0 +1,236 @@
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::{self, BufWriter, Read, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context as _, Result, bail};
+use ledgerproof_exchanges::{Decoded, Error, Feed, Pair, Settings, Venue, decode, standing};
+use ledgerproof_ingest::{Postgres, describe};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    context::{Context, on_signal},
+    exit::Exit,
+    ledgers::When,
+    output,
+    status::exchanges_table,
+};
+
+/// Store trades of Binance, Bitstamp, Coinbase and Kraken, and the ECB's rates
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ledgerproof exchanges follow --venue kraken,ecb")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The largest frame, line or response
+    #[arg(long, global = true, value_name = "BYTES", env = "LEDGERPROOF_EXCHANGES_MAX_BYTES")]
+    #[arg(default_value_t = Settings::default().max_bytes, hide_short_help = true)]
+    max_bytes: usize,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Store trades as they happen, and fill each gap over REST
+    #[command(after_help = "\
+Examples:
+  ledgerproof exchanges follow
+  ledgerproof exchanges follow --venue kraken,bitstamp --pair XLM/USD,kraken:XLM/EUR")]
+    Follow(Markets),
+
+    /// Fetch over REST whatever is not stored, from a time to the present
+    #[command(after_help = "Example:\n  ledgerproof exchanges backfill --venue kraken --since 7d")]
+    Backfill {
+        /// A date, a time or an age: 2026-03-01, 90d
+        #[arg(long, value_name = "WHEN")]
+        since: When,
+
+        #[command(flatten)]
+        markets: Markets,
+    },
+
+    /// Print the rows of saved frames, or of the ECB's XML, as JSON lines, with no services
+    #[command(after_help = "Example:\n  ledgerproof exchanges decode --venue kraken frames.jsonl")]
+    Decode {
+        /// binance, bitstamp, coinbase, kraken or ecb
+        #[arg(long)]
+        venue: Venue,
+
+        /// A frame on each line, or the XML; - is standard input
+        file: PathBuf,
+
+        /// How to split a symbol whose quote is an unusual one
+        #[arg(long, value_name = "BASE/QUOTE", value_delimiter = ',')]
+        pair: Vec<Pair>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Markets {
+    /// binance, bitstamp, coinbase, kraken or ecb [default: all]
+    #[arg(long, value_delimiter = ',', env = "LEDGERPROOF_EXCHANGES_VENUE")]
+    venue: Vec<Venue>,
+
+    /// For every exchange, or for one [default: XLM/USD, and XLM/USDT on Binance]
+    #[arg(long, value_name = "[VENUE:]BASE/QUOTE", value_delimiter = ',')]
+    #[arg(env = "LEDGERPROOF_EXCHANGES_PAIR")]
+    pair: Vec<String>,
+
+    /// In place of the venue's own WebSocket address
+    #[arg(long, value_name = "[VENUE=]URL", value_delimiter = ',')]
+    #[arg(env = "LEDGERPROOF_EXCHANGES_WS_URL", hide_env_values = true)]
+    ws_url: Vec<String>,
+
+    /// In place of the root of the venue's own REST address
+    #[arg(long, value_name = "[VENUE=]URL", value_delimiter = ',')]
+    #[arg(env = "LEDGERPROOF_EXCHANGES_REST_URL", hide_env_values = true)]
+    rest_url: Vec<String>,
+
+    /// The first wait after a failure, which doubles up to twelve times this
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    #[arg(env = "LEDGERPROOF_EXCHANGES_RETRY_WAIT", hide_short_help = true)]
+    retry_wait: Duration,
+
+    /// How often a socket must show that it is alive
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
+    #[arg(env = "LEDGERPROOF_EXCHANGES_PING_EVERY", hide_short_help = true)]
+    ping_every: Duration,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse::<jiff::SignedDuration>().ok().and_then(|it| Duration::try_from(it).ok());
+    time.filter(|time| *time <= Duration::from_hours(1)).ok_or("expected 500ms, 5s or up to 1h")
+}
+
+impl Markets {
+    fn settings(self, max_bytes: usize) -> Result<Settings> {
+        let venues = if self.venue.is_empty() { Venue::ALL } else { &self.venue };
+        let mut settings = Settings::default();
+        settings.venues = venues.iter().map(|venue| (*venue, [].into())).collect();
+        for text in &self.pair {
+            let (venue, pair) = match text.split_once(':') {
+                Some((venue, pair)) => (Some(venue.parse::<Venue>()?), pair.parse::<Pair>()?),
+                None => (None, text.parse()?),
+            };
+            let takes = |it: &Venue| venue.map_or(*it != Venue::Ecb, |named| named == *it);
+            if !venues.iter().any(takes) {
+                bail!("--pair {text}: --venue names no exchange for it");
+            }
+            for (_, pairs) in settings.venues.iter_mut().filter(|(venue, _)| takes(venue)) {
+                pairs.insert(pair.clone());
+            }
+        }
+        settings.sockets = endpoints(&self.ws_url, venues).context("--ws-url")?;
+        settings.rests = endpoints(&self.rest_url, venues).context("--rest-url")?;
+        (settings.retry_wait, settings.ping_every) = (self.retry_wait, self.ping_every);
+        settings.max_bytes = max_bytes;
+        Ok(settings)
+    }
+}
+
+fn endpoints(given: &[String], venues: &[Venue]) -> Result<BTreeMap<Venue, String>> {
+    let endpoint = |text: &String| -> Result<(Venue, String)> {
+        match (text.split_once('=').filter(|(venue, _)| !venue.contains(':')), venues) {
+            (Some((venue, url)), _) => Ok((venue.parse()?, url.to_owned())),
+            (None, [only]) => Ok((*only, text.clone())),
+            (None, _) => bail!("name one --venue, or write VENUE=URL"),
+        }
+    };
+    given.iter().map(endpoint).collect()
+}
+
+fn exit_of(error: &Error) -> Exit {
+    match error {
+        Error::Unavailable { .. } | Error::Limited { .. } => Exit::Unreachable,
+        Error::Unreadable { .. } => Exit::Failed,
+        _ => Exit::Usage,
+    }
+}
+
+fn classified(error: Error) -> anyhow::Error {
+    match error {
+        Error::Store(error) => error.into(),
+        Error::File(error) => error.into(),
+        other => exit_of(&other).because(other),
+    }
+}
+
+impl Args {
+    pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        match self.command {
+            Command::Decode { venue, file, pair } => print(venue, &file, &pair, self.max_bytes)
+                .with_context(|| file.display().to_string()),
+            Command::Follow(markets) => follow(context, &markets.settings(self.max_bytes)?).await,
+            Command::Backfill { since, markets } => {
+                backfill(context, &markets.settings(self.max_bytes)?, since).await
+            }
+        }
+    }
+}
+
+async fn follow(context: &Context, settings: &Settings) -> Result<Exit> {
+    let feed = Feed::new(&Postgres::new(&context.served_url().await?)?, settings)?;
+    let stop = CancellationToken::new();
+    let on_stop = stop.clone();
+    on_signal(move || on_stop.cancel())?;
+    let venues: Vec<_> = settings.venues.keys().map(|venue| venue.name()).collect();
+    tracing::info!("following {}", venues.join(", "));
+    Box::pin(feed.follow(&stop)).await.map_err(classified)?;
+    Ok(Exit::Done)
+}
+
+async fn backfill(context: &Context, settings: &Settings, since: When) -> Result<Exit> {
+    if since.start() > crate::status::now() {
+        bail!("--since lies in the future");
+    }
+    let postgres = Postgres::new(&context.served_url().await?)?;
+    let backfilled = Feed::new(&postgres, settings)?.backfill(since.start()).await;
+    let mut failures = backfilled.map_err(classified)?;
+    let last = failures.pop();
+    for error in &failures {
+        tracing::error!("{}", describe(error));
+    }
+    if let Some(error) = last {
+        return Err(classified(error));
+    }
+    let mut markets = standing(&postgres).await?.markets;
+    markets.retain(|market| {
+        let pairs =
+            market.venue.parse::<Venue>().ok().and_then(|venue| settings.venues.get(&venue));
+        pairs.is_some_and(|it| {
+            it.is_empty() || market.pair.parse::<Pair>().is_ok_and(|pair| it.contains(&pair))
+        })
+    });
+    output::print(exchanges_table(&markets))?;
+    let mut gaps = markets.iter().flat_map(|market| &market.gaps);
+    Ok(Exit::unless_failed(gaps.all(|gap| gap.until < since.start())))
+}
+
+fn print(venue: Venue, file: &Path, known: &[Pair], max_bytes: usize) -> Result<Exit> {
+    let input: Box<dyn Read> = match file.to_str() {
+        Some("-") => Box::new(io::stdin()),
+        _ if file.is_dir() => bail!("it is a folder, not a file"),
+        _ => Box::new(File::open(file)?),
+    };
+    let (mut out, mut is_ok) = (BufWriter::new(io::stdout().lock()), true);
+    let each = |decoded: Decoded| {
+        let mut text = String::new();
+        match decoded {
+            Decoded::Trade(trade) => output::json_line(&trade, &mut text),
+            Decoded::Rate(rate) => output::json_line(&rate, &mut text),
+            Decoded::Problem { line, why } => {
+                tracing::error!("line {line}: {why}");
+                is_ok = false;
+                Ok(())
+            }
+        }
+        .map_err(io::Error::other)?;
+        out.write_all(text.as_bytes())
+    };
+    decode(venue, input, known, max_bytes, each).map_err(classified)?;
+    out.flush()?;
+    Ok(Exit::unless_failed(is_ok))
+}

@@ -1,0 +1,97 @@
+//! History over REST, and the ECB's rates.
+
+use std::sync::{Arc, Mutex};
+
+use jiff::{Timestamp, ToSpan, tz::TimeZone};
+use serde_json::json;
+
+use super::{
+    Market, indexer,
+    mock::{Listener, read_request, respond},
+    wire::Wire,
+};
+use crate::support::{Indexer, eventually};
+
+#[test]
+fn a_backfill_stores_exactly_what_follows_its_start_and_can_go_further_back() {
+    for wire in [Wire::Binance, Wire::Bitstamp, Wire::Coinbase, Wire::Kraken] {
+        let mut market = Market::new(wire);
+        market.history(14);
+        for (since, first) in [("3h", 11), ("12h", 2)] {
+            let printed = market.indexer.ok(&["exchanges", "backfill", "--since", since]);
+            assert!(printed.contains("0 open, 0 lost"), "{printed}");
+            market.expect_stored(|index| index >= first);
+        }
+    }
+}
+
+#[test]
+fn bitstamp_reports_what_is_older_than_a_day_as_lost_and_the_digest_is_untouched() {
+    let mut market = Market::new(Wire::Bitstamp);
+    market.history(30);
+    let digest = market.indexer.digest();
+    let printed = market.indexer.run(&["exchanges", "backfill", "--since", "2d"]).exits(1).stdout;
+    assert!(printed.contains("0 open, 1 lost"), "{printed}");
+    market.expect_stored(|index| index >= 6);
+    assert_eq!(market.indexer.digest(), digest);
+}
+
+#[test]
+fn a_venue_that_keeps_failing_is_unreachable() {
+    let failing = Listener::new(|stream| {
+        read_request(&stream);
+        respond(&stream, 503, "", "maintenance");
+    });
+    let (market, url) = (Market::new(Wire::Binance), format!("http://{}", failing.address));
+    let backfill = ["exchanges", "backfill", "--since", "1h", "--rest-url", &url];
+    market.indexer.run(&backfill).exits(3).logs(&["maintenance"]);
+}
+
+/// A bank whose files have a rate for each of the last 1, 90 or 120 days, and the paths asked for.
+fn bank(beside: &Indexer) -> (Indexer, Listener, Arc<Mutex<Vec<String>>>) {
+    let asked = Arc::<Mutex<Vec<String>>>::default();
+    let log = asked.clone();
+    let bank = Listener::new(move |stream| {
+        let Some((url, _)) = read_request(&stream) else { return };
+        log.lock().unwrap().push(url.path().to_owned());
+        let days = match url.path() {
+            "/eurofxref-daily.xml" => 1,
+            "/eurofxref-hist-90d.xml" => 90,
+            _ => 120,
+        };
+        let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+        let days = today
+            .series((-1).day())
+            .take(days)
+            .map(|day| format!("<Cube time='{day}'><Cube currency='USD' rate='1.0825'/></Cube>"));
+        let days = days.collect::<Vec<_>>().concat();
+        respond(&stream, 200, "", &format!("<Envelope><Cube>{days}</Cube></Envelope>"));
+    });
+    let indexer = indexer()
+        .with("LEDGERPROOF_SERVED", beside.variable("LEDGERPROOF_SERVED"))
+        .with("LEDGERPROOF_EXCHANGES_VENUE", "ecb")
+        .with("LEDGERPROOF_EXCHANGES_REST_URL", &format!("http://{}", bank.address));
+    (indexer, bank, asked)
+}
+
+/// Adds the rates of the last ten days and of today.
+pub(super) fn store_rates(beside: &Indexer) -> Indexer {
+    let (indexer, _bank, _) = bank(beside);
+    indexer.ok(&["exchanges", "backfill", "--since", "10d"]);
+    indexer
+}
+
+#[test]
+fn rates_are_stored_once_a_day_and_an_outage_is_made_up_for() {
+    let (indexer, _bank, asked) = bank(&store_rates(&indexer()));
+    let count = || indexer.sql("served", "SELECT count(*) FROM fx_rates")[0].clone();
+    assert_eq!(count(), json!({"count": 11}));
+    indexer.ok(&["exchanges", "backfill", "--since", "100d"]);
+    assert_eq!(count(), json!({"count": 101}));
+
+    indexer.sql("served", "DELETE FROM fx_rates WHERE date > current_date - 5");
+    let follower = indexer.spawn(&["exchanges", "follow"]);
+    eventually("the days are back", || (count() == json!({"count": 101})).then_some(()));
+    follower.terminate().exits(0);
+    assert_eq!(*asked.lock().unwrap(), ["/eurofxref-hist.xml", "/eurofxref-hist-90d.xml"]);
+}

@@ -1,0 +1,160 @@
+//! Whatever goes wrong, each trade is stored once or its gap is reported.
+
+use jiff::Timestamp;
+use rand::{RngExt, seq::SliceRandom};
+use url::Url;
+
+use super::{
+    Market,
+    mock::{Order, Switch},
+    wire::Wire,
+};
+use crate::support::{Process, eventually};
+
+const FOLLOW: &[&str] = &["exchanges", "follow"];
+
+#[derive(Clone, Copy)]
+enum Fault {
+    Drop,
+    HalfOpen,
+    Repeat,
+    BrokenFrame,
+    TooManyRequests,
+    Kill,
+}
+
+fn start(market: &Market) -> Process {
+    market.venue.state().socket = None;
+    let follower = market.indexer.spawn(FOLLOW);
+    market.await_subscription();
+    follower
+}
+
+/// Each fault ends with a socket subscribed and no trade after the missed ones.
+fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
+    let missed = market.random.random_range(2..11);
+    let miss = |market: &mut Market| {
+        let socket = market.venue.state().socket.take();
+        market.trade(missed);
+        drop(socket);
+    };
+    match fault {
+        Fault::Drop => miss(market),
+        Fault::HalfOpen => {
+            market.order(Order::Freeze);
+            miss(market);
+        }
+        Fault::Repeat => {
+            let trades = market.venue.state().trades.clone();
+            for trade in trades.iter().rev().take(5) {
+                market.order(Order::Send(market.venue.wire.frame(trade)));
+            }
+        }
+        Fault::BrokenFrame => {
+            let frame = market.trade_at(Timestamp::now());
+            let cut = market.random.random_range(1..frame.len());
+            market.order(Order::Send(frame[..cut].to_owned()));
+            market.order(Order::Send("\0[".to_owned()));
+        }
+        Fault::TooManyRequests => {
+            market.venue.state().limits_due = 2;
+            miss(market);
+            eventually("it is told to wait", || {
+                (market.venue.state().limits_due == 0).then_some(())
+            });
+            // A process that is killed in a pause would not know of it.
+            market.expect_stored(|_| true);
+        }
+        Fault::Kill => {
+            drop(follower);
+            miss(market);
+            return start(market);
+        }
+    }
+    market.await_subscription();
+    follower
+}
+
+fn survives(wire: Wire) {
+    use Fault::{BrokenFrame, Drop, HalfOpen, Kill, Repeat, TooManyRequests};
+    let mut market = Market::new(wire);
+    let mut follower = start(&market);
+    market.trade(3);
+    market.expect_stored(|_| true);
+    let mut faults = [Drop, HalfOpen, Repeat, BrokenFrame, TooManyRequests, Kill];
+    faults.shuffle(&mut market.random);
+    // The last is followed by a quiet market, in which no later id shows what is missing.
+    for fault in faults.into_iter().chain([Drop]) {
+        market.trade(2);
+        follower = suffer(&mut market, fault, follower);
+    }
+    market.expect_stored(|_| true);
+    let standing = market.settled();
+    assert!(standing["lost_gaps"] == 0 && standing["fresh"] == true, "{standing}");
+    assert_eq!(market.venue.state().requests_in_a_pause, 0);
+
+    drop(follower);
+    let kept = market.venue.state().trades.len();
+    market.trade(7);
+    market.venue.state().forgotten = kept + 4;
+    let follower = start(&market);
+    market.expect_stored(|index| !(kept..kept + 4).contains(&index));
+    let (standing, trades) = (market.settled(), market.venue.state().trades.clone());
+    let gap = &standing["gaps"][0];
+    assert!(standing["lost_gaps"] == 1 && gap["lost"] == true, "{standing}");
+    assert_eq!(gap["after_id"], trades[kept - 1].id.to_string());
+    assert_eq!(gap["before_id"], trades[kept + 4].id.to_string());
+    assert!(market.indexer.ok(&["status"]).contains("0 open, 1 lost"));
+    follower.terminate().exits(0);
+}
+
+#[test]
+fn binance_loses_and_doubles_nothing() {
+    survives(Wire::Binance);
+}
+
+#[test]
+fn bitstamp_loses_and_doubles_nothing() {
+    survives(Wire::Bitstamp);
+}
+
+#[test]
+fn coinbase_loses_and_doubles_nothing() {
+    survives(Wire::Coinbase);
+}
+
+#[test]
+fn kraken_loses_and_doubles_nothing() {
+    survives(Wire::Kraken);
+}
+
+#[test]
+fn a_refused_subscription_is_an_error() {
+    for wire in [Wire::Binance, Wire::Bitstamp, Wire::Coinbase, Wire::Kraken] {
+        let market = Market::new(wire);
+        let refused = market.indexer.run(&["exchanges", "follow", "--pair", "NO/SUCH"]);
+        refused.exits(2).logs(&[&format!("{} refused", wire.name()), "no such pair"]);
+    }
+}
+
+#[test]
+fn trades_are_held_back_while_postgres_is_down() {
+    let mut market = Market::new(Wire::Bitstamp);
+    let mut url: Url = market.indexer.variable("LEDGERPROOF_SERVED").parse().unwrap();
+    let switch = Switch::before(url.socket_addrs(|| None).unwrap()[0]);
+    url.set_port(Some(switch.listener.address.port())).unwrap();
+    let flags = ["--served", url.as_str(), "--ping-every", "30s"];
+    let mut follower = market.indexer.spawn(&[FOLLOW, &flags].concat());
+    market.await_subscription();
+    market.trade(3);
+    market.expect_stored(|_| true);
+    market.settled();
+
+    switch.turn(false);
+    // REST will not have them, so they can only come from the queue.
+    market.trade(20);
+    market.venue.state().forgotten = 23;
+    follower.wait_for_log("is unreachable");
+    switch.turn(true);
+    market.expect_stored(|_| true);
+}
