@@ -81,16 +81,16 @@ impl Api {
             tokio::time::sleep(self.settings.timeout).await;
         };
         tokio::select! {
-            served = server => served?,
+            outcome = server => outcome?,
             () = overdue => {}
         }
         Ok(())
     }
 
     fn router(self: &Arc<Self>) -> Router {
-        let routes = routes::all();
-        let document = openapi::router(&routes, &self.settings);
-        let router = routes.into_iter().fold(document, |router, route| route.mount(router, self));
+        let declared = routes::all();
+        let document = openapi::router(&declared, &self.settings);
+        let router = declared.into_iter().fold(document, |router, it| it.mount(router, self));
         (router.merge(page::router()).merge(ops::router(self.monitor.clone())))
             .fallback(async || Problem::not_found("no such route: /v1/openapi.json lists them"))
             .method_not_allowed_fallback(async || {

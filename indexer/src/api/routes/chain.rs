@@ -57,7 +57,7 @@ struct Ledger {
 }
 
 #[derive(Serialize)]
-struct Transaction {
+struct TransactionReply {
     transaction: Option<Record>,
     lake: LakeAnswer,
     rows: BTreeMap<ServedTable, Vec<Record>>,
@@ -100,7 +100,7 @@ async fn ledger(call: Call) -> Result<Json<Ledger>> {
     Ok(Json(Ledger { data, header: head.as_ref().map(Row::record), lake, coverage }))
 }
 
-async fn transaction(call: Call) -> Result<Json<Transaction>> {
+async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
     let (api, hash): (_, Hash) = (&call.api, call.params.require("hash")?);
     let read = async |lake: &Lake| {
         let mut all = lake.ledger_of(hash).await?.into_iter().flat_map(|it| it.transactions);
@@ -125,7 +125,7 @@ async fn transaction(call: Call) -> Result<Json<Transaction>> {
     let ledger = ledger.ok_or_else(|| absent(&format!("transaction {hash}"), lake))?;
     let coverage = Coverage::of(&call, BASIS, LedgerRange::single(ledger).into()).await?;
     let transaction = transaction.as_ref().map(Row::record);
-    Ok(Json(Transaction { transaction, lake, rows, truncated, coverage }))
+    Ok(Json(TransactionReply { transaction, lake, rows, truncated, coverage }))
 }
 
 async fn proof(call: Call) -> Result<Json<Proof>> {

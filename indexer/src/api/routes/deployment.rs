@@ -22,11 +22,11 @@ use crate::{
 
 #[derive(Serialize, JsonSchema)]
 struct Sources {
-    data: Vec<Source>,
+    data: Vec<SourceEntry>,
 }
 
 #[derive(Serialize, JsonSchema)]
-struct Source {
+struct SourceEntry {
     source: String,
     enabled: bool,
     /// For a source of watched assets: their keys, or `all`.
@@ -67,7 +67,7 @@ pub(super) fn routes() -> [Route; 3] {
 }
 
 async fn list_sources(call: Call) -> Result<Sources> {
-    let source = |(name, source): (&String, &snapshot::Source)| Source {
+    let source = |(name, source): (&String, &snapshot::Source)| SourceEntry {
         source: name.clone(),
         enabled: source.enabled,
         watch: sources::watches_assets(name).then(|| match &source.settings.watch {
