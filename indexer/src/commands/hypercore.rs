@@ -146,7 +146,7 @@ impl Target {
     fn options(self, context: &Context) -> WarehouseOptions {
         let mut options = WarehouseOptions::new(self.warehouse);
         options.catalog = self.catalog;
-        options.home = context.home().to_owned();
+        context.home().clone_into(&mut options.home);
         options.s3 = context.bucket_options();
         options
     }

@@ -162,6 +162,9 @@ fn loose(path: &Path) -> io::Result<NodeFile> {
     if start.trim_ascii().is_empty() {
         return Err(refuse("it is empty".into()));
     }
+    if find("}\r{").is_some() {
+        return Err(refuse("its lines end in CR alone: convert them with `tr '\\r' '\\n'`".into()));
+    }
     let mut lines = start.split(|byte| *byte == b'\n');
     let has_both = |line| ["\"block_number\"", "\"events\""].iter().all(|key| has(line, key));
     if !lines.any(has_both) {

@@ -12,8 +12,11 @@ use crate::contract::{Form, Stream};
 
 const DIFF_KEY: &str = "raw_book_diff";
 
-/// The closed set of diffs that are objects: each tag's keys, their columns, and if they must be there.
-const DIFFS: [(&str, [(&str, &str, bool); 2]); 2] = [
+/// Each key of a diff, its column, and whether it must be there.
+type DiffKeys = [(&'static str, &'static str, bool); 2];
+
+/// The closed set of diffs that are objects, by tag.
+const DIFFS: [(&str, DiffKeys); 2] = [
     ("new", [("sz", "new_sz", true), ("insertBefore", "insert_before", false)]),
     ("update", [("origSz", "orig_sz", true), ("newSz", "new_sz", true)]),
 ];
@@ -31,7 +34,7 @@ pub(super) fn read<'a>(
             _ => row.member(scanner, key, unknown),
         })?,
         Stream::OrderStatuses => {
-            scanner.object(|scanner, key| row.member(scanner, key, unknown))?
+            scanner.object(|scanner, key| row.member(scanner, key, unknown))?;
         }
         Stream::Fills => {
             scanner.require(b'[', "the pair [user, fill]")?;
@@ -116,7 +119,7 @@ fn value<'a, S: AsRef<str>>(
         Form::Bool => column.push(Cell::Bool(scanner.bool()?)),
         Form::Overflow => column.push(overflow(scanner)?),
         Form::Object | Form::List => {
-            unknown.within(step, |inner| nested(scanner, column, inner))?
+            unknown.within(step, |inner| nested(scanner, column, inner))?;
         }
     }
     Ok(())
@@ -178,7 +181,7 @@ fn diff<'a>(
 fn variant<'a>(
     scanner: &mut Scanner<'a>,
     row: &mut Row<'_>,
-    keys: &[(&str, &str, bool); 2],
+    keys: &DiffKeys,
     unknown: &mut UnknownKeys<'a>,
 ) -> Checked {
     let mut is_set = [false; 2];

@@ -8,7 +8,7 @@ use std::{
 };
 
 use rusqlite::{OpenFlags, TransactionBehavior};
-use sqlx::{Connection, PgConnection, postgres::PgConnectOptions};
+use sqlx::{Connection, PgConnection, error::DatabaseError, postgres::PgConnectOptions};
 
 use crate::{
     Table,
@@ -166,7 +166,7 @@ impl Catalog {
 }
 
 fn code(error: &sqlx::Error) -> String {
-    error.as_database_error().and_then(|error| error.code()).unwrap_or_default().into_owned()
+    error.as_database_error().and_then(DatabaseError::code).unwrap_or_default().into_owned()
 }
 
 fn sqlite(path: &Path, flags: OpenFlags) -> rusqlite::Result<rusqlite::Connection> {

@@ -74,7 +74,7 @@ impl TableWriter {
         let times = batch.column_by_name("block_time");
         let times = times.and_then(|times| times.as_primitive_opt::<TimestampMicrosecondType>());
         let Some((period, times)) = self.table.spec().partition.zip(times) else {
-            return Vec::from_iter((batch.num_rows() > 0).then_some((None, batch.num_rows())));
+            return if batch.num_rows() == 0 { vec![] } else { vec![(None, batch.num_rows())] };
         };
         let of = |time: i64| match period {
             Period::Hour => i32::try_from(time / HOUR_MICROS).ok(),

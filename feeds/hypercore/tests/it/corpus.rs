@@ -61,7 +61,9 @@ fn by_block_and_streaming_captures_give_the_same_events() {
                 .filter(|row| blocks.contains(&&row[r#"{"block_number":"#.len()..][..9]));
             let mut rows: Vec<Value> = rows.map(|row| serde_json::from_str(row).unwrap()).collect();
             for row in &mut rows {
-                ["local_time", "source_file", "source_line", "ingest_ts"].map(|it| row[it].take());
+                for column in ["local_time", "source_file", "source_line", "ingest_ts"] {
+                    row[column].take();
+                }
             }
             rows
         };

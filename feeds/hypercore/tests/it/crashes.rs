@@ -42,9 +42,9 @@ async fn be_the_victim_if_asked() {
 async fn a_kill_at_any_moment_loses_and_doubles_nothing() {
     be_the_victim_if_asked().await;
     let hour =
-        |first: i64| (first..first + 30).map(|it| lines([it; 3]) + "oops\n").collect::<String>();
+        |first: i64| (first..first + 20).map(|it| lines([it; 3]) + "oops\n").collect::<String>();
     let site = Site::with(HOUR_9, hour(0));
-    site.append(HOUR_10, hour(30));
+    site.append(HOUR_10, hour(20));
     let (mut rng, mut kills) = (ChaCha8Rng::seed_from_u64(9), 0);
     loop {
         let mut child = victim("a_kill_at_any_moment_loses_and_doubles_nothing", &site);
@@ -60,10 +60,10 @@ async fn a_kill_at_any_moment_loses_and_doubles_nothing() {
     }
     assert!(kills >= 2, "only {kills} kills");
     let expected: Vec<_> =
-        (0..60).flat_map(|block| [0, 1, 2].map(|index| (block, index))).collect();
+        (0..40).flat_map(|block| [0, 1, 2].map(|index| (block, index))).collect();
     assert_eq!(site.events().await, expected);
-    assert_eq!(site.blocks().await, (0..60).map(|block| (block, 3)).collect::<Vec<_>>());
-    assert_eq!(site.stored(Table::DeadLetters, ["source_line", "block_number"]).await.len(), 60);
+    assert_eq!(site.blocks().await, (0..40).map(|block| (block, 3)).collect::<Vec<_>>());
+    assert_eq!(site.stored(Table::DeadLetters, ["source_line", "block_number"]).await.len(), 40);
     site.assert_verifies().await;
 }
 

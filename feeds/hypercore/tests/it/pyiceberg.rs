@@ -39,7 +39,9 @@ fn read_back(site: &Site) -> Option<Value> {
 fn comparable(rows: &[Value]) -> Vec<String> {
     let mut rows = rows.to_vec();
     for row in &mut rows {
-        ["ingest_ts", "first_seen_at"].map(|clock| row[clock].take());
+        for column in ["ingest_ts", "first_seen_at"] {
+            row[column].take();
+        }
     }
     let mut rows: Vec<_> = rows.iter().map(Value::to_string).collect();
     rows.sort();

@@ -4,6 +4,7 @@ use std::{fs, path::PathBuf};
 
 use ledgerproof_hypercore::Table;
 use ledgerproof_verify::Fault::{self, Different, Missing, Phantom, Unreadable};
+use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 use crate::support::{BY_BLOCK, HOUR_9, Site, lines};
@@ -60,11 +61,12 @@ async fn a_lost_data_file_is_unreadable() {
 #[tokio::test]
 async fn a_changed_value_is_different() {
     let site = ingested().await;
-    // Two columns that swap ids swap values, and no count changes.
+    // The file and its checkpoint agree on another price than the table has, and no count differs.
+    let repriced = lines([1]) + &lines([2]).replace(r#""1.0""#, r#""1.1""#);
+    fs::write(site.path(BY_BLOCK), &repriced).unwrap();
+    let [old, new] = [lines([1, 2]), repriced].map(|text| hex::encode(Sha256::digest(text)));
     site.edit_metadata(Table::RawBookDiffs, |metadata| {
-        let fields = &mut metadata["schemas"][0]["fields"];
-        let (coin, side) = (fields[10]["id"].clone(), fields[11]["id"].clone());
-        (fields[10]["id"], fields[11]["id"]) = (side, coin);
+        *metadata = serde_json::from_str(&metadata.to_string().replace(&old, &new)).unwrap();
     });
     check(&site, &[("rows", Different)]).await;
 }

@@ -101,7 +101,9 @@ fn table(message: &MessageDescriptor, options: &DynamicMessage) -> Result<Table>
     };
     let mut columns = columns(message, 1)?;
     if options.has_field_by_name("derived") {
-        columns.iter_mut().for_each(|column| column.key = None);
+        for column in &mut columns {
+            column.key = None;
+        }
     } else {
         for (at, (name, kind)) in IDENTITY.into_iter().enumerate() {
             let column = columns.get(at).map(|column| (column.name.as_str(), column.kind.name()));
