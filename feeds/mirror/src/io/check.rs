@@ -74,7 +74,9 @@ impl Mirror {
             {
                 Ok(counts) => rows.checked += counts.read + counts.deleted,
                 Err(Error::Findings(found)) => {
-                    found.into_iter().for_each(|it| rows.findings.push(it))
+                    for finding in found {
+                        rows.findings.push(finding);
+                    }
                 }
                 Err(error) => return Err(error),
             }

@@ -104,7 +104,15 @@ impl Config {
         // The parser's own message quotes the line, which may hold a secret put there by mistake.
         let mut settings: Settings = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
-            format!("line {}: {}", before.split('\n').count(), error.message())
+            let (number, message) = (before.split('\n').count(), error.message());
+            // A pasted no-break space or curly quote looks right, and the parser does not name it.
+            let line = text.lines().nth(number - 1).unwrap_or("");
+            match line.chars().find(|c| !c.is_ascii()) {
+                Some(odd) => {
+                    format!("line {number}: {message}. It holds {odd}, which is not ASCII")
+                }
+                None => format!("line {number}: {message}"),
+            }
         })?;
         settings.check()?;
         if settings.url.is_empty() {
