@@ -19,7 +19,7 @@ mod stores;
 mod workers;
 
 pub use self::{
-    clickhouse::{ClickHouse, cluster_schema, Connection},
+    clickhouse::{ClickHouse, Connection, cluster_schema},
     error::{Error, Store, StoreError, describe},
     pipeline::{
         BucketHealth, Digest, Estimate, Floors, Follow, Ingest, Options, Pipeline, Progress,

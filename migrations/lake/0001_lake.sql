@@ -3,6 +3,9 @@
 -- merge with, or pass for, the ledger's own.
 --
 -- Inserts and merges are synced: after a power loss a `ledgers` row must not outlive its rows.
+--
+-- XDR is most of the lake. Level 2, in blocks that hold a whole granule, stores a busy ledger in
+-- about a twelfth less than level 1 does.
 
 CREATE TABLE IF NOT EXISTS ledgers (
     ledger UInt32 CODEC(Delta, ZSTD(1)),
@@ -37,23 +40,23 @@ CREATE TABLE IF NOT EXISTS transactions (
     tx_index UInt32 CODEC(Delta, ZSTD(1)),
     tx_hash FixedString(32) CODEC(NONE),
     inner_tx_hash Nullable(FixedString(32)) CODEC(ZSTD(1)),
-    source_account String CODEC(ZSTD(1)),
-    fee_account Nullable(String) CODEC(ZSTD(1)),
+    source_account String CODEC(ZSTD(2)),
+    fee_account Nullable(String) CODEC(ZSTD(2)),
     successful Bool CODEC(ZSTD(1)),
     result_code LowCardinality(String) CODEC(ZSTD(1)),
     fee_charged Int64 CODEC(ZSTD(1)),
     op_count UInt32 CODEC(ZSTD(1)),
     tx_set_offset UInt32 CODEC(ZSTD(1)),
-    envelope_xdr String CODEC(ZSTD(1)),
-    result_xdr String CODEC(ZSTD(1)),
-    return_value_xdr Nullable(String) CODEC(ZSTD(1)),
-    original_events_xdr Nullable(String) CODEC(ZSTD(1)),
+    envelope_xdr String CODEC(ZSTD(2)),
+    result_xdr String CODEC(ZSTD(2)),
+    return_value_xdr Nullable(String) CODEC(ZSTD(2)),
+    original_events_xdr Nullable(String) CODEC(ZSTD(2)),
     digest_prefix UInt64 CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY intDiv(ledger, 100000)
 ORDER BY (ledger, digest_prefix, tx_index)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1,
+SETTINGS max_compress_block_size = 4194304, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 480;
 
 -- Finds a transaction's ledger by the first eight bytes of its hash, or of its inner hash.
@@ -72,16 +75,16 @@ CREATE TABLE IF NOT EXISTS operations (
     tx_index UInt32 CODEC(Delta, ZSTD(1)),
     op_index UInt32 CODEC(Delta, ZSTD(1)),
     op_type LowCardinality(String) CODEC(ZSTD(1)),
-    source_account String CODEC(ZSTD(1)),
+    source_account String CODEC(ZSTD(2)),
     successful Bool CODEC(ZSTD(1)),
-    body_xdr String CODEC(ZSTD(1)),
-    result_xdr Nullable(String) CODEC(ZSTD(1)),
+    body_xdr String CODEC(ZSTD(2)),
+    result_xdr Nullable(String) CODEC(ZSTD(2)),
     digest_prefix UInt64 CODEC(ZSTD(1))
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY intDiv(ledger, 100000)
 ORDER BY (ledger, digest_prefix, tx_index, op_index)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1,
+SETTINGS max_compress_block_size = 4194304, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 480;
 
 CREATE VIEW IF NOT EXISTS operation_results AS
@@ -95,17 +98,17 @@ CREATE TABLE IF NOT EXISTS contract_events (
     tx_index UInt32 CODEC(Delta, ZSTD(1)),
     op_index Nullable(UInt32) CODEC(ZSTD(1)),
     event_index UInt32 CODEC(ZSTD(1)),
-    contract Nullable(String) CODEC(ZSTD(1)),
+    contract Nullable(String) CODEC(ZSTD(2)),
     topic LowCardinality(String) CODEC(ZSTD(1)),
     evidence LowCardinality(String) CODEC(ZSTD(1)),
-    event_xdr String CODEC(ZSTD(1)),
+    event_xdr String CODEC(ZSTD(2)),
     digest_prefix UInt64 CODEC(ZSTD(1)),
     INDEX by_contract contract TYPE bloom_filter(0.001) GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY intDiv(ledger, 100000)
 ORDER BY (ledger, digest_prefix, position)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1,
+SETTINGS max_compress_block_size = 4194304, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 480;
 
 CREATE TABLE IF NOT EXISTS ledger_entry_changes (
@@ -116,10 +119,10 @@ CREATE TABLE IF NOT EXISTS ledger_entry_changes (
     op_index Nullable(UInt32) CODEC(ZSTD(1)),
     change LowCardinality(String) CODEC(ZSTD(1)),
     entry_type LowCardinality(String) CODEC(ZSTD(1)),
-    contract Nullable(String) CODEC(ZSTD(1)),
-    key_xdr String CODEC(ZSTD(1)),
-    before_xdr Nullable(String) CODEC(ZSTD(1)),
-    after_xdr Nullable(String) CODEC(ZSTD(1)),
+    contract Nullable(String) CODEC(ZSTD(2)),
+    key_xdr String CODEC(ZSTD(2)),
+    before_xdr Nullable(String) CODEC(ZSTD(2)),
+    after_xdr Nullable(String) CODEC(ZSTD(2)),
     digest_prefix UInt64 CODEC(ZSTD(1)),
     -- The contracts that were given new code: an instance's key has the tag 0x14 at byte 41, and
     -- its entry has the executable at byte 61.
@@ -131,7 +134,7 @@ CREATE TABLE IF NOT EXISTS ledger_entry_changes (
 ENGINE = ReplacingMergeTree
 PARTITION BY intDiv(ledger, 100000)
 ORDER BY (ledger, digest_prefix, position)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1,
+SETTINGS max_compress_block_size = 4194304, fsync_after_insert = 1, fsync_part_directory = 1,
     min_rows_to_fsync_after_merge = 1, old_parts_lifetime = 480;
 
 -- The ranges that the lake was asked to hold. A growing range keeps one row.

@@ -20,8 +20,7 @@ impl Hash {
 
     /// The first eight bytes, as a key for indexes.
     pub fn prefix(&self) -> u64 {
-        let [a, b, c, d, e, f, g, h, ..] = self.0;
-        u64::from_be_bytes([a, b, c, d, e, f, g, h])
+        u64::from_be_bytes(std::array::from_fn(|index| self.0[index]))
     }
 }
 

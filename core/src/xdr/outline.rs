@@ -29,9 +29,9 @@ impl<'a> Outline<'a> {
     pub(crate) fn of_ledger(bytes: &'a [u8], limits: &Limits) -> Result<Self, XdrError> {
         let allowed = limits.ledger_bytes.min(u32::MAX as usize).min(bytes.len());
         let mut walker = Walker::new(&bytes[..allowed], limits);
-        let walked = ledger_close_meta(&mut walker);
+        let outcome = ledger_close_meta(&mut walker);
         let offset = walker.offset();
-        match walked {
+        match outcome {
             Ok(()) => Ok(Self { ledger: &bytes[..offset], spans: walker.spans }),
             Err(Fault::Truncated) if allowed < bytes.len() => {
                 Err(XdrError { fault: Fault::TooLarge, offset })

@@ -118,14 +118,14 @@ impl Server {
             .env("LEDGERPROOF_SERVED", served)
             .stderr(Stdio::piped())
             .spawn()?;
-        let mut server = Self { process, http, trades_url: String::new() };
-        let mut log = BufReader::new(server.process.stderr.take().context("no log")?);
+        let mut started = Self { process, http, trades_url: String::new() };
+        let mut log = BufReader::new(started.process.stderr.take().context("no log")?);
         let mut line = String::new();
         log.read_line(&mut line)?;
         let (_, url) = line.trim().split_once("serving on ").with_context(|| line.clone())?;
-        server.trades_url = format!("{url}/v1/trades?");
+        started.trades_url = format!("{url}/v1/trades?");
         std::thread::spawn(move || io::copy(&mut log, &mut io::stderr()));
-        Ok(server)
+        Ok(started)
     }
 
     async fn get(&self, query: &str) -> Result<reqwest::Response> {

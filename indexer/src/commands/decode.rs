@@ -21,6 +21,7 @@ use ledgerproof_ingest::{Reading, Workers, bucket::Location, served::ServedState
 use serde::Serialize;
 use serde_json::json;
 
+use super::BUCKET_HELP;
 use crate::{
     config::SourceFlags, context::Context, exit::Exit, ledgers::RangeFlags, output::json_line,
 };
@@ -35,7 +36,7 @@ Examples:
   ledgerproof decode ./bucket --table trades
   ledgerproof decode pubnet --from 63092982 --to 63092990 --table contract_events")]
 pub(crate) struct Args {
-    /// s3://name/prefix, a folder, a file, pubnet or testnet
+    #[arg(help = BUCKET_HELP)]
     bucket: Location,
 
     /// Any table of the lake or the served tier, such as ledgers, trades or candles

@@ -9,7 +9,7 @@ use ledgerproof_ingest::{
     describe,
 };
 
-use super::{decode::report_missing, follow::FollowFlags, prune::RetentionFlags};
+use super::{BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune::RetentionFlags};
 use crate::{
     config::SourceFlags,
     context::{Context, on_signal},
@@ -32,7 +32,7 @@ Examples:
   ledgerproof ingest pubnet --since 1d --watch native
   ledgerproof ingest s3://my-galexie/pubnet --archive pubnet --from 50457424 --follow")]
 pub(crate) struct Args {
-    /// s3://name/prefix, a folder, a file, pubnet or testnet
+    #[arg(help = BUCKET_HELP)]
     bucket: Location,
 
     #[command(flatten)]

@@ -6,7 +6,9 @@ use crate::{context::Context, exit::Exit, output};
 
 /// Bring both stores' schemas up to date. Every other command does so too
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  ledgerproof migrate\n  ledgerproof migrate --print --cluster main")]
+#[command(
+    after_help = "Examples:\n  ledgerproof migrate\n  ledgerproof migrate --print --cluster main"
+)]
 pub(crate) struct Args {
     /// Print the SQL of every migration, and touch no store
     #[arg(long)]

@@ -7,9 +7,9 @@ mod demo;
 mod digest;
 mod exchanges;
 mod fixture;
+mod follow;
 #[cfg_attr(not(feature = "hypercore"), path = "hypercore_absent.rs")]
 mod hypercore;
-mod follow;
 mod ingest;
 mod migrate;
 mod mirror;
@@ -17,10 +17,10 @@ mod prove;
 mod prune;
 mod rebuild;
 mod registry;
+mod repair;
 mod serve;
 mod sql;
 mod stack;
-mod repair;
 mod status;
 mod verify;
 mod wasm;
@@ -29,6 +29,8 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use crate::{context::Context, exit::Exit};
+
+const BUCKET_HELP: &str = "s3://name/prefix, a folder, a file, pubnet or testnet";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

@@ -67,9 +67,9 @@ impl Args {
         if self.write {
             let stopping = pipeline.clone();
             on_signal(move || stopping.stop())?;
-            let rebuilt =
+            let report =
                 progress::of_pipeline("rebuilding", pipeline, pipeline.rebuild(&rebuild, &plan));
-            return conclude(&rebuilt.await?, self.format);
+            return conclude(&report.await?, self.format);
         }
         progress::of_pipeline("comparing", pipeline, pipeline.preview(&rebuild, &mut plan)).await?;
         match self.format {

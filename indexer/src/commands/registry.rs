@@ -131,7 +131,9 @@ impl Args {
 impl Listing {
     async fn sources(&self, pipeline: &Pipeline) -> Result<Vec<ActiveSource>> {
         let (state, mut sources) = pipeline.sources().await?;
-        for name in self.source.iter().filter(|name| !sources.iter().any(|it| it.name() == *name)) {
+        if let Some(name) =
+            self.source.iter().find(|name| !sources.iter().any(|it| it.name() == *name))
+        {
             ensure!(state.sources.contains_key(name), SourceError::Unknown(name.clone()));
             bail!("source {name} is disabled, or another release's");
         }

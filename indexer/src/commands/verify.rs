@@ -59,9 +59,8 @@ pub(super) struct AnchorFlags {
 
 impl AnchorFlags {
     pub(super) fn into_options(self) -> Options {
-        let mut options = Options::default();
-        (options.trusted, options.history_archive) = (self.trusted, self.history_archive);
-        options
+        let Self { trusted, history_archive } = self;
+        Options { trusted, history_archive, ..Options::default() }
     }
 }
 

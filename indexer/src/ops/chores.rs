@@ -29,8 +29,7 @@ pub(crate) async fn keep_verifying(
     pause: Option<Duration>,
 ) {
     let Some(pause) = pause else { return std::future::pending().await };
-    let mut options = Options::default();
-    options.incremental = true;
+    let options = Options { incremental: true, ..Options::default() };
     loop {
         tokio::time::sleep(pause).await;
         match Box::pin(verify(pipeline, Some(bucket.clone()), &options, &|_| ())).await {

@@ -51,13 +51,13 @@ impl Metrics {
 
     fn of_coverage(&mut self, status: &Status) {
         if let Some(lake) = &status.lake {
-            let states =
+            let ledgers =
                 [("covered", &lake.covered), ("stale", &lake.stale), ("missing", &lake.missing)];
             self.by(
                 "lake_ledgers",
                 "Ledgers by state.",
                 "state",
-                states.map(|(it, set)| (it, set.len())),
+                ledgers.map(|(it, set)| (it, set.len())),
             );
             let broken = lake.broken_links.len() + lake.broken_parts.len();
             self.one("lake_breakages", "Broken links and broken parts.", Some(broken));

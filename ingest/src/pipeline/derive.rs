@@ -183,7 +183,7 @@ impl Pipeline {
                 committed.unrecognised += write.projection.unrecognised.len() as u64;
                 let mut known = locked(&self.sources);
                 known.retain(|it| it.name() != source.name());
-                known.push(source);
+                known.push(*source);
             }
         }
         Ok(outdated)

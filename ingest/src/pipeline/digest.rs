@@ -87,7 +87,9 @@ impl Pipeline {
         });
         let (mut digests, mut running) = (pin!(digests.try_buffered(2)), Running::new("lake"));
         while let Some(window) = digests.try_next().await? {
-            window.iter().for_each(|pair| running.add(pair.as_flattened()));
+            for pair in window {
+                running.add(pair.as_flattened());
+            }
         }
         Ok(running.finish())
     }

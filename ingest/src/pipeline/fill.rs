@@ -159,8 +159,8 @@ impl<'a> Fill<'a> {
         let sources = sources.iter().filter(|source| self.takes(source.name()));
         let lacking = sources.map(|source| bounds.difference(&state.fresh(source.name())));
         let unserved: RangeSet = lacking.flat_map(Vec::from).collect();
-        let stale = state.covered_by_any().intersection(&unserved);
-        Ok((unserved, stale))
+        let written = state.covered_by_any().intersection(&unserved);
+        Ok((unserved, written))
     }
 
     fn note_broken_links(&self, lake: &LakeCoverage) {

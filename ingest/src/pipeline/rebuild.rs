@@ -147,7 +147,7 @@ impl Pipeline {
         let only = (!rebuild.sources.is_empty()).then(|| rebuild.sources.iter().cloned().collect());
         let fill = |scope| {
             let (bucket, only) = (rebuild.bucket.clone(), only.clone());
-            Fill { bucket, only, scope, ..Fill::new(self, network.clone()) }.run()
+            Fill { bucket, scope, only, ..Fill::new(self, network.clone()) }.run()
         };
         let mut report = fill(rebuild.range).await?;
         // A contract learned of in the range makes later ledgers stale too.

@@ -77,7 +77,9 @@ impl Tail<'_> {
             *locked(self.passed) = LedgerRange::new(first, reading.ledgers().last());
             match reading {
                 Reading::Checked(checked) => {
-                    queues.iter().for_each(|queue| _ = queue.try_send(checked.clone()));
+                    for queue in queues {
+                        _ = queue.try_send(checked.clone());
+                    }
                 }
                 Reading::Refused(refusal) if refusal.unknown_xdr => {
                     return Err(Error::UnreadableXdr(refusal.to_string()));

@@ -45,9 +45,9 @@ impl<'a> Batcher<'a> {
     /// The windows of ledgers that are all at hand.
     pub(super) fn cut(options: &'a Options, ledgers: impl Iterator<Item = Checked>) -> Vec<Batch> {
         let mut batcher = Self::new(options);
-        let mut batches: Vec<_> = ledgers.filter_map(|ledger| batcher.push(ledger)).collect();
-        batches.extend(batcher.finish());
-        batches
+        let mut windows: Vec<_> = ledgers.filter_map(|ledger| batcher.push(ledger)).collect();
+        windows.extend(batcher.finish());
+        windows
     }
 }
 

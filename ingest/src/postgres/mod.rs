@@ -104,8 +104,8 @@ impl Postgres {
     }
 
     async fn transaction(&self, begin: &'static str) -> Result<Box<dyn ServedTx>, StoreError> {
-        let begun = self.pool().await?.begin_with(begin).await;
-        Ok(Box::new(Tx::new(self.clone(), begun.map_err(|error| self.explain(error))?)))
+        let tx = self.pool().await?.begin_with(begin).await;
+        Ok(Box::new(Tx::new(self.clone(), tx.map_err(|error| self.explain(error))?)))
     }
 }
 

@@ -110,7 +110,7 @@ pub(super) async fn put_coverage(
     coverage: &BTreeMap<String, Coverage>,
 ) -> sqlx::Result<()> {
     let delete = sqlx::query("DELETE FROM coverage WHERE source = ANY($1)");
-    delete.bind(Vec::from_iter(coverage.keys())).execute(&mut *connection).await?;
+    delete.bind(coverage.keys().collect::<Vec<_>>()).execute(&mut *connection).await?;
 
     let rows = || coverage.iter().flat_map(|(name, it)| it.ranges().map(move |row| (name, row)));
     let numbers = |of: fn(LedgerRange, Stamp) -> u32| {

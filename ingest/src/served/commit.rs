@@ -43,7 +43,7 @@ pub(crate) struct SourceWrite {
 
 pub(crate) enum Outcome {
     /// Carries the source with its registry as the commit left it.
-    Committed(ActiveSource),
+    Committed(Box<ActiveSource>),
     /// The source's settings, version or registry have moved on. Nothing of it was written.
     Outdated,
 }
@@ -80,10 +80,11 @@ impl Served {
                 outcomes.push(Outcome::Outdated);
                 continue;
             };
-            let (source, stale) = update_registry(tx.as_mut(), window.range, write, stored).await?;
+            let (source, affected) =
+                update_registry(tx.as_mut(), window.range, write, stored).await?;
             let name = source.name().to_owned();
-            coverage.insert(name, covered(&state, &source, window, &stale));
-            outcomes.push(Outcome::Committed(source));
+            coverage.insert(name, covered(&state, &source, window, &affected));
+            outcomes.push(Outcome::Committed(source.into()));
         }
         tx.put_coverage(&coverage).await?;
 
@@ -190,17 +191,17 @@ async fn update_registry(
     let stale = changed.iter().map(|it| projector.made_stale(it, &source.announced, &announced));
     let stale = stale.flat_map(Vec::from).collect();
     let (announced, registry_revision) = (Arc::new(announced), stored.registry_revision);
-    Ok((ActiveSource { announced, registry_revision, ..source.clone() }, stale))
+    Ok((ActiveSource { registry_revision, announced, ..source.clone() }, stale))
 }
 
 fn covered(
     state: &ServedState,
     source: &ActiveSource,
     window: &Window,
-    stale: &RangeSet,
+    affected: &RangeSet,
 ) -> Coverage {
     let mut coverage = state.coverage.get(source.name()).cloned().unwrap_or_default();
-    stale.ranges().for_each(|range| coverage.mark_stale(range));
+    affected.ranges().for_each(|range| coverage.mark_stale(range));
     if window.links.is_empty() {
         coverage.remove(window.range);
     } else {

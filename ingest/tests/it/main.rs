@@ -3,7 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
 mod bucket;
-mod simulation;
 mod rollups;
+mod simulation;
 mod stores;
 mod support;

@@ -61,7 +61,7 @@ fn recomputed(ledger: &LakeLedger, reader: &Reader) -> Vec<Finding> {
     match read.rows() {
         Ok(expected) => findings.extend(compare_ledgers(&expected, ledger, "the ledger's XDR")),
         Err(why) => {
-            findings.push(heads().at(ledger.sequence(), Fault::Unreadable, why.to_string()))
+            findings.push(heads().at(ledger.sequence(), Fault::Unreadable, why.to_string()));
         }
     }
     // A changed header may give another number, and the finding is still about this ledger.

@@ -28,7 +28,11 @@ pub(crate) fn check(state: &ServedState, log: &Logged, range: LedgerRange) -> Ve
         report(covered.difference(&written), Fault::Phantom, what, "not covered", "covered");
 
         let newest = state.sources.get(source).map(ledgerproof_ingest::served::SourceState::stamp);
-        let stamped = state.coverage.get(source).into_iter().flat_map(|it| it.ranges());
+        let stamped = state
+            .coverage
+            .get(source)
+            .into_iter()
+            .flat_map(ledgerproof_core::served::Coverage::ranges);
         for (ledgers, stamp) in
             stamped.filter(|(_, stamp)| !newest.is_some_and(|it| can_be(*stamp, it)))
         {

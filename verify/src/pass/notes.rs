@@ -20,8 +20,9 @@ impl Pass {
         let is_due =
             |it: &&Deriver| self.options.runs(Gate::Wasm) && !it.projector.audited().is_empty();
         let audited: Vec<_> = walk.derivers.iter().filter(is_due).collect();
-        let active =
-            |it: &Deriver| BTreeSet::from_iter(it.activity.keys().map(|(contract, _)| *contract));
+        let active = |it: &Deriver| {
+            it.activity.keys().map(|(contract, _)| *contract).collect::<BTreeSet<_>>()
+        };
         let mut timelines = std::mem::take(&mut walk.timelines);
         if let Some(lake) = self.lake.clone() {
             let mut log =
@@ -96,7 +97,8 @@ impl Pass {
                 tally.note(Gate::Reconcile, note);
             }
             for (contract, stranger) in &deriver.lookalikes {
-                let kinds = Vec::from_iter(stranger.kinds.iter().map(String::as_str)).join(", ");
+                let kinds =
+                    stranger.kinds.iter().map(String::as_str).collect::<Vec<_>>().join(", ");
                 let (events, since) = (counted(stranger.events, "event"), stranger.ledger);
                 let note = format!(
                     "{contract} looks like {source} and is not admitted: {events} ({kinds}) from ledger {since}"

@@ -19,7 +19,7 @@ use super::{
     windows::Purpose,
 };
 use crate::{
-    Gate, OnProgress, Progress, Store,
+    Finding, Gate, OnProgress, Progress, Store,
     error::Result,
     gates::chain,
     rows::Table,
@@ -50,9 +50,18 @@ pub(super) struct Walk {
     pub(super) timelines: Timelines,
     pub(super) sound: RangeSet,
     unproven: u64,
-    last_link: Option<Link>,
+    /// With whether it is the lake's.
+    last_link: Option<(Link, bool)>,
     /// The rows of `assets` that have a finding. Any window may come across the same one again.
     bad_assets: BTreeSet<String>,
+}
+
+impl Walk {
+    /// Checks the links that the lake cannot, having at most one of the two ledgers.
+    fn follow(&mut self, link: Link, in_lake: bool) -> Option<Finding> {
+        let (earlier, was_in_lake) = self.last_link.replace((link, in_lake))?;
+        chain::check_link(&earlier, &link, Store::Bucket).filter(|_| !(in_lake && was_in_lake))
+    }
 }
 
 impl Pass {
@@ -85,6 +94,7 @@ impl Pass {
         walk.tally.add(self.check_bookkeeping(&mut walk.derivers).await?);
         if self.options.runs(Gate::Reconcile) {
             walk.tally.add(self.check_dictionary(&walk.bad_assets).await?);
+            self.check_rollups(&mut walk.tally).await?;
         }
         let exposures = self.check_code(&mut walk).await?;
         let anchors = self.account_for_anchors(&mut walk);
@@ -100,17 +110,14 @@ impl Pass {
             bases.iter().map(|it| (it.input.link().ledger, (*it.input.link(), it.is_confirmed)));
         let mut expected =
             Expected { range: window.range, links: links.collect(), sources: [].into() };
-        for (link, _) in expected.links.values().filter(|_| is_checked) {
-            let earlier = walk.last_link.replace(*link).filter(|_| !window.in_lake);
-            seen.find(
-                Gate::Chain,
-                earlier.and_then(|it| chain::check_link(&it, link, Store::Bucket)),
-            );
-        }
         let sound: RangeSet = expected.links.keys().copied().collect();
         walk.timelines.seen.extend(sound.ranges());
-        walk.sound.extend(sound.ranges());
-        walk.unproven += bases.iter().filter(|_| is_checked).map(|it| it.unproven).sum::<u64>();
+        if is_checked {
+            let links = bases.iter().map(|basis| *basis.input.link());
+            seen.find(Gate::Chain, links.filter_map(|link| walk.follow(link, window.in_lake)));
+            walk.sound.extend(sound.ranges());
+            walk.unproven += bases.iter().map(|basis| basis.unproven).sum::<u64>();
+        }
 
         let (inputs, sightings): (_, Vec<_>) =
             bases.into_iter().map(|Basis { input, sightings, .. }| (input, sightings)).unzip();

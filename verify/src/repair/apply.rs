@@ -90,7 +90,7 @@ impl Mender<'_> {
                     batch.push(checked.ledger);
                 }
                 Reading::Refused(refusal) => {
-                    self.problems.push(format!("in the bucket, {refusal}"))
+                    self.problems.push(format!("in the bucket, {refusal}"));
                 }
             }
             if bytes >= self.pipeline.options().window_bytes {

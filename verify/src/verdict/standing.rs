@@ -137,7 +137,7 @@ impl Standing {
         };
         let gates = self.failed.iter().filter(|(_, failed)| failed.contains(next));
         let gates = gates.map(|(gate, _)| &**gate).collect::<Vec<_>>().join(", ");
-        text += &match self.stop {
+        let reason = match self.stop {
             Stop::End => ", the last stored".to_owned(),
             Stop::Gap => format!(": {next} was not asked for"),
             Stop::Missing => format!(": {next} is not written"),
@@ -145,6 +145,7 @@ impl Standing {
             Stop::Stale => format!(": {next} is stale"),
             Stop::Unverified => format!(": {next} is not verified"),
         };
+        text += &reason;
         let oldest = self.verified.iter().map(|it| it.at).min();
         let verified =
             oldest.map(|at| format!("; verified {:.2}{}", self.verified_ledgers(), age(at, now)));

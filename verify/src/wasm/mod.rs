@@ -161,7 +161,7 @@ impl Log {
     async fn add(&mut self, rows: Vec<ledgerproof_core::lake::EntryChangeRow>) -> Result<()> {
         let limits = self.limits;
         let decode =
-            move || Vec::from_iter(rows.iter().filter_map(|row| Sighting::of(row, &limits)));
+            move || rows.iter().filter_map(|row| Sighting::of(row, &limits)).collect::<Vec<_>>();
         self.workers.run(decode).await?.into_iter().for_each(|it| self.timelines.add(it));
         Ok(())
     }

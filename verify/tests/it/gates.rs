@@ -6,8 +6,8 @@ use ledgerproof_ingest::{Floors, Rebuild};
 use ledgerproof_verify::{Fault, Gate, Options, Status, Store, VerifyError, verify};
 
 use crate::support::{
-    FIRST, Folder, World, assert_ok, blamed, block_on, chain_of, comet_pool, failed_gates, gate,
-    generated, pool_call, range, small_chain,
+    FIRST, Folder, World, assert_ok, blamed, block_on, chain_of, comet_pool, failed_gates, forged,
+    gate, generated, pool_call, range, small_chain,
 };
 
 fn only(gates: &[Gate]) -> Options {
@@ -102,7 +102,7 @@ fn without_a_lake_the_bucket_is_read_and_without_either_only_times_are_checked()
 }
 
 #[test]
-fn pruned_ledgers_are_not_missing() {
+fn pruned_ledgers_are_not_missing_and_the_bucket_must_link_to_the_lake() {
     block_on(async {
         let world = World::of(&small_chain(6)).await;
         let floors =
@@ -117,6 +117,11 @@ fn pruned_ledgers_are_not_missing() {
         assert_eq!(failed_gates(&report), ["reconcile"].into());
         assert_eq!(blamed(&report, "reconcile"), range(FIRST + 3, FIRST + 3).into());
         assert_eq!(gate(&report, "census").checked, 2);
+
+        let chain = small_chain(4);
+        let other = Folder::of(&[chain[2].clone(), forged(&chain[3])]).await.bucket;
+        let report = verify(world.pipeline(), Some(other), &only(&[Gate::Chain]), &|_| ()).await;
+        assert_eq!(blamed(&report.unwrap(), "chain"), range(FIRST + 3, FIRST + 4).into());
     });
 }
 

@@ -6,6 +6,7 @@ mod anchors;
 mod code;
 mod corpus;
 mod gates;
+mod incidents;
 mod repairs;
 mod reports;
 mod sabotage;

@@ -2,7 +2,7 @@
 
 use ledgerproof_core::lake::LakeTable;
 use ledgerproof_ingest::lake::Target;
-use ledgerproof_verify::Options;
+use ledgerproof_verify::{Options, repair};
 
 use crate::support::{FIRST, Folder, World, assert_ok, block_on, forged, range, small_chain};
 
@@ -90,5 +90,21 @@ fn an_interrupted_repair_is_finished_by_the_next() {
         assert!(repair.ok(), "{repair}");
         assert_eq!(world.digest().await, whole);
         assert_ok(&world.verify(&Options::default()).await);
+    });
+}
+
+#[test]
+fn lost_records_of_requests_writes_and_sources_are_restored_without_losing_rows() {
+    block_on(async {
+        let world = World::of(&small_chain(3)).await;
+        let whole = world.digest().await;
+        world.lake_sql("TRUNCATE TABLE requested_ranges").await;
+        for sql in ["DELETE FROM changes", "DELETE FROM sources WHERE source = 'comet'"] {
+            world.served_sql(sql).await;
+            let options = Options::default();
+            let repair = repair(world.pipeline(), None, &options, true, &|_| ()).await.unwrap();
+            assert!(!repair.before.ok() && repair.ok(), "{repair}");
+            assert_eq!(world.digest().await, whole);
+        }
     });
 }

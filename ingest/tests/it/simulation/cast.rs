@@ -107,7 +107,7 @@ impl Actor {
             match ended {
                 Some(Ok(())) => return world.note(number, "ends", String::new()),
                 Some(Err(error)) if error.may_pass() => {
-                    world.note(number, "fails", describe(&error))
+                    world.note(number, "fails", describe(&error));
                 }
                 Some(Err(error)) => return world.require(Err(describe(&error))),
                 None => {}
@@ -213,7 +213,9 @@ pub(super) async fn export(world: Arc<World>) {
             1 | 2 => (world.roll(due..STORM), Some(Fault::LateObject)),
             _ => (due, None),
         };
-        fault.into_iter().for_each(|fault| world.note_fault(0, "export", fault));
+        if let Some(fault) = fault {
+            world.note_fault(0, "export", fault);
+        }
         schedule.push((at, false, object));
         if world.archive.is_some() && index < all.len() / 2 {
             schedule.push((world.roll(at..STORM + 1), true, object));

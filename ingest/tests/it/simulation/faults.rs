@@ -144,7 +144,7 @@ impl Layer for Process {
             part.changes.retain(|_| world.one_in(2));
             (!world.one_in(3)).then(|| Arc::new(part))
         };
-        lake.insert(to, &Vec::from_iter(of.iter().filter_map(part))).await?;
+        lake.insert(to, &of.iter().filter_map(part).collect::<Vec<_>>()).await?;
         world.check(Store::Lake);
         self.may_crash(to.name(), 100).await;
         Err(unreachable(Store::Lake))

@@ -6,6 +6,7 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq,
     served::{Coverage, ServedRow, Stamp},
 };
+use ledgerproof_ingest::served::SourceState;
 
 use super::plain;
 use crate::support::{
@@ -77,7 +78,7 @@ impl<'a> Part<'a> {
             name,
             coverage,
             rows,
-            current: tables.sources.get(name).map(|it| it.stamp()),
+            current: tables.sources.get(name).map(SourceState::stamp),
         }
     }
 

@@ -52,7 +52,7 @@ fn every_seed_ends_in_the_digest_of_a_plain_run() {
     let (mut failures, mut faults, mut steps) = (Vec::new(), Vec::new(), 0);
     thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
-        for thread in Vec::from_iter((0..cores).map(|_| scope.spawn(work))) {
+        for thread in (0..cores).map(|_| scope.spawn(work)).collect::<Vec<_>>() {
             let found = thread.join().unwrap();
             failures.extend(found.0);
             faults.extend(found.1);
@@ -75,7 +75,8 @@ fn every_seed_ends_in_the_digest_of_a_plain_run() {
 
 #[test]
 fn a_seed_replays_step_for_step_and_no_two_are_alike() {
-    let trace = |seed| Vec::from_iter(simulate(seed, None).trace.iter().map(ToString::to_string));
+    let trace =
+        |seed| simulate(seed, None).trace.iter().map(ToString::to_string).collect::<Vec<_>>();
     let traces: Vec<_> = (0..12).map(trace).collect();
     for (seed, first_time) in (0..12).zip(&traces).collect::<Vec<_>>().into_iter().rev() {
         assert!(trace(seed) == *first_time, "seed {seed} went another way");

@@ -53,10 +53,10 @@ pub(super) fn blank() -> Arc<Tables> {
 }
 
 /// The digest of one worker's ingest of the whole story, under the settings and floors given.
-pub(super) fn digest(like: &ServedState, has_lake: bool, floors: Floors) -> Digest {
+pub(super) fn digest(state: &ServedState, has_lake: bool, floors: Floors) -> Digest {
     static KNOWN: Mutex<BTreeMap<String, Digest>> = Mutex::new(BTreeMap::new());
     let settings: BTreeMap<_, _> =
-        like.enabled().map(|(name, it)| (name.to_owned(), it.settings.clone().unwrap())).collect();
+        state.enabled().map(|(name, it)| (name.to_owned(), it.settings.clone().unwrap())).collect();
     let key = format!("{settings:?} {has_lake} {floors:?}");
     if let Some(known) = KNOWN.lock().unwrap().get(&key) {
         return known.clone();
@@ -64,7 +64,7 @@ pub(super) fn digest(like: &ServedState, has_lake: bool, floors: Floors) -> Dige
 
     let bucket = Arc::new(MemoryBucket::holding(objects(&story::LEDGERS, 1)));
     let mut ingest = Ingest::new(bucket, Network::generated(), story::whole().into());
-    let enabled = story::only(&Vec::from_iter(settings.keys().map(String::as_str)));
+    let enabled = story::only(&settings.keys().map(String::as_str).collect::<Vec<_>>());
     ingest.settings = enabled.edit(move |all| all.extend(settings.clone()));
     let lake = has_lake.then(|| Arc::new(MemoryLake::default()) as _);
     let served = Arc::new(MemoryServed::holding(blank()));
@@ -89,7 +89,7 @@ pub(super) fn rows<'a>(
 ) -> Derivation {
     type Case = (SourceSettings, Vec<Fact>, Derivation);
     static KNOWN: Mutex<BTreeMap<(&str, LedgerSeq), Vec<Case>>> = Mutex::new(BTreeMap::new());
-    let (announced, mut known) = (Vec::from_iter(announced), KNOWN.lock().unwrap());
+    let (announced, mut known) = (announced.collect::<Vec<_>>(), KNOWN.lock().unwrap());
     let facts = || announced.iter().map(|row| &row.fact);
     let cases = known.entry((source, ledger)).or_default();
     if let Some(case) = cases.iter().find(|it| it.0 == *settings && it.1.iter().eq(facts())) {

@@ -140,7 +140,7 @@ async fn failing_source_stalls_only_itself_and_then_catches_up() {
     let stores = Deployment::without_lake();
     stores.served_sql("ALTER TABLE oracle_updates ADD CONSTRAINT low CHECK (price < 20)").await;
     let report = stores.pipeline().ingest(&ingest_of(story::whole())).await.unwrap();
-    assert_eq!(Vec::from_iter(report.failed_sources.keys()), ["reflector"]);
+    assert_eq!(report.failed_sources.keys().collect::<Vec<_>>(), ["reflector"]);
     assert!(report.failed_sources["reflector"].contains("\"low\""), "{report:?}");
     let state = stores.pipeline().served().state().await.unwrap();
     assert_eq!(state.fresh("reflector"), range(120, 127).into());

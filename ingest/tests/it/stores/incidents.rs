@@ -71,7 +71,7 @@ async fn every_configured_source_has_a_writer_as_production_wires_them() {
     let (lake, served) = (stores.names.lake_url(), stores.names.served_url());
     let production = Stores::new(Some(&lake), &served, Options::default()).unwrap();
     let mut generator = Generator::new(&plan).unwrap();
-    let mut ingest = ingest_from(&Vec::from_iter(&mut generator), generator.planted().range);
+    let mut ingest = ingest_from(&(&mut generator).collect::<Vec<_>>(), generator.planted().range);
     ingest.settings = SettingsChange::default().edit(|all| {
         let watching = all.iter_mut().filter(|(name, _)| sources::watches_assets(name));
         watching.for_each(|(_, settings)| settings.watch = Watch::All);
@@ -80,7 +80,7 @@ async fn every_configured_source_has_a_writer_as_production_wires_them() {
 
     let state = production.pipeline().served().state().await.unwrap();
     let of_tables = ServedTable::ALL.iter().map(|table| format!("SELECT source FROM {table}"));
-    let writers = stores.served_sql(&Vec::from_iter(of_tables).join(" UNION ")).await;
+    let writers = stores.served_sql(&of_tables.collect::<Vec<_>>().join(" UNION ")).await;
     for name in sources::names() {
         assert_eq!(state.fresh(&name), ingest.ledgers, "{name}");
         assert!(writers.as_array().unwrap().contains(&json!([name])), "{name} wrote no row");
@@ -115,7 +115,7 @@ async fn old_writer_does_not_overwrite_a_fix() {
     let (in_flight, _) =
         tokio::join!(old.ingest(&whole), pause.during(stores.ingest(story::whole())));
     for report in [in_flight.unwrap(), old.ingest(&whole).await.unwrap()] {
-        assert_eq!(Vec::from_iter(report.failed_sources.keys()), story::SOURCES);
+        assert_eq!(report.failed_sources.keys().collect::<Vec<_>>(), story::SOURCES);
         assert!(report.failed_sources["sdex"].contains("upgrade"), "{report:?}");
     }
     stores.assert_holds_the_story().await;

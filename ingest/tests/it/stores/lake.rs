@@ -51,8 +51,8 @@ async fn repair_lands_on_tables_that_deduplicate_inserts() {
     let lake = pipeline.lake().unwrap();
     for _ in 0..2 {
         lake.replace(&ledgers).await.unwrap();
-        let stored = lake.read(story::whole()).await.unwrap().ledgers;
-        assert!(stored.iter().eq(ledgers.iter().map(|it| &**it)));
+        let read_back = lake.read(story::whole()).await.unwrap().ledgers;
+        assert!(read_back.iter().eq(ledgers.iter().map(|it| &**it)));
     }
     let found = lake.ledger_of(ledgers[7].transactions[0].tx_hash).await.unwrap();
     assert_eq!(found.as_ref(), Some(&*ledgers[7]));

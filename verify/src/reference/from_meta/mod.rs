@@ -61,7 +61,7 @@ impl Reader {
             changes: Vec::new(),
         };
         let mut changes = ledger.changes_of(&effects)?;
-        for upgrade in upgrades.iter() {
+        for upgrade in &upgrades {
             let step = Step { stage: ChangeStage::Upgrade, tx_index: None, op_index: None };
             changes.add(step, &upgrade.changes)?;
         }

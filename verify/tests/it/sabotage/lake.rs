@@ -43,7 +43,7 @@ impl Trial {
         self.claim(FIRST..FIRST + LEDGERS).unwrap()
     }
 
-    /// Writes the row anew with one cell changed, since ClickHouse refuses to update some columns.
+    /// ClickHouse refuses to update the column that picks a row's newest version.
     async fn rewrite(&self, table: LakeTable, row: &str, column: &str, value: &str) {
         let sql = if column == "extractor_version" {
             format!(

@@ -4,6 +4,7 @@
 mod bookkeeping;
 mod forgeries;
 mod lake;
+mod rollups;
 mod served;
 
 use std::{collections::BTreeSet, fmt::Write};
@@ -13,9 +14,7 @@ use ledgerproof_ingest::Digest;
 use ledgerproof_verify::{Gate, Options, Report, Status, Store};
 use stellar_xdr::LedgerCloseMeta;
 
-use crate::support::{
-    FIRST, World, assert_ok, blamed, block_on, gate, generated, publish, publish_report,
-};
+use crate::support::{FIRST, World, assert_ok, block_on, generated, publish, publish_report};
 
 const LEDGERS: u32 = 64;
 
@@ -53,7 +52,8 @@ impl Trial {
     /// Ends a round whose faults are all in one store.
     async fn judge(&mut self, damaged: Store) -> Report {
         let alone = self.world.verify_alone(&Options::default()).await;
-        let report = self.world.verify(&Options::default()).await;
+        let repair = self.world.repair_from(Some(&self.world.folder), true).await;
+        let report = &repair.before;
         // Without the bucket, nothing tells such a fault from one in the rows derived from it.
         let hidden = self.planted.iter().filter(|fault| fault.gates == [Gate::Census]);
         let hidden: Vec<_> = hidden.map(|fault| fault.ledger.map(LedgerSeq)).collect();
@@ -62,7 +62,7 @@ impl Trial {
             for &by in Gate::ALL {
                 // Only `census` may need the bucket.
                 let needs_bucket = by == Gate::Census || fault.gates == [Gate::Census];
-                let is_caught = catches(if needs_bucket { &report } else { &alone }, by, &fault);
+                let is_caught = catches(if needs_bucket { report } else { &alone }, by, &fault);
                 assert!(
                     is_caught || !fault.gates.contains(&by),
                     "{by} missed {} in {:?}\n{alone}",
@@ -86,19 +86,18 @@ impl Trial {
             assert_eq!(finding.store, damaged, "{by} blames the wrong store: {finding}");
             assert!(finding.mend.starts_with("ledgerproof repair"), "{finding}");
             assert!(
-                blamed(&report, by).difference(&used).is_empty(),
-                "{by} blames a sound ledger\n{report}"
+                finding.ledgers().is_none_or(|it| used.within(it).len() == it.len()),
+                "{by} blames a sound ledger: {finding}"
             );
         }
-        let repair = self.world.repair_from(Some(&self.world.folder), true).await;
         assert!(repair.ok(), "{repair}");
         assert_eq!(self.world.digest().await, self.digest, "{repair}");
-        report
+        alone
     }
 }
 
 fn catches(report: &Report, by: Gate, fault: &Planted) -> bool {
-    gate(report, by.name()).findings.kept().iter().any(|finding| {
+    report.findings().filter(|(gate, _)| *gate == by.name()).any(|(_, finding)| {
         let is_there = match fault.ledger {
             Some(ledger) => finding.ledgers().is_some_and(|it| it.contains(LedgerSeq(ledger))),
             None => finding.ledger.is_none(),
@@ -121,6 +120,7 @@ fn every_fault_is_caught_where_it_is_and_repaired() {
         lake::drop_and_add_rows(&mut trial).await;
         forgeries::recompute_digests(&mut trial).await;
         served::damage_every_table(&mut trial).await;
+        rollups::damage_rollups(&mut trial).await;
         bookkeeping::damage_shared_tables(&mut trial).await;
         bookkeeping::forge_registry(&mut trial).await;
         publish("sabotage.txt", &trial.matrix);

@@ -37,7 +37,7 @@ async fn lists_what_overlaps_and_fetches_what_is_there(
     assert_eq!(bucket.newest().await.unwrap(), Some(LedgerSeq(131)));
 
     let listing = bucket.list(range(122, 126)).await.unwrap();
-    let listed = Vec::from_iter(listing.objects.iter().map(|object| object.ledgers));
+    let listed: Vec<_> = listing.objects.iter().map(|object| object.ledgers).collect();
     assert_eq!((listed, listing.through), (vec![range(120, 122), range(126, 128)], LedgerSeq(126)));
     assert_eq!(bucket.list(range(123, 125)).await.unwrap().objects, Vec::<Object>::new());
 

@@ -55,11 +55,11 @@ async fn rows_come_back_once_in_key_order_and_filtered_by_needs(store: Arc<dyn L
     assert!(contents.ledgers.iter().eq(ledgers.iter().map(|it| &**it)));
     for scope in [Scope::Nothing, Scope::Calls, Scope::All] {
         let needs = Needs { operations: scope, events: scope, changes: scope };
-        let expected = Vec::from_iter(ledgers.iter().map(|it| LedgerInput::of(it, needs)));
+        let expected: Vec<_> = ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
         assert_eq!(lake.inputs(story::whole(), needs).await.unwrap().ledgers, expected);
     }
 
-    let mut prefixes = Vec::from_iter(indexed_hashes(&ledgers[4]).map(|it| (LedgerSeq(124), it)));
+    let mut prefixes: Vec<_> = indexed_hashes(&ledgers[4]).map(|it| (LedgerSeq(124), it)).collect();
     prefixes.sort_unstable();
     assert_eq!(store.hash_index(range(123, 124)).await.unwrap(), prefixes);
     assert_eq!(store.ledgers_with_hash(prefixes[0].1).await.unwrap(), [LedgerSeq(124)]);
@@ -98,13 +98,13 @@ async fn newest_extractor_wins_and_runs_part_at_holes_versions_and_broken_links(
         (range(124, 125), current, false),
         (range(126, 127), current, true),
     ];
-    assert_eq!(Vec::from_iter(shown), expected);
+    assert_eq!(shown.collect::<Vec<_>>(), expected);
     assert!(!store.runs(&range(126, 127).into()).await.unwrap()[0].follows_broken_link);
 
     let (ledger, own) = (range(121, 121), ledgers[1].head.digest.prefix());
     let prefixes = async || {
         let counts = store.counts(LakeTable::Transactions, ledger, Needs::NOTHING).await.unwrap();
-        Vec::from_iter(counts.iter().map(|count| count.digest_prefix))
+        counts.iter().map(|count| count.digest_prefix).collect::<Vec<_>>()
     };
     assert_eq!(prefixes().await.len(), 2);
     let transactions = Target::Rows(LakeTable::Transactions);

@@ -103,13 +103,13 @@ async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
     let (settings, network) = (SourceSettings::default(), Network::generated());
     let projector = Projector::new("soroswap", &settings, &network, &Limits::default()).unwrap();
     let ledgers = extracted(&story::LEDGERS);
-    let inputs = Vec::from_iter(ledgers.iter().map(|it| LedgerInput::of(it, projector.needs())));
+    let inputs: Vec<_> = ledgers.iter().map(|it| LedgerInput::of(it, projector.needs())).collect();
     let mut rows = projector.project(&inputs, &Announced::default()).rows;
     let mut announced = Announced::default();
     announced.learn(&rows);
     let of = |rows: &[ServedRow], table, range: LedgerRange| {
         let is_asked = |it: &&ServedRow| it.table() == table && range.contains(it.origin.ledger);
-        Vec::from_iter(rows.iter().filter(is_asked).map(ServedRow::record))
+        rows.iter().filter(is_asked).map(ServedRow::record).collect::<Vec<_>>()
     };
     let earliest = of(&rows, ServedTable::Announcements, story::whole());
     // Read on its own, ledger 129 announces its pair a second time.
@@ -119,7 +119,7 @@ async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
     store.prepare(story::whole()).await.unwrap();
     let mut tx = store.begin().await.unwrap();
     for &table in ServedTable::ALL {
-        let backwards = Vec::from_iter(rows.iter().rev().filter(|row| row.table() == table));
+        let backwards: Vec<_> = rows.iter().rev().filter(|row| row.table() == table).collect();
         tx.insert_rows(table, &backwards).await.unwrap();
         let read = tx.rows(table, range(121, 129)).await.unwrap();
         assert_eq!(read, of(&rows, table, range(121, 129)));
@@ -139,7 +139,7 @@ async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
     let expected = by_contract(contracts.iter().map(Row::record).collect());
     assert_eq!(tx.contracts("soroswap").await.unwrap(), expected);
 
-    let links = Vec::from_iter(ledgers.iter().map(|it| it.head.link()));
+    let links: Vec<_> = ledgers.iter().map(|it| it.head.link()).collect();
     tx.put_links(story::whole(), &links).await.unwrap();
     tx.put_links(range(124, 125), &links[5..6]).await.unwrap();
     assert_eq!(tx.links(range(123, 125)).await.unwrap(), [links[3].record(), links[5].record()]);
