@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use ledgerproof_ingest::StoreError;
 
-use crate::{Unreadable, Venue};
+use crate::{Pair, Unreadable, Venue};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -22,6 +22,11 @@ pub enum Error {
         #[source]
         cause: Unreadable,
     },
+    /// No later trade ends this stretch, so it is no listed gap yet.
+    #[error(
+        "{venue} {pair}: it has no trade in the time that it keeps, so any since {since} are unknown"
+    )]
+    OutOfReach { venue: Venue, pair: Pair, since: jiff::Timestamp },
     /// A setting or a file is of no use.
     #[error("{0}")]
     Unusable(String),
@@ -34,8 +39,19 @@ impl Error {
     pub(crate) fn is_passing(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::Unusable { .. }),
-            Self::Unavailable { .. } | Self::Limited { .. } | Self::Unreadable { .. } => true,
+            Self::Unavailable { .. }
+            | Self::Limited { .. }
+            | Self::Unreadable { .. }
+            | Self::OutOfReach { .. } => true,
             Self::Refused { .. } | Self::Unusable(_) | Self::File(_) => false,
+        }
+    }
+
+    /// A venue that refuses what it has granted before is in trouble, as during maintenance.
+    pub(crate) fn given(self, was_granted: bool) -> Self {
+        match self {
+            Self::Refused { venue, why } if was_granted => Self::Unavailable { venue, why },
+            other => other,
         }
     }
 }

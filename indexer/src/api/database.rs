@@ -22,7 +22,7 @@ const SESSION: &str = "SET default_transaction_read_only = on; SET enable_sort =
     SET max_parallel_workers_per_gather = 0";
 
 pub(super) struct Database {
-    pool: PgPool,
+    pub(super) pool: PgPool,
     postgres: Postgres,
 }
 

@@ -145,7 +145,7 @@ fn endpoints(given: &[String], venues: &[Venue]) -> Result<BTreeMap<Venue, Strin
 fn exit_of(error: &Error) -> Exit {
     match error {
         Error::Unavailable { .. } | Error::Limited { .. } => Exit::Unreachable,
-        Error::Unreadable { .. } => Exit::Failed,
+        Error::Unreadable { .. } | Error::OutOfReach { .. } => Exit::Failed,
         _ => Exit::Usage,
     }
 }
@@ -187,8 +187,8 @@ async fn backfill(context: &Context, settings: &Settings, since: When) -> Result
         bail!("--since lies in the future");
     }
     let postgres = Postgres::new(&context.served_url().await?)?;
-    let backfilled = Feed::new(&postgres, settings)?.backfill(since.start()).await;
-    let mut failures = backfilled.map_err(classified)?;
+    let feed = Feed::new(&postgres, settings)?;
+    let mut failures = feed.backfill(since.start()).await.map_err(classified)?;
     let last = failures.pop();
     for error in &failures {
         tracing::error!("{}", describe(error));
@@ -197,13 +197,7 @@ async fn backfill(context: &Context, settings: &Settings, since: When) -> Result
         return Err(classified(error));
     }
     let mut markets = standing(&postgres).await?.markets;
-    markets.retain(|market| {
-        let pairs =
-            market.venue.parse::<Venue>().ok().and_then(|venue| settings.venues.get(&venue));
-        pairs.is_some_and(|it| {
-            it.is_empty() || market.pair.parse::<Pair>().is_ok_and(|pair| it.contains(&pair))
-        })
-    });
+    markets.retain(|market| feed.has(market));
     output::print(exchanges_table(&markets))?;
     let mut gaps = markets.iter().flat_map(|market| &market.gaps);
     Ok(Exit::unless_failed(gaps.all(|gap| gap.until < since.start())))

@@ -34,11 +34,6 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: u32 = 16;
 
-/// Under a stricter isolation level, what is read after taking a lock would be from before it. The
-/// timeout frees the locks of a writer that is frozen or cut off.
-const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
-    SET LOCAL idle_in_transaction_session_timeout = '60s'";
-
 /// A Postgres database. It connects, and brings the schema up to date, when first used.
 #[derive(Clone)]
 pub struct Postgres(Arc<Inner>);
@@ -54,6 +49,11 @@ struct Inner {
 }
 
 impl Postgres {
+    /// Begins a transaction that takes locks. Under a stricter isolation level, what is read after
+    /// a lock would be from before it. The timeout frees a frozen or cut-off writer's locks.
+    pub const BEGIN_WRITING: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
+        SET LOCAL idle_in_transaction_session_timeout = '60s'";
+
     /// Takes `postgres://user:password@host:port/database`, with libpq's options for TLS.
     pub fn new(url: &str) -> Result<Self, StoreError> {
         let url = StoreUrl::parse(Store::Served, url, &["postgres", "postgresql"])?;
@@ -112,7 +112,7 @@ impl Postgres {
 #[async_trait]
 impl ServedStore for Postgres {
     async fn begin(&self) -> Result<Box<dyn ServedTx>, StoreError> {
-        self.transaction(BEGIN_WRITING).await
+        self.transaction(Self::BEGIN_WRITING).await
     }
 
     async fn snapshot(&self) -> Result<Box<dyn ServedTx>, StoreError> {

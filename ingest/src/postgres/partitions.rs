@@ -43,7 +43,7 @@ fn partition(table: &str, first: u32) -> String {
 }
 
 async fn add(pool: &PgPool, first: u32) -> sqlx::Result<()> {
-    let mut tx = pool.begin_with(crate::postgres::BEGIN_WRITING).await?;
+    let mut tx = pool.begin_with(crate::Postgres::BEGIN_WRITING).await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)")
         .bind(lock_key("schema"))
         .execute(&mut *tx)

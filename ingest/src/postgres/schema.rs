@@ -68,7 +68,7 @@ async fn applied(connection: &mut PgConnection) -> sqlx::Result<Vec<Applied>> {
 }
 
 async fn apply(connection: &mut PgConnection, migration: &Migration) -> sqlx::Result<()> {
-    let mut tx = connection.begin_with(crate::postgres::BEGIN_WRITING).await?;
+    let mut tx = connection.begin_with(crate::Postgres::BEGIN_WRITING).await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)")
         .bind(lock_key("schema"))
         .execute(&mut *tx)

@@ -1,9 +1,6 @@
 //! One venue over HTTP: its pace, its pauses, and what its refusals mean.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_ingest::describe;
@@ -19,7 +16,7 @@ use tokio_tungstenite::{
 };
 use url::Url;
 
-use super::{Result, Settings};
+use super::{Result, Settings, locked};
 use crate::{Error, Venue, model::excerpt};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -162,12 +159,12 @@ impl Client {
     }
 
     fn pause(&self, wait: Duration) {
-        let mut not_before = self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut not_before = locked(&self.not_before);
         *not_before = (*not_before).max(Instant::now() + wait);
     }
 
     async fn wait_out_pause(&self) {
-        let due = || *self.not_before.lock().unwrap_or_else(PoisonError::into_inner);
+        let due = || *locked(&self.not_before);
         while due() > Instant::now() {
             sleep_until(due()).await;
         }

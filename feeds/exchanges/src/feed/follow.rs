@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Link, Result, store::Health, whole_second};
+use super::{Link, Result, locked, store::Health, whole_second};
 use crate::{
     Pair, Trade,
     model::{Dialect, Span},
@@ -34,10 +34,6 @@ pub(super) struct Follower<'a> {
     health: Mutex<Health>,
     /// The pairs that may have trades after their newest stored one, which no later trade shows yet.
     doubted: Mutex<BTreeSet<Pair>>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<'a> Follower<'a> {
@@ -60,7 +56,8 @@ impl<'a> Follower<'a> {
     /// On stopping, the socket closes first and the writer then empties the queue. Whatever it
     /// cannot is a gap for the next run, as after a kill.
     pub(super) async fn run(&self, stop: &CancellationToken) -> Result<()> {
-        let (Link { pairs, client, store }, since) = (self.link, whole_second(Timestamp::now()));
+        let (Link { pairs, client, store, .. }, since) =
+            (self.link, whole_second(Timestamp::now()));
         let (sender, queue) = channel(QUEUED_TRADES);
         let register = || client.retry(true, async || store.register(pairs, since).await);
         let reading = async {
@@ -127,18 +124,19 @@ impl<'a> Follower<'a> {
             let mut tails = std::mem::take(&mut *locked(&self.doubted));
             let round = self.link.refill_round(self.dialect, &mut tails).await;
             self.doubt(tails);
-            let wait = match round {
-                Ok(round) if round.is_stuck => backoff.next(),
-                Ok(_) => {
-                    backoff.failures = 0;
-                    self.round()
-                }
-                Err(error) if error.is_passing() => {
-                    tracing::warn!("{}; gaps must wait", describe(&error));
-                    backoff.next()
-                }
+            let (is_stuck, problem) = match round {
+                Ok(round) => (round.is_stuck, round.problem),
+                Err(error) if error.is_passing() => (true, Some(error)),
                 Err(error) => return Err(error),
             };
+            let problem = problem.map(|error| describe(&error));
+            if let Some(problem) = &problem {
+                tracing::warn!("{problem}; gaps must wait");
+            } else if !is_stuck {
+                backoff.failures = 0;
+            }
+            let wait = if is_stuck || problem.is_some() { backoff.next() } else { self.round() };
+            self.note(|health| health.refill_problem = problem);
             sleep(wait).await;
         }
     }

@@ -11,6 +11,11 @@ mod socket;
 mod standing;
 mod store;
 
+use std::{
+    collections::BTreeSet,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
+
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use ledgerproof_ingest::Postgres;
@@ -37,6 +42,8 @@ struct Link {
     pairs: Vec<Pair>,
     client: Client,
     store: Store,
+    /// The pairs of which REST has given a page.
+    granted: Mutex<BTreeSet<Pair>>,
 }
 
 impl Feed {
@@ -44,13 +51,13 @@ impl Feed {
     pub fn new(postgres: &Postgres, settings: &Settings) -> Result<Self> {
         let link = |(venue, pairs)| {
             let (client, store) = (Client::new(venue, settings)?, Store::new(postgres, venue));
-            Ok(Link { pairs, client, store })
+            Ok(Link { pairs, client, store, granted: Mutex::default() })
         };
         Ok(Self { venues: settings.markets()?.into_iter().map(link).collect::<Result<_>>()? })
     }
 
     /// Stores trades as they happen and fills every gap, until it is stopped or a venue refuses a
-    /// market. It outlasts any outage of a venue or of the store.
+    /// market from the start. It outlasts any outage of a venue or of the store.
     pub async fn follow(&self, stop: &CancellationToken) -> Result<()> {
         let stop = &stop.child_token();
         let follow = async |link: &Link| {
@@ -76,9 +83,22 @@ impl Feed {
         let outcomes = join_all(self.venues.iter().map(backfill)).await;
         Ok(outcomes.into_iter().filter_map(Result::err).collect())
     }
+
+    /// Whether a market is one of this feed's.
+    pub fn has(&self, market: &Market) -> bool {
+        let is_its = |link: &Link| {
+            link.client.venue.name() == market.venue
+                && store::names(&link.pairs).contains(&market.pair)
+        };
+        self.venues.iter().any(is_its)
+    }
 }
 
 /// Some venues give times no finer.
 fn whole_second(time: Timestamp) -> Timestamp {
     Timestamp::from_second(time.as_second()).unwrap_or(time)
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

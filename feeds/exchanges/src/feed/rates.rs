@@ -25,9 +25,10 @@ impl Link {
             let lacking = self.store.newest_rates().await?.and_then(|day| day.tomorrow().ok());
             self.fetch_rates(lacking.unwrap_or(Date::MAX), Date::MIN).await
         };
+        self.client.retry(true, poll).await?;
         loop {
-            self.client.retry(true, poll).await?;
             sleep(POLL_EVERY).await;
+            self.client.retry(true, async || poll().await.map_err(|it| it.given(true))).await?;
         }
     }
 

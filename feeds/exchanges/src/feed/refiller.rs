@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
+use ledgerproof_ingest::describe;
 use tokio::time::sleep;
 
-use super::{Link, Result, store::Health};
+use super::{Link, Result, locked, store::Health};
 use crate::{
     Error, Pair,
     model::{Dialect, Gap, Page, Refill, Reply},
@@ -21,6 +22,8 @@ pub(super) struct Round {
     is_unfinished: bool,
     /// Whether those are all as they were, with nothing more to ask for now.
     pub(super) is_stuck: bool,
+    /// The first failure that was one gap's alone. The other gaps had their turn.
+    pub(super) problem: Option<Error>,
 }
 
 impl Link {
@@ -28,8 +31,10 @@ impl Link {
     pub(super) async fn backfill(&self, dialect: &'static dyn Dialect) -> Result<()> {
         let (mut tails, mut backoff) =
             (self.pairs.iter().cloned().collect(), self.client.backoff());
+        let mut problem = None;
         while backoff.failures < STUCK_ROUNDS {
             let round = self.refill_round(dialect, &mut tails).await?;
+            problem = problem.or(round.problem);
             if !round.is_unfinished {
                 break;
             }
@@ -38,7 +43,9 @@ impl Link {
             }
         }
         let health = Health { heard_at: Some(Timestamp::now()), ..Health::default() };
-        self.store.report(&self.pairs, &health).await
+        let health = Health { problem: problem.as_ref().map(|it| describe(it)), ..health };
+        self.store.report(&self.pairs, &health).await?;
+        problem.map_or(Ok(()), Err)
     }
 
     /// Gives each gap a turn: first what follows the newest trade of each of `tails`, which it
@@ -48,22 +55,32 @@ impl Link {
         dialect: &'static dyn Dialect,
         tails: &mut BTreeSet<Pair>,
     ) -> Result<Round> {
-        let mut has_more = false;
+        let (mut has_more, mut problem) = (false, None);
+        let mut is_settled = |filled: Result<bool>| match filled {
+            Ok(is_done) => {
+                has_more |= !is_done;
+                Ok(is_done)
+            }
+            Err(error @ (Error::Unreadable { .. } | Error::OutOfReach { .. })) => {
+                let is_settled = matches!(error, Error::OutOfReach { .. });
+                problem.get_or_insert(error);
+                Ok(is_settled)
+            }
+            Err(error) => Err(error),
+        };
         for pair in tails.clone() {
-            if self.fill(dialect, &pair, self.store.tail(&pair).await?).await? {
+            if is_settled(self.fill(dialect, &pair, self.store.tail(&pair).await?).await)? {
                 tails.remove(&pair);
-            } else {
-                has_more = true;
             }
         }
         let gaps = self.store.open_gaps(&self.pairs).await?;
         for (pair, gap) in &gaps {
-            has_more |= !self.fill(dialect, pair, *gap).await?;
+            is_settled(self.fill(dialect, pair, *gap).await)?;
         }
         let left =
             if gaps.is_empty() { Vec::new() } else { self.store.open_gaps(&self.pairs).await? };
         let is_stuck = !has_more && !left.is_empty() && left == gaps;
-        Ok(Round { is_unfinished: has_more || !left.is_empty(), is_stuck })
+        Ok(Round { is_unfinished: has_more || !left.is_empty(), is_stuck, problem })
     }
 
     /// Returns whether the venue has given all that it has.
@@ -75,9 +92,18 @@ impl Link {
                 break;
             }
             // Tried again in place, since starting over might meet the same limit for ever.
-            let page = client.retry(false, async || self.page(dialect, &refill).await).await?;
+            let page = async || {
+                let page = self.page(dialect, &refill).await;
+                page.map_err(|error| error.given(locked(&self.granted).contains(pair)))
+            };
+            let page = client.retry(false, page).await?;
+            locked(&self.granted).insert(pair.clone());
             let (trades, spans) = refill.take(page);
             self.store.write(pair, &trades, &spans).await?;
+        }
+        if refill.is_out_of_reach() {
+            let (venue, pair) = (client.venue, pair.clone());
+            return Err(Error::OutOfReach { venue, pair, since: gap.since });
         }
         if refill.is_final() && self.store.give_up(pair, gap).await? {
             tracing::warn!(

@@ -36,10 +36,11 @@ impl Follower<'_> {
     /// Queues trades in the order of their arrival. It never waits for the queue, since a slow
     /// reader is dropped by the venue: what does not fit is left to the refiller.
     pub(super) async fn listen(&self, queue: Sender<(Trade, Span)>) -> Result<()> {
-        let mut backoff = self.link.client.backoff();
+        let (mut backoff, mut was_granted) = (self.link.client.backoff(), false);
         loop {
             let started = Instant::now();
-            let ended = self.connection(&queue).await;
+            let ended = self.connection(&queue, &mut was_granted).await;
+            let ended = ended.map_err(|error| error.given(was_granted));
             if ended.is_ok() || started.elapsed() > backoff.longest() {
                 backoff.failures = 0;
             }
@@ -61,7 +62,11 @@ impl Follower<'_> {
     }
 
     /// `Ok` if the venue asked for a new connection.
-    async fn connection(&self, queue: &Sender<(Trade, Span)>) -> Result<()> {
+    async fn connection(
+        &self,
+        queue: &Sender<(Trade, Span)>,
+        was_granted: &mut bool,
+    ) -> Result<()> {
         let (client, profile) = (&self.link.client, self.dialect.profile());
         let subscription = self.dialect.subscription(&self.link.pairs);
         let mut socket = client.connect(subscription.query.as_deref()).await?;
@@ -82,6 +87,7 @@ impl Follower<'_> {
         let every = client.settings.ping_every;
         let (mut ping_at, mut answer_by) = (Instant::now() + every, None::<Instant>);
         loop {
+            *was_granted |= session.confirm_by.is_none();
             let deadline = answer_by.into_iter().chain(session.confirm_by).min();
             tokio::select! {
                 biased;
@@ -154,11 +160,14 @@ impl Session<'_> {
         Ok(true)
     }
 
-    /// From here on the socket has every trade, so a refill that starts now leaves no gap.
+    /// After the last one the socket has every trade, so a refill that starts then leaves no gap.
     fn confirmed(&mut self) {
-        (self.unconfirmed, self.confirm_by) = (self.unconfirmed.saturating_sub(1), None);
-        self.follower.note(|health| health.problem = None);
-        self.follower.doubt_all();
+        self.unconfirmed = self.unconfirmed.saturating_sub(1);
+        if self.unconfirmed == 0 {
+            self.confirm_by = None;
+            self.follower.note(|health| health.problem = None);
+            self.follower.doubt_all();
+        }
     }
 
     fn keep(&mut self, trade: Trade) {

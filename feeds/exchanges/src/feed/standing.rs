@@ -3,7 +3,7 @@
 use ledgerproof_core::Timestamp;
 use ledgerproof_ingest::{Postgres, StoreError};
 use serde::{Deserialize, Serialize};
-use sqlx::types::Json;
+use sqlx::{PgPool, types::Json};
 
 /// A socket is pinged twice a minute, and the ECB is asked every hour.
 const STANDING: &str = "SELECT coalesce(jsonb_agg(to_jsonb(market) ORDER BY venue, pair), '[]') FROM ( \
@@ -24,7 +24,8 @@ const STANDING: &str = "SELECT coalesce(jsonb_agg(to_jsonb(market) ORDER BY venu
                 'before_id', before_id::text, 'lost', lost) ORDER BY before_id DESC) \
                 FILTER (WHERE place <= $1), '[]') AS gaps \
         FROM (SELECT *, row_number() OVER (ORDER BY before_id DESC) AS place FROM exchange_gaps \
-              WHERE venue = it.venue AND pair = it.pair) ranked) gaps) market";
+              WHERE venue = it.venue AND pair = it.pair) ranked) gaps \
+    WHERE ($2::text IS NULL OR it.venue = $2) AND ($3::text IS NULL OR it.pair = $3)) market";
 
 const LISTED_GAPS: i64 = 20;
 
@@ -48,7 +49,7 @@ pub struct Market {
     pub heard_at: Option<Timestamp>,
     /// Whether that was within two minutes, or for the ECB two hours.
     pub fresh: bool,
-    /// Why the last connection failed, unless one has succeeded since.
+    /// Why the last connection or refill failed, unless one has succeeded since.
     pub problem: Option<String>,
     /// On the venue's socket while it carried this market.
     pub broken_frames: u64,
@@ -70,8 +71,20 @@ pub struct KnownGap {
     pub lost: bool,
 }
 
+impl Standing {
+    /// Only the markets of `venue` and of `pair`, where they are given.
+    pub async fn read(
+        pool: &PgPool,
+        venue: Option<&str>,
+        pair: Option<&str>,
+    ) -> sqlx::Result<Self> {
+        let query = sqlx::query_scalar(STANDING).bind(LISTED_GAPS).bind(venue).bind(pair);
+        let Json(markets) = query.fetch_one(pool).await?;
+        Ok(Self { markets })
+    }
+}
+
 pub async fn standing(postgres: &Postgres) -> Result<Standing, StoreError> {
-    let read = sqlx::query_scalar(STANDING).bind(LISTED_GAPS).fetch_one(postgres.pool().await?);
-    let Json(markets) = read.await.map_err(|error| postgres.explain(error))?;
-    Ok(Standing { markets })
+    let read = Standing::read(postgres.pool().await?, None, None).await;
+    read.map_err(|error| postgres.explain(error))
 }

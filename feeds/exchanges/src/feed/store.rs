@@ -46,6 +46,8 @@ const INSERT_TRADES: &str = "WITH new AS ( \
 pub(super) struct Health {
     pub(super) heard_at: Option<Timestamp>,
     pub(super) problem: Option<String>,
+    /// Shown while the connection has no problem.
+    pub(super) refill_problem: Option<String>,
     /// Since the last report.
     pub(super) broken_frames: i64,
 }
@@ -55,7 +57,7 @@ pub(super) struct Store {
     venue: Venue,
 }
 
-fn names(pairs: &[Pair]) -> Vec<String> {
+pub(super) fn names(pairs: &[Pair]) -> Vec<String> {
     if pairs.is_empty() { vec![ALL_RATES.to_owned()] } else { column(pairs, Pair::to_string) }
 }
 
@@ -110,9 +112,8 @@ impl Store {
                    WHERE venue = $1 AND pair = ANY($2)";
         let query =
             self.query(sql).bind(names(pairs)).bind(health.heard_at.map(|it| it.to_string()));
-        self.all::<()>(query.bind(health.problem.clone()).bind(health.broken_frames))
-            .await
-            .map(drop)
+        let problem = health.problem.as_ref().or(health.refill_problem.as_ref());
+        self.all::<()>(query.bind(problem.cloned()).bind(health.broken_frames)).await.map(drop)
     }
 
     /// Trades, their candles and the spans that they complete change in one transaction, which is
@@ -143,7 +144,7 @@ impl Store {
         pool: &sqlx::PgPool,
         pair: &Pair,
     ) -> sqlx::Result<sqlx::Transaction<'static, sqlx::Postgres>> {
-        let mut tx = pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?;
+        let mut tx = pool.begin_with(Postgres::BEGIN_WRITING).await?;
         let lock = "SELECT FROM exchange_markets WHERE venue = $1 AND pair = $2 FOR UPDATE";
         self.query::<()>(lock).bind(pair.to_string()).fetch_all(&mut *tx).await?;
         Ok(tx)

@@ -34,6 +34,8 @@ pub(crate) struct Refill<'a> {
     /// Whether the pages so far began at the gap's start, and had no trade after it.
     is_at_start: bool,
     is_done: bool,
+    /// Whether the last page joined the gap's start.
+    is_joined: bool,
 }
 
 impl<'a> Refill<'a> {
@@ -54,6 +56,7 @@ impl<'a> Refill<'a> {
             newest_id,
             is_at_start: false,
             is_done: false,
+            is_joined: false,
         }
     }
 
@@ -69,6 +72,13 @@ impl<'a> Refill<'a> {
                 || self.started_at.duration_since(before.at) > REST_LAG
         };
         self.is_done && self.gap.before.is_some_and(is_visible)
+    }
+
+    /// Whether the venue's memory ends short of the gap's start, with no trade to mark where.
+    pub(crate) fn is_out_of_reach(&self) -> bool {
+        let forgets = self.dialect.profile().paging == Paging::Widening;
+        let is_unmarked = self.gap.before.is_none() && self.newest_id.is_none();
+        forgets && self.is_done && !self.is_joined && is_unmarked
     }
 
     /// Returns the trades to store, and the spans that they complete.
@@ -117,7 +127,7 @@ impl<'a> Refill<'a> {
             }
             Paging::Widening => (None, !is_joined),
         };
-        self.is_done = !goes_on || next.is_none();
+        (self.is_done, self.is_joined) = (!goes_on || next.is_none(), is_joined);
         (self.edge, self.cursor) = (edge, next);
         (trades, Span::merged(spans))
     }

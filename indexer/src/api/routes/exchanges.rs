@@ -6,7 +6,7 @@ use ledgerproof_core::{
     rollup::Period,
     table::{Column, Record},
 };
-use ledgerproof_exchanges::{Market, Pair, Standing, Venue, standing};
+use ledgerproof_exchanges::{Market, Pair, Standing, Venue};
 use ledgerproof_ingest::{read_record, select_list};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
@@ -103,14 +103,15 @@ struct Page {
 
 pub(super) fn routes() -> Vec<Route> {
     let summary = "Each off-chain market's freshness and known gaps";
-    let all = |call: Call| async move { standing_now(&call).await.map(Json) };
+    let all = |call: Call| async move { standing(&call, None, None).await.map(Json) };
     let schema = |_: &mut SchemaGenerator| standing_schema();
     let overview = Route::described("/v1/exchanges", summary, Vec::new(), schema, all);
     [&TRADES, &CANDLES, &RATES].map(Listing::route).into_iter().chain([overview]).collect()
 }
 
-async fn standing_now(call: &Call) -> Result<Standing> {
-    Ok(standing(call.api.stores.postgres()).await?)
+async fn standing(call: &Call, venue: Option<&str>, pair: Option<&str>) -> Result<Standing> {
+    let database = &call.api.database;
+    Standing::read(&database.pool, venue, pair).await.map_err(|error| database.explain(error))
 }
 
 fn standing_schema() -> Schema {
@@ -201,9 +202,7 @@ impl Listing {
         let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
         let limit = params.get::<u32>("limit")?.unwrap_or(default);
         let venue = params.text("venue").unwrap_or(Venue::Ecb.name());
-        let mut markets = standing_now(call).await?.markets.into_iter();
-        let market = markets
-            .find(|it| it.venue == venue && pair.as_ref().is_none_or(|pair| it.pair == *pair));
+        let market = standing(call, Some(venue), pair.as_deref()).await?.markets.pop();
 
         let mut sql = QueryBuilder::<sqlx::Postgres>::new("SELECT ");
         sql.push(format_args!("{} FROM {} WHERE true", select_list(self.columns), self.table));

@@ -37,6 +37,22 @@ fn bitstamp_reports_what_is_older_than_a_day_as_lost_and_the_digest_is_untouched
 }
 
 #[test]
+fn a_market_with_no_trade_within_bitstamps_day_is_not_called_complete() {
+    let market = Market::new(Wire::Bitstamp);
+    market.indexer.ok(&["exchanges", "backfill", "--since", "2h"]);
+    market.indexer.run(&["exchanges", "backfill", "--since", "7d"]).exits(1).logs(&["unknown"]);
+}
+
+#[test]
+fn an_unreadable_page_holds_up_no_other_market() {
+    let mut market = Market::new(Wire::Bitstamp);
+    market.history(3);
+    let backfill = ["exchanges", "backfill", "--since", "5h", "--pair", "BAD/ROW,XLM/USD"];
+    market.indexer.run(&backfill).exits(1).logs(&["cannot be read"]);
+    market.expect_stored(|_| true);
+}
+
+#[test]
 fn a_venue_that_keeps_failing_is_unreachable() {
     let failing = Listener::new(|stream| {
         read_request(&stream);

@@ -158,3 +158,28 @@ fn trades_are_held_back_while_postgres_is_down() {
     switch.turn(true);
     market.expect_stored(|_| true);
 }
+
+#[test]
+fn a_refusal_of_what_was_granted_before_is_an_outage() {
+    let mut market = Market::new(Wire::Coinbase);
+    let mut follower = start(&market);
+    // The first trade comes by REST alone, and the second by the socket.
+    market.trade_at(Timestamp::now());
+    market.trade(1);
+    market.expect_stored(|_| true);
+
+    market.venue.state().is_in_maintenance = true;
+    market.venue.state().socket = None;
+    market.trade(3);
+    follower.wait_for_log("gaps must wait");
+    market.venue.state().is_in_maintenance = false;
+    market.expect_stored(|_| true);
+    follower.terminate().exits(0);
+}
+
+#[test]
+fn one_unanswered_subscription_among_several_is_not_silent() {
+    let market = Market::new(Wire::Bitstamp);
+    let mut follower = market.indexer.spawn(&[FOLLOW, &["--pair", "XLM/USD,NO/ANSWER"]].concat());
+    follower.wait_for_log("does not answer the subscription");
+}

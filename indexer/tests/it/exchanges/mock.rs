@@ -77,6 +77,8 @@ pub(super) struct State {
     pub(super) socket: Option<Sender<Order>>,
     /// How many of the next REST requests get a 429.
     pub(super) limits_due: u32,
+    /// Whether every request, for a socket too, gets a 404.
+    pub(super) is_in_maintenance: bool,
     paused_until: Option<Instant>,
     pub(super) requests_in_a_pause: u32,
 }
@@ -92,6 +94,9 @@ impl MockVenue {
         let state = Arc::<Mutex<State>>::default();
         let shared = state.clone();
         let listener = Listener::new(move |stream| match read_request(&stream) {
+            Some(_) if shared.lock().unwrap().is_in_maintenance => {
+                respond(&stream, 404, "", "later")
+            }
             Some((url, Some(key))) => _ = socket(wire, &shared, stream, &url, &key),
             Some((url, None)) => rest(wire, &mut shared.lock().unwrap(), &stream, &url),
             None => {}

@@ -90,7 +90,9 @@ impl Wire {
         let names = |pair: &str| message.contains(pair);
         match self {
             Self::Kraken if names("ping") => (json!({"method": "pong"}), false),
-            Self::Bitstamp if names("heartbeat") => (json!({"event": "bts:heartbeat"}), false),
+            Self::Bitstamp if names("heartbeat") || names("noanswer") => {
+                (json!({"event": "bts:heartbeat"}), false)
+            }
             Self::Kraken if names("\"XLM/USD\"") => {
                 (json!({"method": "subscribe", "success": true}), true)
             }
@@ -126,6 +128,10 @@ impl Wire {
             }
             (Self::Coinbase, "/products/XLM-USD/trades") => {
                 those(&|it| number("after").is_none_or(|id| i128::from(it.id) < id))
+            }
+            (Self::Bitstamp, "/api/v2/transactions/noanswer/") => Vec::new(),
+            (Self::Bitstamp, "/api/v2/transactions/badrow/") => {
+                return Some((String::new(), json!([{"tid": "1"}])));
             }
             (Self::Bitstamp, "/api/v2/transactions/xlmusd/") => {
                 let windows = [("minute", 60), ("hour", 3_600), ("day", 86_400)];

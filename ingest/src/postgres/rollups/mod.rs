@@ -34,7 +34,7 @@ async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<()> {
 }
 
 async fn begin_turn(pool: &sqlx::PgPool) -> sqlx::Result<Transaction> {
-    let mut tx = pool.begin_with(crate::postgres::BEGIN_WRITING).await?;
+    let mut tx = pool.begin_with(crate::Postgres::BEGIN_WRITING).await?;
     take_turn(&mut tx).await?;
     Ok(tx)
 }
