@@ -70,8 +70,8 @@ impl Mirror {
             };
             has_moved |= watermark.is_some();
             let (source, store, remedy) = (&source, &store, Remedy::Report(&mut rows.findings));
-            match (Settle { source, store, entity, blocks, guard: Guard::NONE, remedy }).run().await
-            {
+            let (by, guard) = (entity.block_field(), Guard::NONE);
+            match (Settle { source, store, entity, blocks, by, guard, remedy }).run().await {
                 Ok(counts) => rows.checked += counts.read + counts.deleted,
                 Err(Error::Findings(found)) => {
                     for finding in found {

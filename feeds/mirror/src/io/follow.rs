@@ -2,7 +2,7 @@
 
 use std::{pin::pin, time::Duration};
 
-use futures::future::try_join_all;
+use futures::{TryStreamExt, stream::FuturesUnordered};
 use ledgerproof_ingest::describe;
 use tokio::time::sleep;
 
@@ -101,9 +101,12 @@ async fn follow_all(
             }
         }
     };
+    // Unordered, since a failure must not wait for entities that never end.
+    let followers: FuturesUnordered<_> =
+        entities.iter().map(|it| follow_one(session, source, it)).collect();
     tokio::select! {
         watched = watch => watched,
-        Err(error) = try_join_all(entities.iter().map(|it| follow_one(session, source, it))) => Err(error),
+        Err(error) = followers.try_collect::<()>() => Err(error),
     }
 }
 
@@ -149,7 +152,7 @@ async fn turn(syncer: &Syncer<'_>, source: &Source<'_>) -> Result<Counts, Error>
     if writer.entity.deletable
         && is_due(writer.state().reconciled_at, source.settings.reconcile_seconds, now)
     {
-        let _turn = session.long_walks.acquire().await;
+        let _turn = session.rescans.acquire().await;
         let guard = Guard { mass: MassDeletion::Refuse, keeps_a_row: false };
         let settled = Settle::through(writer, source, Blocks::default(), guard).run().await;
         // A refusal would only be repeated, at the price of a whole walk each poll.

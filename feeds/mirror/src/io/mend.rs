@@ -127,7 +127,8 @@ impl Job<'_> {
         if !store.layouts().await?.fit(entity) {
             return Err(findings::tables_differ(entity).into());
         }
-        Settle { source, store, entity, blocks, guard, remedy: Remedy::None }.run().await
+        let by = entity.block_field();
+        Settle { source, store, entity, blocks, by, guard, remedy: Remedy::None }.run().await
     }
 
     async fn write(&self, session: &Session<'_>, entity: &Entity) -> Result<Counts, Error> {

@@ -25,9 +25,9 @@ pub(super) struct Session<'a> {
     pub(super) lease: Lease<'a>,
     pub(super) saved: Saved,
     pub(super) layouts: Layouts,
-    /// Turns for backfill chunks and rescans.
-    pub(super) long_walks: Semaphore,
-    /// Cursors have turns of their own, so that no backfill delays them.
+    /// Each kind of walk has turns of its own, so that no backfill delays the others.
+    pub(super) chunks: Semaphore,
+    pub(super) rescans: Semaphore,
     pub(super) short_walks: Semaphore,
     last_version: AtomicU64,
     /// The entity of each batch that is begun and not known to be in both tables, by version.
@@ -51,7 +51,8 @@ impl<'a> Session<'a> {
             recorded_progress: Mutex::new(saved.source.map(|source| source.progress)),
             saved,
             layouts,
-            long_walks: Semaphore::new(settings.workers as usize),
+            chunks: Semaphore::new(settings.workers as usize),
+            rescans: Semaphore::new(settings.workers as usize),
             short_walks: Semaphore::new(settings.workers as usize),
             unsettled: Mutex::default(),
         })

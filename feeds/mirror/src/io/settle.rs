@@ -1,5 +1,5 @@
 //! Compares a view with the source, and mends it or reports on it. This is all of `reconcile`,
-//! `repair` and `check`, and how the block tiers undo a reorg.
+//! `repair` and `check`, and how the cursors undo a reorg.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -18,6 +18,7 @@ use crate::{
     Counts, Error, MassDeletion,
     model::{
         entity::Entity,
+        field::Field,
         findings,
         observation::Observation,
         query::{Blocks, Filter},
@@ -49,6 +50,8 @@ pub(super) struct Settle<'a> {
     pub(super) store: &'a Store,
     pub(super) entity: &'a Arc<Entity>,
     pub(super) blocks: Blocks,
+    /// The field whose values `blocks` bounds.
+    pub(super) by: Option<&'a Field>,
     pub(super) guard: Guard,
     pub(super) remedy: Remedy<'a>,
 }
@@ -61,16 +64,17 @@ impl<'a> Settle<'a> {
         guard: Guard,
     ) -> Self {
         let (store, entity) = (writer.session.store, &writer.entity);
-        Self { source, store, entity, blocks, guard, remedy: Remedy::Write(writer) }
+        let by = entity.block_field();
+        Self { source, store, entity, blocks, by, guard, remedy: Remedy::Write(writer) }
     }
 
     pub(super) async fn run(mut self) -> Result<Counts, Error> {
-        let buckets = self.store.buckets(self.entity, self.blocks).await?;
+        let range = (self.by, self.blocks);
+        let buckets = self.store.buckets(self.entity, range).await?;
         let held = buckets.iter().map(|bucket| bucket.rows).sum::<u64>();
 
         let (mut counts, mut matched) = (Counts::default(), Tally::default());
-        let mut walk =
-            Walk::by_id(self.source, self.entity, Filter::blocks(self.entity, self.blocks));
+        let mut walk = Walk::by_id(self.source, self.entity, Filter::blocks(self.by, self.blocks));
         while let Some(batch) = walk.next().await? {
             counts += walk.during(self.compare(&batch.rows, &mut matched)).await?;
         }
@@ -82,7 +86,7 @@ impl<'a> Settle<'a> {
         if unmatched.is_empty() {
             return Ok(counts);
         }
-        let mut suspects = self.store.ids_in(self.entity, self.blocks, &unmatched, None).await?;
+        let mut suspects = self.store.ids_in(self.entity, range, &unmatched, None).await?;
         while let Some(last) = suspects.last() {
             let mut gone = BTreeSet::new();
             for ids in suspects.chunks(self.source.settings.page_rows as usize) {
@@ -91,7 +95,7 @@ impl<'a> Settle<'a> {
             counts.deleted += gone.len() as u64;
             self.permit(counts.deleted, held, counts.read)?;
             self.delete(gone).await?;
-            suspects = self.store.ids_in(self.entity, self.blocks, &unmatched, Some(last)).await?;
+            suspects = self.store.ids_in(self.entity, range, &unmatched, Some(last)).await?;
         }
         Ok(counts)
     }

@@ -15,7 +15,7 @@ use crate::{
     model::{
         entity::{Cursor, Entity},
         query::{Blocks, Filter, Order},
-        state::{Backfill, Chunk, Position, is_due},
+        state::{Backfill, Chunk, Position, Trail, is_due},
     },
 };
 
@@ -118,6 +118,8 @@ impl<'a> Syncer<'a> {
             state.backfill = Some(backfill);
             // Rows of an earlier backfill still need the reorg check from their own watermark.
             state.block = head.map(|head| state.block.unwrap_or(head).min(head));
+            state.trail = Trail::default();
+            state.trail.extend(head, position.as_ref(), self.source.settings.reorg_blocks);
             state.position = position;
             (state.synced_at, state.rescanned_at) = (now, now);
             state.reconciled_at = state.reconciled_at.or(now);
@@ -139,12 +141,12 @@ impl<'a> Syncer<'a> {
 
     async fn chunk(&self, plan: &Backfill, number: u64, news: News<'_>) -> Result<Counts, Error> {
         let (writer, entity) = (&self.writer, &self.writer.entity);
-        let _turn = writer.session.long_walks.acquire().await;
+        let _turn = writer.session.chunks.acquire().await;
         let after = match plan.chunks.get(&number) {
             Some(Chunk::After(id)) => Some(id.clone()),
             _ => None,
         };
-        let filter = Filter::blocks(entity, plan.blocks(number));
+        let filter = Filter::blocks(entity.block_field(), plan.blocks(number));
         let (mut walk, mut counts) =
             (Walk::by_id(self.source, entity, filter).after(after), Counts::default());
         while let Some(batch) = walk.next().await? {
@@ -184,11 +186,16 @@ impl<'a> Syncer<'a> {
         }
     }
 
-    /// Rows may still be joining the highest value, so the watermark stops at it, not after it.
+    /// Settles the values that a reorg could have reached, and copies later ones. Rows may still
+    /// be joining the highest value, so the watermark stops at it, not after it.
     async fn follow_field(&self, field: &str) -> Result<Counts, Error> {
         let (writer, entity, head) = (&self.writer, &self.writer.entity, self.source.progress());
         let (from, top) = (writer.state().position, self.highest(field).await?);
         let mut counts = Counts::default();
+        if let Some(blocks) = writer.state().trail.window() {
+            let settle = Settle::through(writer, self.source, blocks, Guard::NONE);
+            counts += Settle { by: entity.field(field), ..settle }.run().await?;
+        }
         if let Some(top) = &top {
             if from.as_ref() != Some(top) {
                 let below = Filter::default().and(field, "_lt", &top.value);
@@ -213,7 +220,7 @@ impl<'a> Syncer<'a> {
 
     async fn rescan(&self) -> Result<Counts, Error> {
         let (session, entity) = (self.writer.session, &self.writer.entity);
-        let _turn = session.long_walks.acquire().await;
+        let _turn = session.rescans.acquire().await;
         let head = self.source.progress();
         let counts = self.copy(Walk::by_id(self.source, entity, Filter::default())).await?;
         let now = Some(session.store.now());
@@ -252,6 +259,7 @@ impl<'a> Syncer<'a> {
     ) -> Result<(), Error> {
         let now = Some(self.writer.session.store.now());
         let saved = self.writer.save(|state| {
+            state.trail.extend(block, position.as_ref(), self.source.settings.reorg_blocks);
             (state.block, state.position, state.synced_at) = (block, position, now);
         });
         saved.await

@@ -42,15 +42,16 @@ impl<'a> Writer<'a> {
     /// Brings the typed table level with the raw log, whatever a crash or an edit left.
     pub(super) async fn open(session: &'a Session<'a>, entity: Entity) -> Result<Self, Error> {
         let Session { store, layouts, .. } = session;
-        if !layouts.table_fits(&entity) {
+        let saved = session.saved.of(&entity.name);
+        // A table that had this name before may lack what was written to another meanwhile.
+        if saved.table != entity.table || !layouts.table_fits(&entity) {
             return Ok(Self::rebuild(session, entity).await?.0);
         }
         if !layouts.fit(&entity) {
             store.claim_names(&entity, layouts).await?;
             store.create_view(&entity).await?;
         }
-        let applied = session.saved.of(&entity.name).applied;
-        replay(store, &entity, applied, Some(Target::Typed)).await?;
+        replay(store, &entity, saved.applied, Some(Target::Typed)).await?;
         Ok(Self::level(session, entity, false))
     }
 

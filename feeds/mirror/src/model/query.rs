@@ -5,7 +5,10 @@ use std::{fmt, str::FromStr};
 
 use serde_json::Value;
 
-use super::{entity::Entity, field::ID};
+use super::{
+    entity::Entity,
+    field::{Field, ID},
+};
 
 /// A range of blocks, with both ends included. An open end has no bound.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,10 +50,10 @@ impl Filter {
         self
     }
 
-    /// An entity without a block field has all its rows in any range.
-    pub(crate) fn blocks(entity: &Entity, blocks: Blocks) -> Self {
+    /// Without a field to go by, all rows are in any range.
+    pub(crate) fn blocks(by: Option<&Field>, blocks: Blocks) -> Self {
         let mut filter = Self::default();
-        let Some(field) = entity.block_field() else { return filter };
+        let Some(field) = by else { return filter };
         // Hasura refuses to compare an `Int` with a number beyond 32 bits.
         let most = if field.served.shape() == "Int" { i32::MAX.into() } else { i64::MAX };
         let most = most.unsigned_abs();

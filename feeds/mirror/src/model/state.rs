@@ -26,6 +26,8 @@ pub(crate) struct SourceState {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct EntityState {
+    /// The name of the tables that `applied` speaks of.
+    pub(crate) table: String,
     /// The fields that the tables were last laid out for, adopted ones too.
     pub(crate) fields: Vec<Field>,
     /// Every raw row up to this version is in the typed table.
@@ -35,6 +37,7 @@ pub(crate) struct EntityState {
     pub(crate) block: Option<u64>,
     /// The watermark of a field cursor.
     pub(crate) position: Option<Position>,
+    pub(crate) trail: Trail,
     pub(crate) synced_at: Option<Seconds>,
     pub(crate) rescanned_at: Option<Seconds>,
     pub(crate) reconciled_at: Option<Seconds>,
@@ -49,6 +52,29 @@ pub(crate) struct Position {
     /// As JSON. Only the source orders such values.
     pub(crate) value: String,
     pub(crate) after: Option<String>,
+}
+
+/// The source's progress and a field cursor's watermark after each recent pass, oldest first. It
+/// says which values a reorg can reach. Only a cursor of whole numbers leaves one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Trail(Vec<(u64, u64)>);
+
+impl Trail {
+    /// Keeps one pass from before the reorg window, to mark its start.
+    pub(crate) fn extend(&mut self, head: Option<u64>, top: Option<&Position>, reorg_blocks: u32) {
+        let value = top.and_then(|top| top.value.trim_matches('"').parse().ok());
+        let Some((head, value)) = head.zip(value) else { return };
+        let safe = head.saturating_sub(reorg_blocks.into());
+        let last_safe = self.0.iter().rposition(|(block, _)| *block < safe);
+        self.0.drain(..last_safe.unwrap_or(0));
+        self.0.push((head, value));
+        self.0.dedup();
+    }
+
+    pub(crate) fn window(&self) -> Option<Blocks> {
+        let values = || self.0.iter().map(|(_, value)| *value);
+        Some(Blocks { first: Some(values().min()?), last: values().max() })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +145,7 @@ impl EntityState {
     pub(crate) fn lay_out_for(&mut self, entity: &Entity) {
         self.backfill = self.backfill_for(entity).cloned();
         self.fields.clone_from(&entity.fields);
+        self.table.clone_from(&entity.table);
     }
 
     /// The file's entity with the fields that were adopted since.

@@ -188,6 +188,26 @@ async fn status_tells_a_halted_source_from_a_mirror_that_is_behind() {
 }
 
 #[tokio::test]
+async fn status_shows_one_table_that_has_halted_while_another_advances() {
+    let mut rig = Rig::with(DUAL, 1).await;
+    rig.add("Other", DUAL);
+    rig.api.world().table("Other").put(json!(["old", 1, 1, "1"]));
+    rig.sync().await;
+    let age = "JSONExtractRaw(state, 'changed_at')";
+    rig.execute(&format!(
+        "ALTER TABLE DB._progress UPDATE state = replace(state, '\"changed_at\":' || {age}, \
+         '\"changed_at\":1') WHERE 1 SETTINGS mutations_sync = 1"
+    ))
+    .await;
+    rig.put("new", 1001, "1");
+    rig.api.world().advance_to(1001);
+    rig.sync().await;
+    let status = rig.mirror().status().await.unwrap();
+    let health: Vec<_> = status.entities.iter().map(|it| it.health).collect();
+    assert_eq!(health, [EntityHealth::Current, EntityHealth::Quiet]);
+}
+
+#[tokio::test]
 async fn commands_touch_only_the_entities_that_are_named_or_deletable() {
     let mut rig = Rig::with(BLOCK_CURSOR, 2).await;
     rig.add("Other", FULL_RESCAN);

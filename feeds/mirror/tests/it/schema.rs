@@ -153,3 +153,16 @@ async fn plain_hasura_is_mirrored_without_a_head() {
     rig.sync().await;
     rig.assert_mirrored().await;
 }
+
+#[tokio::test]
+async fn a_table_that_gets_its_old_name_back_has_the_changes_made_meanwhile() {
+    let mut rig = Rig::with(FULL_RESCAN, 2).await;
+    rig.sync().await;
+    let as_item = rig.entities.clone();
+    rig.entities = as_item.replace("tier", "table = 'other'\ntier");
+    rig.put("r0", 0, "2");
+    rig.sync().await;
+    rig.entities = as_item;
+    rig.sync().await;
+    rig.assert_mirrored().await;
+}

@@ -64,7 +64,7 @@ async fn a_walk_by_a_field_resumes_inside_a_tie() {
         .intercept(|_, body| body.contains("t29").then(|| failure("unexpected", "down")));
     rig.mirror().sync(&[]).await.unwrap_err();
     rig.api.world().stop_intercepting();
-    assert_eq!(rig.sync().await.read, 11);
+    assert_eq!(rig.sync().await.read, 11 + 1, "the rest, and the reorg window's one row");
     rig.assert_mirrored().await;
 }
 
@@ -75,12 +75,12 @@ async fn null_unmoved_and_lowered_cursors_are_found_by_the_rescan() {
     rig.items(|items| {
         items.put(json!(["null", 1, null, "1"]));
         items.set("r1", "value", "2");
-        items.put(json!(["r8", 80, 5, "2"]));
+        items.put(json!(["r7", 70, 5, "2"]));
     });
     assert_eq!(rig.sync().await.written, 0);
     assert_eq!(
         rig.findings().await,
-        ["upstream Different id=r1", "upstream Different id=r8", "upstream Missing id=null"]
+        ["upstream Different id=r1", "upstream Different id=r7", "upstream Missing id=null"]
     );
     rig.entities =
         rig.entities.replace(FIELD_CURSOR, &format!("{FIELD_CURSOR}\nrescan_seconds = 60"));
@@ -105,6 +105,26 @@ async fn reorg_200_blocks_deep_removes_moves_and_replaces_rows() {
     let counts = rig.sync().await;
     assert_eq!((counts.written, counts.deleted), (4, 1));
     rig.assert_mirrored().await;
+}
+
+#[tokio::test]
+async fn reorg_under_a_field_cursor_removes_and_adds_rows_below_the_watermark() {
+    let rig = Rig::with(FIELD_CURSOR, 2).await;
+    rig.sync().await;
+    for block in [1300, 1350, 1400] {
+        rig.put(&format!("b{block}"), block, "1");
+        rig.api.world().advance_to(block);
+        rig.sync().await;
+    }
+    rig.items(|items| items.remove("b1350"));
+    rig.put("added", 1310, "1");
+    let counts = rig.sync().await;
+    assert_eq!((counts.written, counts.deleted), (1, 1));
+    rig.assert_mirrored().await;
+
+    rig.api.world().advance_to(2000);
+    rig.sync().await;
+    assert_eq!(rig.sync().await.read, 2, "only the newest row, by the window and by the cursor");
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use crate::{
     model::{
         cell,
         entity::Entity,
-        field::Storage,
+        field::{Field, Storage},
         names::RAW_TABLE,
         observation::Observation,
         query::Blocks,
@@ -148,12 +148,12 @@ impl Store {
     pub(in crate::io) async fn buckets(
         &self,
         entity: &Entity,
-        blocks: Blocks,
+        range: (Option<&Field>, Blocks),
     ) -> Result<Vec<Bucket>, Error> {
         let sql = format!(
             "SELECT toUInt64({HASH_SQL} % {BUCKETS}) AS bucket, sum({HASH_SQL}), count() \
              FROM ({}) GROUP BY bucket",
-            self.current_ids(entity, blocks, "1"),
+            self.current_ids(entity, range, "1"),
         );
         let bucket = |(number, sum, rows)| Bucket { number, sum, rows };
         Ok(self.server.fetch(&sql).await?.into_iter().map(bucket).collect())
@@ -163,22 +163,27 @@ impl Store {
     pub(in crate::io) async fn ids_in(
         &self,
         entity: &Entity,
-        blocks: Blocks,
+        range: (Option<&Field>, Blocks),
         buckets: &[u64],
         after: Option<&str>,
     ) -> Result<Vec<String>, Error> {
         let only = format!("{} AND {HASH_SQL} % {BUCKETS} IN {buckets:?}", ids_after(after));
-        let ids = self.current_ids(entity, blocks, &only);
+        let ids = self.current_ids(entity, range, &only);
         Ok(self
             .server
             .fetch(&format!("SELECT id FROM ({ids}) ORDER BY id LIMIT {READ_ROWS}"))
             .await?)
     }
 
-    fn current_ids(&self, entity: &Entity, blocks: Blocks, only: &str) -> String {
+    fn current_ids(
+        &self,
+        entity: &Entity,
+        (by, blocks): (Option<&Field>, Blocks),
+        only: &str,
+    ) -> String {
         let table = self.table(&Target::Typed.name(entity));
         let (mut only, mut having) = (only.to_owned(), "NOT argMax(_deleted, _version)".to_owned());
-        if let Some(field) = entity.block_field().filter(|_| blocks != Blocks::default()) {
+        if let Some(field) = by.filter(|_| blocks != Blocks::default()) {
             let (first, last) = (blocks.first.unwrap_or(0), blocks.last.unwrap_or(u64::MAX));
             let within = |block: String| match field.storage {
                 Storage::Text | Storage::Json => format!(
