@@ -52,6 +52,11 @@ impl Error {
     pub(crate) fn is_of_one_file(&self) -> bool {
         matches!(self, Self::Unreadable { .. } | Self::Changed { .. })
     }
+
+    /// Whether the system failed to read a file, rather than its content being at fault.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(self, Self::Unreadable { cause, .. } if cause.raw_os_error().is_some())
+    }
 }
 
 impl From<iceberg::Error> for Error {

@@ -22,8 +22,8 @@ mod with_the_feed {
         let indexer = Indexer::unconfigured();
         let run = |action| indexer.ok(&["hypercore", action, SAMPLES, "--warehouse", "tables"]);
         assert_eq!(indexer.json(&["hypercore", "check", SAMPLES, "--format", "json"])["ok"], true);
-        assert_eq!(indexer.rows(&["hypercore", "decode", SAMPLES, "--table", "fills"]).len(), 4);
-        assert_eq!(run("ingest"), "added 12 events and 0 dead letters in 3 commits\n");
+        assert_eq!(indexer.rows(&["hypercore", "decode", SAMPLES, "--table", "fills"]).len(), 146);
+        assert_eq!(run("ingest"), "added 554 events and 0 dead letters in 6 commits\n");
         assert_eq!(run("ingest"), "added 0 events and 0 dead letters in 0 commits\n");
         assert!(run("verify").ends_with("ok: 3 of 3 gates passed\n"));
     }
@@ -46,7 +46,7 @@ mod with_the_feed {
         let indexer = Indexer::unconfigured();
         let mut process =
             indexer.spawn(&["hypercore", "ingest", SAMPLES, "--warehouse", "tables", "--follow"]);
-        process.wait_for_log("node_raw_book_diffs_streaming");
-        assert!(process.terminate().exits(0).stdout.starts_with("added 12 events"));
+        process.wait_for_log("node_raw_book_diffs_streaming/hourly/20260101/11");
+        assert!(process.terminate().exits(0).stdout.starts_with("added 554 events"));
     }
 }

@@ -3,14 +3,16 @@
 use std::{
     fs,
     io::{self, Read},
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use memchr::memmem;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{
-    DEFAULT_MAX_LINE_BYTES, NodeFile,
+    DEFAULT_MAX_LINE_BYTES, NodeFile, NodeFiles,
     plain::{self, Packing},
 };
 use crate::{
@@ -35,6 +37,8 @@ const MARKS: [(Stream, &str); 3] = [
 ];
 /// More than an hour of blocks without events.
 const SNIFFED_BYTES: u64 = 8 << 20;
+/// The longest that a copy is taken to stall.
+const COPY_PAUSE: Duration = Duration::from_mins(1);
 const NEEDS_BLOCKS: &str = "a node writes lines with \"block_number\" and \"events\" under \
                             --batch-by-block or --stream-with-block-info";
 
@@ -77,12 +81,12 @@ impl Hourly {
     }
 }
 
-/// The files to read, in order, and a line on each that is passed over.
-pub(super) fn under(given: &Path) -> Result<(Vec<NodeFile>, Vec<String>)> {
+pub(super) fn under(given: &Path) -> Result<NodeFiles> {
     let usage =
         |why: &dyn ToString| Error::Usage(format!("{}: {}", given.display(), why.to_string()));
     let root = resolve(given).map_err(|error| usage(&error))?;
     let (mut hourly, mut others, mut passed_over) = (Vec::new(), Vec::new(), Vec::new());
+    let mut unreadable = Vec::new();
     let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(is_wanted) {
         match entry {
@@ -91,26 +95,43 @@ pub(super) fn under(given: &Path) -> Result<(Vec<NodeFile>, Vec<String>)> {
                 None => others.push(entry.into_path()),
             },
             Ok(_) => {}
-            Err(error) => passed_over.push(error.to_string()),
+            Err(error) => match error.path().filter(|path| may_hide_output(path)) {
+                Some(path) => unreadable.push((path.to_owned(), error.to_string())),
+                None => passed_over.push(error.to_string()),
+            },
         }
     }
     let has_layout = !hourly.is_empty();
     let mut files = in_order(hourly);
     for path in others {
-        let outside = || Err(io::Error::other("it is not <stream><suffix>/hourly/<day>/<hour>"));
+        let outside = || Err(refuse("it is not <stream><suffix>/hourly/<day>/<hour>".into()));
         match if has_layout { outside() } else { loose(&path) } {
             Ok(file) => files.push(file),
             Err(why) if path == root && why.kind() == io::ErrorKind::InvalidInput => {
                 return Err(usage(&why));
             }
             Err(why) if path == root => return Err(Error::unreadable(given)(why)),
-            Err(why) => passed_over.push(format!("{}: {why}", path.display())),
+            Err(why) if why.kind() == io::ErrorKind::InvalidInput => {
+                passed_over.push(format!("{}: {why}", path.display()));
+            }
+            Err(why) => unreadable.push((path, why.to_string())),
         }
     }
     if files.is_empty() && !root.is_dir() {
         return Err(usage(&"it is neither a file nor a folder: save a pipe's output first"));
     }
-    Ok((files, passed_over))
+    let (root, max_line_bytes) = (given.to_owned(), DEFAULT_MAX_LINE_BYTES);
+    Ok(NodeFiles { root, files, passed_over, unreadable, max_line_bytes })
+}
+
+/// Of a path that cannot be walked. One that is gone was pruned by the node a moment ago.
+fn may_hide_output(path: &Path) -> bool {
+    let is_gone = path.symlink_metadata().is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
+    !is_gone && path.iter().any(|part| part.to_string_lossy().starts_with("node_"))
+}
+
+fn refuse(why: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, why)
 }
 
 /// An absolute path, so that its folders show the layout. A link keeps its own name.
@@ -133,16 +154,32 @@ fn in_order(mut hours: Vec<Hourly>) -> Vec<NodeFile> {
     hours.dedup_by(|a, b| (&a.folder, &a.day, a.hour) == (&b.folder, &b.day, b.hour));
     let mut files = Vec::new();
     // No marker closes a file: it is over once the node has written to a later one.
-    let mut has_later = None;
+    let mut later: Option<(PathBuf, SystemTime)> = None;
     for hour in hours.into_iter().rev() {
-        let is_over = has_later.as_ref() == Some(&hour.folder);
-        if fs::metadata(&hour.path).is_ok_and(|file| file.len() > 0) {
-            has_later = Some(hour.folder.clone());
+        let is_over = later.as_ref().is_some_and(|(folder, written_at)| {
+            *folder == hour.folder && !is_being_copied(&hour.path, *written_at).unwrap_or(false)
+        });
+        let written = fs::metadata(&hour.path).ok().filter(|file| file.len() > 0);
+        if let Some(written_at) = written.and_then(|file| file.modified().ok()) {
+            later = Some((hour.folder.clone(), written_at));
         }
         files.push(hour.into_file(is_over));
     }
     files.reverse();
     files
+}
+
+/// A node writes hours in order, and a copy need not. Such a file ends in mid-line, and was
+/// written after a later hour was, a moment ago.
+fn is_being_copied(path: &Path, later_written_at: SystemTime) -> io::Result<bool> {
+    let metadata = fs::metadata(path)?;
+    let written_at = metadata.modified()?;
+    if written_at <= later_written_at || written_at.elapsed().is_ok_and(|age| age > COPY_PAUSE) {
+        return Ok(false);
+    }
+    let mut last = [0];
+    fs::File::open(path)?.read_at(&mut last, metadata.len().saturating_sub(1))?;
+    Ok(last != *b"\n")
 }
 
 fn plain_name(name: &str) -> &str {
@@ -155,7 +192,6 @@ fn is_compressed(path: &Path) -> bool {
 
 /// A file outside the layout, known by its content or else by its path.
 fn loose(path: &Path) -> io::Result<NodeFile> {
-    let refuse = |why: String| io::Error::new(io::ErrorKind::InvalidInput, why);
     let mut start = Vec::new();
     plain::open(path, 0)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
     let find = |key: &str| memmem::find(&start, key.as_bytes());

@@ -6,7 +6,7 @@ mod pass;
 mod plain;
 
 use std::{
-    fs,
+    fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
@@ -29,6 +29,8 @@ pub struct NodeFiles {
     pub(crate) files: Vec<NodeFile>,
     /// Each other file, with the reason.
     pub(crate) passed_over: Vec<String>,
+    /// What may be output, or hold some, and why it cannot be told.
+    unreadable: Vec<(PathBuf, String)>,
     max_line_bytes: usize,
 }
 
@@ -37,15 +39,15 @@ impl NodeFiles {
     pub fn find(path: &Path) -> Result<Self> {
         let found = Self::find_any(path)?;
         if found.files.is_empty() {
-            return Err(find::nothing_in(path, &found.passed_over));
+            let first = found.failures().next();
+            return Err(first.map_or_else(|| find::nothing_in(path, &found.passed_over), |it| it.1));
         }
         Ok(found)
     }
 
     /// As [`Self::find`], for a folder that a node may not have written to yet.
     pub fn find_any(path: &Path) -> Result<Self> {
-        let (files, passed_over) = find::under(path)?;
-        Ok(Self { root: path.into(), files, passed_over, max_line_bytes: DEFAULT_MAX_LINE_BYTES })
+        find::under(path)
     }
 
     /// Sets the length beyond which a line is a dead letter.
@@ -56,6 +58,12 @@ impl NodeFiles {
 
     pub(crate) fn find_again(&self) -> Result<Self> {
         Ok(Self::find_any(&self.root)?.with_max_line_bytes(self.max_line_bytes))
+    }
+
+    /// The paths that could not be looked into.
+    pub(crate) fn failures(&self) -> impl Iterator<Item = (&Path, Error)> {
+        let failure = |path, why: &str| (path, Error::unreadable(path)(io::Error::other(why)));
+        self.unreadable.iter().map(move |(path, why)| failure(path, why))
     }
 
     /// A line on what was passed over, if anything was.
@@ -76,7 +84,7 @@ pub(crate) struct NodeFile {
     pub(crate) is_sealed: bool,
     /// The folder of the hours that it is one of.
     series: Option<PathBuf>,
-    max_line_bytes: usize,
+    pub(crate) max_line_bytes: usize,
 }
 
 impl NodeFile {

@@ -7,7 +7,7 @@ use arrow_schema::ArrowError;
 use sha2::{Digest, Sha256};
 
 use super::{
-    NodeFile,
+    DEFAULT_MAX_LINE_BYTES, NodeFile,
     lines::{Lines, Piece, Position},
     plain,
 };
@@ -37,6 +37,7 @@ impl NodeFile {
     pub(crate) fn fingerprint(&self) -> Result<Option<String>> {
         let hash = |line: &[u8]| hex::encode(Sha256::digest(line));
         let mut lines = self.lines(Position::default())?;
+        lines.max_line_bytes = DEFAULT_MAX_LINE_BYTES;
         while let Some(piece) = lines.next().map_err(Error::unreadable(&self.path))? {
             let text = match &piece {
                 Piece::Lines(text) => text,
@@ -62,6 +63,10 @@ impl Pass<'_> {
     /// Hashes bytes whose rows are already stored.
     pub(crate) fn skip(&mut self, bytes: u64) -> Result<()> {
         self.lines.skip(bytes).map_err(Error::unreadable(&self.file.path))
+    }
+
+    pub(crate) fn limit_lines(&mut self, max_line_bytes: usize) {
+        self.lines.max_line_bytes = max_line_bytes;
     }
 
     /// Ends the input after `bytes`, as an earlier reading ended it.

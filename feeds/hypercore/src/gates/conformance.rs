@@ -32,10 +32,13 @@ impl NodeFiles {
         if let Some(note) = self.passed_over_note() {
             run.gate.notes.push(note);
         }
+        for (path, error) in self.failures() {
+            run.gate.findings.push(unreadable(path, &error));
+        }
         for file in self.files.iter().filter(|file| wanted(file.stream)) {
             match run.read(file, sink) {
                 Err(error) if error.is_of_one_file() => {
-                    run.gate.findings.push(unreadable(file, &error));
+                    run.gate.findings.push(unreadable(&file.path, &error));
                 }
                 other => other?,
             }

@@ -4,6 +4,8 @@ mod conformance;
 mod tally;
 mod verify;
 
+use std::path::Path;
+
 use ledgerproof_verify::{Fault, Finding, Store};
 
 use crate::{Error, files::NodeFile, normalise::Jump};
@@ -12,8 +14,9 @@ fn of_file(file: &NodeFile, fault: Fault, message: impl Into<String>) -> Finding
     Finding::new(Store::File, file.path.to_string_lossy(), fault, message)
 }
 
-fn unreadable(file: &NodeFile, error: &Error) -> Finding {
-    of_file(file, Fault::Unreadable, error.to_string()).mended_by("restore the file")
+fn unreadable(path: &Path, error: &Error) -> Finding {
+    Finding::new(Store::File, path.to_string_lossy(), Fault::Unreadable, error.to_string())
+        .mended_by("restore the file")
 }
 
 fn jumped(file: &NodeFile, jump: Jump) -> Finding {

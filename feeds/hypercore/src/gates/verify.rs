@@ -31,11 +31,14 @@ impl Warehouse {
             blocks: GateReport::new("block_info", "it agrees with files and tables", "blocks"),
             seen: BTreeSet::new(),
         };
+        for (path, error) in files.failures() {
+            run.files.findings.push(unreadable(path, &error));
+        }
         for file in &files.files {
             run.files.checked += 1;
             match run.file(file).await {
                 Err(error) if error.is_of_one_file() => {
-                    run.files.findings.push(unreadable(file, &error));
+                    run.files.findings.push(unreadable(&file.path, &error));
                 }
                 other => other?,
             }
@@ -120,6 +123,7 @@ impl Run<'_> {
         checkpoint: &Checkpoint,
     ) -> Result<Option<[Tallies; 3]>> {
         let mut pass = file.read(source, Cursor::after(checkpoint.after), Position::default())?;
+        pass.limit_lines(checkpoint.max_line_bytes);
         pass.stop_after(checkpoint.bytes, !checkpoint.cursor.has_open_block());
         let [mut events, mut blocks, mut letters] = <[Tallies; 3]>::default();
         while let Some(rows) = pass.next(0)? {

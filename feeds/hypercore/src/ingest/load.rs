@@ -50,6 +50,7 @@ impl Load<'_> {
             sha256: Position::default().sha256(),
             fingerprint,
             contract: contract::version(),
+            max_line_bytes: self.file.max_line_bytes,
             after: self.after,
             cursor: Cursor::after(self.after),
             ..Checkpoint::default()
@@ -81,6 +82,7 @@ impl Load<'_> {
     fn resume(&self, source: &str, from: &Checkpoint) -> Result<Pass<'_>> {
         let known = self.position.clone().filter(|position| position.sha256() == from.sha256);
         let mut pass = self.file.read(source, from.cursor.clone(), known.unwrap_or_default())?;
+        pass.limit_lines(from.max_line_bytes);
         pass.skip(from.bytes - pass.position().bytes)?;
         if pass.position().sha256() == from.sha256 {
             return Ok(pass);

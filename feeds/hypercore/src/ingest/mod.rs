@@ -3,7 +3,7 @@
 mod load;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::PathBuf,
     time::{Duration, Instant},
 };
@@ -58,6 +58,11 @@ impl Ingested {
         warn!("{warning}");
         self.warnings.push(warning);
     }
+
+    fn fail(&mut self, failure: Error) {
+        error!("{failure}");
+        self.failures.push(failure);
+    }
 }
 
 /// What this run knows of a file, which spares it a second reading.
@@ -90,8 +95,12 @@ impl Warehouse {
             info!("{note}");
         }
         let (mut ingested, mut known) = (Ingested::default(), HashMap::new());
+        let mut reported = HashSet::new();
         loop {
             let started = Instant::now();
+            for (_, failure) in files.failures().filter(|it| reported.insert(it.0.to_owned())) {
+                ingested.fail(failure);
+            }
             let round = self.round(&files, options, &mut known, &mut ingested).await;
             let Some(period) = options.follow else { return round.map(|()| ingested) };
             match round {
@@ -132,8 +141,18 @@ impl Warehouse {
                     let position = known.and_then(|known| known.position_in(file, &stamp));
                     let after = relay.tip_before(file);
                     let load = Load { file, stamp: &stamp, after, position, options };
-                    let (tip, position) = self.load_or_report(load, ingested).await?;
-                    Known { stamp, is_sealed, tip, position }
+                    match self.load(load, ingested).await {
+                        Ok((tip, position)) => {
+                            Known { stamp, is_sealed, tip, position: Some(position) }
+                        }
+                        Err(failure) if failure.is_of_one_file() => {
+                            // No stamp matches an empty one, so the next round tries again.
+                            let stamp = if failure.may_pass() { String::new() } else { stamp };
+                            ingested.fail(failure);
+                            Known { stamp, is_sealed, tip: None, position: None }
+                        }
+                        Err(error) => return Err(error),
+                    }
                 }
             };
             relay.hand_on(file, now.tip);
@@ -142,21 +161,15 @@ impl Warehouse {
         Ok(())
     }
 
-    async fn load_or_report(
+    async fn load(
         &mut self,
         load: Load<'_>,
         ingested: &mut Ingested,
-    ) -> Result<(Option<Tip>, Option<Position>)> {
+    ) -> Result<(Option<Tip>, Position)> {
         loop {
-            match load.run(self, ingested).await {
-                Ok(Outcome::Read { tip, position }) => return Ok((tip, Some(position))),
-                Ok(Outcome::Overtaken) => info!("{}: another writer is ahead", load.file.name),
-                Err(error) if error.is_of_one_file() => {
-                    error!("{error}");
-                    ingested.failures.push(error);
-                    return Ok((None, None));
-                }
-                Err(error) => return Err(error),
+            match load.run(self, ingested).await? {
+                Outcome::Read { tip, position } => return Ok((tip, position)),
+                Outcome::Overtaken => info!("{}: another writer is ahead", load.file.name),
             }
         }
     }

@@ -27,6 +27,8 @@ pub(crate) struct Checkpoint {
     pub(crate) stamp: Option<String>,
     /// The contract under which the first rows were written.
     pub(crate) contract: u32,
+    /// The limit that the file was begun under. It keeps that, so its rows can be derived again.
+    pub(crate) max_line_bytes: usize,
     /// Where the hour before ended.
     pub(crate) after: Option<Tip>,
     pub(crate) cursor: Cursor,

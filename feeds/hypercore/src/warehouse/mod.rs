@@ -34,6 +34,8 @@ use crate::{
 };
 
 const NAMESPACE: &str = "hypercore";
+/// Written once the tables are in a catalog, so that a second catalog does not fill them again.
+const MARKER: &str = "catalogued";
 /// A commit is tried again only when another writer's got in first.
 const COMMIT_ATTEMPTS: u32 = 50;
 
@@ -59,8 +61,17 @@ impl Warehouse {
     pub async fn create(options: &WarehouseOptions) -> Result<Self> {
         let mut warehouse = Self { place: options.reach(true).await?, tables: BTreeMap::new() };
         warehouse.place.catalog.create().await?;
+        let marker = format!("{}/{NAMESPACE}/{MARKER}", warehouse.place.root);
+        let is_catalogued = warehouse.place.io.exists(&marker).await?;
         for _ in 0..COMMIT_ATTEMPTS {
             warehouse.refresh().await?;
+            if is_catalogued && warehouse.tables.is_empty() {
+                let Place { root, catalog, .. } = &warehouse.place;
+                return Err(Error::Usage(format!(
+                    "{root} has tables that {} does not know: name their catalog with --catalog",
+                    catalog.name()
+                )));
+            }
             let (io, mut staged) = (&warehouse.place.io, Staged::default());
             for table in Table::ALL {
                 let stored = warehouse.tables.get(&table);
@@ -73,6 +84,9 @@ impl Warehouse {
                 }
             }
             if staged.swaps.is_empty() {
+                if !is_catalogued {
+                    io.new_output(&marker)?.write("These tables have a catalog.\n".into()).await?;
+                }
                 return Ok(warehouse);
             }
             warehouse.place.catalog.swap(&staged.swaps).await?;

@@ -1,6 +1,9 @@
 //! Each line lands exactly once.
 
-use std::{fs, time::Duration};
+use std::{
+    fs,
+    time::{Duration, SystemTime},
+};
 
 use ledgerproof_hypercore::{Error, IngestOptions, NodeFiles, Table, Warehouse};
 
@@ -124,4 +127,50 @@ async fn writers_that_race_add_each_line_once() {
         assert_eq!(one + other, 12);
         site.assert_verifies().await;
     }
+}
+
+#[tokio::test]
+async fn an_earlier_hour_that_is_still_being_copied_in_loses_nothing() {
+    let (site, text) = (Site::with(HOUR_10, lines([3])), lines([1, 2]));
+    let later = fs::File::options().append(true).open(site.path(HOUR_10)).unwrap();
+    later.set_modified(SystemTime::now() - Duration::from_secs(5)).unwrap();
+    for part in [&text[..300], &text[300..]] {
+        site.append(HOUR_9, part);
+        assert_eq!(site.ingest().await.dead_letters, 0);
+    }
+    assert_eq!(site.blocks().await, [(1, 1), (2, 1), (3, 1)]);
+    site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn another_line_limit_doubles_nothing_and_fails_no_gate() {
+    let site = Site::with(BY_BLOCK, format!("{}\n{}", "x".repeat(9_000), lines([1])));
+    assert_eq!(site.ingest_from(site.files().with_max_line_bytes(1_000)).await.dead_letters, 1);
+    site.append(BY_BLOCK, lines([2]));
+    site.ingest().await;
+    assert_eq!(site.events().await, [(1, 0), (2, 0)]);
+    site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn output_that_cannot_be_looked_into_is_a_failure() {
+    let linked = Site::with(HOUR_9, lines([1]));
+    std::os::unix::fs::symlink("nowhere", linked.path(HOUR_10)).unwrap();
+    let loose = Site::with("whole", lines([1]));
+    loose.append("cut.lz4", &lz4(lines([2]).as_bytes())[..40]);
+    for site in [linked, loose] {
+        let added = site.ingest().await;
+        assert!(matches!(added.failures.kept(), [Error::Unreadable { .. }]), "{added:?}");
+        assert_eq!((added.events, site.files().check().findings.count()), (1, 1));
+        assert!(!site.verify(&site.files()).await.ok());
+    }
+}
+
+#[tokio::test]
+async fn a_second_catalog_for_one_warehouse_is_refused() {
+    let mut site = Site::with(HOUR_9, lines([1]));
+    site.ingest().await;
+    site.options.catalog = site.folder.path().join("other.db").to_str().map(str::to_owned);
+    let error = Warehouse::create(&site.options).await.err().unwrap();
+    assert!(matches!(&error, Error::Usage(why) if why.ends_with("--catalog")), "{error}");
 }

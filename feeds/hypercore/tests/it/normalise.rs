@@ -209,7 +209,7 @@ fn by_block_every_line_is_a_block_and_odd_heights_are_reported() {
 fn a_mutated_line_is_either_valid_json_or_a_dead_letter() {
     let mut rng = ChaCha8Rng::seed_from_u64(9);
     let samples = contract_folder().join("samples");
-    assert_eq!(NodeFiles::find(&samples).unwrap().check().checked, 9);
+    assert_eq!(NodeFiles::find(&samples).unwrap().check().checked, 609);
     for (stream, folder) in [
         (Stream::RawBookDiffs, "node_raw_book_diffs_streaming"),
         (Stream::OrderStatuses, "node_order_statuses_by_block"),

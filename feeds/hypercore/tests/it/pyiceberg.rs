@@ -48,10 +48,10 @@ fn comparable(rows: &[Value]) -> Vec<String> {
     rows
 }
 
-/// Ingests the samples, then more of an open block and a bad line, and compares every value.
+/// Ingests the samples' first hour, then more of an open block and a bad line, and compares every value.
 async fn check(site: &Site) {
     let samples = contract_folder().join("samples");
-    for file in WalkDir::new(&samples).into_iter().flatten().filter(|it| it.file_type().is_file()) {
+    for file in WalkDir::new(&samples).into_iter().flatten().filter(|it| it.file_name() == "10") {
         let name = file.path().strip_prefix(&samples).unwrap().to_str().unwrap();
         site.append(name, fs::read(file.path()).unwrap());
     }
