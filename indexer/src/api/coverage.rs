@@ -81,6 +81,9 @@ impl Caveat {
          WHERE last_ledger >= $1 AND first_ledger <= $2",
     );
 
+    pub(super) const DIRTY_PRICES: Self =
+        Self(Reason::Stale, "SELECT min($1::bigint), max($2::bigint) FROM dirty_prices");
+
     async fn find(self, call: &Call, within: LedgerRange) -> Result<Option<LedgerRange>> {
         let [first, last] = ends(within);
         let query = sqlx::query_as(self.1).bind(first).bind(last);
@@ -94,15 +97,21 @@ impl Caveat {
 pub(super) struct Basis {
     pub(super) tables: &'static [ServedTable],
     pub(super) caveat: Option<Caveat>,
+    /// Whether a disabled source's rows are in it unasked.
+    has_disabled: bool,
 }
 
 impl Basis {
     pub(super) const fn of(tables: &'static [ServedTable]) -> Self {
-        Self { tables, caveat: None }
+        Self { tables, caveat: None, has_disabled: true }
     }
 
     pub(super) const fn with(self, caveat: Caveat) -> Self {
         Self { caveat: Some(caveat), ..self }
+    }
+
+    pub(super) const fn of_enabled_sources(self) -> Self {
+        Self { has_disabled: false, ..self }
     }
 
     /// Whether only watched assets have rows.
@@ -117,7 +126,7 @@ impl Basis {
         let writes = |it: &ServedTable| {
             source.description.as_ref().is_none_or(|described| described.tables.contains(it))
         };
-        (source.enabled || !source.covered.is_empty())
+        (source.enabled || (self.has_disabled && !source.covered.is_empty()))
             && self.tables.iter().any(writes)
             && (self.is_by_asset() || !is_idle)
     }
@@ -149,17 +158,18 @@ impl Coverage {
         };
         let asset = params.text("asset").and_then(|key| key.parse::<ContractId>().ok());
         for &(name, source) in &asked {
-            let name = Some(name.as_str());
+            let (watches_assets, name) = (sources::watches_assets(name), Some(name.as_str()));
             coverage.add(Reason::Pruned, name, RangeSet::from(range).difference(&kept));
             coverage.add(Reason::NotIndexed, name, kept.difference(&source.covered));
             coverage.add(Reason::Stale, name, kept.intersection(&source.stale));
-            if let Some((reason, ledgers)) = &caveat {
+            if let Some((reason, ledgers)) = &caveat
+                && (watches_assets || *reason != Reason::NoClassicEvents)
+            {
                 coverage.add(*reason, name, ledgers.intersection(&source.covered));
             }
             let watch = &source.settings.watch;
             let is_watched = asset.map_or(*watch == Watch::All, |asset| watch.covers(&asset));
-            let is_sought = basis.is_by_asset() || named.is_some();
-            if name.is_some_and(sources::watches_assets) && is_sought && !is_watched {
+            if watches_assets && !is_watched {
                 coverage.add(Reason::NotWatched, name, range.into());
             }
         }

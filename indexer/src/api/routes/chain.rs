@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::api::{
     Api,
-    coverage::{Basis, Coverage},
+    coverage::{Basis, Caveat, Coverage},
     list::{Condition, Relation, Walk},
     openapi::{or_null, row},
     params::Accepts,
@@ -31,7 +31,7 @@ const TABLES: &[ServedTable] = &[
     ServedTable::TokenTransfers,
     ServedTable::ProtocolEvents,
 ];
-const BASIS: Basis = Basis::of(TABLES);
+const BASIS: Basis = Basis::of(TABLES).with(Caveat::CLASSIC_EVENTS);
 
 /// The lake gets this share of a request's time, so that the served tier can answer without it.
 const LAKE_SHARE: u32 = 2;

@@ -89,7 +89,7 @@ fn candles() -> List {
             Argument(source()),
         ],
         extent: Extent::Times,
-        basis: TRADES.with(Caveat::DIRTY_CANDLES),
+        basis: TRADES.of_enabled_sources().with(Caveat::DIRTY_CANDLES),
     }
 }
 
@@ -123,7 +123,7 @@ fn latest_prices() -> List {
             Scanned(quote(), &["quote"]),
         ],
         extent: Extent::Present,
-        basis: PRICES,
+        basis: PRICES.with(Caveat::DIRTY_PRICES),
     }
 }
 

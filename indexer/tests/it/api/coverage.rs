@@ -31,7 +31,8 @@ fn coverage_names_each_reason_why_rows_may_be_lacking() {
     let unseen = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
     check(&format!("/v1/trades?to=1027&account={unseen}"), &[]);
     check("/v1/trades", &["not_indexed 1028-1030"]);
-    check("/v1/events?from=1034&to=2000", &["not_indexed 1036-2000"]);
+    check("/v1/events?from=1034&to=2000", &["not_indexed 1036-2000", "not_watched 1034-2000"]);
+    check("/v1/ledgers/1031", &["not_watched 1031-1031"]);
     check("/v1/prices?from=1034&until=2999-01-01", &["not_indexed 1036-1036"]);
     check("/v1/trades?since=1980-01-01&to=1025", &["not_indexed 2-1023"]);
     check("/v1/transfers?from=1031&asset=native", &[]);
@@ -42,12 +43,20 @@ fn coverage_names_each_reason_why_rows_may_be_lacking() {
     change("UPDATE ledgers SET has_classic_events = false WHERE ledger IN (1032, 1033)");
     check("/v1/transfers?from=1031&asset=native", &["no_classic_events 1032-1033"]);
     check("/v1/supply?from=1031&asset=native&basis=holdings", &[]);
+    check("/v1/ledgers/1032", &["no_classic_events 1032-1032", "not_watched 1032-1032"]);
+    change("INSERT INTO dirty_prices (source, contract, asset) VALUES ('band', 'C', 'BTC')");
+    check("/v1/prices/latest", &["not_indexed 1028-1030", "stale 1024-1027"]);
     change("UPDATE sources SET revision = revision + 1 WHERE source = 'soroswap'");
     change("UPDATE facts SET floor = 1026");
     let page = server.soon("/v1/trades?to=1027", |page| gaps(page).len() == 2);
     assert_eq!(gaps(&page), ["pruned 1024-1025", "stale 1026-1027"]);
     assert_eq!(page["coverage"]["gaps"][1]["sources"], json!(["soroswap"]));
     check("/v1/trades?from=1031&source=sdex", &[]);
+
+    change("UPDATE sources SET enabled = false WHERE source = 'sdex'");
+    let vouches = |page: &Value| items(&page["coverage"]["sources"]).contains(&json!("sdex"));
+    server.soon("/v1/candles?base=native&quote=native&period=day", |page| !vouches(page));
+    assert!(vouches(&server.get("/v1/trades")));
 }
 
 #[test]
