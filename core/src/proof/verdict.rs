@@ -156,7 +156,7 @@ impl fmt::Display for Verdict {
         }
         writeln!(
             f,
-            "  that no further row would come of other claims, entry changes or classic events"
+            "  that these are all the rows: other claims, entry changes or events could give more"
         )
     }
 }
