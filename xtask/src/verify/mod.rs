@@ -49,7 +49,7 @@ pub(crate) fn run(Options { stack, filters }: &Options) -> anyhow::Result<ExitCo
         return stopped.map(|()| status);
     }
 
-    let summary = Summary::new(description, tests?, &reports)?;
+    let summary = Summary::new(description, tests?, &reports, filters.is_empty())?;
     print!("{summary}");
     stopped?;
     Ok(if summary.is_green() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -33,11 +33,18 @@ pub(super) struct Summary {
     /// The gates of the HyperCore contract.
     contract: Option<Verdict>,
     sabotage: Option<String>,
+    /// No filter left any test out.
+    is_whole: bool,
 }
 
 impl Summary {
     /// Takes in what the tests left in `reports`.
-    pub(super) fn new(stack: String, tests: Tests, reports: &Path) -> anyhow::Result<Self> {
+    pub(super) fn new(
+        stack: String,
+        tests: Tests,
+        reports: &Path,
+        is_whole: bool,
+    ) -> anyhow::Result<Self> {
         let read = |name: &str| match fs::read_to_string(reports.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             text => text.map(Some).with_context(|| format!("could not read {name}")),
@@ -46,7 +53,7 @@ impl Summary {
         let verdict = verdict.context("report.json is not a verifier's report")?;
         let contract = read(hypercore::REPORT)?.map(|json| serde_json::from_str(&json));
         let contract = contract.transpose().context(hypercore::REPORT)?;
-        Ok(Self { stack, tests, verdict, contract, sabotage: read("sabotage.txt")? })
+        Ok(Self { stack, tests, verdict, contract, sabotage: read("sabotage.txt")?, is_whole })
     }
 
     pub(super) fn is_green(&self) -> bool {
@@ -65,6 +72,8 @@ impl Summary {
             Some("no test ran")
         } else if self.tests.runner_failed && self.tests.total(|tally| tally.failed) == 0 {
             Some("the test runner failed; see its output above")
+        } else if self.is_whole && (self.verdict.is_none() || self.sabotage.is_none()) {
+            Some("no test left the verifier's report and the sabotage matrix")
         } else {
             None
         }
@@ -132,7 +141,7 @@ mod tests {
         fs::write(reports.path().join("sabotage.txt"), "the matrix\n").unwrap();
         let tally = Tally { passed: 3, failed, skips: [("no corpus".into(), 2)].into() };
         let tests = Tests { packages: [("core".into(), tally)].into(), runner_failed };
-        Summary::new("local programs".into(), tests, reports.path()).unwrap()
+        Summary::new("local programs".into(), tests, reports.path(), true).unwrap()
     }
 
     #[test]
@@ -159,6 +168,8 @@ Reports: target/verify/
         assert!(!summary(1, false, true).is_green());
         assert!(!summary(0, true, true).is_green());
         assert!(!summary(0, false, false).is_green());
+        assert!(!Summary { verdict: None, ..summary(0, false, true) }.is_green());
+        assert!(Summary { verdict: None, is_whole: false, ..summary(0, false, true) }.is_green());
         let contract = Some(Verdict { ok: false, gates: vec![] });
         assert!(!Summary { contract, ..summary(0, false, true) }.is_green());
         assert!(!Summary { tests: Tests::default(), ..summary(0, false, true) }.is_green());
