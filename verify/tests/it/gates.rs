@@ -119,8 +119,10 @@ fn pruned_ledgers_are_not_missing_and_the_bucket_must_link_to_the_lake() {
         assert_eq!(gate(&report, "census").checked, 2);
 
         let chain = small_chain(4);
-        let other = Folder::of(&[chain[2].clone(), forged(&chain[3])]).await.bucket;
-        let report = verify(world.pipeline(), Some(other), &only(&[Gate::Chain]), &|_| ()).await;
+        let other = Folder::of(&[chain[2].clone(), forged(&chain[3])]).await;
+        let report =
+            verify(world.pipeline(), Some(other.bucket.clone()), &only(&[Gate::Chain]), &|_| ())
+                .await;
         assert_eq!(blamed(&report.unwrap(), "chain"), range(FIRST + 3, FIRST + 4).into());
     });
 }
@@ -152,7 +154,9 @@ fn a_run_in_mid_history_checks_the_earlier_announcements_that_it_depends_on() {
     block_on(async {
         let world = World::of(&generated(12)).await;
         let late = Options { range: range(FIRST + 8, FIRST + 11), ..Options::default() };
-        world.served_sql(&format!("DELETE FROM trades WHERE ledger = {}", FIRST + 1)).await;
+        world
+            .served_sql(&format!("DELETE FROM protocol_events WHERE ledger < {}", FIRST + 8))
+            .await;
         assert_ok(&world.verify_alone(&late).await);
 
         world.served_sql("UPDATE announcements SET tokens = '[]' WHERE source = 'soroswap'").await;

@@ -93,7 +93,8 @@ fn peek(mut input: Input<'_>) -> io::Result<(Vec<u8>, Input<'_>)> {
 fn is_plain_lines(head: &[u8]) -> bool {
     let is_utf16 = head.iter().take(4).any(|byte| *byte == 0);
     let text = String::from_utf8_lossy(head);
-    let first = text.trim_start_matches('\u{feff}').trim_start().lines().next().unwrap_or_default();
+    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let first = text.split(['\r', '\n']).next().unwrap_or_default();
     !is_utf16 && !first.starts_with('[') && first.trim() != "{"
 }
 

@@ -105,7 +105,7 @@ fn a_faulty_file_is_refused_with_its_cause() {
         ("chain_id = 100", "", "Item follows blocks, so chain_id must be set"),
         ("chain_id = 100", "token = 'hunter2'", "line 2: unknown field `token`"),
         ("chain_id = 100", "workers = 0", "workers is 0, and must be from 1 to 64"),
-        ("chain_id =", "chain_id\u{a0}=", "It holds \\u00a0, which is not ASCII"),
+        ("chain_id =", "chain_id\u{a0}=", "It holds U+00A0, which is not ASCII"),
         ("'dual'", "'duel'", "line 4: unknown variant `duel`"),
         ("'dual'", "'full_rescan'", "full_rescan takes no `cursor`"),
         ("'dual'", "'block_cursor'\nrescan_seconds = 1", "block_cursor never rescans"),

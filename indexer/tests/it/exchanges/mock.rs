@@ -95,7 +95,7 @@ impl MockVenue {
         let shared = state.clone();
         let listener = Listener::new(move |stream| match read_request(&stream) {
             Some(_) if shared.lock().unwrap().is_in_maintenance => {
-                respond(&stream, 404, "", "later")
+                respond(&stream, 404, "", "later");
             }
             Some((url, Some(key))) => _ = socket(wire, &shared, stream, &url, &key),
             Some((url, None)) => rest(wire, &mut shared.lock().unwrap(), &stream, &url),

@@ -109,7 +109,8 @@ impl Config {
             let line = text.lines().nth(number - 1).unwrap_or("");
             match line.chars().find(|c| !c.is_ascii()) {
                 Some(odd) => {
-                    format!("line {number}: {message}. It holds {odd}, which is not ASCII")
+                    let code = u32::from(odd);
+                    format!("line {number}: {message}. It holds U+{code:04X}, which is not ASCII")
                 }
                 None => format!("line {number}: {message}"),
             }
