@@ -38,7 +38,10 @@ impl Context {
             ledger_bytes: flags.max_ledger_bytes.unwrap_or(ledger_bytes),
             xdr_depth: flags.max_xdr_depth.unwrap_or(xdr_depth),
         };
-        options.workers = flags.workers.map_or(options.workers, Workers::new);
+        let limits = &options.limits;
+        options.workers = flags
+            .workers
+            .map_or_else(|| Workers::per_core(limits), |count| Workers::new(count, limits));
         options.window_ledgers = flags.window.unwrap_or(options.window_ledgers);
         Ok(Self { flags, config, options })
     }

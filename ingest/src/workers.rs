@@ -1,25 +1,43 @@
 use std::{num::NonZeroUsize, sync::Arc};
 
-use tokio::{sync::Semaphore, task::JoinError};
+use ledgerproof_core::Limits;
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinError,
+};
 
-/// Runs CPU work off the async threads, a bounded amount at a time.
+/// Runs CPU work on threads of its own, in the order that it is given.
 ///
-/// The runtime's threads need [`Limits::stack_bytes`](ledgerproof_core::Limits::stack_bytes).
+/// They are not shared with file I/O: the allocator keeps a high-water mark of memory for each
+/// thread, so ledgers should pass through few.
 #[derive(Clone, Debug)]
 pub struct Workers {
     count: NonZeroUsize,
     /// `None` runs work in place.
-    slots: Option<Arc<Semaphore>>,
+    threads: Option<Arc<Threads>>,
 }
 
+/// A runtime that serves only for its pool of blocking threads.
+#[derive(Debug)]
+struct Threads(Option<Runtime>);
+
 impl Workers {
-    pub fn new(count: NonZeroUsize) -> Self {
-        Self { count, slots: Some(Arc::new(Semaphore::new(count.get().min(1 << 16)))) }
+    /// Each thread has the stack that XDR within `limits` needs.
+    pub fn new(count: NonZeroUsize, limits: &Limits) -> Self {
+        let mut pool = Builder::new_current_thread();
+        pool.max_blocking_threads(count.get().min(1 << 16)).thread_stack_size(limits.stack_bytes());
+        // Only a runtime with drivers or workers can fail to build.
+        Self { count, threads: Some(Arc::new(Threads(pool.thread_name("worker").build().ok()))) }
+    }
+
+    /// One for each core.
+    pub fn per_core(limits: &Limits) -> Self {
+        Self::new(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN), limits)
     }
 
     /// Starts no thread, so that a simulation's order of events depends on its seed alone.
     pub fn inline(count: NonZeroUsize) -> Self {
-        Self { count, slots: None }
+        Self { count, threads: None }
     }
 
     pub fn count(&self) -> usize {
@@ -30,20 +48,24 @@ impl Workers {
         &self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
-        let Some(slots) = &self.slots else { return Ok(work()) };
-        // A task of its own, so that a caller who is not being polled holds no slot.
-        let slot = slots.clone().acquire_owned();
-        let task = tokio::spawn(async move {
-            let _slot = slot.await;
-            tokio::task::spawn_blocking(work).await
-        });
-        task.await?
+        match self.threads.as_deref() {
+            Some(Threads(Some(pool))) => pool.spawn_blocking(work).await,
+            _ => Ok(work()),
+        }
     }
 }
 
 impl Default for Workers {
-    /// One for each core.
     fn default() -> Self {
-        Self::new(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN))
+        Self::per_core(&Limits::default())
+    }
+}
+
+impl Drop for Threads {
+    /// A runtime's own drop waits for its threads, which async code may not do.
+    fn drop(&mut self) {
+        if let Some(pool) = self.0.take() {
+            pool.shutdown_background();
+        }
     }
 }

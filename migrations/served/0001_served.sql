@@ -307,7 +307,7 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN trim_scale(quote / nullif(base, 0));
 
 -- A market's candles as prices of `of_base` in `in_quote`, from one source or all that are enabled.
--- A caller's conditions, order and limit on `starts_at` reach the primary key.
+-- A caller's conditions on `starts_at` reach the primary key.
 CREATE FUNCTION market_candles(of_base text, in_quote text, per text, of_source text DEFAULT NULL)
 RETURNS TABLE (
     starts_at timestamptz,

@@ -1,5 +1,7 @@
 //! The rows of `ledger_entry_changes`, in the order that the ledger applied them.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use stellar_xdr::{LedgerEntryChangeType as Wire, LedgerEntryType, ScAddressType};
 
@@ -32,19 +34,27 @@ impl Step {
 }
 
 /// One `LedgerEntryChange`.
-struct WireChange {
+struct WireChange<'a> {
     kind: Wire,
-    key: Bytes,
-    entry: Option<Bytes>,
+    key: Cow<'a, [u8]>,
+    entry: Option<&'a [u8]>,
 }
 
 impl<'a> Extraction<'a> {
     pub(super) fn changes(&self, applied: &[Applied<'a>]) -> Result<Vec<EntryChangeRow>, Problem> {
-        let mut rows = Vec::new();
-        for (step, list) in self.steps(applied) {
-            self.add_list(step, list, &mut rows)?;
+        let steps = self.steps(applied);
+        let changes = steps.iter().flat_map(|(_, list)| list.children(Part::Change));
+        let row_count = changes.filter(|change| change.tag() != Ok(Wire::State as i32)).count();
+        let evictions = self.sorted_evictions();
+        let (mut rows, mut changes) = (Vec::with_capacity(row_count + evictions.len()), Vec::new());
+        for (step, list) in steps {
+            changes.clear();
+            for change in list.children(Part::Change) {
+                changes.push(self.wire_change(change)?);
+            }
+            self.add_list(step, &mut changes, &mut rows);
         }
-        for key in self.sorted_evictions() {
+        for key in evictions {
             let step = Step::of_ledger(ChangeStage::Eviction);
             rows.push(self.change_row(step, rows.len(), ChangeKind::Evicted, key, None, None));
         }
@@ -97,22 +107,15 @@ impl<'a> Extraction<'a> {
     }
 
     /// Exports order the keys of a list arbitrarily, so changes are sorted and paired by key.
-    fn add_list(
-        &self,
-        step: Step,
-        list: Node<'a>,
-        rows: &mut Vec<EntryChangeRow>,
-    ) -> Result<(), Problem> {
-        let changes = list.children(Part::Change).map(|change| self.wire_change(change));
-        let mut changes = changes.collect::<Result<Vec<_>, _>>()?;
+    fn add_list(&self, step: Step, changes: &mut [WireChange], rows: &mut Vec<EntryChangeRow>) {
         // An entry is restored before anything else happens to it, wherever the export says so.
         let order = |change: &WireChange| change.kind != Wire::Restored;
         changes.sort_by(|a, b| a.key.cmp(&b.key).then(order(a).cmp(&order(b))));
 
-        for of_one_key in changes.chunk_by_mut(|a, b| a.key == b.key) {
+        for of_one_key in changes.chunk_by(|a, b| a.key == b.key) {
             let mut current = None;
             for change in of_one_key {
-                let after = change.entry.take();
+                let after = change.entry;
                 let (kind, before) = match change.kind {
                     Wire::State => {
                         current = after;
@@ -123,25 +126,35 @@ impl<'a> Extraction<'a> {
                     Wire::Updated => (ChangeKind::Updated, current.take()),
                     Wire::Removed => (ChangeKind::Removed, current.take()),
                 };
-                current.clone_from(&after);
-                let key = std::mem::take(&mut change.key);
-                rows.push(self.change_row(step, rows.len(), kind, key, before, after));
+                current = after;
+                let key = match &change.key {
+                    Cow::Borrowed(key) => self.meta.slice_ref(key),
+                    Cow::Owned(key) => Bytes::copy_from_slice(key),
+                };
+                let share = |entry: Option<&[u8]>| entry.map(|entry| self.meta.slice_ref(entry));
+                rows.push(self.change_row(
+                    step,
+                    rows.len(),
+                    kind,
+                    key,
+                    share(before),
+                    share(after),
+                ));
             }
         }
-        Ok(())
     }
 
-    fn wire_change(&self, change: Node<'a>) -> Result<WireChange, Problem> {
+    fn wire_change(&self, change: Node<'a>) -> Result<WireChange<'a>, Problem> {
         let kind = Wire::try_from(change.tag()?)?;
-        let payload = self.meta.slice_ref(change.bytes_from(4)?);
+        let payload = change.bytes_from(4)?;
         if kind == Wire::Removed {
-            return Ok(WireChange { kind, key: payload, entry: None });
+            return Ok(WireChange { kind, key: payload.into(), entry: None });
         }
         Ok(WireChange { kind, key: self.key_of(change)?, entry: Some(payload) })
     }
 
     /// An entry's key is its type and then its key fields, which mostly stand just so in the entry.
-    fn key_of(&self, change: Node<'a>) -> Result<Bytes, Problem> {
+    fn key_of(&self, change: Node<'a>) -> Result<Cow<'a, [u8]>, Problem> {
         const TYPE_AT: usize = 8;
         let start = change.range().start + TYPE_AT;
         let mut fields = change.children(Part::KeyField).peekable();
@@ -149,7 +162,7 @@ impl<'a> Extraction<'a> {
         let first = fields.peek().map_or(start + 4..start + 8, |field| field.range());
         let end = fields.last().map_or(first.end, |field| field.range().end);
         if first.start == start + 4 {
-            return Ok(self.meta.slice(start..end));
+            return Ok(self.meta[start..end].into());
         }
         let entry_type: [u8; 4] = change.array_at(TYPE_AT)?;
         Ok([&entry_type, &self.meta[first.start..end]].concat().into())

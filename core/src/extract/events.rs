@@ -33,8 +33,13 @@ impl Events {
     }
 
     pub(super) fn into_ordered(self) -> Vec<EventRow> {
-        let rows = self.before_all.into_iter().chain(self.in_order).chain(self.after_all);
-        rows.zip(0..).map(|(row, position)| EventRow { position, ..row }).collect()
+        let stages = [self.before_all, self.in_order, self.after_all];
+        let mut rows = Vec::with_capacity(stages.iter().map(Vec::len).sum());
+        for stage in stages {
+            rows.extend(stage);
+        }
+        rows.iter_mut().zip(0..).for_each(|(row, position)| row.position = position);
+        rows
     }
 
     fn push(&mut self, row: EventRow) {

@@ -83,6 +83,8 @@ impl<'a> Extraction<'a> {
         applied.retain(|tx| wanted.contains(&tx.index));
 
         let mut ledger = LakeLedger::new(self.head(&set, &applied));
+        ledger.transactions.reserve_exact(applied.len());
+        ledger.operations.reserve_exact(applied.iter().map(Applied::operation_count).sum());
         let mut events = events::Events::default();
         for tx in &applied {
             tx.check_meta_fits()?;

@@ -59,6 +59,10 @@ impl<'a> Applied<'a> {
         })
     }
 
+    pub(super) fn operation_count(&self) -> usize {
+        self.body.children(Part::Operation).count()
+    }
+
     pub(super) fn operation_results(&self) -> impl Iterator<Item = Node<'a>> + use<'a> {
         self.outcome.children(Part::OperationResult)
     }
@@ -78,8 +82,7 @@ impl<'a> Applied<'a> {
 
     /// Nothing commits to meta, so it could bring events and changes for an operation that never was.
     pub(super) fn check_meta_fits(&self) -> Result<(), Problem> {
-        let operations = self.body.children(Part::Operation).count();
-        if self.meta.children(Part::OperationMeta).count() <= operations {
+        if self.meta.children(Part::OperationMeta).count() <= self.operation_count() {
             return Ok(());
         }
         let detail = format!("transaction {}: its meta has more operations than it has", self.hash);
@@ -147,7 +150,7 @@ impl<'a> Extraction<'a> {
             successful: tx.successful,
             result_code: code.unwrap_or_default().into(),
             fee_charged: tx.pair.i64_at(FEE_AT)?.saturating_sub(refund.unwrap_or(0)),
-            op_count: count(tx.body.children(Part::Operation).count()),
+            op_count: count(tx.operation_count()),
             tx_set_offset: set.offset_of(tx.envelope),
             envelope_xdr: self.share(tx.envelope),
             result_xdr: self.meta.slice_ref(tx.pair.bytes_from(FEE_AT)?),

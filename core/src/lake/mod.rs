@@ -6,8 +6,6 @@ mod ledgers;
 mod operations;
 mod transactions;
 
-use sha2::{Digest, Sha256};
-
 pub use self::{
     contract_events::{EventRow, EventStage, Evidence},
     entry_changes::{ChangeKind, ChangeStage, EntryChangeRow},
@@ -113,35 +111,44 @@ impl LakeLedger {
         }
     }
 
-    /// The hash of every cell of every row, except the `digest` column that stores it.
+    /// The hash of every cell of every row, except the `digest` column that stores it. That is
+    /// three times the bytes that the chain's own hashes cover, so it is BLAKE3 for speed.
     pub fn digest(&self) -> Hash {
-        let mut digest = RowDigest::default();
+        let mut digest = RowDigest::new();
         digest.add(&[LedgerRow { digest: Hash::default(), ..self.head.clone() }]);
         digest.add(&self.transactions);
         digest.add(&self.operations);
         digest.add(&self.events);
         digest.add(&self.changes);
-        Hash(digest.hasher.chain_update(digest.pending).finalize().into())
+        Hash(digest.hasher.update(&digest.pending).finalize().into())
     }
 }
 
-#[derive(Default)]
 struct RowDigest {
-    hasher: Sha256,
+    hasher: blake3::Hasher,
     /// Hashing cell by cell would cost more than the hash itself.
     pending: Vec<u8>,
 }
 
 impl RowDigest {
-    const PENDING_BYTES: usize = 16 << 10;
+    /// BLAKE3 is fastest on whole, aligned blocks of a power of two.
+    const BLOCK_BYTES: usize = 64 << 10;
+
+    fn new() -> Self {
+        Self { hasher: blake3::Hasher::new(), pending: Vec::new() }
+    }
 
     fn add<R: Row>(&mut self, rows: &[R]) {
         self.pending.extend_from_slice(&(rows.len() as u64).to_be_bytes());
         for row in rows {
-            row.visit(&mut |cell| cell.write_canonical(&mut self.pending));
-            if self.pending.len() >= Self::PENDING_BYTES {
-                self.hasher.update(&self.pending);
-                self.pending.clear();
+            row.visit(
+                #[inline(always)]
+                |cell| cell.write_canonical(&mut self.pending),
+            );
+            let whole = self.pending.len() - self.pending.len() % Self::BLOCK_BYTES;
+            if whole > 0 {
+                self.hasher.update(&self.pending[..whole]);
+                self.pending.drain(..whole);
             }
         }
     }

@@ -41,6 +41,11 @@ impl Needs {
         }
     }
 
+    /// The widest of its scopes.
+    pub(super) fn scope(self) -> Scope {
+        self.operations.max(self.events).max(self.changes)
+    }
+
     pub fn takes_operation(self, row: &OperationRow) -> bool {
         row.successful && self.operations.takes(|| *row.op_type == *OperationRow::CALL)
     }
@@ -74,7 +79,9 @@ row! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LedgerInput {
     link: Link,
-    pub(super) groups: Vec<Group>,
+    groups: Vec<Group>,
+    /// The groups that concern contract calls, which most do not.
+    calls: Vec<Group>,
     pub(super) operations: Vec<OperationRow>,
     pub(super) events: Vec<EventRow>,
     pub(super) changes: Vec<EntryChangeRow>,
@@ -114,7 +121,24 @@ impl LedgerInput {
             let found = successful.binary_search_by_key(&tx_index, |tx| tx.tx_index).ok()?;
             Some(Group { tx_hash: successful.get(found)?.tx_hash, tx_index, op_index, ..group })
         });
-        Self { link, groups: groups.collect(), operations, events, changes }
+        let groups: Vec<_> = groups.collect();
+        let all = Needs { operations: Scope::Calls, events: Scope::Calls, changes: Scope::Calls };
+        let is_call = |group: &&Group| {
+            operations[group.operation.clone()].iter().any(|row| all.takes_operation(row))
+                || events[group.events.clone()].iter().any(|row| all.takes_event(row))
+                || changes[group.changes.clone()].iter().any(|row| all.takes_change(row))
+        };
+        let calls = groups.iter().filter(is_call).cloned().collect();
+        Self { link, groups, calls, operations, events, changes }
+    }
+
+    /// The operations of which a source with these needs may be shown anything.
+    pub(super) fn groups(&self, needs: Needs) -> &[Group] {
+        match needs.scope() {
+            Scope::Nothing => &[],
+            Scope::Calls => &self.calls,
+            Scope::All => &self.groups,
+        }
     }
 
     /// The live path: straight from the rows in memory.

@@ -39,7 +39,7 @@ pub(super) fn project(
             ledger,
             projection: &mut run.projection,
         });
-        for group in &ledger.groups {
+        for group in ledger.groups(projector.needs()) {
             run.operation(Operation { projector, ledger, group, understood: &[] });
         }
     }

@@ -112,9 +112,9 @@ impl ServedRow {
 
     /// Shows each cell, in the order of its table's columns.
     pub fn visit<'a>(&'a self, visitor: &mut impl FnMut(Cell<'a>)) {
-        self.origin.visit(visitor);
+        self.origin.visit(&mut *visitor);
         if let Some(place) = &self.place {
-            place.visit(visitor);
+            place.visit(&mut *visitor);
         }
         self.fact.visit(visitor);
     }

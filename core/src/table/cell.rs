@@ -81,7 +81,8 @@ impl Cell<'_> {
     }
 
     /// Appends an encoding under which different cells of one column differ.
-    #[inline]
+    #[inline(always)]
+    #[allow(clippy::inline_always, reason = "each column's kind is known, so the match folds away")]
     pub(crate) fn write_canonical(&self, out: &mut Vec<u8>) {
         let mut put = |tag: u8, bytes: &[u8]| {
             out.push(tag);

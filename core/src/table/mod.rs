@@ -18,14 +18,14 @@ pub trait Row: Sized {
     const COLUMNS: &'static [Column];
 
     /// Shows each cell, in the order of [`Self::COLUMNS`].
-    fn visit<'a>(&'a self, visitor: &mut impl FnMut(Cell<'a>));
+    fn visit<'a>(&'a self, visitor: impl FnMut(Cell<'a>));
 
     /// Builds the row from one cell per column.
     fn from_cells<'a>(cells: impl Iterator<Item = Cell<'a>>) -> Result<Self, BadCell>;
 
     fn record(&self) -> Record {
         let mut values = Vec::with_capacity(Self::COLUMNS.len());
-        self.visit(&mut |cell| values.push(cell.to_json()));
+        self.visit(|cell| values.push(cell.to_json()));
         Record::new(Self::COLUMNS, values)
     }
 }
@@ -61,7 +61,7 @@ macro_rules! row {
                 &[$($crate::table::Column::of::<$type>(stringify!($field))),*];
 
             #[inline]
-            fn visit<'a>(&'a self, visitor: &mut impl FnMut($crate::table::Cell<'a>)) {
+            fn visit<'a>(&'a self, mut visitor: impl FnMut($crate::table::Cell<'a>)) {
                 $(visitor($crate::table::Field::cell(&self.$field));)*
             }
 

@@ -9,14 +9,17 @@ use ledgerproof_core::{
     table::Row,
 };
 
-use super::{ClickHouse, row_binary};
+use super::{
+    ClickHouse,
+    row_binary::{self, Strkeys},
+};
 use crate::{
     Store, StoreError,
     lake::{Target, indexed_hashes},
 };
 
 /// A body is encoded and sent in pieces of about this size, so it is never in memory whole.
-const PIECE_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 512 << 10;
 
 enum Piece {
     Plain(Bytes),
@@ -73,7 +76,7 @@ fn piece(
     compression: Compression,
 ) -> Result<Piece, ClientError> {
     // The ledger that fills a piece overshoots it. Untouched capacity costs no memory.
-    let mut out = Vec::with_capacity(2 * PIECE_BYTES);
+    let mut out = Vec::with_capacity(3 * PIECE_BYTES);
     for ledger in ledgers {
         encode(target, &ledger, &mut out);
         if out.len() >= PIECE_BYTES {
@@ -88,14 +91,16 @@ fn piece(
 
 fn encode(target: Target, ledger: &LakeLedger, out: &mut Vec<u8>) {
     fn children<R: Row>(rows: &[R], ledger: &LakeLedger, out: &mut Vec<u8>) {
-        let prefix = ledger.head.digest.prefix().to_le_bytes();
+        let (prefix, mut strkeys) = (ledger.head.digest.prefix().to_le_bytes(), Strkeys::default());
         for row in rows {
-            row_binary::encode(row, out);
+            row_binary::encode(row, &mut strkeys, out);
             out.extend_from_slice(&prefix);
         }
     }
     match target {
-        Target::Rows(LakeTable::Ledgers) => row_binary::encode(&ledger.head, out),
+        Target::Rows(LakeTable::Ledgers) => {
+            row_binary::encode(&ledger.head, &mut Strkeys::default(), out);
+        }
         Target::Rows(LakeTable::Transactions) => children(&ledger.transactions, ledger, out),
         Target::Rows(LakeTable::Operations) => children(&ledger.operations, ledger, out),
         Target::Rows(LakeTable::ContractEvents) => children(&ledger.events, ledger, out),

@@ -1,10 +1,10 @@
 //! ClickHouse's RowBinary format, to and from cells.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashMap};
 
 use bytes::Bytes;
 use ledgerproof_core::{
-    Hash, LedgerSeq, Timestamp,
+    Address, Hash, LedgerSeq, Timestamp,
     table::{Cell, Column, Kind, Row},
 };
 
@@ -24,26 +24,43 @@ pub(super) fn sql_type(column: &Column) -> String {
     if column.nullable { format!("Nullable({plain})") } else { plain.to_owned() }
 }
 
-pub(super) fn encode<R: Row>(row: &R, out: &mut Vec<u8>) {
+/// The addresses met so far, as encoded strkeys. Rows repeat few, and each takes a checksum.
+#[derive(Default)]
+pub(super) struct Strkeys(HashMap<Address, Vec<u8>>);
+
+impl Strkeys {
+    fn encoded(&mut self, address: Address) -> &[u8] {
+        self.0.entry(address).or_insert_with(|| {
+            let mut encoded = Vec::with_capacity(64);
+            address.with_strkey(|key| encode_string(key.as_bytes(), &mut encoded));
+            encoded
+        })
+    }
+}
+
+pub(super) fn encode<R: Row>(row: &R, strkeys: &mut Strkeys, out: &mut Vec<u8>) {
     let mut columns = R::COLUMNS.iter();
-    row.visit(&mut |cell| {
-        if columns.next().is_some_and(|column| column.nullable) {
-            out.push(u8::from(matches!(cell, Cell::Null)));
-        }
-        match cell {
-            Cell::Null => {}
-            Cell::Bool(value) => out.push(value.into()),
-            Cell::Number(value) => out.extend_from_slice(&value.to_le_bytes()),
-            Cell::Fee(value) => out.extend_from_slice(&value.to_le_bytes()),
-            Cell::Time(value) => out.extend_from_slice(&value.millis().to_le_bytes()),
-            Cell::Hash(value) => out.extend_from_slice(&value.0),
-            Cell::Xdr(value) => encode_string(&value, out),
-            Cell::Text(value) => encode_string(value.as_bytes(), out),
-            Cell::Address(value) => value.with_strkey(|key| encode_string(key.as_bytes(), out)),
-            Cell::Amount(value) => encode_string(value.to_string().as_bytes(), out),
-            Cell::Json(value) => encode_string(value.to_string().as_bytes(), out),
-        }
-    });
+    row.visit(
+        #[inline(always)]
+        |cell| {
+            if columns.next().is_some_and(|column| column.nullable) {
+                out.push(u8::from(matches!(cell, Cell::Null)));
+            }
+            match cell {
+                Cell::Null => {}
+                Cell::Bool(value) => out.push(value.into()),
+                Cell::Number(value) => out.extend_from_slice(&value.to_le_bytes()),
+                Cell::Fee(value) => out.extend_from_slice(&value.to_le_bytes()),
+                Cell::Time(value) => out.extend_from_slice(&value.millis().to_le_bytes()),
+                Cell::Hash(value) => out.extend_from_slice(&value.0),
+                Cell::Xdr(value) => encode_string(&value, out),
+                Cell::Text(value) => encode_string(value.as_bytes(), out),
+                Cell::Address(value) => out.extend_from_slice(strkeys.encoded(value)),
+                Cell::Amount(value) => encode_string(value.to_string().as_bytes(), out),
+                Cell::Json(value) => encode_string(value.to_string().as_bytes(), out),
+            }
+        },
+    );
 }
 
 #[inline]

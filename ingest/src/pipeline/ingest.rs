@@ -126,6 +126,9 @@ impl Pipeline {
     /// The bucket's own word on the first and last ledger that it shares with a store. After a
     /// network's reset they differ, even if no ledger to be written has a stored neighbour.
     async fn samples(&self, ingest: &Ingest, held: &RangeSet) -> Result<Vec<Link>, Error> {
+        if held.is_empty() {
+            return Ok(Vec::new());
+        }
         let shared = ingest.bucket.bounds().await?.and_then(|bounds| held.within(bounds).span());
         let ends = shared.into_iter().flat_map(|shared| [shared.first(), shared.last()]).collect();
         let link = |reading| match reading {

@@ -65,8 +65,7 @@ impl Tx {
 
     async fn copy<R: Row + Sync>(&mut self, table: &str, rows: &[R]) -> Result<()> {
         let copied =
-            copy_in(&mut self.inner, table, R::COLUMNS, rows, |row, mut out| row.visit(&mut out))
-                .await;
+            copy_in(&mut self.inner, table, R::COLUMNS, rows, |row, out| row.visit(out)).await;
         self.explain(copied)
     }
 }

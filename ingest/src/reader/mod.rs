@@ -126,7 +126,7 @@ impl Reader {
                     Ok((readings, permit))
                 })
             })
-            .try_buffered(self.workers.count().saturating_mul(2))
+            .try_buffered(self.workers.count().saturating_mul(4))
             .map_ok(|(readings, _permit)| stream::iter(readings).map(Ok))
             .try_flatten();
         links::refuse_broken(readings.boxed()).boxed()

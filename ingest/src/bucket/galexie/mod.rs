@@ -6,7 +6,10 @@ mod s3;
 mod s3_client;
 mod storage;
 
-use std::path::Path;
+use std::{
+    path::Path,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
 use ledgerproof_core::{
@@ -36,6 +39,8 @@ pub(super) struct Galexie {
     name: String,
     network: Option<Network>,
     lister: Lister,
+    /// The oldest ledger when last looked for. Confirming it takes a third of the requests.
+    oldest: AtomicU32,
     limits: Limits,
 }
 
@@ -100,7 +105,8 @@ impl Galexie {
             let entries = first_entries(&*lister.storage).await?;
             return Err(BucketError::usage(&name, why_no_bucket(&entries)));
         }
-        Ok(Self { name, network: manifest.and_then(Found::network), lister, limits })
+        let (network, oldest) = (manifest.and_then(Found::network), u32::MAX.into());
+        Ok(Self { name, network, lister, oldest, limits })
     }
 }
 
@@ -116,13 +122,15 @@ impl Bucket for Galexie {
 
     async fn bounds(&self) -> Result<Option<LedgerRange>, BucketError> {
         let Some(newest) = self.newest().await? else { return Ok(None) };
-        let mut unseen = LedgerRange::new(LedgerSeq(0), newest);
+        let mut unseen =
+            LedgerRange::new(LedgerSeq(0), newest.min(LedgerSeq(self.oldest.load(Relaxed))));
         while let Some(range) = unseen {
             let listing = self.lister.list(range, 1).await?;
             if let Some(oldest) = listing.objects.first() {
+                self.oldest.store(oldest.ledgers.first().0, Relaxed);
                 return Ok(LedgerRange::new(oldest.ledgers.first(), newest));
             }
-            unseen = range.after(listing.through);
+            unseen = listing.through.next().and_then(|next| LedgerRange::new(next, newest));
         }
         Ok(None)
     }
