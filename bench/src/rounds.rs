@@ -59,9 +59,9 @@ impl<'a> Bench<'a> {
                 self.decode(&mut samples).await?;
             }
             if let Some(stores) = stores.as_ref().filter(|_| self.wants(NEED_INGEST)) {
+                self.other_ingests(stores, &mut samples).await?;
                 self.fill_and_read(stores, &mut samples).await?;
                 self.load_alone(stores, &mut bodies, &mut samples).await?;
-                self.other_ingests(stores, &mut samples).await?;
                 stores.reset().await?;
             }
         }
@@ -75,6 +75,11 @@ impl<'a> Bench<'a> {
             stores.reset().await?;
             let tip = self.scratch.path().join("tip");
             live::measure(stores, &self.dense().await?, &tip, &mut samples).await?;
+        }
+        if self.wants(&[Row::MemoryGrowth]) {
+            let long = self.repeated("long", 10 * DENSE_LEDGERS).await?;
+            let ingest = self.ingest(stores, &long, Duration::ZERO, "").await?;
+            samples.add(Quantity::LongIngestPeakMib, ingest.peak_mib);
         }
         Ok(samples)
     }
@@ -138,11 +143,6 @@ impl<'a> Bench<'a> {
             let ingest = self.ingest(stores, &chain, SLOW_REQUEST, "").await?;
             samples.add(Quantity::SlowBucketRate, ingest.rate(DENSE_LEDGERS));
         }
-        if self.wants(&[Row::MemoryGrowth]) {
-            let tenth = first_ledgers(DENSE_LEDGERS / 10);
-            let ingest = self.ingest(stores, &chain, Duration::ZERO, &tenth).await?;
-            samples.add(Quantity::ShortIngestPeakMib, ingest.peak_mib);
-        }
         if self.wants(&[Row::Sparse]) {
             let ingest = self.ingest(stores, &self.sparse().await?, Duration::ZERO, "").await?;
             samples.add(Quantity::SparseRate, ingest.rate(SPARSE_LEDGERS));
@@ -163,8 +163,12 @@ impl<'a> Bench<'a> {
     }
 
     async fn dense(&self) -> Result<Folder> {
-        let flags = format!("{} --ledgers {DENSE_LEDGERS}", first_ledgers(REAL_LEDGERS));
-        self.pubnet.repeated(self.scratch.path(), "dense", &flags).await
+        self.repeated("dense", DENSE_LEDGERS).await
+    }
+
+    async fn repeated(&self, name: &str, ledgers: u32) -> Result<Folder> {
+        let flags = format!("{} --ledgers {ledgers}", first_ledgers(REAL_LEDGERS));
+        self.pubnet.repeated(self.scratch.path(), name, &flags).await
     }
 
     async fn sparse(&self) -> Result<Folder> {

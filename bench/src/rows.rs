@@ -77,7 +77,7 @@ impl Row {
             Self::Decode => (Q::TwoCoreRate, Q::OneCoreRate, RATE),
             Self::SlowBucket => (Q::SlowBucketRate, Q::IngestRate, RATE),
             Self::LakeSize => (Q::LakeKb, Q::BucketKb, "KB"),
-            Self::MemoryGrowth => (Q::IngestPeakMib, Q::ShortIngestPeakMib, "MiB"),
+            Self::MemoryGrowth => (Q::LongIngestPeakMib, Q::IngestPeakMib, "MiB"),
             Self::Memory => {
                 return Ok((samples.percentile(Q::IngestPeakMib, 100)?, "highest".into()));
             }

@@ -15,7 +15,7 @@ pub(crate) enum Quantity {
     IngestCpuMs,
     IngestRate,
     IngestPeakMib,
-    ShortIngestPeakMib,
+    LongIngestPeakMib,
     ClickhouseRate,
     SparseRate,
     RebuildRate,

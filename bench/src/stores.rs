@@ -38,7 +38,9 @@ impl Stores {
         for sql in ["DROP DATABASE IF EXISTS bench (FORCE)", "CREATE DATABASE bench"] {
             sqlx::raw_sql(sql).execute(&mut postgres).await?;
         }
-        self.run("migrate")?.measure().await.map(drop)
+        self.run("migrate")?.measure().await?;
+        nix::unistd::sync();
+        Ok(())
     }
 
     pub(crate) fn run(&self, words: &str) -> Result<Run> {

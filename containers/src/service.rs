@@ -75,7 +75,7 @@ impl Durability {
     pub(crate) fn postgres_arguments(self) -> impl Iterator<Item = &'static str> {
         // A transaction locks every partition that it touches, and bulk writes outrun the
         // default gigabyte between checkpoints.
-        let common = ["max_locks_per_transaction=256", "shared_buffers=256MB", "max_wal_size=4GB"];
+        let common = ["max_locks_per_transaction=256", "shared_buffers=1GB", "max_wal_size=4GB"];
         let own: &[&str] = match self {
             Self::Durable => &["max_connections=200"],
             // Every test that runs at once has pools of its own.

@@ -132,10 +132,10 @@ struct RowDigest {
 
 impl RowDigest {
     /// BLAKE3 is fastest on whole, aligned blocks of a power of two.
-    const BLOCK_BYTES: usize = 64 << 10;
+    const BLOCK_BYTES: usize = 16 << 10;
 
     fn new() -> Self {
-        Self { hasher: blake3::Hasher::new(), pending: Vec::new() }
+        Self { hasher: blake3::Hasher::new(), pending: Vec::with_capacity(2 * Self::BLOCK_BYTES) }
     }
 
     fn add<R: Row>(&mut self, rows: &[R]) {

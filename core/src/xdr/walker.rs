@@ -56,7 +56,9 @@ pub(super) struct Walker<'a> {
 
 impl<'a> Walker<'a> {
     pub(super) fn new(bytes: &'a [u8], limits: &Limits) -> Self {
-        Self { rest: bytes, len: bytes.len(), levels_left: limits.xdr_depth, spans: Vec::new() }
+        // A busy ledger has a part for about every hundred bytes.
+        let spans = Vec::with_capacity((bytes.len() / 64).min(1 << 15));
+        Self { rest: bytes, len: bytes.len(), levels_left: limits.xdr_depth, spans }
     }
 
     #[inline]

@@ -147,7 +147,8 @@ impl Args {
         let archive =
             archive.iter().filter(|_| has_start || !self.archive.as_ref().is_some_and(is_public));
         let buckets: Vec<_> = archive.chain([bucket]).collect();
-        let held = held_by(context, &buckets).await?;
+        let needs_tip = self.last.is_some() || self.following.follow;
+        let held = if needs_tip { held_by(context, &buckets).await? } else { None };
         let to_tip = |first: LedgerSeq| {
             held.and_then(|held| LedgerRange::new(first.max(FIRST_EXPORTED), held.last()))
                 .into_iter()

@@ -69,6 +69,17 @@ impl Lake {
         ledgers: &RangeSet,
         max_rows: u64,
     ) -> impl Stream<Item = Result<LedgerRange, StoreError>> + Send + use<> {
+        let all = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
+        self.windows_for(all, ledgers, max_rows)
+    }
+
+    /// As [`Self::windows`], counting only the tables that [`Self::inputs`] reads for `needs`.
+    pub(crate) fn windows_for(
+        &self,
+        needs: Needs,
+        ledgers: &RangeSet,
+        max_rows: u64,
+    ) -> impl Stream<Item = Result<LedgerRange, StoreError>> + Send + use<> {
         let ranges: Vec<_> = ledgers.ranges().collect();
         let chunks = ranges.into_iter().flat_map(|range| range.chunks(MAX_WINDOW_LEDGERS));
         let lake = self.clone();
@@ -76,7 +87,8 @@ impl Lake {
             let lake = lake.clone();
             async move {
                 let heads = if chunk.len() > 1 { lake.store.heads(chunk).await? } else { vec![] };
-                Ok(stream::iter(cut_by_rows(chunk, &heads, max_rows).into_iter().map(Ok)))
+                let windows = cut_by_rows(chunk, &heads, &needed_tables(needs), max_rows);
+                Ok(stream::iter(windows.into_iter().map(Ok)))
             }
         };
         stream::iter(chunks).then(cut).try_flatten()
@@ -190,10 +202,15 @@ impl Lake {
     }
 }
 
-fn cut_by_rows(chunk: LedgerRange, heads: &[Stored<LedgerRow>], max_rows: u64) -> Vec<LedgerRange> {
+fn cut_by_rows(
+    chunk: LedgerRange,
+    heads: &[Stored<LedgerRow>],
+    tables: &[LakeTable],
+    max_rows: u64,
+) -> Vec<LedgerRange> {
     let (mut windows, mut rest, mut rows) = (Vec::new(), Some(chunk), 0);
     for head in heads.iter().filter_map(|head| head.row.as_ref().ok()) {
-        rows += LakeTable::CHILDREN.map(|table| head.row_count(table)).iter().sum::<u64>();
+        rows += tables.iter().map(|table| head.row_count(*table)).sum::<u64>();
         if rows >= max_rows {
             windows.extend(rest.and_then(|rest| LedgerRange::new(rest.first(), head.ledger)));
             (rest, rows) = (chunk.after(head.ledger), 0);

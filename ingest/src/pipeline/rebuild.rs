@@ -185,7 +185,7 @@ impl Pipeline {
             readings.try_filter_map(input).try_chunks(PLANNED_LEDGERS).map_err(|it| it.1).boxed()
         });
         let from_lake = self.lake.clone().map(|lake| {
-            let windows = lake.windows(&in_lake, WINDOW_ROWS);
+            let windows = lake.windows_for(needs, &in_lake, WINDOW_ROWS);
             let read = move |window| {
                 let lake = lake.clone();
                 async move { Ok(lake.inputs(window, needs).await?.ledgers) }

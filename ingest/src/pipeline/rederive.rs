@@ -18,16 +18,18 @@ use crate::{
     served::ActiveSource,
 };
 
-/// The lake rows in a window, of which sources read a part. This bounds memory, and how long a
-/// commit holds its sources' locks against a live ingest.
-pub(super) const WINDOW_ROWS: u64 = 400_000;
+/// A window's rows in the tables that its sources read. This bounds memory, and how long a commit
+/// holds those sources' locks against a live ingest.
+pub(super) const WINDOW_ROWS: u64 = 300_000;
 
 impl Fill<'_> {
     pub(super) async fn rederive(&self, ledgers: &RangeSet) -> Result<Pass, Error> {
         let Some(lake) = self.lake else { return Ok(Pass::Whole) };
         let pipeline = self.pipeline;
         pipeline.progress.update(|progress| progress.planned = progress.done + ledgers.len());
-        let size = pipeline.options.window_ledgers;
+        let (_, mut sources) = pipeline.sources().await?;
+        sources.retain(|source| self.takes(source.name()));
+        let (needs, size) = (needs_of(&sources), pipeline.options.window_ledgers);
         let pieces =
             stream::iter(Vec::from(ledgers.clone())).flat_map(|it| stream::iter(it.chunks(size)));
         let mut pass = Pass::Whole;
@@ -41,7 +43,7 @@ impl Fill<'_> {
                 future::ok(lease.map(|lease| (piece, lease)))
             });
         let windows = leased.map_ok(|(piece, lease)| {
-            let windows = lake.windows(&piece.into(), WINDOW_ROWS);
+            let windows = lake.windows_for(needs, &piece.into(), WINDOW_ROWS);
             windows.map_ok(move |window| (window, lease.clone())).err_into::<Error>()
         });
         let derived = windows.try_flatten().and_then(|(window, lease)| async move {

@@ -22,11 +22,12 @@ pub fn select_list(columns: &[Column]) -> String {
 
 /// Reads a row that begins with the [`select_list`] of these columns.
 pub fn read_record(columns: &'static [Column], row: &PgRow) -> sqlx::Result<Record> {
-    let value = |(index, column): (usize, &Column)| {
-        let text: Option<&str> = row.try_get(index)?;
-        Ok(text.map_or(Json::Null, |text| value(column.kind, text)))
-    };
-    let values = columns.iter().enumerate().map(value).collect::<sqlx::Result<_>>()?;
+    let mut values = Vec::with_capacity(columns.len());
+    for (index, column) in columns.iter().enumerate() {
+        // The select list has made it text.
+        let text: Option<&str> = row.try_get_unchecked(index)?;
+        values.push(text.map_or(Json::Null, |text| value(column.kind, text)));
+    }
     Ok(Record::new(columns, values))
 }
 

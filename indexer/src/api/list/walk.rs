@@ -96,7 +96,7 @@ impl<'a> Walk<'a> {
                 break;
             }
             let read = || {
-                let flag = |index| row.try_get::<bool, _>(columns.len() + index);
+                let flag = |index| row.try_get_unchecked::<bool, _>(columns.len() + index);
                 Ok((read_record(columns, &row)?, flag(0)?, flag(1)?))
             };
             let (record, is_wanted, is_last) = read().map_err(|error| database.explain(error))?;
@@ -118,7 +118,10 @@ impl<'a> Walk<'a> {
             self.branch(&mut sql, branch);
             sql.push(" LIMIT ").push_bind(i64::from(self.limit) + 1).push(")");
         }
-        sql.push(format_args!(") found ORDER BY {} LIMIT ", self.ordering(None)));
+        // Every row has the same `along`. Naming it shows Postgres that the branches are in order,
+        // so it merges them and reads no more of either than the page takes.
+        let ordering = self.ordering(self.along.as_ref().map(|_| "along"));
+        sql.push(format_args!(") found ORDER BY {ordering} LIMIT "));
         sql.push_bind(i64::from(self.limit) + 1);
         sql
     }
@@ -127,11 +130,12 @@ impl<'a> Walk<'a> {
     fn branch(&self, sql: &mut Sql, branch: usize) {
         let indexed = self.along.as_ref().and_then(|along| along.columns.get(branch).copied());
         let ordering = self.ordering(indexed);
+        sql.push(format_args!("SELECT *, {} AS along", indexed.unwrap_or("NULL")));
         if self.others.is_empty() {
-            sql.push("SELECT *, true AS is_wanted, false AS is_last");
+            sql.push(", true AS is_wanted, false AS is_last");
             self.candidates(sql, branch);
         } else {
-            sql.push("SELECT * FROM (SELECT *, (true");
+            sql.push(" FROM (SELECT *, (true");
             for other in &self.others {
                 sql.push(" AND ");
                 any_of(sql, other.columns, &other.values);
