@@ -29,6 +29,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
 /// All that the core may depend on. Add only what computes and does nothing else.
 const PURE_CRATES: &[&str] = &[
     "base64",
+    "blake3",
     "bytes",
     "ethnum",
     "hex",

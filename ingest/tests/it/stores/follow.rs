@@ -1,9 +1,9 @@
 //! Following a growing bucket.
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet};
-use ledgerproof_ingest::{Follow, Ingest, Options, Pipeline, Store};
+use ledgerproof_ingest::{Follow, Ingest, Options, Pipeline, Store, Workers};
 
 use crate::support::{
     deployment::{Deployment, eventually},
@@ -39,6 +39,13 @@ impl Export {
         };
         tokio::join!(async { Box::pin(pipeline.follow(&follow)).await.unwrap() }, stop);
     }
+}
+
+/// A paused clock does not wait for work on other threads.
+fn without_threads() -> Options {
+    let mut options = Options::default();
+    options.workers = Workers::inline(NonZeroUsize::MIN);
+    options
 }
 
 async fn holds(stores: &Pipeline, store: Store, ledgers: LedgerRange) {
@@ -83,7 +90,7 @@ async fn lake_keeps_up_while_the_served_tier_is_down_and_it_catches_up_unaided()
 /// Runs a follower that gets only the tip into the served tier, and then one that is told only of
 /// the tip, as a restart with no range is.
 async fn check_restart(stores: Connections, first_run: Pipeline) {
-    let (export, observer) = (Export::through(127), stores.clone().pipeline(Options::default()));
+    let (export, observer) = (Export::through(127), stores.clone().pipeline(without_threads()));
     export
         .follow(&first_run, range(120, 127), holds(&observer, Store::Served, range(127, 127)))
         .await;
@@ -97,13 +104,13 @@ async fn check_restart(stores: Connections, first_run: Pipeline) {
             holds(&observer, Store::Lake, story::whole()).await;
         }
     };
-    export.follow(&stores.pipeline(Options::default()), resumed, caught_up).await;
+    export.follow(&stores.pipeline(without_threads()), resumed, caught_up).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn restart_fills_the_history_that_a_follower_with_its_lake_down_left_behind_its_tail() {
     let stores = memory::connect(true);
-    let first_run = stores.clone().through(Outage::of(Store::Lake)).pipeline(Options::default());
+    let first_run = stores.clone().through(Outage::of(Store::Lake)).pipeline(without_threads());
     check_restart(stores, first_run).await;
 }
 
@@ -120,8 +127,8 @@ async fn follower_that_starts_further_on_leaves_the_gap_alone() {
     for tip in [range(122, 122), range(130, 130), range(131, 131)] {
         export.reach(tip.last().0);
         let rounds = tokio::time::sleep(Duration::from_secs(20));
-        export.follow(&stores.clone().pipeline(Options::default()), tip, rounds).await;
+        export.follow(&stores.clone().pipeline(without_threads()), tip, rounds).await;
     }
-    let state = stores.pipeline(Options::default()).served().state().await.unwrap();
+    let state = stores.pipeline(without_threads()).served().state().await.unwrap();
     assert_eq!(state.covered_by_any(), vec![range(122, 122), range(130, 131)].into());
 }
