@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, ensure};
 
@@ -10,11 +11,15 @@ use crate::shell::{self, cargo, command};
 
 const REQUIREMENTS: &str = "ci/lint-requirements.txt";
 
+/// The fuzz targets are a workspace of their own.
+const FUZZ: &str = "--manifest-path=fuzz/Cargo.toml";
+
 /// Runs every check, the quick ones first, and fails at the end if any did.
 pub(crate) fn run() -> anyhow::Result<()> {
     let tools = python_tools().context("could not install ruff and mypy")?;
     let checks = [
         ("rustfmt", cargo(&["fmt", "--all", "--check"])),
+        ("rustfmt of fuzz", cargo(&["fmt", FUZZ, "--check"])),
         ("ruff check", command(tools.join("ruff"), &["check"])),
         ("ruff format", command(tools.join("ruff"), &["format", "--diff"])),
         ("mypy", command(tools.join("python"), &["-m", "mypy"])),
@@ -22,6 +27,7 @@ pub(crate) fn run() -> anyhow::Result<()> {
             "clippy",
             cargo(&["clippy", "--workspace", FEATURE, "--all-targets", "--", "-D", "warnings"]),
         ),
+        ("clippy of fuzz", fuzz_clippy()?),
     ];
     let mut failed = Vec::new();
     for (name, mut check) in checks {
@@ -33,6 +39,14 @@ pub(crate) fn run() -> anyhow::Result<()> {
     }
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     Ok(())
+}
+
+/// Clippy for the fuzz targets, with the product's dependency versions and target folder.
+fn fuzz_clippy() -> anyhow::Result<Command> {
+    fs::copy(shell::root().join("Cargo.lock"), shell::root().join("fuzz/Cargo.lock"))?;
+    let mut clippy = cargo(&["clippy", FUZZ, "--all-features", "--", "-D", "warnings"]);
+    clippy.env("CARGO_TARGET_DIR", shell::target(""));
+    Ok(clippy)
 }
 
 /// The folder of the pinned tools' programs, installed if they are absent or the pins have changed.
