@@ -7,8 +7,9 @@ use bytes::Bytes;
 use ledgerproof_core::{
     Limits, Network, extract,
     lake::LakeLedger,
-    project::{LedgerInput, Needs, Projector},
+    project::{LedgerInput, Needs, Projector, Watch},
     registry::Announced,
+    sources::watches_assets,
 };
 use ledgerproof_ingest::{
     bucket::{Fetched, Object},
@@ -32,6 +33,8 @@ const LEDGER_ROOM: usize = 4 << 20;
 pub(crate) struct Contenders {
     objects: Vec<(Object, Bytes)>,
     sources: Vec<Projector>,
+    /// The same sources, with every asset watched.
+    watching: Vec<Projector>,
     network: Network,
     limits: Limits,
 }
@@ -44,10 +47,14 @@ impl Contenders {
             objects.extend(Object::galexie(key, stored.len() as u64).map(|it| (it, stored)));
         }
         let (network, limits) = (Network::pubnet(), Limits::default());
-        let state =
-            SettingsChange::default().applied_to(&ServedState::default(), &network, &limits)?;
-        let sources = state.enabled().filter_map(|(name, _)| state.projector(name, &limits));
-        Ok(Self { objects, sources: sources.collect(), network, limits })
+        let sources = projectors(&SettingsChange::default(), &network, &limits)?;
+        let watch_all = SettingsChange::default().edit(|sources| {
+            for (_, settings) in sources.iter_mut().filter(|(name, _)| watches_assets(name)) {
+                settings.watch = Watch::All;
+            }
+        });
+        let watching = projectors(&watch_all, &network, &limits)?;
+        Ok(Self { objects, sources, watching, network, limits })
     }
 
     pub(crate) fn stored_kb(&self) -> f64 {
@@ -58,7 +65,11 @@ impl Contenders {
         for _ in 0..PASSES {
             samples.add(Quantity::BaselineMs, per_ledger(|| self.decode_in_full())?);
             samples.add(Quantity::ExtractMs, per_ledger(|| self.extract(|_| 1))?);
-            samples.add(Quantity::SourcesMs, per_ledger(|| self.extract(|it| self.project(it)))?);
+            for (quantity, sources) in
+                [(Quantity::SourcesMs, &self.sources), (Quantity::WatchingMs, &self.watching)]
+            {
+                samples.add(quantity, per_ledger(|| self.extract(|it| project(sources, it)))?);
+            }
         }
         Ok(())
     }
@@ -84,12 +95,21 @@ impl Contenders {
         }
         Ok(made)
     }
+}
 
-    fn project(&self, ledger: &LakeLedger) -> usize {
-        let needs = self.sources.iter().map(Projector::needs).fold(Needs::NOTHING, Needs::union);
-        let (input, announced) = ([LedgerInput::of(ledger, needs)], Announced::default());
-        self.sources.iter().map(|it| black_box(it.project(&input, &announced)).rows.len()).sum()
-    }
+fn projectors(
+    change: &SettingsChange,
+    network: &Network,
+    limits: &Limits,
+) -> Result<Vec<Projector>> {
+    let state = change.applied_to(&ServedState::default(), network, limits)?;
+    Ok(state.enabled().filter_map(|(name, _)| state.projector(name, limits)).collect())
+}
+
+fn project(sources: &[Projector], ledger: &LakeLedger) -> usize {
+    let needs = sources.iter().map(Projector::needs).fold(Needs::NOTHING, Needs::union);
+    let (input, announced) = ([LedgerInput::of(ledger, needs)], Announced::default());
+    sources.iter().map(|it| black_box(it.project(&input, &announced)).rows.len()).sum()
 }
 
 /// `pass` says how many things it made, since one that made none would be quick.

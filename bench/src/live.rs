@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Result, ensure};
 use ledgerproof_core::layout::Manifest;
 use sqlx::PgConnection;
+use tokio::sync::mpsc;
 
 use crate::{
     buckets::{FIRST, Folder},
@@ -48,23 +49,35 @@ pub(crate) async fn measure(
     let mut postgres = stores.postgres().await?;
     await_commit(&mut postgres, FIRST).await?;
 
-    let mut closes = tokio::time::interval(CLOSE_INTERVAL);
-    for (key, ledger) in ledgers {
-        closes.tick().await;
-        publish(key)?;
-        let delay = await_commit(&mut postgres, ledger).await?;
-        samples.add(Quantity::LiveMs, delay.as_secs_f64() * 1e3 - f64::from(POLL_MS));
-    }
-    Ok(())
+    // Ledgers appear on time whatever the follower does, so a stall delays all that it overlaps.
+    let (appeared, mut appearances) = mpsc::unbounded_channel();
+    let publishing = async move {
+        let mut closes = tokio::time::interval(CLOSE_INTERVAL);
+        for (key, ledger) in ledgers {
+            closes.tick().await;
+            appeared.send((ledger, Instant::now()))?;
+            publish(key)?;
+        }
+        anyhow::Ok(())
+    };
+    let timing = async {
+        while let Some((ledger, appeared_at)) = appearances.recv().await {
+            await_commit(&mut postgres, ledger).await?;
+            let delay_ms = appeared_at.elapsed().as_secs_f64() * 1e3;
+            samples.add(Quantity::LiveMs, delay_ms - f64::from(POLL_MS));
+        }
+        anyhow::Ok(())
+    };
+    tokio::try_join!(publishing, timing).map(drop)
 }
 
 /// A ledger's link is committed with its rows.
-async fn await_commit(postgres: &mut PgConnection, ledger: u32) -> Result<Duration> {
+async fn await_commit(postgres: &mut PgConnection, ledger: u32) -> Result<()> {
     let start = Instant::now();
     let link = || sqlx::query("SELECT FROM ledgers WHERE ledger = $1").bind(i64::from(ledger));
     while link().fetch_optional(&mut *postgres).await?.is_none() {
         ensure!(start.elapsed() < GIVE_UP, "the follower never served ledger {ledger}");
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
-    Ok(start.elapsed())
+    Ok(())
 }

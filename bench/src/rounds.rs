@@ -19,6 +19,9 @@ use crate::{
 
 const SLOW_REQUEST: Duration = Duration::from_millis(100);
 
+/// A gate that is named may not be skipped.
+const VERIFY: &str = "verify --gate chain,census,parity,timestamps,recognition,wasm,reconcile";
+
 /// Runs of `decode` in a round. Each takes seconds.
 const DECODES: usize = 2;
 
@@ -67,7 +70,8 @@ impl<'a> Bench<'a> {
         }
         let Some(stores) = &stores else { return Ok(samples) };
         if self.wants(&[Row::LakeSize]) {
-            self.ingest(stores, &self.pubnet, Duration::ZERO, &first_ledgers(REAL_LEDGERS)).await?;
+            let range = first_ledgers(REAL_LEDGERS);
+            self.ingest(stores, &self.pubnet, Duration::ZERO, &range, &mut samples).await?;
             samples.add(Quantity::LakeKb, float(stores.merged_lake_bytes().await?) / 1e3);
             samples.add(Quantity::BucketKb, contenders.stored_kb());
         }
@@ -78,7 +82,7 @@ impl<'a> Bench<'a> {
         }
         if self.wants(&[Row::MemoryGrowth]) {
             let long = self.repeated("long", 10 * DENSE_LEDGERS).await?;
-            let ingest = self.ingest(stores, &long, Duration::ZERO, "").await?;
+            let ingest = self.ingest(stores, &long, Duration::ZERO, "", &mut samples).await?;
             samples.add(Quantity::LongIngestPeakMib, ingest.peak_mib);
         }
         Ok(samples)
@@ -101,7 +105,7 @@ impl<'a> Bench<'a> {
     /// The dense ingest, and the commands that read what it wrote.
     async fn fill_and_read(&self, stores: &Stores, samples: &mut Samples) -> Result<()> {
         let chain = self.dense().await?;
-        let ingest = self.ingest(stores, &chain, Duration::ZERO, "").await?;
+        let ingest = self.ingest(stores, &chain, Duration::ZERO, "", samples).await?;
         samples.add(Quantity::IngestRate, ingest.rate(DENSE_LEDGERS));
         samples.add(Quantity::IngestCpuMs, ingest.cpu_ms / f64::from(DENSE_LEDGERS));
         samples.add(Quantity::IngestPeakMib, ingest.peak_mib);
@@ -113,7 +117,7 @@ impl<'a> Bench<'a> {
         if self.wants(&[Row::Verify]) {
             stores.await_merges().await?;
             let bucket = S3::serve(&chain, Duration::ZERO).await?;
-            let verify = stores.run("verify")?.words(&bucket.words);
+            let verify = stores.run(VERIFY)?.words(&bucket.words);
             samples.add(Quantity::VerifyRate, verify.measure().await?.rate(DENSE_LEDGERS));
         }
         Ok(())
@@ -140,11 +144,12 @@ impl<'a> Bench<'a> {
     async fn other_ingests(&self, stores: &Stores, samples: &mut Samples) -> Result<()> {
         let chain = self.dense().await?;
         if self.wants(&[Row::SlowBucket]) {
-            let ingest = self.ingest(stores, &chain, SLOW_REQUEST, "").await?;
+            let ingest = self.ingest(stores, &chain, SLOW_REQUEST, "", samples).await?;
             samples.add(Quantity::SlowBucketRate, ingest.rate(DENSE_LEDGERS));
         }
         if self.wants(&[Row::Sparse]) {
-            let ingest = self.ingest(stores, &self.sparse().await?, Duration::ZERO, "").await?;
+            let sparse = self.sparse().await?;
+            let ingest = self.ingest(stores, &sparse, Duration::ZERO, "", samples).await?;
             samples.add(Quantity::SparseRate, ingest.rate(SPARSE_LEDGERS));
         }
         Ok(())
@@ -156,10 +161,13 @@ impl<'a> Bench<'a> {
         chain: &Folder,
         delay: Duration,
         range: &str,
+        samples: &mut Samples,
     ) -> Result<Cost> {
         stores.reset().await?;
         let bucket = S3::serve(chain, delay).await?;
-        stores.run("ingest")?.words(&bucket.words).words(range).measure().await
+        let cost = stores.run("ingest")?.words(&bucket.words).words(range).measure().await?;
+        samples.add(Quantity::AnyIngestPeakMib, cost.peak_mib);
+        Ok(cost)
     }
 
     async fn dense(&self) -> Result<Folder> {

@@ -11,6 +11,7 @@ use crate::samples::{Quantity as Q, Samples};
 pub(crate) enum Row {
     Extract,
     Sources,
+    Watching,
     IngestCpu,
     IngestRate,
     Sparse,
@@ -49,6 +50,7 @@ impl Row {
         match self {
             Self::Extract => ("Decompress, check all hashes, make lake rows", AtMost(0.5), "B"),
             Self::Sources => ("The same, plus all sources", AtMost(0.7), "B"),
+            Self::Watching => ("The same, with every asset watched", AtMost(0.7), "B"),
             Self::IngestCpu => ("`ingest`: the indexer's CPU", AtMost(1.0), "B"),
             Self::IngestRate => ("`ingest`: rate against ClickHouse alone", AtLeast(0.6), "×"),
             Self::Sparse => ("Sparse history: rate against dense", AtLeast(20.0), "×"),
@@ -69,6 +71,7 @@ impl Row {
         let (over, under, unit) = match self {
             Self::Extract => (Q::ExtractMs, Q::BaselineMs, "ms"),
             Self::Sources => (Q::SourcesMs, Q::BaselineMs, "ms"),
+            Self::Watching => (Q::WatchingMs, Q::BaselineMs, "ms"),
             Self::IngestCpu => (Q::IngestCpuMs, Q::BaselineMs, "ms"),
             Self::IngestRate => (Q::IngestRate, Q::ClickhouseRate, RATE),
             Self::Sparse => (Q::SparseRate, Q::IngestRate, RATE),
@@ -79,7 +82,7 @@ impl Row {
             Self::LakeSize => (Q::LakeKb, Q::BucketKb, "KB"),
             Self::MemoryGrowth => (Q::LongIngestPeakMib, Q::IngestPeakMib, "MiB"),
             Self::Memory => {
-                return Ok((samples.percentile(Q::IngestPeakMib, 100)?, "highest".into()));
+                return Ok((samples.percentile(Q::AnyIngestPeakMib, 100)?, "highest".into()));
             }
             Self::Live => {
                 let median = format!("median {} ms", rounded(samples.median(Q::LiveMs)?));
