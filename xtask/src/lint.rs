@@ -1,4 +1,4 @@
-//! `cargo xtask lint`: formatting, lints and types, of Rust and of Python.
+//! `cargo xtask lint`: formatting, lints, types and packaging.
 
 use std::fs;
 use std::path::PathBuf;
@@ -23,6 +23,10 @@ pub(crate) fn run() -> anyhow::Result<()> {
         ("ruff check", command(tools.join("ruff"), &["check"])),
         ("ruff format", command(tools.join("ruff"), &["format", "--diff"])),
         ("mypy", command(tools.join("python"), &["-m", "mypy"])),
+        (
+            "packaging",
+            cargo(&["package", "--quiet", "--workspace", "--no-verify", "--allow-dirty"]),
+        ),
         (
             "clippy",
             cargo(&["clippy", "--workspace", FEATURE, "--all-targets", "--", "-D", "warnings"]),

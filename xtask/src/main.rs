@@ -18,7 +18,7 @@ use clap::Parser;
 enum Task {
     /// Run every test against real servers, and sum up the gates and the tests
     Verify(verify::Options),
-    /// Check formatting, lints and types, in Rust and in Python
+    /// Check formatting, lints and types, in Rust and in Python, and that the crates package
     Lint,
     /// Run the pipeline on simulated stores and time, with faults drawn from seeds
     Simulate(simulate::Options),
