@@ -165,10 +165,15 @@ impl Entry {
     ) -> Result<Exit> {
         let Self { source, contract, bucket } = self;
         let bucket = context.bucket_beside(bucket.as_ref(), pipeline).await?;
-        let stored =
-            pipeline.served().state().await?.sources.remove(&source).and_then(|it| it.settings);
-        let was_added = stored.is_some_and(|settings| settings.contracts.contains_key(&contract));
+        let stored = pipeline.served().state().await?.sources.remove(&source);
+        let settings = stored.as_ref().and_then(|it| it.settings.as_ref());
+        let was_added = settings.is_some_and(|it| it.contracts.contains_key(&contract));
         ensure!(was_added || added.is_some(), "{contract} was not added to {source} by hand");
+        if stored.is_some_and(|it| !it.enabled) {
+            tracing::warn!(
+                "{source} is disabled, so its rows stay as they are until it is enabled"
+            );
+        }
         let change = SettingsChange::default().edit(move |all| {
             let SourceSettings { contracts, .. } = all.entry(source.clone()).or_default();
             contracts.remove(&contract);

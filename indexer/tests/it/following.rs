@@ -83,9 +83,11 @@ fn it_tails_fills_from_the_archive_waits_out_a_hole_and_stops_cleanly() {
 
     live.publish(1052..=1063);
     follower.wait_for_log("the bucket has a hole at 1050-1051");
-    let status = status_when(&indexer, "the hole shows", |it| it["bucket"]["holes"] == 2);
-    assert_eq!(status["lake"]["missing"], json!([{"first": 1050, "last": 1051}]));
-    assert_eq!(status["condition"], "live");
+    status_when(&indexer, "the hole shows, and nothing else is amiss", |it| {
+        it["bucket"]["holes"] == 2
+            && it["lake"]["missing"] == json!([{"first": 1050, "last": 1051}])
+            && it["condition"] == "live"
+    });
     live.publish(1050..=1051);
     status_when(&indexer, "all is verified", |it| {
         it["verdict"]["lake"]["complete_through"] == 1063
@@ -139,8 +141,8 @@ fn either_store_keeps_up_while_the_other_is_down_and_then_catches_up() {
         stack.up(&[victim]).unwrap();
         live.expect(&mut follower, laggard, first + 10 - 1024);
     }
-    follower.terminate().exits(0).logs(&["carrying on without it", "is back"]);
-    assert_eq!(indexer.digest(), live.undisturbed_digest());
+    let log = follower.terminate().exits(0).logs(&["carrying on without it", "is back"]).stderr;
+    assert_eq!(indexer.digest(), live.undisturbed_digest(), "{log}");
     indexer.ok(&["verify", "live"]);
     stack.down().unwrap();
 }
@@ -176,4 +178,17 @@ fn what_the_bucket_trimmed_while_nothing_followed_is_a_hole_until_it_is_forgotte
     let asked = indexer.ok(&["repair", "--forget", "--from", "2", "--to", "9999"]);
     assert!(asked.contains("lack nothing"), "{asked}");
     indexer.ok(&["verify", "chain"]);
+}
+
+#[test]
+fn it_names_what_it_cannot_derive_again_while_it_runs_and_when_it_stops() {
+    let indexer = Indexer::new().with("LEDGERPROOF_LAKE", "none");
+    let live = Live::new(&indexer, 6);
+    indexer.ok(&["ingest", "chain", "--to", "1026"]);
+    live.publish(1028..=1029);
+    let mut follower =
+        indexer.spawn(&[&FOLLOW[..], &["--from", "1028", "--watch", "native"]].concat());
+    follower.wait_for_log("ledgers 1024-1026 are stale, and neither the lake nor a bucket");
+    live.expect(&mut follower, "served", 5);
+    follower.terminate().exits(0).logs(&["ledgers 1024-1026 are left stale"]);
 }

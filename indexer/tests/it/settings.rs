@@ -140,6 +140,21 @@ fn a_discovered_factory_can_be_added_and_taken_back() {
 }
 
 #[test]
+fn a_command_that_leaves_rows_stale_says_so() {
+    let indexer = Indexer::new();
+    let chain = indexer.generate(6);
+    indexer.ok(&["ingest", &chain, "--source", "sdex,aquarius"]);
+    indexer.sql("served", "UPDATE coverage SET stale = true");
+    let part = indexer.run(&["rebuild", "--stale", "--to", "1026", "--write"]);
+    part.exits(0).logs(&["ledgers 1027-1029 are left stale"]);
+
+    indexer.ok(&["ingest", &chain, "--source", "sdex"]);
+    let router = "CAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABSC4";
+    let added = indexer.run(&["registry", "add", "aquarius", router, "--role", "router"]);
+    added.exits(0).logs(&["aquarius is disabled"]);
+}
+
+#[test]
 fn a_declared_source_fills_itself_in_and_gets_a_typed_view() {
     let indexer = Indexer::new();
     let chain = indexer.generate(30);

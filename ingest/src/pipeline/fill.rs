@@ -82,7 +82,7 @@ impl<'a> Fill<'a> {
         // What the lake gains beside this run is its writer's to derive, or this would never end.
         let mut bounds = RangeSet::from(self.scope);
         loop {
-            let work = self.work(&bounds).await?;
+            let work = self.work(&bounds.union(&self.stale().await?)).await?;
             if previous == Work::default() {
                 bounds = self.horizon(&work).await?;
             }
@@ -120,6 +120,14 @@ impl<'a> Fill<'a> {
         let end = horizon.span().map(LedgerRange::last);
         let from_start = end.and_then(|end| LedgerRange::new(self.scope.first(), end));
         Ok(from_start.map(RangeSet::from).unwrap_or_default().within(self.scope))
+    }
+
+    /// Due even beyond the horizon: this run may have made stale what a rival wrote there.
+    async fn stale(&self) -> Result<RangeSet, Error> {
+        let Some(served) = self.served else { return Ok(RangeSet::new()) };
+        let state = served.state().await?;
+        let by_source = state.enabled().map(|(name, _)| state.stale(name).within(self.scope));
+        Ok(by_source.flat_map(Vec::from).collect())
     }
 
     /// Asks both stores what they lack within `bounds`.

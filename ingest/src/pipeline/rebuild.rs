@@ -12,7 +12,7 @@ use ledgerproof_core::{
 };
 use serde::Serialize;
 
-use super::{Pipeline, Report, fill::Fill, rederive::WINDOW_ROWS};
+use super::{Pipeline, Report, fill::Fill, rederive::WINDOW_ROWS, report::warn_left_stale};
 use crate::{
     Error, Reading,
     bucket::Bucket,
@@ -149,18 +149,20 @@ impl Pipeline {
             let (bucket, only) = (rebuild.bucket.clone(), only.clone());
             Fill { bucket, scope, only, ..Fill::new(self, network.clone()) }.run()
         };
-        let mut report = fill(rebuild.range).await?;
-        // A contract learned of in the range makes later ledgers stale too.
-        let now = self.served.state().await?;
-        let staled = now.enabled().map(|(name, _)| now.stale(name).difference(&state.stale(name)));
-        let staled: RangeSet = staled.flat_map(Vec::from).collect();
-        if let Some(beyond) = staled.span().and_then(|span| span.after(rebuild.range.last())) {
-            report.absorb(fill(beyond).await?);
+        let (mut report, mut next) = (Report::default(), Some(rebuild.range));
+        while let Some(scope) = next {
+            report.absorb(fill(scope).await?);
+            // A contract learned of in the range makes later ledgers stale too.
+            let now = self.served.state().await?;
+            let staled = now.enabled().map(|(it, _)| now.stale(it).difference(&state.stale(it)));
+            let staled: RangeSet = staled.flat_map(Vec::from).collect();
+            next = staled.span().and_then(|span| span.after(scope.last()));
         }
         for source in forced.filter(|_| !report.stopped_early) {
             self.served.end_rebuild(&source.source).await?;
             report.left_stale.extend(source.out_of_reach.ranges());
         }
+        warn_left_stale(&self.served.state().await?.owed().difference(&report.left_stale));
         Ok(report)
     }
 

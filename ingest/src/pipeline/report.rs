@@ -73,3 +73,12 @@ impl Report {
         }
     }
 }
+
+/// For a command that ends with these ledgers still to derive.
+pub(super) fn warn_left_stale(ledgers: &RangeSet) {
+    if !ledgers.is_empty() {
+        tracing::warn!(
+            "ledgers {ledgers:.10} are left stale, for the next `ingest` or `rebuild --stale --write`"
+        );
+    }
+}

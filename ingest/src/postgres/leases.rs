@@ -34,8 +34,14 @@ impl Leases {
         options: &PgConnectOptions,
         key: i64,
     ) -> sqlx::Result<Option<Lease>> {
-        self.connect(options).await?;
-        let is_taken = self.ask("SELECT pg_try_advisory_lock($1)", key).await?;
+        let try_lock = || self.ask("SELECT pg_try_advisory_lock($1)", key);
+        // There may be no connection yet, or one that died with an earlier server.
+        let is_taken = if let Ok(is_taken) = try_lock().await {
+            is_taken
+        } else {
+            self.connect(options).await?;
+            try_lock().await?
+        };
         let held = || Held { key, leases: self.clone(), runtime: Handle::current() };
         Ok(is_taken.then(|| Arc::new(held()) as Lease))
     }

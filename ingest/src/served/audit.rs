@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, table::Json};
+use ledgerproof_core::{
+    LedgerRange, RangeSet, registry::Announced, served::ServedTable, table::Json,
+};
 
 use super::{Change, Lock, Served, SourceState};
 use crate::{Store, StoreError};
@@ -69,14 +71,19 @@ impl Served {
     }
 
     /// Deletes rows and coverage that no writer put there, of a source that need not exist.
+    /// If they announced a contract, the ledgers after them become stale.
     pub async fn discard(&self, source: &str, ledgers: LedgerRange) -> Result<()> {
         let sources = vec![source.to_owned()];
         let mut tx = self.store.begin().await?;
         tx.lock(&[Lock::Source(source.into())]).await?;
         let mut state = tx.state().await?;
+        let announced = Announced::from_records(&tx.announcements(source, None).await?);
         tx.delete_rows(&sources, ledgers).await?;
         let mut coverage = state.coverage.remove(source).unwrap_or_default();
         coverage.remove(ledgers);
+        if announced.within(ledgers).next().is_some() {
+            coverage.mark_stale(LedgerRange::starting_at(ledgers.first()));
+        }
         tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
         if let Some(stored) = state.sources.remove(source) {
             let registry_revision = stored.registry_revision.wrapping_add(1);

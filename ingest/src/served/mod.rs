@@ -127,6 +127,13 @@ impl ServedState {
         self.covered(source).difference(&self.fresh(source))
     }
 
+    /// The written ledgers for which some enabled source has no fresh rows.
+    pub(crate) fn owed(&self) -> RangeSet {
+        let written = self.covered_by_any();
+        let lacking = self.enabled().map(|(name, _)| written.difference(&self.fresh(name)));
+        lacking.flat_map(Vec::from).collect()
+    }
+
     /// What followers undertook, and all that they then wrote without a break.
     pub(crate) fn followed(&self) -> RangeSet {
         let followed = &self.facts.followed;

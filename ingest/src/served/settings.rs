@@ -7,7 +7,7 @@ use std::{
 
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
-    project::{Projector, SourceError, SourceSettings},
+    project::{Projector, SourceError, SourceSettings, Watch},
     registry::Announced,
     sources,
 };
@@ -45,6 +45,15 @@ impl SettingsChange {
     ) -> Self {
         self.edits.push(Arc::new(edit));
         self
+    }
+
+    /// Gives `watch` to every source that watches assets.
+    pub fn watch(self, watch: Watch) -> Self {
+        self.edit(move |all| {
+            for (_, settings) in all.iter_mut().filter(|(name, _)| sources::watches_assets(name)) {
+                settings.watch.clone_from(&watch);
+            }
+        })
     }
 
     /// The state that the change leads to from `old`, without touching any store.

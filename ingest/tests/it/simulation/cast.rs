@@ -78,13 +78,14 @@ impl Actor {
         Self { command, is_old: world.one_in(if is_first { 3 } else { 8 }), setting, starts_at }
     }
 
-    /// Runs until the command is done, or `terminated` has stopped it.
+    /// Runs until the command is done, or `terminated` has stopped it. Returns the process that
+    /// ended so, unless the stop came between a crash and a restart.
     pub(super) async fn act(
         self,
         world: Arc<World>,
         processes: Arc<AtomicUsize>,
         terminated: CancellationToken,
-    ) {
+    ) -> Option<usize> {
         world.until(self.starts_at).await;
         while !terminated.is_cancelled() {
             let number = processes.fetch_add(1, Ordering::Relaxed) + 1;
@@ -105,15 +106,22 @@ impl Actor {
             };
             process.crashed.cancel();
             match ended {
-                Some(Ok(())) => return world.note(number, "ends", String::new()),
+                Some(Ok(())) => {
+                    world.note(number, "ends", String::new());
+                    return Some(number);
+                }
                 Some(Err(error)) if error.may_pass() => {
                     world.note(number, "fails", describe(&error));
                 }
-                Some(Err(error)) => return world.require(Err(describe(&error))),
+                Some(Err(error)) => {
+                    world.require(Err(describe(&error)));
+                    break;
+                }
                 None => {}
             }
             tokio::time::sleep(Duration::from_millis(world.roll(1..800))).await;
         }
+        None
     }
 
     fn pipeline(&self, process: &Arc<Process>) -> Pipeline {

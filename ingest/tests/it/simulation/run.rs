@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::future::join_all;
+use futures::future::{try_join, try_join_all};
 use ledgerproof_core::{LedgerRange, RangeSet};
 use ledgerproof_ingest::{Floors, Pipeline};
 use tokio::task::{LocalSet, spawn_local};
@@ -54,7 +54,7 @@ async fn play(world: &Arc<World>, observer: &Pipeline) {
     let start = |actor: Actor, terminated: CancellationToken| {
         spawn_local(actor.act(world.clone(), Arc::clone(&processes), terminated))
     };
-    let (mut finite, mut follower) = (vec![exporter], None);
+    let (mut finite, mut follower) = (Vec::new(), None);
     for index in 0..2 + world.below(3) {
         let actor = Actor::draw(world, index == 0);
         let follows = matches!(actor.command, Command::Follow);
@@ -66,35 +66,36 @@ async fn play(world: &Arc<World>, observer: &Pipeline) {
         finite.push(start(actor, terminated.clone()));
         if follows || world.one_in(8) {
             let (world, at) = (world.clone(), world.roll(STORM / 4..STORM));
-            finite.push(spawn_local(async move {
+            spawn_local(async move {
                 world.until(at).await;
                 terminated.cancel();
-            }));
+            });
         }
     }
-    join_all(finite).await.into_iter().for_each(Result::unwrap);
+    try_join(exporter, try_join_all(finite)).await.unwrap();
     world.until(STORM).await;
 
-    let Some(follower) = follower else {
-        return start(Actor::plain(Command::Ingest(story::whole())), caught_up).await.unwrap();
-    };
-    while !is_caught_up(observer).await {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+    if let Some(follower) = follower {
+        // A hasty operator stops it as soon as the last ledger shows, whatever that made stale.
+        let is_hasty = world.one_in(2);
+        while !is_caught_up(observer, is_hasty).await {
+            tokio::time::sleep(Duration::from_millis(if is_hasty { 20 } else { 1_000 })).await;
+        }
+        caught_up.cancel();
+        // It owes nothing if it was down then, or had yet to reach the served tier.
+        if follower.await.unwrap().is_some_and(|process| world.has_committed(process)) || !is_hasty
+        {
+            return;
+        }
     }
-    let settled = observer.served().state().await.unwrap().sources;
-    caught_up.cancel();
-    follower.await.unwrap();
-    // One that was held up may have stored its settings just as it was stopped.
-    if observer.served().state().await.unwrap().sources != settled {
-        let last = start(Actor::plain(Command::Ingest(story::whole())), CancellationToken::new());
-        last.await.unwrap();
-    }
+    start(Actor::plain(Command::Ingest(story::whole())), CancellationToken::new()).await.unwrap();
 }
 
-async fn is_caught_up(observer: &Pipeline) -> bool {
+async fn is_caught_up(observer: &Pipeline, may_be_stale: bool) -> bool {
     let (whole, state) = (RangeSet::from(story::whole()), observer.served().state().await.unwrap());
     let is_upgraded = state.sources.values().all(|source| source.version > 0);
-    let is_served = state.enabled().all(|(name, _)| state.fresh(name) == whole);
+    let is_served = state.enabled().all(|(name, _)| state.fresh(name) == whole)
+        || may_be_stale && state.covered_by_any() == whole;
     let mut is_in_lake = true;
     if let Some(lake) = observer.lake() {
         let kept = whole.within(lake.facts().await.unwrap().kept());

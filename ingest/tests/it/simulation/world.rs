@@ -129,6 +129,11 @@ impl World {
         self.trace.lock().unwrap().push(Step { millis, process, what, detail, fault });
     }
 
+    pub(super) fn has_committed(&self, process: usize) -> bool {
+        let trace = self.trace.lock().unwrap();
+        trace.iter().any(|it| (it.process, it.what, it.fault) == (process, "commit", None))
+    }
+
     /// The first violation is the one that counts.
     pub(super) fn require(&self, holds: Result<(), String>) {
         if let Err(why) = holds {

@@ -57,30 +57,16 @@ async fn rival_overlapping_windows_leave_one_set_of_rows_whatever_the_default_is
 }
 
 #[tokio::test]
-async fn window_derived_before_a_rival_learned_of_a_pool_is_derived_again() {
+async fn connections_that_the_server_closed_fail_no_later_work() {
     let stores = Deployment::without_lake();
-    stores.ingest(range(123, 123)).await;
-    let pause = Pause::before("prepare");
-    let (late, later_part) = (stores.through(pause.clone()), ingest_of(range(124, 131)));
-    let (report, _) =
-        tokio::join!(late.ingest(&later_part), pause.during(stores.ingest(range(120, 122))));
-    clean(report.unwrap());
-    stores.assert_holds_the_story().await;
-}
-
-#[tokio::test]
-async fn pool_learned_of_late_gets_its_trades_from_the_lake() {
-    let stores = Deployment::new();
-    let of_early_pool = "trades WHERE source = 'soroswap' AND ledger IN (121, 126, 131)";
-    stores.ingest(range(121, 131)).await;
-    assert_eq!(stores.count(of_early_pool).await, 0);
-    let report = stores.ingest(range(120, 120)).await;
-    assert_eq!(
-        (report.ingested, report.rederived),
-        (range(120, 120).into(), range(121, 131).into())
-    );
-    assert_eq!(stores.count(of_early_pool).await, 3);
-    stores.assert_holds_the_story().await;
+    let pipeline = stores.pipeline();
+    // While it is held, nothing uses its connection and finds that dead.
+    let _lease = pipeline.served().store().lease("earlier work").await.unwrap();
+    let close = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity \
+        WHERE datname = current_database() AND application_name LIKE 'ledgerproof%' \
+        AND pid <> pg_backend_pid()";
+    stores.served_sql(close).await;
+    clean(pipeline.ingest(&ingest_of(story::whole())).await.unwrap());
 }
 
 /// Counts trades from outside after each of a writer's statements.

@@ -3,11 +3,12 @@
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet};
+use ledgerproof_fixtures::Chain;
 use ledgerproof_ingest::{Follow, Ingest, Options, Pipeline, Store, Workers};
 
 use crate::support::{
-    deployment::{Deployment, eventually},
-    layer::{Connections, Cut, Outage},
+    deployment::{Deployment, clean, eventually, ingest_from, ingest_of},
+    layer::{Connections, Cut, Outage, Pause},
     memory::{self, MemoryBucket, objects},
     story::{self, range},
 };
@@ -131,4 +132,69 @@ async fn follower_that_starts_further_on_leaves_the_gap_alone() {
     }
     let state = stores.pipeline(without_threads()).served().state().await.unwrap();
     assert_eq!(state.covered_by_any(), vec![range(122, 122), range(130, 131)].into());
+}
+
+/// Stops a follower in the commit of ledger 120, whose new pair makes all later ledgers stale.
+async fn stop_while_learning_of_a_pair(stores: Connections, export: Export, tip: u32) {
+    let pause = Pause::before("put_contracts");
+    let follower = stores.through(pause.clone()).pipeline(without_threads());
+    export.follow(&follower, range(120, tip), pause.during(async { follower.stop() })).await;
+}
+
+#[tokio::test]
+async fn stopped_follower_settles_what_its_last_window_made_stale() {
+    for stores in [Deployment::new(), Deployment::without_lake()] {
+        stores.ingest(range(121, 131)).await;
+        stop_while_learning_of_a_pair(stores.connect(), Export::through(131), 131).await;
+        stores.assert_holds_the_story().await;
+    }
+}
+
+#[tokio::test]
+async fn stopped_follower_tries_again_to_settle_after_a_passing_failure() {
+    let stores = Deployment::new();
+    stores.ingest(range(121, 131)).await;
+    // The first lease is for ledger 120, and the second for what that makes stale.
+    let faltering = stores.connect().through(Cut::once_after(1, "lease"));
+    stop_while_learning_of_a_pair(faltering, Export::through(131), 131).await;
+    stores.assert_holds_the_story().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopped_follower_leaves_a_long_stale_range_to_the_next_run() {
+    let mut chain = Chain::new(&Network::generated(), story::whole().first());
+    let mut ledgers = vec![chain.close(story::pair_with_swaps(&[]))];
+    ledgers.extend((121..=1_200).map(|_| chain.close([])));
+    let (stores, later) = (memory::connect(true), ingest_from(&ledgers, range(121, 1_200)));
+    let observer = stores.clone().pipeline(without_threads());
+    clean(observer.ingest(&later).await.unwrap());
+
+    let export = Export(MemoryBucket::holding(objects(&ledgers, 1)).into());
+    stop_while_learning_of_a_pair(stores, export, 1_200).await;
+    let stale = observer.served().state().await.unwrap().stale("soroswap");
+    assert!(stale.len() > 1_000, "{stale}");
+    assert_eq!(clean(observer.ingest(&later).await.unwrap()).rederived, stale);
+}
+
+#[tokio::test]
+async fn stopped_follower_refreshes_rollups_though_it_cannot_settle() {
+    let stores = Deployment::without_lake();
+    stores.ingest(range(120, 126)).await;
+    stores.served_sql("UPDATE coverage SET stale = true WHERE source = 'sdex'").await;
+    // The tail takes no lease, and all else does.
+    let (follower, observer) = (stores.through(Cut::after(0, "lease")), stores.pipeline());
+    let written = holds(&observer, Store::Served, range(127, 127));
+    Export::through(127).follow(&follower, range(127, 127), written).await;
+    assert_eq!(stores.count("dirty_candles").await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn follower_derives_again_what_is_stale_beyond_its_buckets_newest_ledger() {
+    let stores = memory::connect(true);
+    let observer = stores.clone().pipeline(without_threads());
+    clean(observer.ingest(&ingest_of(range(121, 131))).await.unwrap());
+    let caught_up = holds(&observer, Store::Served, story::whole());
+    Export::through(123)
+        .follow(&stores.pipeline(without_threads()), range(120, 123), caught_up)
+        .await;
 }

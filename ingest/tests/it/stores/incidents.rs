@@ -72,10 +72,7 @@ async fn every_configured_source_has_a_writer_as_production_wires_them() {
     let production = Stores::new(Some(&lake), &served, Options::default()).unwrap();
     let mut generator = Generator::new(&plan).unwrap();
     let mut ingest = ingest_from(&(&mut generator).collect::<Vec<_>>(), generator.planted().range);
-    ingest.settings = SettingsChange::default().edit(|all| {
-        let watching = all.iter_mut().filter(|(name, _)| sources::watches_assets(name));
-        watching.for_each(|(_, settings)| settings.watch = Watch::All);
-    });
+    ingest.settings = SettingsChange::default().watch(Watch::All);
     clean(production.pipeline().ingest(&ingest).await.unwrap());
 
     let state = production.pipeline().served().state().await.unwrap();

@@ -8,4 +8,5 @@ mod lake;
 mod replies;
 mod schemas;
 mod settings;
+mod staleness;
 mod values;

@@ -1,8 +1,11 @@
 //! Layers that let a test choose the moment at which something happens.
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    ops::Range,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use async_trait::async_trait;
@@ -11,9 +14,10 @@ use tokio::sync::Notify;
 
 use super::{Call, Layer, Result};
 
-/// Holds up the first call of a name.
+/// Holds up one call of a name.
 pub(crate) struct Pause {
     name: &'static str,
+    allowed: usize,
     calls: AtomicUsize,
     reached: Notify,
     resumed: Notify,
@@ -21,8 +25,12 @@ pub(crate) struct Pause {
 
 impl Pause {
     pub(crate) fn before(name: &'static str) -> Arc<Self> {
+        Self::after(0, name)
+    }
+
+    pub(crate) fn after(allowed: usize, name: &'static str) -> Arc<Self> {
         let (calls, reached, resumed) = Default::default();
-        Arc::new(Self { name, calls, reached, resumed })
+        Arc::new(Self { name, allowed, calls, reached, resumed })
     }
 
     /// Runs `meanwhile` while the call waits.
@@ -37,7 +45,7 @@ impl Pause {
 #[async_trait]
 impl Layer for Pause {
     async fn before(&self, call: Call) -> Result<()> {
-        if call.name == self.name && self.calls.fetch_add(1, Ordering::Relaxed) == 0 {
+        if call.name == self.name && self.calls.fetch_add(1, Ordering::Relaxed) == self.allowed {
             self.reached.notify_one();
             self.resumed.notified().await;
         }
@@ -45,23 +53,29 @@ impl Layer for Pause {
     }
 }
 
-/// Lets so many calls of a name through, and fails the rest.
+/// Lets so many calls of a name through, and fails the rest or just the next.
 pub(crate) struct Cut {
     name: &'static str,
-    allowed: usize,
+    failing: Range<usize>,
     calls: AtomicUsize,
 }
 
 impl Cut {
     pub(crate) fn after(allowed: usize, name: &'static str) -> Arc<Self> {
-        Arc::new(Self { name, allowed, calls: AtomicUsize::new(0) })
+        Arc::new(Self { name, failing: allowed..usize::MAX, calls: AtomicUsize::new(0) })
+    }
+
+    pub(crate) fn once_after(allowed: usize, name: &'static str) -> Arc<Self> {
+        Arc::new(Self { name, failing: allowed..allowed + 1, calls: AtomicUsize::new(0) })
     }
 }
 
 #[async_trait]
 impl Layer for Cut {
     async fn before(&self, call: Call) -> Result<()> {
-        if call.name == self.name && self.calls.fetch_add(1, Ordering::Relaxed) >= self.allowed {
+        if call.name == self.name
+            && self.failing.contains(&self.calls.fetch_add(1, Ordering::Relaxed))
+        {
             return Err(StoreError::unreachable(call.store, "test", "cut"));
         }
         Ok(())

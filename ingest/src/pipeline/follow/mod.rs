@@ -1,5 +1,7 @@
 //! Following a growing bucket: the tail at once, and catching up behind it.
 
+mod leave;
+
 use std::{collections::BTreeSet, sync::Mutex, time::Duration};
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
@@ -22,7 +24,7 @@ const HISTORY_INTERVAL: Duration = Duration::from_secs(15);
 /// A store that does not answer a trivial question in this time is left out of a round.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// How long a stopping process waits for a store to take its last window.
+/// How long a stopping process waits for the stores to take its last windows.
 const STOP_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// What to follow.
@@ -92,8 +94,7 @@ impl Pipeline {
                 follower.catch_up(Stretch::History(history.unwrap_or(LedgerRange::single(first)))),
                 follower.catch_up(Stretch::Recent),
             )?;
-            follower.leave().await;
-            Ok(())
+            follower.leave().await
         };
         let overdue = async {
             self.stopped().await;
@@ -201,7 +202,11 @@ impl Follower<'_> {
             scope,
             ..self.follow.ingest.fill(self.pipeline)
         };
-        let report = fill.run().await?;
+        let mut report = fill.run().await?;
+        if served_up && matches!(stretch, Stretch::History(_)) {
+            let ahead = self.owed_ahead(scope).await?;
+            report.absorb(self.derive_again(self.pipeline, &ahead, lake_up).await?);
+        }
         let mut holes = locked(&self.holes);
         holes.remove(scope);
         holes.extend(report.missing.ranges());
@@ -228,15 +233,26 @@ impl Follower<'_> {
         Ok(history)
     }
 
-    /// Does what the next round would have: a store that is down has it done by the next run.
-    async fn leave(&self) {
-        let passed: RangeSet = locked(&self.passed).iter().copied().collect();
-        if let Some(lake) = self.pipeline.lake().filter(|_| self.lake_admits.initialized()) {
-            _ = lake.request(&passed).await;
+    /// What is owed beyond the tail, where another bucket or process has got further.
+    async fn owed_ahead(&self, history: LedgerRange) -> Result<RangeSet, Error> {
+        let mut owed = self.pipeline.served.state().await?.owed();
+        owed.remove(locked(&self.passed).map_or(history, |passed| passed.hull(history)));
+        Ok(owed)
+    }
+
+    /// Derives ledgers that the served tier has written before, and asks for no others.
+    async fn derive_again(
+        &self,
+        pipeline: &Pipeline,
+        ledgers: &RangeSet,
+        lake_up: bool,
+    ) -> Result<Report, Error> {
+        let (lake, mut report) = (pipeline.lake().filter(|_| lake_up), Report::default());
+        for scope in Vec::from(ledgers.clone()) {
+            let (wanted, fill) = (RangeSet::new(), self.follow.ingest.fill(pipeline));
+            report.absorb(Fill { lake, wanted, scope, ..fill }.run().await?);
         }
-        if self.served_admits.initialized() && !self.pipeline.progress.read().served_down {
-            _ = self.pipeline.served.store().refresh_rollups().await;
-        }
+        Ok(report)
     }
 }
 
@@ -247,8 +263,11 @@ fn log_once(report: &Report, logged: &mut BTreeSet<String>) {
         holes.map(|hole| format!("the bucket has a hole at {hole}, below its newest ledger"));
     let stalled =
         report.failed_sources.iter().map(|(it, why)| format!("source {it} is stalled: {why}"));
+    let stale = report.left_stale.ranges().take(100).map(|stale| {
+        format!("ledgers {stale} are stale, and neither the lake nor a bucket has them")
+    });
     let problems: BTreeSet<_> =
-        holes.chain(stalled).chain(report.problems.iter().cloned()).collect();
+        holes.chain(stalled).chain(stale).chain(report.problems.iter().cloned()).collect();
     for problem in problems.difference(logged) {
         tracing::error!("{problem}");
     }

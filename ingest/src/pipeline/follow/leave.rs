@@ -1,0 +1,72 @@
+//! What a follower does once it is stopped and its last windows are written.
+
+use std::time::Duration;
+
+use backon::Retryable;
+use ledgerproof_core::RangeSet;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Follower;
+use crate::{
+    Error, Store,
+    error::describe,
+    pipeline::{Pipeline, locked, report::warn_left_stale, tail::back_off},
+};
+
+/// Up to so many stale ledgers are derived again on the way out. More would hold up a restart.
+const SETTLED_LEDGERS: u64 = 1_000;
+
+/// Half of what a stop may take, so that there is time to say what is left.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Follower<'_> {
+    /// Does what the next rounds would have. What a store that is down misses, the next run does.
+    pub(super) async fn leave(&self) -> Result<(), Error> {
+        let (lake, served) = futures::join!(self.leave_lake(), self.leave_served());
+        for error in [lake, served].into_iter().filter_map(Result::err) {
+            if !error.may_pass() {
+                return Err(error);
+            }
+            tracing::warn!("stopped with work left for the next run: {}", describe(&error));
+        }
+        Ok(())
+    }
+
+    async fn leave_lake(&self) -> Result<(), Error> {
+        let passed: RangeSet = locked(&self.passed).iter().copied().collect();
+        match self.pipeline.lake() {
+            Some(lake) if self.lake_admits.initialized() => Ok(lake.request(&passed).await?),
+            _ => Ok(()),
+        }
+    }
+
+    /// It asks even a store that was last seen down, since that may be back.
+    async fn leave_served(&self) -> Result<(), Error> {
+        if !self.served_admits.initialized() {
+            return Ok(());
+        }
+        let served = &self.pipeline.served;
+        let owed = served.state().await?.owed();
+        let settle = (|| self.settle(owed.clone())).retry(back_off()).when(Error::may_pass);
+        let settle = settle.sleep(sleep).notify(|error, _| {
+            tracing::warn!("settling will be tried again: {}", describe(error));
+        });
+        let settled = timeout(SETTLE_TIMEOUT, settle).await;
+        warn_left_stale(&served.state().await?.owed());
+        served.store().refresh_rollups().await?;
+        settled.unwrap_or(Ok(()))
+    }
+
+    async fn settle(&self, mut owed: RangeSet) -> Result<(), Error> {
+        let unstopped = Pipeline { stop: CancellationToken::new(), ..self.pipeline.clone() };
+        let mut tried = RangeSet::new();
+        // A contract that one turn learns of may make further ledgers stale.
+        while owed.len() <= SETTLED_LEDGERS && !owed.difference(&tried).is_empty() {
+            self.derive_again(&unstopped, &owed, self.is_up(Store::Lake).await?).await?;
+            tried = tried.union(&owed);
+            owed = unstopped.served.state().await?.owed();
+        }
+        Ok(())
+    }
+}
