@@ -3,6 +3,7 @@
 use std::{num::NonZeroU32, path::Path, time::Duration};
 
 use anyhow::Result;
+use ledgerproof_verify::Gate;
 use tempfile::TempDir;
 
 use crate::{
@@ -18,9 +19,6 @@ use crate::{
 };
 
 const SLOW_REQUEST: Duration = Duration::from_millis(100);
-
-/// A gate that is named may not be skipped.
-const VERIFY: &str = "verify --gate chain,census,parity,timestamps,recognition,wasm,reconcile";
 
 /// Runs of `decode` in a round. Each takes seconds.
 const DECODES: usize = 2;
@@ -117,7 +115,10 @@ impl<'a> Bench<'a> {
         if self.wants(&[Row::Verify]) {
             stores.await_merges().await?;
             let bucket = S3::serve(&chain, Duration::ZERO).await?;
-            let verify = stores.run(VERIFY)?.words(&bucket.words);
+            // A gate that is named may not be skipped.
+            let gates: Vec<_> = Gate::ALL.iter().map(|gate| gate.name()).collect();
+            let verify =
+                stores.run(&format!("verify --gate {}", gates.join(",")))?.words(&bucket.words);
             samples.add(Quantity::VerifyRate, verify.measure().await?.rate(DENSE_LEDGERS));
         }
         Ok(())

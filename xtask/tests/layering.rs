@@ -22,7 +22,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("feeds", &["core", "ingest", "verify"]),
     ("indexer", &["core", "migrations", "ingest", "verify", "fixtures", "containers", "feeds"]),
     ("golden", &[]),
-    ("bench", &["core", "ingest", "containers"]),
+    ("bench", &["core", "ingest", "verify", "containers"]),
     ("xtask", &["containers"]),
 ];
 

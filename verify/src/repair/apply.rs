@@ -61,9 +61,18 @@ impl Mender<'_> {
         Ok(plan)
     }
 
-    /// A mended announcement makes later rows stale.
-    pub(super) async fn settle(&mut self) -> Result<()> {
+    /// A mended announcement makes later rows stale, beyond `asked` too.
+    pub(super) async fn settle(&mut self, asked: LedgerRange) -> Result<()> {
         let report = self.pipeline.settle(self.deployment.bucket.clone()).await?;
+        let left = report.left_stale.union(&report.damaged).union(&report.refused);
+        let (inside, outside) = (left.within(asked), left.difference(&asked.into()));
+        let why = "are not derived again: that needs a bucket that has them";
+        if !inside.is_empty() {
+            self.problems.push(format!("ledgers {inside:.10} {why}"));
+        }
+        if !outside.is_empty() {
+            tracing::warn!("ledgers {outside:.10} {why}");
+        }
         self.note_failed(report.failed_sources);
         Ok(())
     }

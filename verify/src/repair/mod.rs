@@ -40,9 +40,9 @@ pub struct Repair {
 }
 
 impl Repair {
-    /// Whether the stores have no finding now.
+    /// Whether the stores have no finding now, and nothing was left undone.
     pub fn ok(&self) -> bool {
-        count(self.after.as_ref().unwrap_or(&self.before)) == 0
+        count(self.after.as_ref().unwrap_or(&self.before)) == 0 && self.problems.count() == 0
     }
 }
 
@@ -78,7 +78,7 @@ pub async fn repair(
         let mut mender =
             Mender { pipeline, deployment: &deployment, network: &network, trusted, problems };
         let done = mender.apply(plan).await?;
-        mender.settle().await?;
+        mender.settle(options.range).await?;
         let is_stuck = done.is_empty();
         repair.plan.absorb(done);
 
@@ -116,6 +116,9 @@ fn count(report: &Report) -> u64 {
 }
 
 fn summary(report: &Report) -> String {
+    if count(report) == 0 {
+        return "nothing wrong".to_owned();
+    }
     let failed = report.gates.iter().filter(|gate| gate.status() == Status::Failed);
     let gates: Vec<_> = failed.map(|gate| &*gate.name).collect();
     format!("{} in {}", counted(count(report), "finding"), gates.join(", "))
@@ -138,7 +141,7 @@ impl fmt::Display for Repair {
         }
         match &self.after {
             None => writeln!(f, "Nothing was written. Add --write to repair."),
-            Some(_) if self.ok() => writeln!(f, "Checked again: no findings."),
+            Some(after) if count(after) == 0 => writeln!(f, "Checked again: no findings."),
             Some(after) => {
                 for (gate, finding) in after.findings().take(SHOWN_FINDINGS) {
                     writeln!(f, "\n{gate}: {finding}")?;

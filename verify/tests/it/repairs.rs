@@ -1,6 +1,6 @@
 //! What `repair` will and will not do.
 
-use ledgerproof_core::lake::LakeTable;
+use ledgerproof_core::{LedgerRange, Network, lake::LakeTable};
 use ledgerproof_ingest::lake::Target;
 use ledgerproof_verify::{Options, repair};
 
@@ -106,5 +106,21 @@ fn lost_records_of_requests_writes_and_sources_are_restored_without_losing_rows(
             assert!(!repair.before.ok() && repair.ok(), "{repair}");
             assert_eq!(world.digest().await, whole);
         }
+    });
+}
+
+#[test]
+fn stale_ledgers_that_it_cannot_derive_fail_it_if_they_are_in_its_range() {
+    block_on(async {
+        let world = World::empty(Folder::of(&small_chain(3)).await, Network::generated(), false);
+        world.ingest(LedgerRange::ALL).await;
+        world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
+        let whole = world.repair_from(None, true).await;
+        let text = "Found nothing wrong.\nNot done: ledgers 1024-1026 are not derived again";
+        assert!(!whole.ok() && whole.to_string().starts_with(text), "{whole}");
+
+        let elsewhere = Options { range: range(FIRST + 3, FIRST + 9), ..Options::default() };
+        assert!(repair(world.pipeline(), None, &elsewhere, true, &|_| ()).await.unwrap().ok());
+        assert!(world.repair_from(Some(&world.folder), true).await.ok());
     });
 }
