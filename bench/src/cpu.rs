@@ -9,7 +9,6 @@ use ledgerproof_core::{
     lake::LakeLedger,
     project::{LedgerInput, Needs, Projector, Watch},
     registry::Announced,
-    sources::watches_assets,
 };
 use ledgerproof_ingest::{
     bucket::{Fetched, Object},
@@ -48,11 +47,7 @@ impl Contenders {
         }
         let (network, limits) = (Network::pubnet(), Limits::default());
         let sources = projectors(&SettingsChange::default(), &network, &limits)?;
-        let watch_all = SettingsChange::default().edit(|sources| {
-            for (_, settings) in sources.iter_mut().filter(|(name, _)| watches_assets(name)) {
-                settings.watch = Watch::All;
-            }
-        });
+        let watch_all = SettingsChange::default().watch(Watch::All);
         let watching = projectors(&watch_all, &network, &limits)?;
         Ok(Self { objects, sources, watching, network, limits })
     }

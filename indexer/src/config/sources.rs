@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use ledgerproof_core::{Network, project::Watch, sources};
+use ledgerproof_core::{Network, project::Watch};
 use ledgerproof_ingest::served::{Enabled, SettingsChange};
 
 use super::Config;
@@ -28,9 +28,8 @@ impl SourceFlags {
         };
         let (names, assets) =
             (or_file(&self.source, &file.source), or_file(&self.watch, &file.watch));
-        let watch = (!assets.is_empty()).then(|| Watch::parse(&assets, network)).transpose()?;
         let (declared, audited) = (file.sources.clone(), file.audited.clone());
-        let change = SettingsChange::default().edit(move |all| {
+        let mut change = SettingsChange::default().edit(move |all| {
             for (name, declaration) in &declared {
                 all.entry(name.clone()).or_default().declaration = Some(declaration.clone());
             }
@@ -38,11 +37,11 @@ impl SourceFlags {
                 if let Some(hashes) = audited.get(name) {
                     settings.audited.clone_from(hashes);
                 }
-                if let Some(watch) = watch.as_ref().filter(|_| sources::watches_assets(name)) {
-                    settings.watch.clone_from(watch);
-                }
             }
         });
+        if !assets.is_empty() {
+            change = change.watch(Watch::parse(&assets, network)?);
+        }
         Ok(match &names[..] {
             [] => change,
             [all] if all == "all" => change.enable(Enabled::All),

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, env, fs, path::Path, sync::Arc};
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_core::{
     ContractId, LedgerRange, LedgerSeq, Limits, Network, RangeSet, extract, lake::LakeLedger,
-    project::Watch, sources, table::Json,
+    project::Watch, table::Json,
 };
 use ledgerproof_fixtures::{
     Batching, Chain, Generator, LedgerParts, Op, Plan, Tx, event, id, val, write_bucket,
@@ -127,10 +127,7 @@ impl World {
         let workers = &self.pipeline().options().workers;
         let ledgers = listed_ledgers(bucket, within, workers).await.unwrap();
         let mut ingest = Ingest::new(bucket.clone(), self.network.clone(), ledgers);
-        ingest.settings = SettingsChange::default().edit(|all| {
-            let watching = all.iter_mut().filter(|(name, _)| sources::watches_assets(name));
-            watching.for_each(|(_, settings)| settings.watch = Watch::All);
-        });
+        ingest.settings = SettingsChange::default().watch(Watch::All);
         let report = self.pipeline().ingest(&ingest).await.unwrap();
         assert!(report.is_clean(), "{report:?}");
     }
