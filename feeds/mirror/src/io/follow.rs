@@ -1,8 +1,8 @@
 //! `sync --follow`: each entity on its own schedule, for as long as it takes.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
-use futures::{TryStreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, TryStreamExt, stream::FuturesUnordered};
 use ledgerproof_ingest::describe;
 use tokio::time::sleep;
 
@@ -32,23 +32,28 @@ impl Mirror {
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
         let entities = self.config.select(entities)?;
-        let (mut stop, mut has_started) = (pin!(stop), false);
+        // Shared, since a spell that fails as it stops must still find it stopped.
+        let (stop, mut has_started) = (stop.shared(), false);
         loop {
             let opened = tokio::select! {
                 opened = async { Ok::<_, Error>((self.source().await?, self.store().await?)) } => opened,
-                () = &mut stop => return Ok(()),
+                () = stop.clone() => return Ok(()),
             };
             let spell = async {
                 let (source, store) = opened?;
                 let session = tokio::select! {
                     session = Session::begin(&store, source.settings) => session?,
-                    () = &mut stop => return Ok(Ended::Stopped),
+                    () = stop.clone() => return Ok(Ended::Stopped),
                 };
                 has_started = true;
+                let stopped = async {
+                    stop.clone().await;
+                    session.finish_batches().await;
+                };
                 let work = async {
                     tokio::select! {
                         ended = follow_all(&session, &source, &entities) => ended.map(|()| Ended::NewSchema),
-                        () = &mut stop => Ok(Ended::Stopped),
+                        () = stopped => Ok(Ended::Stopped),
                     }
                 };
                 session.run(Box::pin(work)).await
@@ -60,7 +65,7 @@ impl Mirror {
                     tracing::warn!("{}", describe(&error));
                     tokio::select! {
                         () = sleep(poll_interval(self.config.settings.poll_seconds)) => {}
-                        () = &mut stop => return Ok(()),
+                        () = stop.clone() => return Ok(()),
                     }
                 }
                 Err(error) => return Err(error),

@@ -6,9 +6,13 @@ use std::{
         Mutex,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::{RwLock, Semaphore},
+    time::timeout,
+};
 
 use super::{
     locked,
@@ -20,6 +24,9 @@ use crate::{
     model::{config::Settings, state::SourceState},
 };
 
+/// How long a stopping writer waits for the batches that it has begun.
+const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+
 pub(super) struct Session<'a> {
     pub(super) store: &'a Store,
     pub(super) lease: Lease<'a>,
@@ -29,6 +36,8 @@ pub(super) struct Session<'a> {
     pub(super) chunks: Semaphore,
     pub(super) rescans: Semaphore,
     pub(super) short_walks: Semaphore,
+    /// Shared by the batches that are being written.
+    pub(super) writing: RwLock<()>,
     last_version: AtomicU64,
     /// The entity of each batch that is begun and not known to be in both tables, by version.
     unsettled: Mutex<BTreeMap<u64, String>>,
@@ -54,6 +63,7 @@ impl<'a> Session<'a> {
             chunks: Semaphore::new(settings.workers as usize),
             rescans: Semaphore::new(settings.workers as usize),
             short_walks: Semaphore::new(settings.workers as usize),
+            writing: RwLock::default(),
             unsettled: Mutex::default(),
         })
     }
@@ -70,11 +80,17 @@ impl<'a> Session<'a> {
             done = work => done,
             Err(lost) = self.lease.keep() => Err(lost),
         };
-        let is_settled = locked(&self.unsettled).is_empty();
-        if is_settled && let Err(error) = self.lease.release().await {
+        if !locked(&self.unsettled).is_empty() {
+            tracing::warn!("a batch is left half written, for the next writer to finish");
+        } else if let Err(error) = self.lease.release().await {
             tracing::warn!("the lease is left to run out: {error}");
         }
         done
+    }
+
+    /// Waits for the batches that are begun. No other begins meanwhile.
+    pub(super) async fn finish_batches(&self) {
+        _ = timeout(STOP_TIMEOUT, self.writing.write()).await;
     }
 
     pub(super) fn next_version(&self) -> u64 {

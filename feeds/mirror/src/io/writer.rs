@@ -132,6 +132,7 @@ impl<'a> Writer<'a> {
         let typed: Vec<_> = rows.iter().filter(|row| is_unlogged(row) || is_wrong(row)).collect();
 
         if !typed.is_empty() {
+            let _writing = session.writing.read().await;
             session.lease.ensure().await?;
             let version = session.begin_batch(&entity.name);
             if !raw.is_empty() {

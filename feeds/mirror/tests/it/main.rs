@@ -2,6 +2,7 @@
 
 mod chaos;
 mod files;
+mod following;
 #[path = "../hasura/mod.rs"]
 mod hasura;
 mod operations;

@@ -17,11 +17,13 @@ use url::Url;
 
 use crate::rig::Rig;
 
-/// Whether the statement at which the mirror dies still reaches the server.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Death {
+    /// The mirror dies before its statement reaches the server.
     Before,
     After,
+    /// The mirror lives, and finds the server gone for this statement.
+    OfTheServer,
 }
 
 type Judge = Box<dyn FnMut(&str) -> Option<Death> + Send>;
@@ -83,6 +85,9 @@ async fn pass_on(
     let death = {
         let mut judge = relay.judge.lock().unwrap();
         let death = judge.as_mut().map_or(Some(Death::Before), |judge| judge(&statement));
+        if death == Some(Death::OfTheServer) {
+            return (StatusCode::SERVICE_UNAVAILABLE, Bytes::new());
+        }
         judge.take_if(|_| death.is_some());
         death
     };

@@ -1,6 +1,6 @@
 //! A source, a database of its own, and a mirror file between them.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, time::Duration};
 
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_ingest::{ClickHouse, Connection, Workers};
@@ -8,6 +8,7 @@ use ledgerproof_mirror::{
     Action, Config, Counts, Credentials, Depth, MassDeletion, Mirror, Outcome,
 };
 use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 
 use crate::hasura::{Hasura, Table, World};
 
@@ -207,4 +208,16 @@ pub(crate) fn refusal(outcome: &Outcome) -> &str {
 /// Whether a request is for a page of a walk by id, other than its first.
 pub(crate) fn is_later_page(body: &str) -> bool {
     body.contains(r#""id":{"_gt""#)
+}
+
+/// Far beyond what any wait here needs: it only turns a hang into a failure.
+pub(crate) const PATIENCE: Duration = Duration::from_mins(2);
+
+pub(crate) async fn until(mut holds: impl AsyncFnMut() -> bool) {
+    let wait = async {
+        while !holds().await {
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    timeout(PATIENCE, wait).await.unwrap();
 }

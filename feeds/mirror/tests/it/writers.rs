@@ -1,27 +1,12 @@
 //! One writer at a time.
 
-use std::time::Duration;
-
 use ledgerproof_mirror::{EntityHealth, Error};
 use serde_json::json;
-use tokio::time::{sleep, timeout};
 
 use crate::{
     hasura::failure,
-    rig::{DUAL, FULL_RESCAN, Rig, clean},
+    rig::{DUAL, FULL_RESCAN, Rig, clean, until},
 };
-
-/// Far beyond what any wait here needs: it only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_mins(2);
-
-async fn until(mut holds: impl AsyncFnMut() -> bool) {
-    let wait = async {
-        while !holds().await {
-            sleep(Duration::from_millis(200)).await;
-        }
-    };
-    timeout(PATIENCE, wait).await.unwrap();
-}
 
 #[tokio::test]
 async fn a_follower_keeps_out_a_second_writer_and_outlasts_an_outage() {
