@@ -85,7 +85,11 @@ impl<'a> Follower<'a> {
                 .report(pairs, &Health { problem: Some(describe(error)), ..Health::default() })
                 .await
         };
-        let written = timeout(STOP_TIMEOUT, finish).await.unwrap_or(Ok(()));
+        let written = timeout(STOP_TIMEOUT, finish).await.unwrap_or_else(|_| {
+            let venue = client.venue;
+            tracing::warn!("{venue}: stopped with trades unwritten; the next run asks for them");
+            Ok(())
+        });
         read.and(written)
     }
 

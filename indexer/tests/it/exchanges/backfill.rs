@@ -44,6 +44,18 @@ fn a_market_with_no_trade_within_bitstamps_day_is_not_called_complete() {
 }
 
 #[test]
+fn a_writer_that_freezes_in_a_commit_cannot_keep_its_market_locked() {
+    let mut market = Market::new(Wire::Coinbase);
+    market.history(2);
+    market.indexer.ok(&["exchanges", "backfill", "--since", "1h"]);
+    let rule = "ALTER TABLE exchange_trades ADD \
+        CHECK (current_setting('idle_in_transaction_session_timeout') <> '0') NOT VALID";
+    market.indexer.sql("served", rule);
+    market.indexer.ok(&["exchanges", "backfill", "--since", "3h"]);
+    market.expect_stored(|_| true);
+}
+
+#[test]
 fn an_unreadable_page_holds_up_no_other_market() {
     let mut market = Market::new(Wire::Bitstamp);
     market.history(3);

@@ -137,25 +137,44 @@ fn a_refused_subscription_is_an_error() {
     }
 }
 
-#[test]
-fn trades_are_held_back_while_postgres_is_down() {
-    let mut market = Market::new(Wire::Bitstamp);
+/// A follower that has stored three trades, and the switch between it and Postgres.
+fn start_behind_a_switch(market: &mut Market) -> (Process, Switch) {
     let mut url: Url = market.indexer.variable("LEDGERPROOF_SERVED").parse().unwrap();
     let switch = Switch::before(url.socket_addrs(|| None).unwrap()[0]);
     url.set_port(Some(switch.listener.address.port())).unwrap();
     let flags = ["--served", url.as_str(), "--ping-every", "30s"];
-    let mut follower = market.indexer.spawn(&[FOLLOW, &flags].concat());
+    let follower = market.indexer.spawn(&[FOLLOW, &flags].concat());
     market.await_subscription();
     market.trade(3);
     market.expect_stored(|_| true);
     market.settled();
+    (follower, switch)
+}
 
+#[test]
+fn trades_are_held_back_while_postgres_is_down() {
+    let mut market = Market::new(Wire::Bitstamp);
+    let (mut follower, switch) = start_behind_a_switch(&mut market);
     switch.turn(false);
     // REST will not have them, so they can only come from the queue.
     market.trade(20);
     market.venue.state().forgotten = 23;
     follower.wait_for_log("is unreachable");
     switch.turn(true);
+    market.expect_stored(|_| true);
+}
+
+#[test]
+fn a_stop_while_postgres_is_down_says_what_it_drops_and_the_next_run_fetches_that() {
+    let mut market = Market::new(Wire::Bitstamp);
+    let (mut follower, switch) = start_behind_a_switch(&mut market);
+    switch.turn(false);
+    market.trade(5);
+    // Only the writer says this, and only once it holds a trade.
+    follower.wait_for_log("; trying again");
+    follower.terminate().exits(0).logs(&["bitstamp: stopped with trades unwritten"]);
+
+    let _next = start(&market);
     market.expect_stored(|_| true);
 }
 
