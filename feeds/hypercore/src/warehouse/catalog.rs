@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use ledgerproof_ingest::Postgres;
 use rusqlite::{OpenFlags, TransactionBehavior};
 use sqlx::{Connection, PgConnection, error::DatabaseError, postgres::PgConnectOptions};
 
@@ -187,7 +188,7 @@ fn swap_embedded(path: &Path, swaps: &[Swap]) -> rusqlite::Result<bool> {
 }
 
 async fn swap_postgres(mut connection: PgConnection, swaps: &[Swap]) -> sqlx::Result<bool> {
-    let mut transaction = connection.begin().await?;
+    let mut transaction = connection.begin_with(Postgres::BEGIN_WRITING).await?;
     for swap in swaps {
         let query = sqlx::query(swap.statement()).bind(&swap.to).bind(&swap.from);
         if query.bind(swap.table.name()).execute(&mut *transaction).await?.rows_affected() != 1 {

@@ -5,7 +5,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ledgerproof_hypercore::{Error, IngestOptions, NodeFiles, Table, Warehouse};
+use ledgerproof_hypercore::{Error, IngestOptions, Ingested, NodeFiles, Table, Warehouse};
+use sqlx::{Connection, PgConnection};
 
 use crate::support::{BY_BLOCK, HOUR_9, HOUR_10, Site, lines, lz4, postgres};
 
@@ -89,17 +90,15 @@ async fn an_edited_or_shortened_file_is_refused_and_the_others_go_on() {
     }
 }
 
-#[tokio::test]
-async fn following_takes_in_new_lines_and_hours_until_it_is_stopped() {
-    let site = Site::new();
+/// Follows while a line of each block is added to its hour, each once the one before is stored.
+async fn follow_through(site: &Site, blocks: impl IntoIterator<Item = (&str, i64)>) -> Ingested {
     let mut options = IngestOptions::default();
     options.follow = Some(Duration::from_millis(20));
     let mut warehouse = Warehouse::create(&site.options).await.unwrap();
-    let following = warehouse.ingest(NodeFiles::find_any(&site.path("")).unwrap(), &options);
+    let files = NodeFiles::find_any(&site.path("")).unwrap();
+    let following = Box::pin(warehouse.ingest(files, &options));
     let writing = async {
-        for (count, (hour, block)) in
-            [(HOUR_9, 1), (HOUR_9, 1), (HOUR_10, 2)].into_iter().enumerate()
-        {
+        for (count, (hour, block)) in blocks.into_iter().enumerate() {
             site.append(hour, lines([block]));
             while site.events().await.len() <= count {
                 tokio::time::sleep(Duration::from_millis(50)).await;
@@ -107,9 +106,42 @@ async fn following_takes_in_new_lines_and_hours_until_it_is_stopped() {
         }
         options.stop.cancel();
     };
-    let (added, ()) = tokio::join!(async { following.await.unwrap() }, writing);
+    tokio::join!(async { following.await.unwrap() }, Box::pin(writing)).0
+}
+
+#[tokio::test]
+async fn following_takes_in_new_lines_and_hours_until_it_is_stopped() {
+    let site = Site::new();
+    let added = follow_through(&site, [(HOUR_9, 1), (HOUR_9, 1), (HOUR_10, 2)]).await;
     assert_eq!((added.events, site.events().await), (3, vec![(1, 0), (1, 1), (2, 0)]));
     site.assert_verifies().await;
+}
+
+#[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs a file that always fails to read")]
+async fn following_tries_again_an_unchanged_file_that_the_system_failed_to_read() {
+    let site = Site::with(BY_BLOCK, "");
+    fs::remove_file(site.path(BY_BLOCK)).unwrap();
+    // Its first page is never mapped, so reading it is an I/O error.
+    std::os::unix::fs::symlink("/proc/self/mem", site.path(BY_BLOCK)).unwrap();
+    let added = follow_through(&site, [(HOUR_9, 1), (HOUR_9, 2)]).await;
+    let failures = added.failures.kept();
+    assert!(
+        matches!(failures, [Error::Unreadable { .. }, Error::Unreadable { .. }, ..]),
+        "{added:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_writer_that_freezes_in_a_commit_cannot_keep_a_shared_catalog_locked() {
+    let (mut site, catalog) = (Site::with(HOUR_9, lines([1])), postgres().await);
+    site.options.catalog = Some(catalog.clone());
+    site.ingest().await;
+    let rule = "ALTER TABLE iceberg_tables ADD \
+        CHECK (current_setting('idle_in_transaction_session_timeout') <> '0') NOT VALID";
+    sqlx::query(rule).execute(&mut PgConnection::connect(&catalog).await.unwrap()).await.unwrap();
+    site.append(HOUR_9, lines([2]));
+    assert_eq!(site.ingest().await.events, 1);
 }
 
 #[tokio::test]
