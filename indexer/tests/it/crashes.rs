@@ -59,7 +59,11 @@ fn kills_of_the_indexer_and_of_each_store_end_in_the_undisturbed_digest() {
 fn three_processes_share_a_range_and_take_over_from_one_that_is_killed() {
     let indexer = Indexer::new();
     let chain = indexer.generate(240);
-    let [first, second, victim] = [(); 3].map(|()| indexer.spawn(&ingest(&chain)));
+    let mut processes = [(); 3].map(|()| indexer.spawn(&ingest(&chain)));
+    for process in &mut processes {
+        process.wait_for_log("to read from");
+    }
+    let [first, second, victim] = processes;
     eventually("some ledgers are written", || {
         (indexer.sql("served", "SELECT count(*) FROM ledgers")[0]["count"].as_u64() > Some(16))
             .then_some(())

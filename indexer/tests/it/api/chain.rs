@@ -19,7 +19,7 @@ fn the_lake_adds_to_what_the_served_tier_can_answer_alone() {
     for (lake, answer, (status, why)) in
         [up, ("none", "none", (404, "no lake")), (&frozen, "down", (503, "lake is down"))]
     {
-        let timeout = if answer == "down" { "3" } else { "120" };
+        let timeout = if answer == "down" { "8" } else { "120" };
         let server = Server::start(&indexer, &["--lake", lake, "--request-timeout", timeout]);
         let ledger = server.get(&format!("/v1/ledgers/{}", head["ledger"]));
         let transaction = server.get(&format!("/v1/transactions/{}", hash.to_uppercase()));

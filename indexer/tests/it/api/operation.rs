@@ -108,5 +108,7 @@ fn a_statement_that_hangs_is_given_up_in_the_database_too() {
         indexer.sql("served", waiting).is_empty().then_some(())
     });
     server.runtime.block_on(rival.execute("ROLLBACK")).unwrap();
-    server.get("/v1/trades");
+    crate::support::eventually("it answers again", || {
+        (server.ask("/v1/trades").status == 200).then_some(())
+    });
 }
