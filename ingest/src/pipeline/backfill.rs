@@ -63,7 +63,8 @@ impl Fill<'_> {
         self.pipeline.progress.update(|it| it.planned = it.done + absent.len());
         for (bucket, turn) in turns {
             let claims = Mutex::default();
-            let seen = self.copy(bucket, &absent.intersection(&turn), &work.kept, &claims).await?;
+            let seen =
+                self.copy(bucket, &absent.intersection(&turn), &work.for_lake, &claims).await?;
             let Claims { decided, to_read, is_shared, .. } = std::mem::take(&mut *locked(&claims));
             absent = absent.difference(&seen).difference(&decided.difference(&to_read));
             pass = if is_shared { Pass::Shared } else { pass };
@@ -79,13 +80,13 @@ impl Fill<'_> {
         &self,
         bucket: &Arc<dyn Bucket>,
         ledgers: &RangeSet,
-        kept: &RangeSet,
+        asked: &RangeSet,
         claims: &Mutex<Claims>,
     ) -> Result<RangeSet, Error> {
         let ((to_lake, for_lake), (to_served, for_served)) = (mpsc::channel(0), mpsc::channel(0));
         let (seen, (), ()) = futures::try_join!(
             self.read(bucket, ledgers, claims, to_lake.fanout(to_served)),
-            self.write_lake(for_lake, kept),
+            self.write_lake(for_lake, asked),
             self.write_served(for_served),
         )?;
         Ok(seen)
@@ -162,11 +163,11 @@ impl Fill<'_> {
     async fn write_lake(
         &self,
         windows: mpsc::Receiver<Leased>,
-        kept: &RangeSet,
+        asked: &RangeSet,
     ) -> Result<(), Error> {
         let write = |(mut batch, leases): Leased| {
             let pipeline = self.lake.map(|_| self.pipeline.clone());
-            batch.ledgers.retain(|ledger| kept.contains(ledger.sequence()));
+            batch.ledgers.retain(|ledger| asked.contains(ledger.sequence()));
             spawned(async move {
                 if let Some(pipeline) = pipeline {
                     pipeline.write_to_lake(&batch).await?;
@@ -206,7 +207,10 @@ impl Claims {
 impl Pipeline {
     pub(super) async fn write_to_lake(&self, batch: &Batch) -> Result<(), Error> {
         let Some(lake) = &self.lake else { return Ok(()) };
-        lake.write(&batch.ledgers).await?;
+        // The lake may have been asked for only parts of a window.
+        for run in batch.ledgers.chunk_by(|a, b| a.sequence().next() == Some(b.sequence())) {
+            lake.write(run).await?;
+        }
         self.progress.update(|progress| progress.written_to_lake += batch.ledgers.len() as u64);
         Ok(())
     }

@@ -47,8 +47,8 @@ pub(super) struct Fill<'a> {
 pub(super) struct Work {
     pub(super) from_bucket: RangeSet,
     pub(super) from_lake: RangeSet,
-    /// The ledgers that the lake may hold.
-    pub(super) kept: RangeSet,
+    /// Those from the bucket that the lake was asked for and keeps. It must hold no others.
+    pub(super) for_lake: RangeSet,
 }
 
 /// Whether a pass left work to the processes that have leased it.
@@ -135,20 +135,21 @@ impl<'a> Fill<'a> {
         let bounds = bounds.difference(&locked(&self.report).given_up());
         let wanted = self.wanted.intersection(&bounds);
         let (unserved, stale) = self.unserved(&bounds).await?;
-        let (kept, lake) = match self.lake {
+        let (asked, lake) = match self.lake {
             Some(lake) => {
-                let kept = bounds.within(lake.facts().await?.kept());
+                let facts = lake.facts().await?;
+                let kept = bounds.within(facts.kept());
                 let coverage = lake.coverage(&wanted.union(&unserved).intersection(&kept)).await?;
-                (kept, coverage)
+                (wanted.union(&facts.requested).intersection(&kept), coverage)
             }
             None => (RangeSet::new(), LakeCoverage::default()),
         };
         self.note_broken_links(&lake);
         let (current, disputed) = (lake.current(), lake.disputed());
         let due = wanted.union(&stale).intersection(&unserved);
-        let from_bucket = wanted.intersection(&kept).union(&due).difference(&current);
+        let from_bucket = wanted.intersection(&asked).union(&due).difference(&current);
         let from_lake = unserved.intersection(&current).difference(&disputed);
-        Ok(Work { from_bucket, from_lake, kept })
+        Ok(Work { for_lake: from_bucket.intersection(&asked), from_bucket, from_lake })
     }
 
     /// The ledgers that some source has no fresh rows for, and those that it ought to have them

@@ -80,7 +80,7 @@ impl Pipeline {
             (sampled, bytes) = (sampled + object.ledgers.len(), bytes + object.size);
         }
         let size_of = |ledgers: u64| (bytes / sampled.max(1)).saturating_mul(ledgers);
-        let kept = size_of(work.from_bucket.intersection(&work.kept).len());
+        let kept = size_of(work.for_lake.len());
         let lake_bytes = kept / LAKE_PER_BUCKET.1 * LAKE_PER_BUCKET.0;
         Ok(Estimate { ledgers, bucket_bytes: size_of(ledgers), lake_bytes })
     }

@@ -89,3 +89,17 @@ async fn discarding_an_announcement_makes_later_ledgers_stale_and_other_rows_do_
         assert_eq!(pipeline.served().state().await.unwrap().stale("soroswap"), stale);
     }
 }
+
+#[tokio::test]
+async fn stale_ledgers_that_come_from_the_bucket_reach_the_lake_only_if_it_was_asked_for_them() {
+    let stores = Deployment::new();
+    let served_alone = Connections { lake: None, ..stores.connect() }.pipeline(windows_of(4));
+    clean(served_alone.ingest(&ingest_of(range(121, 131))).await.unwrap());
+
+    let asked = RangeSet::from(vec![range(120, 120), range(122, 122), range(125, 127)]);
+    let pipeline = stores.pipeline();
+    clean(pipeline.ingest(&ingest_of(asked.clone())).await.unwrap());
+    assert_eq!(pipeline.served().state().await.unwrap().fresh("soroswap"), story::whole().into());
+    let in_lake = pipeline.lake().unwrap().coverage(&story::whole().into()).await.unwrap();
+    assert_eq!(in_lake.held, asked);
+}
