@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{Read, Write},
-    net::TcpStream,
+    net::{TcpListener, TcpStream},
     path::PathBuf,
 };
 
@@ -191,4 +191,20 @@ fn it_names_what_it_cannot_derive_again_while_it_runs_and_when_it_stops() {
     follower.wait_for_log("ledgers 1024-1026 are stale, and neither the lake nor a bucket");
     live.expect(&mut follower, "served", 5);
     follower.terminate().exits(0).logs(&["ledgers 1024-1026 are left stale"]);
+}
+
+#[test]
+fn a_stop_that_a_frozen_lake_holds_up_still_names_what_is_stale() {
+    let indexer = Indexer::new();
+    let live = Live::new(&indexer, 6);
+    indexer.ok(&["ingest", "chain", "--to", "1026"]);
+    indexer.sql("served", "UPDATE coverage SET stale = true");
+    live.publish(1027..=1027);
+    // It accepts connections, and never answers.
+    let frozen = TcpListener::bind("127.0.0.1:0").unwrap();
+    let frozen = format!("http://{}/lake", frozen.local_addr().unwrap());
+    let mut follower =
+        indexer.spawn(&[&FOLLOW[..], &["--from", "1027", "--lake", &frozen]].concat());
+    live.expect(&mut follower, "served", 4);
+    follower.terminate().exits(0).logs(&["without waiting longer", "1024-1026 are left stale"]);
 }

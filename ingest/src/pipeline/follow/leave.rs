@@ -17,8 +17,11 @@ use crate::{
 /// Up to so many stale ledgers are derived again on the way out. More would hold up a restart.
 const SETTLED_LEDGERS: u64 = 1_000;
 
-/// Half of what a stop may take, so that there is time to say what is left.
+/// Half of what a stop may take, so that there is time to refresh the rollups.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// For asking what is left stale, once a stop is overdue.
+const LAST_QUESTION_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Follower<'_> {
     /// Does what the next rounds would have. What a store that is down misses, the next run does.
@@ -31,6 +34,14 @@ impl Follower<'_> {
             tracing::warn!("stopped with work left for the next run: {}", describe(&error));
         }
         Ok(())
+    }
+
+    /// The store that held up the stop may be the lake, so the served tier is still asked.
+    pub(super) async fn give_up(&self) {
+        tracing::warn!("stopped without waiting longer for a store; the next run resumes");
+        if let Ok(Ok(state)) = timeout(LAST_QUESTION_TIMEOUT, self.pipeline.served.state()).await {
+            warn_left_stale(&state.owed());
+        }
     }
 
     async fn leave_lake(&self) -> Result<(), Error> {

@@ -25,7 +25,7 @@ const HISTORY_INTERVAL: Duration = Duration::from_secs(15);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// How long a stopping process waits for the stores to take its last windows.
-const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(18);
 
 /// What to follow.
 #[derive(Clone)]
@@ -99,12 +99,14 @@ impl Pipeline {
         let overdue = async {
             self.stopped().await;
             tokio::time::sleep(STOP_TIMEOUT).await;
-            tracing::warn!("stopped without waiting longer for a store; the next run resumes");
         };
         let written = tokio::select! {
             biased;
             done = Box::pin(work) => done,
-            () = overdue => Ok(()),
+            () = overdue => {
+                follower.give_up().await;
+                Ok(())
+            }
         };
         read.and(written)
     }
