@@ -61,20 +61,27 @@ impl Mender<'_> {
         Ok(plan)
     }
 
-    /// A mended announcement makes later rows stale, beyond `asked` too.
-    pub(super) async fn settle(&mut self, asked: LedgerRange) -> Result<()> {
+    /// A mended announcement makes later rows stale, beyond `asked` too. Returns what it derived.
+    pub(super) async fn settle(&mut self, asked: LedgerRange) -> Result<RangeSet> {
         let report = self.pipeline.settle(self.deployment.bucket.clone()).await?;
-        let left = report.left_stale.union(&report.damaged).union(&report.refused);
-        let (inside, outside) = (left.within(asked), left.difference(&asked.into()));
-        let why = "are not derived again: that needs a bucket that has them";
-        if !inside.is_empty() {
-            self.problems.push(format!("ledgers {inside:.10} {why}"));
+        for problem in &report.problems {
+            tracing::warn!("{problem}");
         }
-        if !outside.is_empty() {
-            tracing::warn!("ledgers {outside:.10} {why}");
+        for (left, why) in [
+            (&report.left_stale, "that needs a bucket that has them"),
+            (&report.refused, "the bucket's copy fails a check"),
+            (&report.damaged, "the lake's copy must be repaired first"),
+        ] {
+            let (inside, outside) = (left.within(asked), left.difference(&asked.into()));
+            if !inside.is_empty() {
+                self.problems.push(format!("ledgers {inside:.10} are not derived again: {why}"));
+            }
+            if !outside.is_empty() {
+                tracing::warn!("ledgers {outside:.10} are not derived again: {why}");
+            }
         }
         self.note_failed(report.failed_sources);
-        Ok(())
+        Ok(report.rederived.union(&report.ingested))
     }
 
     /// Nothing is removed until its replacement is in memory and has passed every check.

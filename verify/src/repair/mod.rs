@@ -67,6 +67,7 @@ pub async fn repair(
         after: None,
     };
     let Some(network) = run.survey.network().cloned().filter(|_| write) else {
+        plan.foresee_settling(&run.survey, &deployment);
         return Ok(Repair { plan, ..repair });
     };
     for _ in 0..ROUNDS {
@@ -78,7 +79,7 @@ pub async fn repair(
         let mut mender =
             Mender { pipeline, deployment: &deployment, network: &network, trusted, problems };
         let done = mender.apply(plan).await?;
-        mender.settle(options.range).await?;
+        repair.plan.settle.extend(mender.settle(options.range).await?.ranges());
         let is_stuck = done.is_empty();
         repair.plan.absorb(done);
 
@@ -126,7 +127,7 @@ fn summary(report: &Report) -> String {
 
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if count(&self.before) == 0 && self.ok() {
+        if count(&self.before) == 0 && self.ok() && self.plan == Plan::default() {
             return writeln!(f, "Nothing to repair in {}.", printable(&self.before.subject));
         }
         writeln!(f, "Found {}.", summary(&self.before))?;

@@ -12,6 +12,7 @@ use crate::{
     Fault, Finding, Gate, Store,
     deployment::{Deployment, Run},
     error::Result,
+    pass::survey::Survey,
     rows::Table,
 };
 
@@ -98,6 +99,8 @@ pub struct Plan {
     pub request: RangeSet,
     /// Ledgers whose served rows and coverage are derived again.
     pub rederive: RangeSet,
+    /// Ledgers with no finding that some source has no fresh rows for.
+    pub settle: RangeSet,
     /// By source, where to delete rows and coverage that no writer put there.
     pub discard: BTreeMap<String, RangeSet>,
     pub discard_links: RangeSet,
@@ -147,6 +150,18 @@ impl Plan {
         Ok(plan)
     }
 
+    /// Adds what is stale or underived now. A repair that writes learns that as it goes.
+    pub(super) fn foresee_settling(&mut self, survey: &Survey, deployment: &Deployment) {
+        let (state, stored) = (&survey.served, survey.stored_ledgers());
+        let owed = |name| stored.difference(&state.fresh(name)).union(&survey.stale(name));
+        let owed: RangeSet = state.enabled().flat_map(|(name, _)| Vec::from(owed(name))).collect();
+        self.settle = owed.difference(&self.ledgers().collect()).difference(&self.remove);
+        if deployment.bucket.is_none() {
+            self.needs_bucket.extend(self.settle.difference(&survey.lake.current()).ranges());
+            self.settle = self.settle.difference(&self.needs_bucket);
+        }
+    }
+
     fn sort_phantoms(&mut self, source: &str, phantoms: &RangeSet, written: &RangeSet) {
         self.rederive.extend(phantoms.intersection(written).ranges());
         for range in phantoms.difference(written).ranges() {
@@ -188,6 +203,7 @@ impl fmt::Display for Plan {
             ("remove from the lake", &self.remove),
             ("record as asked of the lake", &self.request),
             ("derive the served rows again", &self.rederive),
+            ("derive what is stale or underived", &self.settle),
             ("delete from the served `ledgers`", &self.discard_links),
             ("compute the rollups again", &self.rollups),
         ];

@@ -1,6 +1,7 @@
 //! What `repair` will and will not do.
 
 use ledgerproof_core::{LedgerRange, Network, lake::LakeTable};
+use ledgerproof_fixtures::LedgerParts;
 use ledgerproof_ingest::lake::Target;
 use ledgerproof_verify::{Options, repair};
 
@@ -115,12 +116,35 @@ fn stale_ledgers_that_it_cannot_derive_fail_it_if_they_are_in_its_range() {
         let world = World::empty(Folder::of(&small_chain(3)).await, Network::generated(), false);
         world.ingest(LedgerRange::ALL).await;
         world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
+        let shown = world.repair_from(None, false).await.to_string();
+        assert!(shown.contains("Name a bucket to mend 1024-1026."), "{shown}");
         let whole = world.repair_from(None, true).await;
         let text = "Found nothing wrong.\nNot done: ledgers 1024-1026 are not derived again";
         assert!(!whole.ok() && whole.to_string().starts_with(text), "{whole}");
 
+        let mut chain = small_chain(3);
+        chain[1].header_mut().header.fee_pool += 1;
+        let refused = world.repair_from(Some(&Folder::of(&chain).await), true).await;
+        let text = "ledgers 1025 are not derived again: the bucket's copy fails a check";
+        assert!(!refused.ok() && refused.to_string().contains(text), "{refused}");
+
         let elsewhere = Options { range: range(FIRST + 3, FIRST + 9), ..Options::default() };
         assert!(repair(world.pipeline(), None, &elsewhere, true, &|_| ()).await.unwrap().ok());
         assert!(world.repair_from(Some(&world.folder), true).await.ok());
+    });
+}
+
+#[test]
+fn stale_ledgers_are_in_its_plan_and_in_what_it_has_done() {
+    block_on(async {
+        let world = World::of(&small_chain(3)).await;
+        world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
+        for (write, heading) in [(false, "Plan"), (true, "Done")] {
+            let text = world.repair_from(None, write).await.to_string();
+            let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
+            assert!(text.contains(&step), "{text}");
+        }
+        let text = world.repair_from(None, false).await.to_string();
+        assert!(text.starts_with("Nothing to repair"), "{text}");
     });
 }
