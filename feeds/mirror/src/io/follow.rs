@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{FutureExt, TryStreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, TryStreamExt, future::Shared, stream::FuturesUnordered};
 use ledgerproof_ingest::describe;
 use tokio::time::sleep;
 
@@ -21,6 +21,9 @@ use crate::{
 /// Introspection is the source's largest reply, so it is asked for only once in this many polls.
 const POLLS_PER_SCHEMA: u32 = 10;
 
+/// How long a stop may take: time for the batches that are begun, and then to free the lease.
+const STOP_TIMEOUT: Duration = Duration::from_secs(25);
+
 impl Mirror {
     /// Syncs the named entities, or all, until `stop`. Deletable ones are also reconciled every
     /// `reconcile_seconds`, since no other writer can run meanwhile.
@@ -33,7 +36,23 @@ impl Mirror {
     ) -> Result<(), Error> {
         let entities = self.config.select(entities)?;
         // Shared, since a spell that fails as it stops must still find it stopped.
-        let (stop, mut has_started) = (stop.shared(), false);
+        let stop = stop.shared();
+        let overdue = stop.clone().then(|()| sleep(STOP_TIMEOUT));
+        tokio::select! {
+            ended = Box::pin(self.follow_in_spells(&entities, stop)) => ended,
+            () = overdue => {
+                tracing::warn!("stopped before ClickHouse answered; the lease is left to run out");
+                Ok(())
+            }
+        }
+    }
+
+    async fn follow_in_spells(
+        &self,
+        entities: &[&Entity],
+        stop: Shared<impl Future<Output = ()>>,
+    ) -> Result<(), Error> {
+        let mut has_started = false;
         loop {
             let opened = tokio::select! {
                 opened = async { Ok::<_, Error>((self.source().await?, self.store().await?)) } => opened,
@@ -46,17 +65,7 @@ impl Mirror {
                     () = stop.clone() => return Ok(Ended::Stopped),
                 };
                 has_started = true;
-                let stopped = async {
-                    stop.clone().await;
-                    session.finish_batches().await;
-                };
-                let work = async {
-                    tokio::select! {
-                        ended = follow_all(&session, &source, &entities) => ended.map(|()| Ended::NewSchema),
-                        () = stopped => Ok(Ended::Stopped),
-                    }
-                };
-                session.run(Box::pin(work)).await
+                session.run(Box::pin(follow_all(&session, &source, entities, stop.clone()))).await
             };
             match spell.await {
                 Ok(Ended::Stopped) => return Ok(()),
@@ -87,31 +96,46 @@ fn poll_interval(seconds: u32) -> Duration {
     Duration::from_secs(seconds.into())
 }
 
-/// Returns when the source's schema changes.
 async fn follow_all(
     session: &Session<'_>,
     source: &Source<'_>,
     entities: &[&Entity],
-) -> Result<(), Error> {
-    session.track(source).await?;
-    let watch = async {
-        loop {
-            for _ in 0..POLLS_PER_SCHEMA {
-                sleep(poll_interval(source.settings.poll_seconds)).await;
-                source.refresh().await?;
-                session.track(source).await?;
-            }
-            if source.has_new_schema().await? {
-                return Ok(());
-            }
-        }
-    };
-    // Unordered, since a failure must not wait for entities that never end.
-    let followers: FuturesUnordered<_> =
-        entities.iter().map(|it| follow_one(session, source, it)).collect();
+    stop: Shared<impl Future<Output = ()>>,
+) -> Result<Ended, Error> {
     tokio::select! {
-        watched = watch => watched,
-        Err(error) = followers.try_collect::<()>() => Err(error),
+        tracked = session.track(source) => tracked?,
+        () = stop.clone() => return Ok(Ended::Stopped),
+    }
+    // Unordered, since a failure must not wait for entities that never end.
+    let mut followers: FuturesUnordered<_> =
+        entities.iter().map(|it| follow_one(session, source, it)).collect();
+    let mut ended = tokio::select! {
+        watched = await_new_schema(session, source) => watched.map(|()| Ended::NewSchema),
+        Err(error) = followers.by_ref().try_collect::<()>() => Err(error),
+        () = stop => Ok(Ended::Stopped),
+    };
+    // Whatever ends the spell, the other entities finish the batches that they have begun.
+    let mut last_turns = followers.take_until(Box::pin(session.finish_batches()));
+    while let Some(turn) = last_turns.next().await {
+        match turn {
+            Err(error) if ended.is_ok() && !may_pass(&error) => ended = Err(error),
+            Err(error) => tracing::warn!("{}", describe(&error)),
+            Ok(()) => {}
+        }
+    }
+    ended
+}
+
+async fn await_new_schema(session: &Session<'_>, source: &Source<'_>) -> Result<(), Error> {
+    loop {
+        for _ in 0..POLLS_PER_SCHEMA {
+            sleep(poll_interval(source.settings.poll_seconds)).await;
+            source.refresh().await?;
+            session.track(source).await?;
+        }
+        if source.has_new_schema().await? {
+            return Ok(());
+        }
     }
 }
 

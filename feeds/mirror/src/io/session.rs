@@ -24,8 +24,8 @@ use crate::{
     model::{config::Settings, state::SourceState},
 };
 
-/// How long a stopping writer waits for the batches that it has begun.
-const STOP_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a session that ends waits for the batches that it has begun.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(super) struct Session<'a> {
     pub(super) store: &'a Store,
@@ -90,7 +90,7 @@ impl<'a> Session<'a> {
 
     /// Waits for the batches that are begun. No other begins meanwhile.
     pub(super) async fn finish_batches(&self) {
-        _ = timeout(STOP_TIMEOUT, self.writing.write()).await;
+        _ = timeout(BATCH_TIMEOUT, self.writing.write()).await;
     }
 
     pub(super) fn next_version(&self) -> u64 {

@@ -8,7 +8,10 @@ use std::{
 use axum::{http::StatusCode, response::IntoResponse};
 use ledgerproof_mirror::{Error, Mirror};
 use serde_json::json;
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use crate::{
     relay::{self, Death},
@@ -93,4 +96,50 @@ async fn a_batch_that_fails_during_a_stop_is_left_to_the_next_writer() {
     assert_eq!(rig.ids().await, 0);
     rig.sync().await;
     rig.assert_mirrored().await;
+}
+
+#[tokio::test]
+async fn a_batch_that_fails_does_not_cut_short_another_entitys() {
+    let mut rig = Rig::with(FULL_RESCAN, 3).await;
+    rig.set("lease_seconds = 60");
+    rig.add("Other", FULL_RESCAN);
+    rig.api.world().table("Other").put(json!(["r0", 1, 1, "1"]));
+    let (stop, mut raw_inserts) = (Arc::new(Notify::new()), 0);
+    let stopping = stop.clone();
+    let fail_second_batch = move |sql: &str| {
+        let is_raw_insert = sql.starts_with("INSERT") && sql.contains("raw_entities");
+        raw_inserts += u32::from(is_raw_insert);
+        (is_raw_insert && raw_inserts == 2)
+            .then(|| stopping.notify_one())
+            .and(Some(Death::OfTheServer))
+    };
+    let follow = async |mirror: &Mirror| mirror.follow(&[], stop.notified()).await.unwrap();
+    relay::run(&rig, fail_second_batch, follow).await;
+
+    let logged = rig.select("id", "DB.raw_entities").await;
+    let shown =
+        rig.select("id", "(SELECT id FROM DB.item UNION ALL SELECT id FROM DB.other)").await;
+    assert!(logged != json!([]) && shown == logged, "{shown} of {logged}");
+}
+
+#[tokio::test]
+async fn a_frozen_server_does_not_hold_up_a_stop() {
+    let mut rig = Rig::with(FULL_RESCAN, 3).await;
+    rig.set("lease_seconds = 600");
+    let (stop, mut is_frozen) = (Arc::new(Notify::new()), false);
+    let stopping = stop.clone();
+    let freeze_after_a_batch = move |sql: &str| {
+        if !is_frozen && sql.starts_with("INSERT") && sql.contains("item") {
+            is_frozen = true;
+            stopping.notify_one();
+            return None;
+        }
+        is_frozen.then_some(Death::OfTheConnection)
+    };
+    let follow = async |mirror: &Mirror| {
+        timeout(PATIENCE, mirror.follow(&[], stop.notified())).await.unwrap().unwrap();
+    };
+    relay::run(&rig, freeze_after_a_batch, follow).await;
+    rig.assert_mirrored().await;
+    assert!(rig.mirror().status().await.unwrap().has_writer);
 }

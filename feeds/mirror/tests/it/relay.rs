@@ -24,6 +24,8 @@ pub(crate) enum Death {
     After,
     /// The mirror lives, and finds the server gone for this statement.
     OfTheServer,
+    /// The mirror lives, and gets no answer to this statement.
+    OfTheConnection,
 }
 
 type Judge = Box<dyn FnMut(&str) -> Option<Death> + Send>;
@@ -88,9 +90,13 @@ async fn pass_on(
         if death == Some(Death::OfTheServer) {
             return (StatusCode::SERVICE_UNAVAILABLE, Bytes::new());
         }
-        judge.take_if(|_| death.is_some());
+        judge.take_if(|_| matches!(death, Some(Death::Before | Death::After)));
         death
     };
+    if death == Some(Death::OfTheConnection) {
+        drop(landing);
+        return std::future::pending().await;
+    }
     relay.statements.lock().unwrap().push(statement);
     headers.remove("transfer-encoding");
     let request = relay.client.post(url).headers(headers).body(body);
