@@ -172,7 +172,7 @@ fn a_stop_while_postgres_is_down_says_what_it_drops_and_the_next_run_fetches_tha
     market.trade(5);
     // Only the writer says this, and only once it holds a trade.
     follower.wait_for_log("; trying again");
-    follower.terminate().exits(0).logs(&["bitstamp: stopped with trades unwritten"]);
+    follower.terminate().exits(0).logs(&["bitstamp: stopped before Postgres answered"]);
 
     let _next = start(&market);
     market.expect_stored(|_| true);
