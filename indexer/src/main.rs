@@ -53,7 +53,8 @@ fn run(command: Command, context: Context) -> Result<Exit> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.enable_all().thread_stack_size(stack).build()?;
         let exit = runtime.block_on(command.run(&context));
-        runtime.shutdown_background();
+        // Its drop would wait for blocked work, and the process is about to end.
+        std::mem::forget(runtime);
         exit
     };
     let thread = std::thread::Builder::new().stack_size(stack).spawn(work);

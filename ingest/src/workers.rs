@@ -1,4 +1,9 @@
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{
+    mem,
+    num::NonZeroUsize,
+    sync::{Arc, mpsc},
+    thread,
+};
 
 use ledgerproof_core::Limits;
 use tokio::{
@@ -32,7 +37,7 @@ impl Workers {
 
     /// One for each core.
     pub fn per_core(limits: &Limits) -> Self {
-        Self::new(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN), limits)
+        Self::new(thread::available_parallelism().unwrap_or(NonZeroUsize::MIN), limits)
     }
 
     /// Starts no thread, so that a simulation's order of events depends on its seed alone.
@@ -62,10 +67,15 @@ impl Default for Workers {
 }
 
 impl Drop for Threads {
-    /// A runtime's own drop waits for its threads, which async code may not do.
+    /// A runtime's own drop joins its threads, which async code may not wait for, so another
+    /// thread drops it. That one is detached before it can end: glibc may crash on detaching a
+    /// thread that is ending.
     fn drop(&mut self) {
-        if let Some(pool) = self.0.take() {
-            pool.shutdown_background();
+        let (hand_over, handed) = mpsc::channel();
+        drop(thread::Builder::new().spawn(move || drop(handed.recv())));
+        if let Err(pool) = hand_over.send(self.0.take()) {
+            // No thread could be started. The pool's own end once they have been idle.
+            mem::forget(pool);
         }
     }
 }

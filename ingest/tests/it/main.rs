@@ -7,3 +7,4 @@ mod rollups;
 mod simulation;
 mod stores;
 mod support;
+mod workers;
