@@ -87,7 +87,7 @@ impl<'a> Follower<'a> {
         };
         let written = timeout(STOP_TIMEOUT, finish).await.unwrap_or_else(|_| {
             let venue = client.venue;
-            tracing::warn!("{venue}: stopped before Postgres answered; the next run asks for any unwritten trades");
+            tracing::warn!("{venue}: stopped without waiting longer for Postgres; the next run asks for any unwritten trades");
             Ok(())
         });
         read.and(written)

@@ -114,7 +114,7 @@ async fn follow_all(
         Err(error) = followers.by_ref().try_collect::<()>() => Err(error),
         () = stop => Ok(Ended::Stopped),
     };
-    // Whatever ends the spell, the other entities finish the batches that they have begun.
+    // For as long as the lease is kept, the entities finish the batches that they have begun.
     let mut last_turns = followers.take_until(Box::pin(session.finish_batches()));
     while let Some(turn) = last_turns.next().await {
         match turn {

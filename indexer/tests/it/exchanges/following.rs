@@ -165,14 +165,14 @@ fn trades_are_held_back_while_postgres_is_down() {
 }
 
 #[test]
-fn a_stop_while_postgres_is_down_says_what_it_drops_and_the_next_run_fetches_that() {
+fn a_stop_while_postgres_is_down_says_so_and_the_next_run_fetches_what_was_queued() {
     let mut market = Market::new(Wire::Bitstamp);
     let (mut follower, switch) = start_behind_a_switch(&mut market);
     switch.turn(false);
     market.trade(5);
     // Only the writer says this, and only once it holds a trade.
     follower.wait_for_log("; trying again");
-    follower.terminate().exits(0).logs(&["bitstamp: stopped before Postgres answered"]);
+    follower.terminate().exits(0).logs(&["bitstamp: stopped without waiting longer for Postgres"]);
 
     let _next = start(&market);
     market.expect_stored(|_| true);
