@@ -152,8 +152,10 @@ impl Plan {
 
     /// Adds what is stale or underived now. A repair that writes learns that as it goes.
     pub(super) fn foresee_settling(&mut self, survey: &Survey, deployment: &Deployment) {
-        let (state, stored) = (&survey.served, survey.stored_ledgers());
-        let owed = |name| stored.difference(&state.fresh(name)).union(&survey.stale(name));
+        let (state, stored) =
+            (&survey.served, survey.lake.held.union(&survey.served.covered_by_any()));
+        let owed =
+            |name| stored.difference(&state.fresh(name)).union(&survey.stale_pruned_too(name));
         let owed: RangeSet = state.enabled().flat_map(|(name, _)| Vec::from(owed(name))).collect();
         self.settle = owed.difference(&self.ledgers().collect()).difference(&self.remove);
         if deployment.bucket.is_none() {

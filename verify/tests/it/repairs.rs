@@ -1,8 +1,8 @@
 //! What `repair` will and will not do.
 
-use ledgerproof_core::{LedgerRange, Network, lake::LakeTable};
+use ledgerproof_core::{LedgerRange, LedgerSeq, Network, lake::LakeTable};
 use ledgerproof_fixtures::LedgerParts;
-use ledgerproof_ingest::lake::Target;
+use ledgerproof_ingest::{Floors, lake::Target};
 use ledgerproof_verify::{Options, repair};
 
 use crate::support::{FIRST, Folder, World, assert_ok, block_on, forged, range, small_chain};
@@ -146,5 +146,22 @@ fn stale_ledgers_are_in_its_plan_and_in_what_it_has_done() {
         }
         let text = world.repair_from(None, false).await.to_string();
         assert!(text.starts_with("Nothing to repair"), "{text}");
+    });
+}
+
+#[test]
+fn stale_ledgers_below_the_floors_are_in_its_plan_too() {
+    block_on(async {
+        let world = World::of(&small_chain(3)).await;
+        let floor = Some(LedgerSeq(FIRST + 2));
+        world.pipeline().prune(Floors { lake: floor, served: floor }).await.unwrap();
+        world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
+        let text = world.repair_from(None, false).await.to_string();
+        assert!(text.contains("Name a bucket to mend 1024-1025."), "{text}");
+        for (write, heading) in [(false, "Plan"), (true, "Done")] {
+            let text = world.repair_from(Some(&world.folder), write).await.to_string();
+            let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
+            assert!(text.contains(&step), "{text}");
+        }
     });
 }
