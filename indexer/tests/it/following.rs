@@ -112,6 +112,23 @@ fn it_tails_fills_from_the_archive_waits_out_a_hole_and_stops_cleanly() {
 }
 
 #[test]
+fn verify_finds_nothing_while_a_new_ledger_is_written_or_just_after() {
+    let indexer = Indexer::new();
+    let live = Live::new(&indexer, 8);
+    live.publish(1024..=1025);
+    let mut follower = indexer.spawn(&FOLLOW);
+    live.expect(&mut follower, "lake", 2);
+    live.expect(&mut follower, "served", 2);
+    for ledger in 1026..=1031 {
+        live.publish([ledger]);
+        indexer.ok(&["verify", "--gate", "chain"]);
+        live.expect(&mut follower, "lake", ledger - 1023);
+        indexer.ok(&["verify"]);
+    }
+    follower.terminate().exits(0);
+}
+
+#[test]
 fn status_tells_that_we_are_behind() {
     let indexer = Indexer::new();
     let chain = indexer.generate(20);

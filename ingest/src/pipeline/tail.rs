@@ -105,7 +105,7 @@ impl Tail<'_> {
                 ready().await?;
                 for batch in batches {
                     match store {
-                        Store::Lake => pipeline.write_to_lake(&batch).await?,
+                        Store::Lake => self.add_to_lake(&batch).await?,
                         Store::Served => served_through = self.serve(batch, served_through).await?,
                     }
                 }
@@ -114,6 +114,13 @@ impl Tail<'_> {
             pipeline.tolerate(store, written.await)?;
         }
         Ok(())
+    }
+
+    /// The request comes first, since a ledger with none is a finding.
+    async fn add_to_lake(&self, batch: &Batch) -> Result<(), Error> {
+        let Some(lake) = self.pipeline.lake() else { return Ok(()) };
+        lake.request(&batch.range.into()).await?;
+        self.pipeline.write_to_lake(batch).await
     }
 
     /// Takes and returns the last ledger of the latest window that every source wrote.

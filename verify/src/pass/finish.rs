@@ -1,12 +1,13 @@
 //! The checks that are about a whole store, and so follow the last window.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use ledgerproof_core::{
     ClassicAsset, LedgerRange, LedgerSeq, RangeSet,
     served::ServedTable,
     table::{Record, Row},
 };
+use tokio::time::{Instant, sleep};
 
 use super::{
     Pass,
@@ -21,23 +22,33 @@ use crate::{
     tally::Seen,
 };
 
+/// A follower's tail writes under no lease. Within this time it is done, or catching up takes one.
+const TIP_PATIENCE: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
 impl Pass {
     /// Holds what the lake has to what it was asked to have, both at the start and now.
     pub(super) async fn check_requests(&self) -> Result<Seen> {
         let (mut seen, range) = (Seen::default(), self.options.range);
         let (facts, lake) = (&self.survey.lake_facts, &self.survey.lake);
-        let absent = facts.requested.within(facts.kept()).within(range).difference(&lake.held);
+        let mut absent = facts.requested.within(facts.kept()).within(range).difference(&lake.held);
         let unrequested = lake.held.within(range).difference(&facts.requested);
-        if !absent.is_empty() {
+        let deadline = Instant::now() + TIP_PATIENCE;
+        while !absent.is_empty() {
             let is_filling = self.served.audit()?.is_leased().await?;
             let (facts, lake) = survey_lake(self.lake.as_ref()).await?;
-            let absent = absent.within(facts.kept()).intersection(&facts.requested);
-            let absent = absent.difference(&lake.held);
+            absent = absent.within(facts.kept()).intersection(&facts.requested);
+            absent = absent.difference(&lake.held);
             if is_filling {
                 seen.passed_over.push((Gate::Chain, "an ingest has yet to write them", absent));
-            } else {
-                seen.find(Gate::Chain, absent.ranges().map(chain::absent));
+                break;
             }
+            let last = |ledgers: &RangeSet| ledgers.span().map(LedgerRange::last);
+            if last(&absent) <= last(&lake.held) || Instant::now() >= deadline {
+                seen.find(Gate::Chain, absent.ranges().map(chain::absent));
+                break;
+            }
+            sleep(LOOK_EVERY).await;
         }
         seen.find(Gate::Chain, unrequested.ranges().map(chain::unrequested));
         Ok(seen)

@@ -22,6 +22,13 @@ pub(super) fn lake_is_whole(lake: &MemoryLake, range: LedgerRange) -> Result<(),
     }
 }
 
+pub(super) fn lake_was_asked(lake: &MemoryLake) -> Result<(), String> {
+    match lake.unrequested() {
+        Some(ledger) => Err(format!("the lake has ledger {ledger}, and no request for it")),
+        None => Ok(()),
+    }
+}
+
 #[derive(PartialEq, Eq)]
 pub(super) enum Seen {
     Nothing,

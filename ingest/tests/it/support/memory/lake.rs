@@ -108,6 +108,11 @@ impl MemoryLake {
         };
         ledgers.filter(|it| tables.facts.kept().contains(*it)).filter(is_hollow).collect()
     }
+
+    pub(crate) fn unrequested(&self) -> Option<LedgerSeq> {
+        let tables = self.tables();
+        tables.heads.keys().copied().find(|it| !tables.facts.requested.contains(*it))
+    }
 }
 
 #[async_trait]
