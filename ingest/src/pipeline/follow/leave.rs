@@ -54,9 +54,7 @@ impl Follower<'_> {
 
     /// It asks even a store that was last seen down, since that may be back.
     async fn leave_served(&self) -> Result<(), Error> {
-        if !self.served_admits.initialized() {
-            return Ok(());
-        }
+        self.admit(Store::Served).await?;
         let served = &self.pipeline.served;
         let owed = served.state().await?.owed();
         let settle = (|| self.settle(owed.clone())).retry(back_off()).when(Error::may_pass);

@@ -2,9 +2,11 @@
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
-use ledgerproof_core::{LedgerRange, Network, RangeSet};
+use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
 use ledgerproof_fixtures::Chain;
-use ledgerproof_ingest::{Follow, Ingest, Options, Pipeline, Store, Workers};
+use ledgerproof_ingest::{
+    Follow, Ingest, Options, Pipeline, Store, Workers, served::SettingsChange,
+};
 
 use crate::support::{
     deployment::{Deployment, clean, eventually, ingest_from, ingest_of},
@@ -158,6 +160,24 @@ async fn stopped_follower_tries_again_to_settle_after_a_passing_failure() {
     let faltering = stores.connect().through(Cut::once_after(1, "lease"));
     stop_while_learning_of_a_pair(faltering, Export::through(131), 131).await;
     stores.assert_holds_the_story().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopped_follower_settles_a_served_tier_that_has_only_just_come_up() {
+    let (stores, outage) = (memory::connect(true), Outage::of(Store::Served));
+    let observer = stores.clone().pipeline(without_threads());
+    clean(observer.ingest(&ingest_of(story::whole())).await.unwrap());
+    let (served, watch) = (observer.served(), story::watch_lumens(SettingsChange::default(), true));
+    let state = served.configure(&Network::generated(), &watch, &Limits::default()).await.unwrap();
+    assert_eq!(state.stale("sep41"), story::whole().into());
+
+    let follower = stores.through(outage.clone()).pipeline(without_threads());
+    let come_up = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        outage.end();
+    };
+    Export::through(131).follow(&follower, story::whole(), come_up).await;
+    assert_eq!(served.state().await.unwrap().fresh("sep41"), story::whole().into());
 }
 
 #[tokio::test(start_paused = true)]
