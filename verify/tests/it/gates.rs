@@ -209,16 +209,18 @@ fn a_ledger_that_was_asked_for_is_missing_only_once_no_ingest_is_at_work() {
 }
 
 #[test]
-fn a_ledger_that_is_being_written_at_the_tip_under_no_lease_is_no_finding() {
+fn a_ledger_that_is_asked_for_just_before_its_writer_sets_to_work_is_no_finding() {
     block_on(async {
         let world = World::empty(Folder::of(&small_chain(3)).await, Network::generated(), true);
-        world.ingest(range(FIRST, FIRST + 1)).await;
-        let (tip, options) = (range(FIRST + 2, FIRST + 2), only(&[Gate::Chain]));
-        world.lake().request(&tip.into()).await.unwrap();
-        let write = async {
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-            world.ingest(tip).await;
-        };
-        assert_ok(&tokio::join!(world.verify_alone(&options), write).0);
+        world.ingest(range(FIRST + 1, FIRST + 1)).await;
+        let options = only(&[Gate::Chain]);
+        for ledger in [range(FIRST + 2, FIRST + 2), range(FIRST, FIRST)] {
+            world.lake().request(&ledger.into()).await.unwrap();
+            let write = async {
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                world.ingest(ledger).await;
+            };
+            assert_ok(&tokio::join!(world.verify_alone(&options), write).0);
+        }
     });
 }
