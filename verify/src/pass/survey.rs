@@ -96,13 +96,10 @@ impl Survey {
     }
 
     pub(crate) fn stale(&self, source: &str) -> RangeSet {
-        self.stale_pruned_too(source).within(unpruned(&self.served))
-    }
-
-    /// Writers derive these again below the floor as well, since some tables are never pruned.
-    pub(crate) fn stale_pruned_too(&self, source: &str) -> RangeSet {
         let is_outdated = self.outdated.iter().any(|name| name == source);
-        if is_outdated { self.served.covered(source) } else { self.served.stale(source) }
+        let stale =
+            if is_outdated { self.served.covered(source) } else { self.served.stale(source) };
+        stale.within(unpruned(&self.served))
     }
 
     /// By its coverage or by the log. Where those differ there is a finding of its own.

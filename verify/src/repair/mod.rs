@@ -67,7 +67,7 @@ pub async fn repair(
         after: None,
     };
     let Some(network) = run.survey.network().cloned().filter(|_| write) else {
-        plan.foresee_settling(&run.survey, &deployment);
+        plan.foresee_settling(pipeline, &deployment).await?;
         return Ok(Repair { plan, ..repair });
     };
     for _ in 0..ROUNDS {

@@ -6,13 +6,13 @@ use std::{
 };
 
 use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, text::printable};
+use ledgerproof_ingest::{Pipeline, Rebuild};
 use serde::Serialize;
 
 use crate::{
     Fault, Finding, Gate, Store,
     deployment::{Deployment, Run},
     error::Result,
-    pass::survey::Survey,
     rows::Table,
 };
 
@@ -151,17 +151,19 @@ impl Plan {
     }
 
     /// Adds what is stale or underived now. A repair that writes learns that as it goes.
-    pub(super) fn foresee_settling(&mut self, survey: &Survey, deployment: &Deployment) {
-        let (state, stored) =
-            (&survey.served, survey.lake.held.union(&survey.served.covered_by_any()));
-        let owed =
-            |name| stored.difference(&state.fresh(name)).union(&survey.stale_pruned_too(name));
-        let owed: RangeSet = state.enabled().flat_map(|(name, _)| Vec::from(owed(name))).collect();
-        self.settle = owed.difference(&self.ledgers().collect()).difference(&self.remove);
-        if deployment.bucket.is_none() {
-            self.needs_bucket.extend(self.settle.difference(&survey.lake.current()).ranges());
-            self.settle = self.settle.difference(&self.needs_bucket);
+    pub(super) async fn foresee_settling(
+        &mut self,
+        pipeline: &Pipeline,
+        deployment: &Deployment,
+    ) -> Result<()> {
+        let mut rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
+        rebuild.bucket.clone_from(&deployment.bucket);
+        let planned: RangeSet = self.ledgers().chain(self.remove.ranges()).collect();
+        for source in pipeline.plan_rebuild(&rebuild).await?.sources {
+            self.settle.extend(source.ledgers.difference(&planned).ranges());
+            self.needs_bucket.extend(source.out_of_reach.difference(&planned).ranges());
         }
+        Ok(())
     }
 
     fn sort_phantoms(&mut self, source: &str, phantoms: &RangeSet, written: &RangeSet) {

@@ -165,3 +165,19 @@ fn stale_ledgers_below_the_floors_are_in_its_plan_too() {
         }
     });
 }
+
+#[test]
+fn a_source_that_is_new_in_this_release_is_in_its_plan() {
+    block_on(async {
+        let world = World::of(&small_chain(3)).await;
+        for table in ["coverage", "contracts", "sources"] {
+            world.served_sql(&format!("DELETE FROM {table} WHERE source = 'phoenix'")).await;
+        }
+        world.served_sql("UPDATE changes SET sources = array_remove(sources, 'phoenix')").await;
+        for (write, heading) in [(false, "Plan"), (true, "Done")] {
+            let text = world.repair_from(None, write).await.to_string();
+            let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
+            assert!(text.contains(&step), "{text}");
+        }
+    });
+}
