@@ -9,6 +9,7 @@ mod finish;
 mod ledger;
 mod notes;
 mod read;
+mod requests;
 mod rollups;
 mod served;
 pub(crate) mod survey;
