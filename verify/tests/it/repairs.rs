@@ -134,16 +134,20 @@ fn stale_ledgers_that_it_cannot_derive_fail_it_if_they_are_in_its_range() {
     });
 }
 
+async fn assert_plans_and_then_settles(world: &World, folder: Option<&Folder>) {
+    for (write, heading) in [(false, "Plan"), (true, "Done")] {
+        let text = world.repair_from(folder, write).await.to_string();
+        let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
+        assert!(text.contains(&step), "{text}");
+    }
+}
+
 #[test]
 fn stale_ledgers_are_in_its_plan_and_in_what_it_has_done() {
     block_on(async {
         let world = World::of(&small_chain(3)).await;
         world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
-        for (write, heading) in [(false, "Plan"), (true, "Done")] {
-            let text = world.repair_from(None, write).await.to_string();
-            let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
-            assert!(text.contains(&step), "{text}");
-        }
+        assert_plans_and_then_settles(&world, None).await;
         let text = world.repair_from(None, false).await.to_string();
         assert!(text.starts_with("Nothing to repair"), "{text}");
     });
@@ -158,11 +162,7 @@ fn stale_ledgers_below_the_floors_are_in_its_plan_too() {
         world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
         let text = world.repair_from(None, false).await.to_string();
         assert!(text.contains("Name a bucket to mend 1024-1025."), "{text}");
-        for (write, heading) in [(false, "Plan"), (true, "Done")] {
-            let text = world.repair_from(Some(&world.folder), write).await.to_string();
-            let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
-            assert!(text.contains(&step), "{text}");
-        }
+        assert_plans_and_then_settles(&world, Some(&world.folder)).await;
     });
 }
 
@@ -174,10 +174,6 @@ fn a_source_that_is_new_in_this_release_is_in_its_plan() {
             world.served_sql(&format!("DELETE FROM {table} WHERE source = 'phoenix'")).await;
         }
         world.served_sql("UPDATE changes SET sources = array_remove(sources, 'phoenix')").await;
-        for (write, heading) in [(false, "Plan"), (true, "Done")] {
-            let text = world.repair_from(None, write).await.to_string();
-            let step = format!("{heading}:\n  derive what is stale or underived: 1024-1026\n");
-            assert!(text.contains(&step), "{text}");
-        }
+        assert_plans_and_then_settles(&world, None).await;
     });
 }
