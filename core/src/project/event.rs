@@ -33,7 +33,13 @@ impl<'a> Event<'a> {
         let (topics, body) = topics_and_body(row, op)?;
         let (shape, rows) = (op.shapes().read((&emitter.role, Via::Event), &topics, &body))
             .ok_or_else(|| misfit(&emitter, "event", &topics))?;
-        Ok(Self { emitter, shape, rows, index: Some(row.event_index), evidence: row.evidence })
+        Ok(Self {
+            emitter,
+            shape,
+            rows: rows?,
+            index: Some(row.event_index),
+            evidence: row.evidence,
+        })
     }
 
     /// `None` unless the source declares this function of a listed contract.
@@ -49,12 +55,10 @@ impl<'a> Event<'a> {
         }
         let arguments = value::list(call.args.iter());
         let read = shapes.read((&emitter.role, Via::Call), &function, &arguments);
-        Some(read.ok_or_else(|| misfit(emitter, "call", &function)).map(|(shape, rows)| Self {
-            emitter: emitter.clone(),
-            shape,
-            rows,
-            index: None,
-            evidence: Evidence::Proven,
+        let read = read.ok_or_else(|| misfit(emitter, "call", &function));
+        Some(read.and_then(|(shape, rows)| {
+            let emitter = emitter.clone();
+            Ok(Self { emitter, shape, rows: rows?, index: None, evidence: Evidence::Proven })
         }))
     }
 

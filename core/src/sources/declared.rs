@@ -24,6 +24,9 @@ const UNNAMED: &str = "unnamed";
 const MAX_SQL_NAME: usize = 63;
 /// Far below the 1,600 columns of a Postgres view.
 const MAX_FIELDS: usize = 200;
+/// Every event of a source's contracts is tried against each of its patterns.
+const MAX_EVENTS: usize = 256;
+const MAX_PATTERN_BYTES: usize = 64 << 10;
 /// Postgres's prefix, and the served tier's other tables, whose names begin those of their
 /// partitions and indexes.
 const RESERVED: &[&str] = &[
@@ -129,6 +132,7 @@ impl Declaration {
 
     fn checked_shapes(&self, name: &str) -> Result<Shapes, ShapeError> {
         check_name(name)?;
+        self.check_size()?;
         let announcing = || self.events.iter().filter(|event| event.announces.is_some());
         if super::named(name).is_some() {
             return Err(ShapeError::new("a built-in source has this name"));
@@ -148,8 +152,23 @@ impl Declaration {
         let mut unnamed = Shape::new(UNNAMED, &[FACTORY, CONTRACT], "...topics: any", "data: any")?;
         unnamed.outcome = Outcome::Unnamed;
         shapes.0.push(unnamed);
-        View::all(name, &shapes).iter().try_for_each(check_view)?;
+        check_field_counts(name, &shapes)?;
+        let views = View::all(name, &shapes);
+        views.iter().try_for_each(check_view)?;
+        check_against_built_in(&views)?;
         Ok(shapes)
+    }
+
+    fn check_size(&self) -> Result<(), ShapeError> {
+        let bytes: usize = self.events.iter().map(|it| it.topics.len() + it.body.len()).sum();
+        if self.events.len() > MAX_EVENTS {
+            return Err(ShapeError::new(format!("a source has at most {MAX_EVENTS} events")));
+        } else if bytes > MAX_PATTERN_BYTES {
+            return Err(ShapeError::new(format!(
+                "a source's patterns take at most {MAX_PATTERN_BYTES} bytes, and these take {bytes}"
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -191,22 +210,37 @@ fn check_view(view: &View) -> Result<(), ShapeError> {
             "its view {name} would clash with the names of {table}"
         )));
     }
-    for source in BUILT_IN.iter().filter(|source| begins_with(source.name)) {
-        if View::all(source.name, &Shapes::from_table(source.events)?)
-            .iter()
-            .any(|it| it.name == *name)
-        {
-            return Err(ShapeError::new(format!(
-                "{} already has a view named {name}",
-                source.name
-            )));
-        }
-    }
     let mut names = view.fields.iter().map(|field| &field.column).chain([name]);
     if let Some(long) = names.find(|name| name.len() > MAX_SQL_NAME) {
         return Err(ShapeError::new(format!("{long} is longer than {MAX_SQL_NAME} characters")));
-    } else if view.fields.len() > MAX_FIELDS {
-        return Err(ShapeError::new(format!("its view {name} has more than {MAX_FIELDS} fields")));
+    }
+    Ok(())
+}
+
+/// Before the views are built, which takes long with many fields.
+fn check_field_counts(source: &str, shapes: &Shapes) -> Result<(), ShapeError> {
+    let mut by_kind = BTreeMap::<_, BTreeSet<_>>::new();
+    for shape in &shapes.0 {
+        let fields = by_kind.entry(&shape.kind).or_default();
+        fields.extend(shape.fields().into_iter().map(|(name, _)| name));
+        if fields.len() > MAX_FIELDS {
+            let kind = &shape.kind;
+            return Err(ShapeError::new(format!(
+                "its view {source}_{kind} has more than {MAX_FIELDS} fields"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_against_built_in(views: &[View]) -> Result<(), ShapeError> {
+    let names: BTreeSet<_> = views.iter().map(|view| &view.name).collect();
+    for source in BUILT_IN.iter().filter(|it| names.iter().any(|name| name.starts_with(it.name))) {
+        let theirs = View::all(source.name, &Shapes::from_table(source.events)?);
+        if let Some(View { name, .. }) = theirs.iter().find(|view| names.contains(&view.name)) {
+            let source = source.name;
+            return Err(ShapeError::new(format!("{source} already has a view named {name}")));
+        }
     }
     Ok(())
 }

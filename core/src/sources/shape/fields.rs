@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Map;
-use stellar_xdr::{ScMapEntry, ScVal};
+use stellar_xdr::{ScMapEntry, ScVal, ScVec};
 
 use super::{
     Pattern,
@@ -14,6 +14,15 @@ use crate::{Address, Amount, ContractId, project::Unknown, sources::value, table
 /// Holds a map's keys that its shape does not name. No declared name starts like this.
 const EXTRA: &str = "_extra";
 
+/// How many times an event's size its rows may take. Every row of an `each` repeats the event's
+/// other fields, so without a limit the rows would grow with the square of the event.
+const MAX_GROWTH: usize = 128;
+/// What a field costs in a row, beside its name and its value.
+const FIELD_BYTES: usize = 16;
+
+/// The pattern of an `each`, and its items.
+type Each<'a> = (&'a Pattern, ScVec);
+
 /// The fields of one row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Fields {
@@ -23,35 +32,47 @@ pub(crate) struct Fields {
 
 impl Fields {
     /// One row, or one for each item of an `each`. Every value must fit its pattern.
-    pub(super) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Vec<Self> {
+    pub(super) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Result<Vec<Self>, Unknown> {
         let (mut shared, mut each) = (Self::default(), None);
         for (pattern, value) in parts {
             shared.collect(pattern, value, &mut each);
         }
-        let Some(mut rows) = each else {
-            return vec![shared];
+        let Some((item, items)) = each else {
+            return Ok(vec![shared]);
         };
-        for row in &mut rows {
-            row.join(&shared);
+        let event_bytes: usize = parts.iter().map(|(_, it)| value::encode(*it).len()).sum();
+        if items.len().saturating_mul(shared.bytes_repeated_beside(item)) > MAX_GROWTH * event_bytes
+        {
+            return Err(Unknown::new(format!(
+                "the event's {} rows would take more than the limit of {MAX_GROWTH} times its own size",
+                items.len()
+            )));
         }
-        rows
+        let row = |value| {
+            let mut row = Self::default();
+            row.collect(item, value, &mut None);
+            row.join(&shared);
+            row
+        };
+        Ok(items.iter().map(row).collect())
     }
 
-    fn collect(&mut self, pattern: &Pattern, value: &ScVal, each: &mut Option<Vec<Self>>) {
+    /// What each row of an `each` repeats: these fields, and the names of the item's own.
+    fn bytes_repeated_beside(&self, item: &Pattern) -> usize {
+        let own = item.parts().into_iter().filter_map(Pattern::as_field).map(|(name, _)| name);
+        let names = self.names().chain(own).map(|name| name.len() + FIELD_BYTES);
+        let values = self.named.iter().map(|(_, it)| value::encode(it).len());
+        names.chain(values).chain(self.extra.iter().map(|it| value::encode(it).len())).sum()
+    }
+
+    fn collect<'a>(&mut self, pattern: &'a Pattern, value: &ScVal, each: &mut Option<Each<'a>>) {
         match (pattern, value) {
             (Pattern::Field(name, _), _) => self.named.push((name.clone(), value.clone())),
             (Pattern::Optional(inner), _) => self.collect(inner, value, each),
             (Pattern::Packed(inner), _) => {
                 self.collect(inner, &unpack(value).unwrap_or(ScVal::Void), each);
             }
-            (Pattern::Each(item), ScVal::Vec(Some(items))) => {
-                let row = |value| {
-                    let mut row = Self::default();
-                    row.collect(item, value, &mut None);
-                    row
-                };
-                *each = Some(items.iter().map(row).collect());
-            }
+            (Pattern::Each(item), ScVal::Vec(Some(items))) => *each = Some((item, items.clone())),
             (Pattern::Tuple(patterns, rest), ScVal::Vec(Some(items))) => {
                 for (pattern, value) in patterns.iter().zip(items.iter()) {
                     self.collect(pattern, value, each);

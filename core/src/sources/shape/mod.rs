@@ -17,7 +17,7 @@ pub(crate) use self::{
     pattern::{Pattern, Scalar},
 };
 use super::Checked;
-use crate::{served::ServedTable, table::Label};
+use crate::{project::Unknown, served::ServedTable, table::Label};
 
 /// One layout of an event or a call.
 #[derive(Clone, Debug)]
@@ -87,11 +87,9 @@ impl Shape {
             body: parse::pattern(body)?,
             adds: Pattern::Skip,
         };
-        let fields = shape.fields();
-        for (index, (name, _)) in fields.iter().enumerate() {
-            if fields.iter().take(index).any(|(earlier, _)| earlier == name) {
-                return Err(ShapeError::new(format!("the field {name} is named twice")));
-            }
+        let mut names = BTreeSet::new();
+        if let Some((name, _)) = shape.fields().into_iter().find(|(name, _)| !names.insert(*name)) {
+            return Err(ShapeError::new(format!("the field {name} is named twice")));
         }
         if shape.repeats() > 1 {
             return Err(ShapeError::new("`each` can be used once in an event"));
@@ -122,7 +120,7 @@ impl Shape {
     }
 
     /// The fields of each row, if the event has this shape.
-    fn read(&self, topics: &ScVal, body: &ScVal) -> Option<Vec<Fields>> {
+    fn read(&self, topics: &ScVal, body: &ScVal) -> Option<Result<Vec<Fields>, Unknown>> {
         (self.topics.fits(topics) && self.body.fits(body))
             .then(|| Fields::rows([(&self.topics, topics), (&self.body, body)]))
     }
@@ -146,7 +144,7 @@ impl Shapes {
         (role, via): (&str, Via),
         topics: &ScVal,
         body: &ScVal,
-    ) -> Option<(&Shape, Vec<Fields>)> {
+    ) -> Option<(&Shape, Result<Vec<Fields>, Unknown>)> {
         self.of(role, via)
             .filter(|shape| shape.outcome != Outcome::Unnamed || !self.name(role, via, topics))
             .find_map(|shape| Some((shape, shape.read(topics, body)?)))
