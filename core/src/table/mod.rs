@@ -5,11 +5,13 @@
 
 mod cell;
 mod field;
+mod json;
 mod record;
 
 pub use self::{
     cell::{Cell, Column, Kind},
     field::{Field, Label},
+    json::{Verbatim, parse_json},
     record::{Json, Record},
 };
 

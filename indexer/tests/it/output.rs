@@ -57,6 +57,24 @@ fn stored_text_stays_text_in_every_format() {
 }
 
 #[test]
+fn no_number_inside_json_is_rounded() {
+    let numbers = "[123456789012345678901234567890, -9223372036854775809, 0.1234567890123456789, \
+                   18446744073709551615, 1.50, -7, \"a\\\"1e999\\\\\", true]";
+    let exact = json!([
+        "123456789012345678901234567890",
+        "-9223372036854775809",
+        "0.1234567890123456789",
+        u64::MAX,
+        1.5,
+        -7,
+        "a\"1e999\\",
+        true
+    ]);
+    let sql = format!(r#"SELECT '{{"a": {numbers}}}'::jsonb AS b, ' {numbers} '::json AS j"#);
+    assert_eq!(Indexer::new().sql("served", &sql), [json!({"b": {"a": exact}, "j": exact})]);
+}
+
+#[test]
 fn json_logs_are_one_object_a_line() {
     let failed =
         Indexer::unconfigured().run(&["ingest", "absent", "--log-format", "json"]).exits(2);

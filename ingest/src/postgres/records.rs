@@ -2,7 +2,7 @@
 
 use ledgerproof_core::{
     Timestamp,
-    table::{Column, Json, Kind, Record},
+    table::{Column, Json, Kind, Record, parse_json},
 };
 use sqlx::{Row, postgres::PgRow};
 
@@ -37,7 +37,7 @@ pub(super) fn value(kind: Kind, text: &str) -> Json {
         Kind::Bool => text.starts_with('t').into(),
         Kind::Number => integer(text),
         Kind::Time => text.parse().map_or(text.into(), |time: Timestamp| time.to_string().into()),
-        Kind::Json => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+        Kind::Json => parse_json(text).unwrap_or_else(|_| text.into()),
         _ => text.into(),
     }
 }

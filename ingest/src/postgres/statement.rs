@@ -25,7 +25,8 @@ impl Postgres {
             }
             let mut rows = connection.fetch(AssertSqlSafe(sql));
             while let Some(row) = rows.try_next().await? {
-                if sink.row(values(&row)?).is_break() {
+                // Postgres rolls a write back if its client leaves before the last row.
+                if sink.row(values(&row)?).is_break() && is_select(sql) {
                     return Ok(());
                 }
             }
@@ -34,6 +35,10 @@ impl Postgres {
         };
         run.await.map_err(|error| self.explain(error))
     }
+}
+
+fn is_select(sql: &str) -> bool {
+    sql.split_whitespace().next().is_some_and(|word| word.eq_ignore_ascii_case("select"))
 }
 
 fn values(row: &PgRow) -> sqlx::Result<Vec<Json>> {
@@ -48,7 +53,7 @@ fn value(sql_type: &str, text: &str) -> Json {
     match sql_type {
         "BOOL" => records::value(Kind::Bool, text),
         "INT2" | "INT4" | "INT8" => records::value(Kind::Number, text),
-        "JSON" | "JSONB" => records::value(Kind::Json, text),
+        "JSON" | "JSONB" => records::value(Kind::Json, &quote_inexact_numbers(text)),
         "TIMESTAMPTZ" => {
             records::value(Kind::Time, &text.replacen(' ', "T", 1).replace("+00", "Z"))
         }
@@ -56,4 +61,44 @@ fn value(sql_type: &str, text: &str) -> Json {
             .map_or_else(|_| text.into(), |bytes| STANDARD.encode(bytes).into()),
         _ => text.into(),
     }
+}
+
+/// The same JSON, with a string in place of each number that reading it would round.
+fn quote_inexact_numbers(json: &str) -> String {
+    let (mut quoted, mut rest) = (String::with_capacity(json.len()), json);
+    while let Some(first) = rest.chars().next() {
+        let is_number = first == '-' || first.is_ascii_digit();
+        let end = match first {
+            '"' => end_of_string(rest),
+            _ if is_number => rest.find(|c: char| !c.is_ascii_digit() && !"+-.eE".contains(c)),
+            _ => Some(first.len_utf8()),
+        };
+        let token;
+        (token, rest) = rest.split_at(end.unwrap_or(rest.len()));
+        let quote = if is_number && !is_exact(token) { "\"" } else { "" };
+        quoted.extend([quote, token, quote]);
+    }
+    quoted
+}
+
+/// Where the string that `json` begins with ends.
+fn end_of_string(json: &str) -> Option<usize> {
+    let mut is_escaped = false;
+    let closing = json.bytes().skip(1).position(|byte| {
+        let closes = byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        closes
+    });
+    Some(closing? + 2)
+}
+
+fn is_exact(number: &str) -> bool {
+    let significant_digits = |number: &str| {
+        let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    };
+    number.parse::<serde_json::Number>().is_ok_and(|read| {
+        let is_wide_integer = read.is_f64() && !number.contains(['.', 'e', 'E']);
+        !is_wide_integer && significant_digits(&read.to_string()) == significant_digits(number)
+    })
 }
