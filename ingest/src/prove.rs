@@ -29,6 +29,8 @@ pub enum ProveError {
         #[source]
         cause: ProofError,
     },
+    #[error("the transaction is too large for a proof")]
+    TooLarge(#[source] ProofError),
     #[error(transparent)]
     Stores(#[from] Error),
 }
@@ -63,7 +65,10 @@ pub async fn prove(
         Proof::build(&ledger, tx_hash, &later, &registry.collect::<Vec<_>>(), &network, &limits)
     };
     let proof = options.workers.run(build).await.map_err(Error::from)?;
-    proof.map_err(|cause| ProveError::Damaged { ledger: own, cause })
+    proof.map_err(|cause| match cause {
+        ProofError::Limit { .. } => ProveError::TooLarge(cause),
+        _ => ProveError::Damaged { ledger: own, cause },
+    })
 }
 
 async fn later_headers(

@@ -87,6 +87,14 @@ impl LakeLedger {
         self.head.ledger
     }
 
+    /// The transaction with this outer or inner hash. Several fee bumps can wrap one transaction,
+    /// and at most one of them succeeds: that one is preferred.
+    pub fn transaction(&self, hash: crate::Hash) -> Option<&TransactionRow> {
+        let all = self.transactions.iter();
+        all.filter(|tx| tx.tx_hash == hash || tx.inner_tx_hash == Some(hash))
+            .min_by_key(|tx| !tx.successful)
+    }
+
     /// How many rows of a table are here, which [`LedgerRow::row_count`] should equal.
     pub fn row_count(&self, table: LakeTable) -> usize {
         match table {

@@ -16,6 +16,7 @@ use crate::{
     project::{LedgerInput, Projector, SourceSettings},
     registry::Announced,
     served::ServedTable,
+    table::Verbatim,
     xdr,
 };
 
@@ -40,10 +41,8 @@ impl Proof {
         network: &Network,
         limits: &Limits,
     ) -> Result<Self, ProofError> {
-        let has_hash =
-            |tx: &&TransactionRow| [Some(tx.tx_hash), tx.inner_tx_hash].contains(&Some(tx_hash));
-        // Several fee bumps can wrap one transaction, and at most one of them succeeds.
-        let tx = (ledger.transactions.iter().filter(has_hash).min_by_key(|tx| !tx.successful))
+        let tx = ledger
+            .transaction(tx_hash)
             .ok_or(ProofError::NoSuchTransaction { ledger: ledger.sequence(), tx_hash })?;
         let checkpoint = |head: &LedgerRow| Checkpoint { sequence: head.ledger, hash: head.hash };
         let call = call(ledger, tx, limits)?;
@@ -69,7 +68,7 @@ impl Proof {
         let (excerpt, _) = proof.check_hashes(limits)?;
         let derived = rows::derive(&excerpt, &proof.claims, network, limits)?;
         for row in derived.rows {
-            proof.rows.entry(row.table).or_default().push(row.json());
+            proof.rows.entry(row.table).or_default().push(Verbatim(row.json()));
         }
         proof.versions = derived.versions;
         Ok(proof)

@@ -7,10 +7,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use stellar_xdr::{ReadXdr, WriteXdr};
 
-use super::{MAX_PROOF_BYTES, ProofError, json};
+use super::{
+    MAX_PROOF_BYTES, ProofError,
+    json::{self, ScanError},
+    limits::{MAX_JSON_VALUES, exceeded},
+};
 use crate::{
     Hash, LedgerSeq, Limits, Network, project::SourceSettings, registry::Member,
-    served::ServedTable, table::Json, text, xdr,
+    served::ServedTable, table::Verbatim, text, xdr,
 };
 
 pub(super) const FORMAT: &str = "ledgerproof-proof/1";
@@ -36,7 +40,7 @@ pub struct Proof {
     pub(super) committed: Committed,
 }
 
-pub(super) type Rows = BTreeMap<ServedTable, Vec<Json>>;
+pub(super) type Rows = BTreeMap<ServedTable, Vec<Verbatim>>;
 
 /// A ledger and its header's hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,12 +109,17 @@ impl Proof {
     pub fn parse(saved: &[u8]) -> Result<Self, ProofError> {
         let other = |why: &str| ProofError::NotAProof(why.to_owned());
         if saved.len() > MAX_PROOF_BYTES {
-            return Err(ProofError::TooLarge);
+            return Err(exceeded("bytes", MAX_PROOF_BYTES));
         }
         let text =
             text::from_saved(saved).ok_or_else(|| other("it is not UTF-8 or UTF-16 text"))?;
         let malformed = |error: serde_json::Error| ProofError::Malformed(error.to_string());
-        match json::format_of(&text) {
+        let format = match json::scan(&text) {
+            Ok(()) => json::format_of(&text),
+            Err(ScanError::Invalid(error)) => Err(error),
+            Err(ScanError::TooManyValues) => return Err(exceeded("JSON values", MAX_JSON_VALUES)),
+        };
+        match format {
             Ok(Some(format)) if format == FORMAT => {}
             Ok(Some(format)) => {
                 let format: String = format.chars().take(2 * FORMAT.len()).collect();
@@ -120,7 +129,6 @@ impl Proof {
             Err(error) if text.contains(FORMAT) => return Err(malformed(error)),
             Err(error) => return Err(other(&format!("it is not a JSON object: {error}"))),
         }
-        json::refuse_repeated_keys(&text).map_err(malformed)?;
         serde_json::from_str(&text).map_err(malformed)
     }
 }

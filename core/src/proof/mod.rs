@@ -10,18 +10,16 @@ mod check;
 mod error;
 mod file;
 mod json;
+mod limits;
 mod rows;
+mod stated;
 mod verdict;
 
 pub use self::{
     build::Registered,
     error::ProofError,
     file::{Checkpoint, Proof},
-    verdict::{Basis, CheckedRow, Verdict},
+    limits::{MAX_LATER_HEADERS, MAX_PROOF_BYTES},
+    rows::PROVABLE_TABLES,
+    verdict::{Basis, CheckedRow, Subject, UnsupportedRow, Verdict},
 };
-
-/// The most headers after a proof's own. They span about 16 hours and take 6 MB.
-pub const MAX_LATER_HEADERS: usize = 10_000;
-
-/// The most that a proof's file may take. One of a busy ledger takes half a megabyte.
-pub const MAX_PROOF_BYTES: usize = 64 << 20;

@@ -1,22 +1,34 @@
 //! Derives a transaction's rows, and finds out what each rests on by taking things away.
 //!
-//! No decoder is trusted to say what it used. A row is proven only if it is also derived from the
-//! committed bytes and this release's own lists alone.
+//! A row is proven only if it is also derived from the committed bytes and this release's own lists
+//! alone. That is not enough where a decoder would take missing data for data that never existed,
+//! so a source that reads what was taken away proves nothing, unless it declares otherwise.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Basis, CheckedRow, ProofError, file::Claims};
+use stellar_xdr::{HostFunction, OperationBody};
+
+use super::{Basis, CheckedRow, ProofError, file::Claims, limits::check_call};
 use crate::{
     LedgerSeq, Limits, Network,
     lake::{Evidence, LakeLedger},
-    project::{LedgerInput, Needs, Projector, Scope, SourceError, SourceSettings, Watch},
+    project::{
+        LedgerInput, Needs, Projection, Projector, Scope, SourceError, SourceSettings, Watch,
+    },
     registry::{Announced, Reason},
     served::{Fact, Place, ServedRow, ServedTable},
     sources::{self, Gate},
+    xdr,
 };
 
-/// Far more than any deployment runs. Each costs a few derivations.
-const MAX_CLAIMED_SOURCES: usize = 256;
+/// The tables whose rows say what one transaction did. The others are a ledger's, or bookkeeping.
+pub const PROVABLE_TABLES: &[ServedTable] = &[
+    ServedTable::Trades,
+    ServedTable::OracleUpdates,
+    ServedTable::ProtocolEvents,
+    ServedTable::TokenTransfers,
+    ServedTable::Announcements,
+];
 
 /// Where members are put down as announced, so that they count in every ledger.
 const BEFORE_ALL: LedgerSeq = LedgerSeq(0);
@@ -27,6 +39,10 @@ const EVERYTHING: Needs = Needs { operations: Scope::All, events: Scope::All, ch
 pub(super) struct Derived {
     /// In chain order.
     pub(super) rows: Vec<CheckedRow>,
+    /// Further rows, which come out only with the export's entry changes or events taken away.
+    pub(super) without_export: Vec<CheckedRow>,
+    /// Why some of the transaction's events gave no row.
+    pub(super) undecoded: Vec<String>,
     pub(super) versions: BTreeMap<String, u32>,
 }
 
@@ -37,11 +53,8 @@ pub(super) fn derive(
     network: &Network,
     limits: &Limits,
 ) -> Result<Derived, ProofError> {
-    if claims.len() > MAX_CLAIMED_SOURCES {
-        let why = format!("claims are limited to {MAX_CLAIMED_SOURCES} sources");
-        return Err(ProofError::Malformed(why));
-    }
-    let (tx, built_in) = (Transaction::new(ledger), sources::names());
+    check_call(ledger, claims)?;
+    let (tx, built_in) = (Transaction::new(ledger, limits), sources::names());
     let (mut derived, no_claims) = (Derived::default(), Claims::default());
     for name in built_in.iter().chain(claims.keys()).collect::<BTreeSet<_>>() {
         let projector = |settings: &SourceSettings| Projector::new(name, settings, network, limits);
@@ -53,7 +66,7 @@ pub(super) fn derive(
         };
         derived.versions.insert(name.clone(), claimed.version());
         let own = shipped.map(|shipped| Unclaimed::derive(&shipped, &tx)).unwrap_or_default();
-        derived.rows.extend(grade(&claimed, claims, &own, &tx));
+        derived.add(&claimed, claims, &own, &tx);
     }
     derived.rows.sort_by(|a, b| a.row.text("id").cmp(&b.row.text("id")));
     Ok(derived)
@@ -77,10 +90,12 @@ struct Transaction<'a> {
     committed: [LedgerInput; 1],
     /// Else even a proven event's number, which its rows carry, is the export's word.
     has_only_proven_events: bool,
+    /// The function that it calls, if any.
+    function: Vec<u8>,
 }
 
 impl<'a> Transaction<'a> {
-    fn new(ledger: &'a LakeLedger) -> Self {
+    fn new(ledger: &'a LakeLedger, limits: &Limits) -> Self {
         let has_only_proven_events = ledger.events.iter().all(|it| it.evidence == Evidence::Proven);
         let events = if has_only_proven_events { Scope::All } else { Scope::Nothing };
         let committed = Needs { events, changes: Scope::Nothing, ..EVERYTHING };
@@ -89,17 +104,37 @@ impl<'a> Transaction<'a> {
             exported: [LedgerInput::of(ledger, EVERYTHING)],
             committed: [LedgerInput::of(ledger, committed)],
             has_only_proven_events,
+            function: called_function(ledger, limits).unwrap_or_default(),
         }
     }
+
+    /// Whether a row that the source makes of the committed bytes is true whatever the rest was.
+    fn committed_bytes_suffice(&self, projector: &Projector) -> bool {
+        let needs = projector.needs();
+        let stands_without_changes = sources::named(projector.name())
+            .is_some_and(|source| (source.stands_without_changes)(&self.function));
+        (needs.events == Scope::Nothing || self.has_only_proven_events)
+            && (needs.changes == Scope::Nothing || stands_without_changes)
+    }
+}
+
+fn called_function(ledger: &LakeLedger, limits: &Limits) -> Option<Vec<u8>> {
+    let body = xdr::decode(&ledger.operations.first()?.body_xdr, limits).ok()?;
+    let OperationBody::InvokeHostFunction(invocation) = body else { return None };
+    let HostFunction::InvokeContract(call) = invocation.host_function else { return None };
+    Some(call.function_name.to_vec())
 }
 
 /// Rows by table and id.
 type Rows = BTreeMap<(ServedTable, String), ServedRow>;
 
-/// Rows that sum up a whole ledger are no one transaction's.
+fn provable_rows(projection: Projection) -> Rows {
+    let rows = projection.rows.into_iter().filter(|row| PROVABLE_TABLES.contains(&row.table()));
+    rows.map(|row| (key(&row), row)).collect()
+}
+
 fn project(projector: &Projector, input: &[LedgerInput], announced: &Announced) -> Rows {
-    let rows = projector.project(input, announced).rows.into_iter();
-    rows.filter(|row| row.place.is_some()).map(|row| (key(&row), row)).collect()
+    provable_rows(projector.project(input, announced))
 }
 
 fn key(row: &ServedRow) -> (ServedTable, String) {
@@ -134,7 +169,10 @@ impl Unclaimed {
         let (mut derived, mut announced) = (Announced::default(), Announced::default());
         derived.learn(&backdated(derivations.values()));
         let mut proven = project(shipped, &tx.committed, &derived);
-        proven.retain(|_, row| row.origin.evidence == Evidence::Proven);
+        let suffice = tx.committed_bytes_suffice(shipped);
+        proven.retain(|_, row| {
+            suffice && row.origin.evidence == Evidence::Proven && holds(&exported, row)
+        });
         announced.learn(proven.values());
         proven.extend(derivations);
         let has_registry = sources::named(shipped.name())
@@ -143,6 +181,9 @@ impl Unclaimed {
     }
 
     fn basis(&self, row: &ServedRow, tx: &Transaction) -> Basis {
+        if !self.has_registry {
+            return Basis::Ledger;
+        }
         let is_at = |place: Place, op_index, event_index| {
             (op_index, Some(event_index)) == (Some(place.op_index), place.event_index)
         };
@@ -150,7 +191,6 @@ impl Unclaimed {
         let event =
             row.place.and_then(|place| events.find(|it| is_at(place, it.op_index, it.event_index)));
         match event.and_then(|event| event.contract) {
-            _ if !self.has_registry => Basis::Ledger,
             Some(emitter) if self.derived.get(&emitter).is_some() => Basis::Derivation,
             Some(emitter) if self.announced.get(&emitter).is_some() => Basis::Announcement,
             _ => Basis::ShippedList,
@@ -167,36 +207,41 @@ fn backdated<'a>(rows: impl Iterator<Item = &'a ServedRow>) -> Vec<ServedRow> {
     rows.cloned().map(backdate).collect()
 }
 
-/// The source's rows under the proof's claims, and the proven rows that those would hide.
-fn grade(
-    claimed: &Projector,
-    claims: &Claims,
-    own: &Unclaimed,
-    tx: &Transaction,
-) -> Vec<CheckedRow> {
-    let mut known = Announced::default();
-    for claim in &claims.announced {
-        known.add(BEFORE_ALL, claim.member.clone());
-    }
-    let mut rows = project(claimed, &tx.exported, &known);
-    known.learn(&backdated(own.proven.values().filter(|row| is_derivation(row))));
-    let without_export = project(claimed, &tx.committed, &known);
-    // A contract is derived once, so a later transaction has no such row.
-    for (key, row) in own.proven.iter().filter(|(_, row)| !is_derivation(row)) {
-        rows.entry(key.clone()).or_insert_with(|| row.clone());
-    }
-    let rests_on = |row: &ServedRow| {
-        if holds(&own.proven, row) {
-            return vec![own.basis(row, tx)];
+impl Derived {
+    /// Adds the source's rows under the proof's claims, and the proven rows that those would hide.
+    fn add(&mut self, claimed: &Projector, claims: &Claims, own: &Unclaimed, tx: &Transaction) {
+        let mut known = Announced::default();
+        for claim in &claims.announced {
+            known.add(BEFORE_ALL, claim.member.clone());
         }
-        let needs_export = row.origin.evidence != Evidence::Proven || !holds(&without_export, row);
-        match (holds(&own.exported, row), needs_export) {
-            (true, _) => vec![Basis::Uncommitted],
-            (false, false) => vec![Basis::Claim],
-            (false, true) => vec![Basis::Claim, Basis::Uncommitted],
+        let projection = claimed.project(&tx.exported, &known);
+        let undecoded = projection.unrecognised.iter();
+        self.undecoded.extend(undecoded.map(|it| format!("{}: {}", claimed.name(), it.why)));
+        let mut rows = provable_rows(projection);
+        known.learn(&backdated(own.proven.values().filter(|row| is_derivation(row))));
+        let without_export = project(claimed, &tx.committed, &known);
+        // A contract is derived once, so a later transaction has no such row.
+        for (key, row) in own.proven.iter().filter(|(_, row)| !is_derivation(row)) {
+            rows.entry(key.clone()).or_insert_with(|| row.clone());
         }
-    };
-    rows.values().map(|row| CheckedRow::new(row, rests_on(row))).collect()
+        let suffice = tx.committed_bytes_suffice(claimed);
+        let rests_on = |row: &ServedRow| {
+            if holds(&own.proven, row) {
+                return vec![own.basis(row, tx)];
+            }
+            let is_committed =
+                suffice && row.origin.evidence == Evidence::Proven && holds(&without_export, row);
+            match (holds(&own.exported, row), is_committed) {
+                (true, _) => vec![Basis::Uncommitted],
+                (false, true) => vec![Basis::Claim],
+                (false, false) => vec![Basis::Claim, Basis::Uncommitted],
+            }
+        };
+        self.rows.extend(rows.values().map(|row| CheckedRow::new(row, rests_on(row))));
+        let further = without_export.iter().filter(|(key, _)| !rows.contains_key(key));
+        self.without_export
+            .extend(further.map(|(_, row)| CheckedRow::new(row, vec![Basis::Uncommitted])));
+    }
 }
 
 impl From<SourceError> for ProofError {

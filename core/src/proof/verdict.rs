@@ -1,10 +1,10 @@
-//! What a proof that passes its check does and does not show.
+//! What a proof whose hashes hold does and does not show.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use super::Checkpoint;
+use super::{Checkpoint, ProofError};
 use crate::{
     Hash, Network, Timestamp,
     served::{ServedRow, ServedTable},
@@ -12,12 +12,10 @@ use crate::{
     text::printable,
 };
 
-/// The findings of a check that passed. As text, it says each of them in words.
+/// What a proof says that it is about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Verdict {
-    /// Without one, the proof is only self-consistent: a whole chain can be forged.
-    pub trusted: Option<Checkpoint>,
+pub struct Subject {
     pub network: Network,
     pub tx_hash: Hash,
     /// A fee bump's inner hash.
@@ -27,12 +25,34 @@ pub struct Verdict {
     pub closed_at: Timestamp,
     /// The proof's last header.
     pub to: Checkpoint,
+}
+
+/// The findings on a proof that leads to a trusted hash. As text, it says each of them in words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    pub trusted: Checkpoint,
+    #[serde(flatten)]
+    pub subject: Subject,
     /// How many events the call emitted. `None` if no call's events and return value are proven.
     pub proven_events: Option<usize>,
     /// Events that the export added or rewrote.
     pub exported_events: usize,
     pub entry_changes: usize,
     pub rows: Vec<CheckedRow>,
+    pub unsupported: Vec<UnsupportedRow>,
+    /// Why some events of admitted contracts gave no row.
+    pub undecoded: Vec<String>,
+}
+
+/// A row that the file states, and that its contents do not give.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct UnsupportedRow {
+    pub table: ServedTable,
+    pub source: String,
+    pub id: String,
+    pub why: String,
 }
 
 /// A row that the proof's contents give.
@@ -43,6 +63,8 @@ pub struct CheckedRow {
     /// It follows from the header's hash and from this release's own lists and decoders.
     pub proven: bool,
     pub rests_on: Vec<Basis>,
+    /// The file states it. One that an earlier release wrote may not.
+    pub stated: bool,
     pub row: Record,
 }
 
@@ -81,7 +103,12 @@ impl Basis {
 impl CheckedRow {
     pub(super) fn new(row: &ServedRow, rests_on: Vec<Basis>) -> Self {
         let proven = !rests_on.iter().any(|it| matches!(it, Basis::Claim | Basis::Uncommitted));
-        Self { table: row.table(), proven, rests_on, row: row.record() }
+        Self { table: row.table(), proven, rests_on, stated: false, row: row.record() }
+    }
+
+    pub(super) fn key(&self) -> (ServedTable, String, String) {
+        let text = |column| self.row.text(column).unwrap_or_default().to_owned();
+        (self.table, text("source"), text("id"))
     }
 
     pub(super) fn json(&self) -> Json {
@@ -93,7 +120,8 @@ impl fmt::Display for CheckedRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = |column| printable(self.row.text(column).unwrap_or_default());
         let bases: Vec<_> = self.rests_on.iter().map(|basis| basis.in_words()).collect();
-        writeln!(f, "  {} {} {}", text("source"), self.table, text("id"))?;
+        let note = if self.stated { "" } else { " (the file does not state it)" };
+        writeln!(f, "  {} {} {}{note}", text("source"), self.table, text("id"))?;
         writeln!(f, "      rests on {}", bases.join(", and on "))?;
         // The columns up to this one say where the row comes from, as the verdict already has.
         let own = self.row.fields().skip_while(|(name, _)| *name != "event_index").skip(1);
@@ -105,21 +133,31 @@ impl fmt::Display for CheckedRow {
     }
 }
 
-impl Verdict {
-    fn write_anchor(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Checkpoint { sequence, hash } = self.trusted.unwrap_or(self.to);
-        if self.trusted.is_some() {
-            return writeln!(
-                f,
-                "The proof holds, and leads to the trusted hash of ledger {sequence}."
-            );
+impl fmt::Display for UnsupportedRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { table, source, id, why } = self;
+        f.write_str(&printable(&format!("{source} {table} {id}: {why}")))
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = if self.successful { "succeeded" } else { "FAILED" };
+        writeln!(f, "transaction  {} ({outcome})", self.tx_hash)?;
+        if let Some(inner) = self.inner_tx_hash {
+            writeln!(f, "fee bump of  {inner}")?;
         }
-        writeln!(f, "The proof is only self-consistent: anyone can forge a ledger whole.")?;
-        writeln!(
-            f,
-            "Get the hash of ledger {sequence} from a source that you trust, and pass it as --trusted."
-        )?;
-        writeln!(f, "The proof says that it is {hash}.")
+        writeln!(f, "network      {}", printable(&self.network.to_string()))?;
+        writeln!(f, "ledger       {}, closed at {}", self.ledger.sequence, self.closed_at)?;
+        writeln!(f, "ledger hash  {}", self.ledger.hash)
+    }
+}
+
+impl Verdict {
+    /// The first stated row that does not follow. The checker cannot tell a forged row from one
+    /// that an earlier release got wrong, so either fails the proof. Other rows keep their standing.
+    pub fn failure(&self) -> Option<ProofError> {
+        self.unsupported.first().map(|row| ProofError::Rows(row.to_string()))
     }
 
     fn write_rows(&self, f: &mut fmt::Formatter<'_>, proven: bool) -> fmt::Result {
@@ -129,25 +167,29 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.write_anchor(f)?;
-        let outcome = if self.successful { "succeeded" } else { "FAILED" };
-        writeln!(f, "\ntransaction  {} ({outcome})", self.tx_hash)?;
-        if let Some(inner) = self.inner_tx_hash {
-            writeln!(f, "fee bump of  {inner}")?;
-        }
-        writeln!(f, "network      {}", printable(&self.network.to_string()))?;
-        writeln!(f, "ledger       {}, closed at {}", self.ledger.sequence, self.closed_at)?;
-        writeln!(f, "ledger hash  {}", self.ledger.hash)?;
+        let holds = if self.unsupported.is_empty() {
+            "holds, and"
+        } else {
+            "states rows that do NOT follow, though it"
+        };
+        let anchor = self.trusted.sequence;
+        writeln!(f, "The proof {holds} leads to the trusted hash of ledger {anchor}.")?;
+        writeln!(f, "\n{}", self.subject)?;
 
-        let condition = if self.trusted.is_some() { "" } else { ", if that hash is the network's" };
-        writeln!(f, "\nProven{condition}:\n  the transaction's envelope and result")?;
+        writeln!(f, "Proven:\n  the transaction's envelope and result")?;
         if let Some(events) = self.proven_events {
             writeln!(f, "  the call's return value, and its events as emitted ({events})")?;
         }
         self.write_rows(f, true)?;
 
         writeln!(f, "\nNot proven:")?;
+        for row in &self.unsupported {
+            writeln!(f, "  {row}")?;
+        }
         self.write_rows(f, false)?;
+        for why in &self.undecoded {
+            writeln!(f, "  an event that was not understood, by {}", printable(why))?;
+        }
         if self.exported_events > 0 {
             writeln!(f, "  events that the export added or rewrote ({})", self.exported_events)?;
         }

@@ -88,6 +88,9 @@ pub(crate) struct Source {
     pub(crate) version: u32,
     pub(crate) gate: Gate,
     pub(crate) needs: Needs,
+    /// For a source that needs entry changes: whether the rows that it makes without them, of a
+    /// transaction that calls this function, are true whatever they were. Else no proof proves them.
+    pub(crate) stands_without_changes: fn(function: &[u8]) -> bool,
     pub(crate) tables: &'static [ServedTable],
     pub(crate) time_rule: Option<TimeRule>,
     pub(crate) shipped: Shipped,
@@ -109,6 +112,7 @@ impl Source {
             version,
             gate,
             needs: EVENTS,
+            stands_without_changes: |_| false,
             tables,
             time_rule: None,
             shipped: Shipped(""),

@@ -2,13 +2,15 @@ use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
+    str::FromStr,
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use ledgerproof_core::{
-    Hash,
-    proof::{MAX_PROOF_BYTES, Proof, ProofError, Verdict},
+    Hash, LedgerSeq,
+    proof::{Checkpoint, MAX_PROOF_BYTES, Proof, ProofError, Subject, Verdict},
 };
+use ledgerproof_verify::Trusted;
 use serde::Serialize;
 
 use crate::{
@@ -21,19 +23,44 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  ledgerproof check-proof proof.json
-  ledgerproof check-proof proof.json --trusted 2a56300b28dd50abf3776786a69de1d8ffe068355d8d2aee4643389f21d7b13a")]
+  ledgerproof check-proof proof.json --trusted 2a56300b28dd50abf3776786a69de1d8ffe068355d8d2aee4643389f21d7b13a
+  ledgerproof check-proof proof.json --consistency-only")]
 pub(crate) struct Args {
     /// What `prove` printed, or - for standard input
     file: PathBuf,
 
-    /// The hash of one of the proof's ledgers, from a source that you trust. Without it, a proof
-    /// can only be self-consistent
+    /// The hash of one of the proof's ledgers, from a source that you trust
+    #[arg(long, value_name = "[LEDGER:]HASH")]
+    trusted: Option<Anchor>,
+
+    /// With no trusted hash: check only that the file agrees with itself, as a forgery can
+    #[arg(long, conflicts_with = "trusted")]
+    consistency_only: bool,
+
+    /// Refuse a proof of any other transaction. A fee bump's inner hash works too
     #[arg(long, value_name = "HASH")]
-    trusted: Option<Hash>,
+    tx: Option<Hash>,
 
     #[arg(long, default_value = "text")]
     format: Format,
+}
+
+#[derive(Clone, Copy)]
+struct Anchor {
+    ledger: Option<LedgerSeq>,
+    hash: Hash,
+}
+
+impl FromStr for Anchor {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.contains(':') {
+            let Trusted { ledger, hash, .. } = text.parse()?;
+            return Ok(Self { ledger: Some(ledger), hash });
+        }
+        Ok(Self { ledger: None, hash: text.parse()? })
+    }
 }
 
 #[derive(Serialize)]
@@ -45,35 +72,114 @@ struct Answer<'a> {
     error: Option<String>,
 }
 
+/// It shares no key with an [`Answer`] that a program could take for a verdict.
+#[derive(Serialize)]
+struct Consistency<'a> {
+    consistent: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    states: Option<&'a Subject>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+}
+
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let name = self.file.display();
         let saved = read(&self.file).with_context(|| format!("cannot read {name}"))?;
-        let checked = Proof::parse(&saved).and_then(|it| it.check(self.trusted, context.limits()));
-        let checked = checked.map_err(|error| match error {
-            ProofError::NotAProof(_) => Exit::Usage.because(error),
-            _ => Exit::Failed.because(error),
-        });
-        let checked = checked.and_then(|verdict| match &context.flags.network {
-            Some(named) if *named != verdict.network => Err(Exit::Failed.because(anyhow::anyhow!(
-                "the proof is of the network \"{}\", not \"{named}\"",
-                verdict.network
-            ))),
-            _ => Ok(verdict),
-        });
-        if self.format == Format::Json {
-            let error = checked.as_ref().err().map(ToString::to_string);
-            output::print_json(&Answer {
-                ok: error.is_none(),
-                verdict: checked.as_ref().ok(),
-                error,
-            })?;
+        let proof = Proof::parse(&saved).map_err(classified);
+        drop(saved);
+        let checked = if self.consistency_only {
+            self.print_consistency(proof.and_then(|proof| self.consistency(&proof, context)))
+        } else {
+            self.print_verdict(proof.and_then(|proof| self.verdict(&proof, context)))
+        };
+        checked.with_context(|| name.to_string())?;
+        Ok(Exit::Done)
+    }
+
+    fn consistency(&self, proof: &Proof, context: &Context) -> Result<Subject> {
+        let subject = proof.check_consistency(context.limits()).map_err(classified)?;
+        self.check_subject(&subject, context)?;
+        Ok(subject)
+    }
+
+    fn verdict(&self, proof: &Proof, context: &Context) -> Result<Verdict> {
+        let Some(anchor) = self.trusted else {
+            let next = how_to_anchor(self.consistency(proof, context)?.to);
+            return Err(Exit::Usage.because(anyhow!(
+                "no trusted hash was given, and anyone can forge a ledger whole. {next} \
+                 --consistency-only checks just that the file agrees with itself"
+            )));
+        };
+        let verdict = proof.check(anchor.hash, context.limits()).map_err(classified)?;
+        let found = verdict.trusted.sequence;
+        if let Some(named) = anchor.ledger.filter(|named| *named != found) {
+            let why = anyhow!("the trusted hash is that of ledger {found}, not {named}");
+            return Err(Exit::Failed.because(why));
         }
-        let verdict = checked.with_context(|| name.to_string())?;
-        if self.format == Format::Text {
+        self.check_subject(&verdict.subject, context)?;
+        Ok(verdict)
+    }
+
+    /// Holds the proof to `--network` and `--tx`.
+    fn check_subject(&self, subject: &Subject, context: &Context) -> Result<()> {
+        let Subject { network, tx_hash, inner_tx_hash, .. } = subject;
+        if let Some(named) = context.flags.network.as_ref().filter(|named| *named != network) {
+            let why = anyhow!("the proof is of the network \"{network}\", not \"{named}\"");
+            return Err(Exit::Failed.because(why));
+        }
+        if let Some(named) = self.tx.filter(|it| it != tx_hash && Some(*it) != *inner_tx_hash) {
+            let why = anyhow!("the proof is of the transaction {tx_hash}, not {named}");
+            return Err(Exit::Failed.because(why));
+        }
+        Ok(())
+    }
+
+    fn print_verdict(&self, checked: Result<Verdict>) -> Result<()> {
+        let (verdict, failure) = match checked {
+            Ok(verdict) => {
+                let failure = verdict.failure().map(classified);
+                (Some(verdict), failure)
+            }
+            Err(error) => (None, Some(error)),
+        };
+        if self.format == Format::Json {
+            let error = failure.as_ref().map(ToString::to_string);
+            output::print_json(&Answer { ok: error.is_none(), verdict: verdict.as_ref(), error })?;
+        } else if let Some(verdict) = verdict {
             output::print(verdict)?;
         }
-        Ok(Exit::Done)
+        failure.map_or(Ok(()), Err)
+    }
+
+    fn print_consistency(&self, checked: Result<Subject>) -> Result<()> {
+        if self.format == Format::Json {
+            output::print_json(&Consistency {
+                consistent: checked.is_ok(),
+                states: checked.as_ref().ok(),
+                error: checked.as_ref().err().map(ToString::to_string),
+            })?;
+        } else if let Ok(subject) = &checked {
+            output::print(format!(
+                "The file agrees with itself, as a forgery can. It states:\n\n{subject}\n{}",
+                how_to_anchor(subject.to)
+            ))?;
+        }
+        checked.map(drop)
+    }
+}
+
+fn how_to_anchor(last: Checkpoint) -> String {
+    let ledger = last.sequence;
+    format!(
+        "Get the hash of ledger {ledger} from a source that you trust, and pass it as --trusted."
+    )
+}
+
+fn classified(error: ProofError) -> anyhow::Error {
+    match error {
+        ProofError::NotAProof(_) => Exit::Usage.because(error),
+        _ => Exit::Failed.because(error),
     }
 }
 

@@ -1,9 +1,15 @@
 //! `prove` on real stores, and `check-proof` with none.
 
 use ledgerproof_containers::testing::corpus;
+use ledgerproof_core::{LedgerSeq, Network};
+use ledgerproof_fixtures::{Chain, Op, Tx, id};
 use serde_json::Value;
+use stellar_xdr::Asset;
 
-use crate::support::{Indexer, text};
+use crate::{
+    api::Server,
+    support::{Indexer, text},
+};
 
 /// The hash and ledger of a source's last trade.
 fn last_trade(indexer: &Indexer, bucket: &str, source: &str) -> (String, Value) {
@@ -35,7 +41,8 @@ fn a_proof_from_the_stores_checks_without_them_and_a_changed_one_does_not() {
         let row = checked_trade(&verdict, &trade);
         assert_eq!((&row["proven"], &row["rests_on"][0]), (&proven.into(), &basis.into()));
     }
-    assert!(check(&[]).exits(0).stdout.starts_with("The proof is only self-consistent"));
+    check(&["--trusted", &format!("1035:{trusted}")]).exits(0);
+    check(&["--trusted", &format!("1034:{trusted}")]).exits(1).logs(&["ledger 1035, not 1034"]);
     check(&["--trusted", &"0".repeat(64)])
         .exits(1)
         .logs(&["no header in the proof has the trusted hash"]);
@@ -43,12 +50,74 @@ fn a_proof_from_the_stores_checks_without_them_and_a_changed_one_does_not() {
 
     let proof = std::fs::read_to_string(checker.dir().join("proof.json")).unwrap();
     checker.write("proof.json", proof.replace("\"sold_amount\": \"", "\"sold_amount\": \"9"));
-    let refused = check(&["--format", "json"]).exits(1).logs(&["proof.json", "sold_amount is"]);
-    assert_eq!(serde_json::from_str::<Value>(&refused.stdout).unwrap()["ok"], false);
+    let refused = check(&["--trusted", trusted, "--format", "json"]).exits(1);
+    let refused: Value =
+        serde_json::from_str(&refused.logs(&["proof.json", "sold_amount is"]).stdout).unwrap();
+    assert_eq!(
+        (&refused["ok"], &refused["unsupported"][0]["table"]),
+        (&false.into(), &"trades".into())
+    );
+    check(&["--consistency-only"]).exits(1).logs(&["sold_amount is"]);
     checker.write("proof.json", "ledger,hash\n");
     check(&[]).exits(2).logs(&["not a proof"]);
     checker.run(&["check-proof", "absent.json"]).exits(2).logs(&["cannot read absent.json"]);
     assert!(!checker.dir().join(".ledgerproof").exists());
+}
+
+#[test]
+fn with_no_trusted_hash_nothing_is_called_ok_or_proven() {
+    let indexer = Indexer::new();
+    let chain = indexer.generate(4);
+    indexer.ok(&["ingest", &chain]);
+    let (tx, trade) = last_trade(&indexer, &chain, "sdex");
+    indexer.write("proof.json", indexer.ok(&["prove", &tx]));
+    let check = |more: &[&str]| indexer.run(&[&["check-proof", "proof.json"], more].concat());
+
+    let advice = format!("Get the hash of ledger {} from a source", trade["ledger"]);
+    assert_eq!(check(&[]).exits(2).logs(&["no trusted hash", &advice]).stdout, "");
+    let refused: Value =
+        serde_json::from_str(&check(&["--format", "json"]).exits(2).stdout).unwrap();
+    assert_eq!((&refused["ok"], &refused["rows"]), (&false.into(), &Value::Null));
+
+    for (format, expected) in [("text", "agrees with itself"), ("json", "\"consistent\": true")] {
+        let said = check(&["--consistency-only", "--format", format]).exits(0).stdout;
+        assert!(said.contains(expected) && said.contains(&tx), "{said}");
+        let said = said.to_lowercase();
+        let mut words = said.split(|c: char| !c.is_ascii_alphanumeric());
+        assert!(!words.any(|word| ["ok", "proven", "holds"].contains(&word)), "{said}");
+    }
+}
+
+#[test]
+fn an_inner_hash_stands_for_the_fee_bump_that_succeeded() {
+    let (indexer, network) = (Indexer::new(), Network::generated());
+    let payment = Op::payment(id::account("bob"), &Asset::Native, 5);
+    let inner = Tx::new(id::account("alice"), [payment]).sequence(7);
+    let mut chain = Chain::new(&network, LedgerSeq(500));
+    let ledgers = [
+        chain.close([inner.clone().failed().fee_bump(id::account("too poor"))]),
+        chain.close([inner.fee_bump(id::account("payer"))]),
+    ];
+    indexer.write_bucket("chain", &ledgers);
+    indexer.ok(&["ingest", "chain"]);
+    let bumps = indexer.rows(&["decode", "chain", "--table", "transactions"]);
+    assert_eq!(bumps[0]["inner_tx_hash"], bumps[1]["inner_tx_hash"]);
+    let [inner, outer] = ["inner_tx_hash", "tx_hash"].map(|it| bumps[1][it].as_str().unwrap());
+
+    let proof = indexer.ok(&["prove", inner]);
+    assert_eq!(proof, indexer.ok(&["prove", outer]));
+    let server = Server::start(&indexer, &[]);
+    assert_eq!(server.get(&format!("/v1/proofs/{inner}")), proof.parse::<Value>().unwrap());
+
+    indexer.write("proof.json", proof);
+    let check = |tx| indexer.run(&["check-proof", "proof.json", "--consistency-only", "--tx", tx]);
+    check(inner).exits(0);
+    check(outer).exits(0);
+    check(bumps[0]["tx_hash"].as_str().unwrap()).exits(1).logs(&["is of the transaction"]);
+
+    indexer.ok(&["fixture", "capture", "chain", "--tx", inner, "--out", "case"]);
+    let captured = indexer.rows(&["decode", "case", "--table", "transactions"]);
+    assert_eq!(captured.last(), bumps.last());
 }
 
 #[test]

@@ -164,18 +164,20 @@ impl Lake {
         Ok(Inputs { ledgers: ledgers.collect(), damaged: sorter.damaged })
     }
 
-    /// The ledger that holds a transaction, by its outer or inner hash.
+    /// The ledger that holds a transaction, by its outer or inner hash. Of several fee bumps of
+    /// one transaction, the one that succeeded.
     pub async fn ledger_of(&self, tx_hash: Hash) -> Result<Option<LakeLedger>, StoreError> {
+        let mut failed = None;
         for candidate in self.store.ledgers_with_hash(tx_hash.prefix()).await? {
             for ledger in self.read(LedgerRange::single(candidate)).await?.ledgers {
-                let mut transactions = ledger.transactions.iter();
-                if transactions.any(|tx| tx.tx_hash == tx_hash || tx.inner_tx_hash == Some(tx_hash))
-                {
-                    return Ok(Some(ledger));
+                match ledger.transaction(tx_hash).map(|tx| tx.successful) {
+                    Some(true) => return Ok(Some(ledger)),
+                    Some(false) => failed = failed.or(Some(ledger)),
+                    None => {}
                 }
             }
         }
-        Ok(None)
+        Ok(failed)
     }
 
     /// A repair deletes a `ledgers` row first and writes it last, so rows read between two equal

@@ -8,6 +8,8 @@ use crate::{
 
 pub(super) const SOURCE: Source = Source {
     needs: WHOLE_CALLS,
+    // Only storage shows whether a plain relay was ignored.
+    stands_without_changes: |function| function == b"force_relay",
     tables: &[ServedTable::OracleUpdates],
     time_rule: Some(TIME_RULE),
     decoder: || Box::new(Band),

@@ -11,6 +11,8 @@ use crate::{
 
 pub(super) const SOURCE: Source = Source {
     needs: WHOLE_CALLS,
+    // Without them, a price is named only where the call leaves no choice.
+    stands_without_changes: |_| true,
     tables: &[ServedTable::OracleUpdates, ServedTable::ProtocolEvents],
     time_rule: Some(TIME_RULE),
     decoder: || Box::new(Redstone),

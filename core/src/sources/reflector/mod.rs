@@ -8,6 +8,8 @@ use crate::{
 
 pub(super) const SOURCE: Source = Source {
     needs: WHOLE_CALLS,
+    // An event has its prices, and the shipped list has their unit.
+    stands_without_changes: |_| true,
     tables: &[ServedTable::OracleUpdates],
     time_rule: Some(TIME_RULE),
     decoder: || Box::new(Reflector),

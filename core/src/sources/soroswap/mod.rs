@@ -9,6 +9,8 @@ use crate::{
 
 pub(super) const SOURCE: Source = Source {
     needs: Needs { changes: Scope::Calls, ..EVENTS },
+    // They only tell which tokens to try on a pair's address.
+    stands_without_changes: |_| true,
     tables: EXCHANGE_TABLES,
     decoder: || Box::new(Soroswap),
     ..source!(

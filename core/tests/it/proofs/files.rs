@@ -1,7 +1,8 @@
 use ledgerproof_core::proof::{Proof, ProofError};
+use ledgerproof_fixtures::{Format, Op, event, id, val};
 use serde_json::json;
 
-use super::{check, text, trade_proof, with};
+use super::{check, deployment_of, text, trade_proof, with};
 
 #[test]
 fn a_proof_reads_the_same_however_it_was_saved() {
@@ -66,9 +67,23 @@ fn another_kind_of_file_is_told_from_a_damaged_proof() {
 }
 
 #[test]
-fn other_rows_under_another_version_are_put_down_to_it() {
+fn a_row_that_differs_under_another_version_is_put_down_to_it() {
     let proof = with(&trade_proof("sdex"), "/versions/sdex", 0);
     assert!(check(&proof).is_ok());
-    let Err(ProofError::Rows(why)) = check(&with(&proof, "/rows", json!({}))) else { panic!() };
-    assert!(why.contains("of sdex, which this release has"), "{why}");
+    let changed = with(&proof, "/rows/trades/0/sold_amount", "1");
+    let Err(ProofError::Rows(why)) = check(&changed) else { panic!() };
+    assert!(why.contains("version 0 of sdex made it"), "{why}");
+}
+
+#[test]
+fn a_map_key_that_the_json_library_reserves_is_only_a_key() {
+    for key in ["$serde_json::private::RawValue", "$serde_json::private::Number"] {
+        let token = id::contract("a stranger");
+        let body = val::map_of([(val::string(key), val::string("[1]"))]);
+        let op = Op::call(token, "f", []).event(event::new(token, [val::sym("transfer")], body));
+        let (deployment, tx) = deployment_of(Format::protocol(23), op);
+        let verdict = deployment.verdict(tx);
+        assert_eq!(verdict.rows[0].row.get("fields")["data"], json!({key: "[1]"}));
+        assert!(verdict.rows[0].stated && verdict.rows[0].proven);
+    }
 }

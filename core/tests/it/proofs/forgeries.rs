@@ -2,8 +2,8 @@ use std::collections::BTreeSet;
 
 use ledgerproof_core::{
     ContractId, Network,
-    proof::{Basis, CheckedRow, ProofError, Verdict},
-    served::ServedTable::{self, Trades},
+    proof::{Basis, CheckedRow, PROVABLE_TABLES, Verdict},
+    served::ServedTable::Trades,
     sources,
 };
 use ledgerproof_fixtures::{LedgerParts, encode, event, id, val};
@@ -63,20 +63,20 @@ fn a_changed_statement_or_cell_fails() {
 }
 
 #[test]
-fn an_added_or_removed_row_or_cell_fails_and_is_named() {
+fn an_added_row_or_cell_fails_and_is_named() {
     let proof = trade_proof("soroswap");
     let trade = &proof["rows"]["trades"][0];
-    let (mut wider, mut narrower) = (trade.clone(), trade.clone());
+    let mut wider = trade.clone();
     wider["note"] = Value::Null;
-    narrower.as_object_mut().unwrap().remove("maker");
     let cases = [
-        ("/rows/trades", json!([]), "leaves out the row"),
-        ("/rows", json!({}), "leaves out the row"),
-        ("/rows/trades", json!([trade, trade]), "adds a row"),
-        ("/rows/trades", json!([trade, with(trade, "/id", "1")]), "adds a row \"1\" to trades"),
-        ("/rows/trades", json!([trade, 7]), "adds a row"),
-        ("/rows/trades", json!([wider]), "note is absent, not null"),
-        ("/rows/trades", json!([narrower]), "maker is null, not absent"),
+        ("/rows/trades", json!([trade, trade]), "it is stated twice"),
+        (
+            "/rows/trades",
+            json!([trade, with(trade, "/id", "1")]),
+            "trades 1: the transaction gives no",
+        ),
+        ("/rows/trades", json!([trade, 7]), "a row of trades has no source and id"),
+        ("/rows/trades", json!([wider]), "there is no column note"),
         ("/rows/trades/0/sold_amount", json!("\u{1b}[2J\u{202e}"), r#"not "\u001b[2J\u202e""#),
     ];
     for (pointer, value, expected) in cases {
@@ -85,28 +85,9 @@ fn an_added_or_removed_row_or_cell_fails_and_is_named() {
     }
 }
 
-/// Mends a forgery's rows until it checks, as a forger would, from what the errors say.
-fn mended(mut forgery: Value) -> Option<Verdict> {
-    const MAX_EDITS: usize = 12;
-    for _ in 0..MAX_EDITS {
-        let why = match check(&forgery) {
-            Err(ProofError::Rows(why)) => why,
-            other => return other.ok(),
-        };
-        let id = why.split('"').nth(1)?;
-        let table =
-            ServedTable::ALL.iter().find(|table| why.split(' ').any(|it| it == table.name()))?;
-        let rows = forgery["rows"][table.name()].as_array_mut()?;
-        let at = rows.iter().position(|row| row["id"] == id)?;
-        if let Some((column, values)) =
-            why.split_once("\", ").and_then(|(_, it)| it.split_once(" is "))
-        {
-            rows[at][column] = serde_json::from_str(values.split_once(", not ")?.0).ok()?;
-        } else {
-            rows.remove(at);
-        }
-    }
-    None
+/// The verdict on a forgery that states no row, and so none that could give it away.
+fn mended(forgery: &Value) -> Option<Verdict> {
+    check(&with(forgery, "/rows", json!({}))).ok()
 }
 
 #[test]
@@ -116,7 +97,7 @@ fn a_claim_of_other_tokens_gives_a_trade_that_is_not_proven() {
     let claim = "/claims/soroswap/announced/0/member";
     for reason in ["announced", "derived", "root"] {
         let forgery = with(&proof, &format!("{claim}/tokens/0"), invented.as_str());
-        let verdict = mended(with(&forgery, &format!("{claim}/reason"), reason)).unwrap();
+        let verdict = mended(&with(&forgery, &format!("{claim}/reason"), reason)).unwrap();
         assert!(verdict.to_string().split_once("Not proven").unwrap().1.contains(&invented));
         assert_eq!(standing(&verdict, Trades), (false, &[Basis::Claim][..]));
     }
@@ -127,7 +108,7 @@ fn no_claim_hides_a_proven_row() {
     let silenced =
         with(&trade_proof("soroswap"), "/claims/soroswap/announced/0/member/role", "none");
     assert_eq!(standing(&check(&silenced).unwrap(), Trades), (true, &[Basis::Derivation][..]));
-    assert!(check(&with(&silenced, "/rows/trades", json!([]))).is_err());
+    assert_eq!(standing(&mended(&silenced).unwrap(), Trades), (true, &[Basis::Derivation][..]));
 }
 
 #[test]
@@ -213,12 +194,12 @@ fn no_edit_of_uncommitted_bytes_proves_a_row_that_the_chain_lacks() {
     };
     let mut tried = BTreeSet::new();
     for source in sources::names() {
-        tried.extend(ServedTable::ALL.iter().flat_map(|table| ends(&source, *table)).flatten());
+        tried.extend(PROVABLE_TABLES.iter().flat_map(|table| ends(&source, *table)).flatten());
     }
     let proofs = tried.into_iter().map(|tx| chain.prove(tx, 0));
     for proof in proofs.filter(|proof| !leaves(proof, "/uncommitted").is_empty()) {
         let honest = check(&proof).unwrap().rows;
-        for verdict in bent(&proof).into_iter().filter_map(mended) {
+        for verdict in bent(&proof).iter().filter_map(mended) {
             accepted += 1;
             for row in verdict.rows.iter().filter(|row| row.proven) {
                 assert!(

@@ -1,8 +1,8 @@
 use ledgerproof_core::{
     LedgerSeq, Network,
     project::AddedContract,
-    proof::{Basis, MAX_LATER_HEADERS, ProofError},
-    served::ServedTable::{self, Announcements, OracleUpdates, Trades},
+    proof::{Basis, MAX_LATER_HEADERS, PROVABLE_TABLES, ProofError},
+    served::ServedTable::{Announcements, OracleUpdates, Trades},
     sources,
 };
 use ledgerproof_fixtures::{Format, LedgerParts, Op, event, id, val};
@@ -15,7 +15,7 @@ fn a_proof_has_the_served_rows_of_every_source_and_table() {
     let chain = generated();
     let mut proofs = 0;
     for source in sources::names() {
-        for table in ServedTable::ALL {
+        for table in PROVABLE_TABLES {
             let transactions = chain.transactions(&source, *table);
             proofs += transactions.last().map(|tx| chain.verdict(*tx)).iter().count();
         }
@@ -88,7 +88,7 @@ fn any_transaction_of_any_ledger_format_can_be_proven() {
         for tx in &ledger.transactions {
             let verdict = deployment.verdict(tx.tx_hash);
             assert_eq!(
-                (verdict.successful, verdict.inner_tx_hash),
+                (verdict.subject.successful, verdict.subject.inner_tx_hash),
                 (tx.successful, tx.inner_tx_hash)
             );
             assert_eq!(verdict.proven_events, tx.return_value_xdr.as_ref().map(|_| 1));
@@ -103,8 +103,7 @@ fn any_header_of_a_proof_can_be_the_trusted_one_and_no_other() {
     let (chain, proof) = (generated(), super::trade_proof("sdex"));
     let own = chain.position(chain.transactions("sdex", Trades)[0]);
     for (position, ledger) in chain.ledgers.iter().enumerate().take(own + 4) {
-        let trusted =
-            check_against(&proof, Some(ledger.head.hash)).map(|it| it.trusted.unwrap().sequence);
+        let trusted = check_against(&proof, ledger.head.hash).map(|it| it.trusted.sequence);
         let last = LedgerSeq(chain.ledgers[own].sequence().0 + 2);
         let expected = if (own..=own + 2).contains(&position) {
             Ok(ledger.sequence())
@@ -113,8 +112,6 @@ fn any_header_of_a_proof_can_be_the_trusted_one_and_no_other() {
         };
         assert_eq!(trusted, expected);
     }
-    let unanchored = check(&proof).unwrap().to_string();
-    assert!(unanchored.starts_with("The proof is only self-consistent"), "{unanchored}");
 }
 
 #[test]
@@ -125,7 +122,7 @@ fn damaged_lake_rows_give_no_proof() {
     let gap = chain.build(ledger, tx, &[later[1].head.clone()]);
     assert_eq!(gap, Err(ProofError::BrokenLink(ledger.sequence())));
     let too_far = chain.build(ledger, tx, &vec![later[0].head.clone(); MAX_LATER_HEADERS + 1]);
-    assert_eq!(too_far, Err(ProofError::TooManyHeaders));
+    assert!(matches!(too_far, Err(ProofError::Limit { limit: MAX_LATER_HEADERS, .. })));
     assert!(matches!(chain.build(&later[0], tx, &[]), Err(ProofError::NoSuchTransaction { .. })));
 
     let mut damaged = ledger.clone();

@@ -3,23 +3,26 @@
 mod files;
 mod forgeries;
 mod honest;
+mod limits;
+mod released;
+mod unhashed;
 
 use std::sync::LazyLock;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_core::{
-    Hash, Limits, Network,
+    ContractId, Hash, Limits, Network,
     lake::{LakeLedger, LedgerRow},
     project::{LedgerInput, Projector, SourceSettings, Watch},
-    proof::{Basis, Proof, ProofError, Registered, Verdict},
+    proof::{Basis, PROVABLE_TABLES, Proof, ProofError, Registered, Verdict},
     registry::Announced,
     served::{ServedRow, ServedTable},
     sources,
 };
-use ledgerproof_fixtures::{Generator, LedgerParts, Plan};
+use ledgerproof_fixtures::{Format, Generator, LedgerParts, Op, Plan};
 use serde_json::Value;
 
-use crate::support::extract_on;
+use crate::support::{by_alice, chain, extract_on};
 
 /// Some ledgers, and what a deployment makes of them.
 struct Deployment {
@@ -86,8 +89,9 @@ impl Deployment {
     /// Checks a transaction's proof against its ledger's hash, and holds it to the served rows.
     fn verdict(&self, tx: Hash) -> Verdict {
         let trusted = self.ledgers[self.position(tx)].head.hash;
-        let verdict = check_against(&self.prove(tx, 0), Some(trusted)).unwrap();
+        let verdict = check_against(&self.prove(tx, 0), trusted).unwrap();
         let served = self.rows.iter().filter(|row| row.place.is_some_and(|it| it.tx_hash == tx));
+        let served = served.filter(|row| PROVABLE_TABLES.contains(&row.table()));
         let mut served: Vec<_> = served.map(|row| text(&row.record())).collect();
         let mut checked: Vec<_> = verdict.rows.iter().map(|it| text(&it.row)).collect();
         served.sort();
@@ -120,12 +124,37 @@ fn text(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).unwrap()
 }
 
-fn check_against(proof: &Value, trusted: Option<Hash>) -> Result<Verdict, ProofError> {
+fn verdict_against(proof: &Value, trusted: Hash) -> Result<Verdict, ProofError> {
     Proof::parse(text(proof).as_bytes())?.check(trusted, &Limits::default())
 }
 
+/// The verdict on a proof that holds.
+fn check_against(proof: &Value, trusted: Hash) -> Result<Verdict, ProofError> {
+    let verdict = verdict_against(proof, trusted)?;
+    verdict.failure().map_or(Ok(verdict), Err)
+}
+
+fn last_hash(proof: &Value) -> Hash {
+    proof["to"]["hash"].as_str().unwrap().parse().unwrap()
+}
+
+/// Trusts the proof's own last hash.
 fn check(proof: &Value) -> Result<Verdict, ProofError> {
-    check_against(proof, None)
+    check_against(proof, last_hash(proof))
+}
+
+/// A deployment that holds one ledger of one transaction, and that transaction's hash.
+fn deployment_of(format: Format, op: Op) -> (Deployment, Hash) {
+    let ledger = chain(format).close([by_alice(op)]);
+    let deployment = Deployment::new(Network::generated(), [ledger.bytes()]);
+    let tx = deployment.ledgers[0].transactions[0].tx_hash;
+    (deployment, tx)
+}
+
+/// The generated chain's stand-in for a source's first trust root.
+fn root_of(source: &str) -> ContractId {
+    let projector = Projector::new(source, &settings(), &Network::generated(), &Limits::default());
+    projector.unwrap().describe().roots[0].1
 }
 
 /// What a verdict's first row in a table rests on, and whether it calls that proven.

@@ -137,6 +137,7 @@ async fn proof(call: Call) -> Result<Json<Proof>> {
         ProveError::NoLake | ProveError::NotFound(_) | ProveError::MissingHeader(_) => {
             Problem::not_found(error)
         }
+        ProveError::TooLarge(_) => Problem::parameter("hash", describe(&error)),
         other => Problem::internal(&other),
     })
 }

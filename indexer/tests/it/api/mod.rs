@@ -5,6 +5,7 @@ mod conformance;
 mod coverage;
 mod exchanges;
 mod lists;
+mod map_keys;
 mod operation;
 mod page;
 mod scale;
@@ -17,7 +18,7 @@ use tokio::runtime::Runtime;
 use crate::support::{Indexer, Process, eventually};
 
 /// A running server, which is killed when this goes.
-struct Server {
+pub(crate) struct Server {
     process: Process,
     url: String,
     http: reqwest::Client,
@@ -52,7 +53,7 @@ fn items(list: &Value) -> Vec<Value> {
 }
 
 impl Server {
-    fn start(indexer: &Indexer, flags: &[&str]) -> Self {
+    pub(crate) fn start(indexer: &Indexer, flags: &[&str]) -> Self {
         Self::of(indexer.spawn(&[&["serve", "--listen", "127.0.0.1:0"], flags].concat()))
     }
 
@@ -81,7 +82,7 @@ impl Server {
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub(crate) fn get(&self, path: &str) -> Value {
         let reply = self.ask(path);
         assert_eq!(reply.status, 200, "{path}: {}\n{}", reply.body, self.process.log());
         reply.body

@@ -111,6 +111,12 @@ impl Indexer {
         self.ok(&["digest"])
     }
 
+    /// Writes built ledgers of the generated network as a bucket in the test's folder.
+    pub(crate) fn write_bucket(&self, name: &str, ledgers: &[stellar_xdr::LedgerCloseMeta]) {
+        let (dir, network) = (self.dir().join(name), ledgerproof_core::Network::generated());
+        ledgerproof_fixtures::write_bucket(&dir, &network, Batching::default(), ledgers).unwrap();
+    }
+
     /// Writes a generated chain, which starts at ledger 1024, and returns its folder.
     pub(crate) fn generate(&self, ledgers: u32) -> String {
         let out = text(&self.dir().join("chain"));

@@ -1,0 +1,60 @@
+//! Proofs outlive the release that wrote them.
+
+use std::collections::BTreeSet;
+
+use ledgerproof_core::{
+    proof::{Basis, CheckedRow},
+    served::ServedTable::{ProtocolEvents, Trades},
+};
+use serde_json::{Value, json};
+
+use super::{check, last_hash, standing, trade_proof, verdict_against, with};
+
+/// What release 0.1.0 printed for transactions of `fixture generate --ledgers 40`, one for each
+/// source, table, kind and basis. A line has the `proof`, and the rows that it called `proven`.
+const RELEASED: &[u8] = include_bytes!("released-0.1.0.jsonl.zst");
+
+fn name(row: &CheckedRow) -> Value {
+    json!([row.table, row.row.get("source"), row.row.get("id")])
+}
+
+#[test]
+fn the_proofs_of_the_first_release_hold_and_their_rows_stay_proven() {
+    let lines = String::from_utf8(zstd::decode_all(RELEASED).unwrap()).unwrap();
+    let mut sources = BTreeSet::new();
+    for line in lines.lines() {
+        let released: Value = serde_json::from_str(line).unwrap();
+        let verdict = check(&released["proof"]).unwrap();
+        for was_proven in released["proven"].as_array().unwrap() {
+            let row = verdict.rows.iter().find(|row| name(row) == *was_proven).unwrap();
+            let source = row.row.text("source").unwrap();
+            // That release took a relay to Band for a price that the contract had stored.
+            assert_eq!((row.stated, row.proven), (true, source != "band"), "{row}");
+        }
+        sources.extend(verdict.rows.iter().map(|row| row.row.get("source").to_string()));
+    }
+    assert!(sources.len() >= 19, "{sources:?}");
+}
+
+#[test]
+fn rows_and_columns_that_the_file_lacks_take_nothing_from_those_that_it_states() {
+    let mut proof = with(&trade_proof("soroswap"), "/rows/protocol_events", json!([]));
+    proof["rows"]["trades"][0].as_object_mut().unwrap().remove("maker").unwrap();
+    let verdict = check(&proof).unwrap();
+    assert_eq!(standing(&verdict, Trades), (true, &[Basis::Derivation][..]));
+    let stated = |table| verdict.rows.iter().find(|row| row.table == table).unwrap().stated;
+    assert_eq!((stated(Trades), stated(ProtocolEvents)), (true, false));
+}
+
+#[test]
+fn a_row_that_no_longer_follows_is_named_and_the_others_stay_proven() {
+    let proof = with(&trade_proof("soroswap"), "/rows/protocol_events/0/kind", "renamed");
+    let verdict = verdict_against(&proof, last_hash(&proof)).unwrap();
+    assert_eq!(standing(&verdict, Trades), (true, &[Basis::Derivation][..]));
+    let [row] = &verdict.unsupported[..] else { panic!("{verdict}") };
+    assert_eq!(row.id, proof["rows"]["protocol_events"][0]["id"]);
+    assert!(verdict.failure().is_some());
+    let text = verdict.to_string();
+    let (proven, not_proven) = text.split_once("Not proven").unwrap();
+    assert!(!proven.contains("renamed") && not_proven.contains("not \"renamed\""), "{text}");
+}
