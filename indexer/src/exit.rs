@@ -55,10 +55,6 @@ impl std::error::Error for Classified {}
 
 /// Prints an error and gives its status. Any error not known to be otherwise is one of usage.
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
-    // Whoever read our output has seen enough.
-    if error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::BrokenPipe) {
-        return Exit::Done;
-    }
     output::error(&describe(error.as_ref()));
     error.chain().find_map(of_cause).unwrap_or(Exit::Usage)
 }

@@ -1,9 +1,8 @@
 use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
-use std::io::Write;
 
-use crate::{Cli, exit::Exit};
+use crate::{Cli, exit::Exit, output};
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
@@ -16,7 +15,7 @@ impl Args {
     pub(super) fn run(self) -> Result<Exit> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "ledgerproof", &mut script);
-        std::io::stdout().write_all(&script)?;
+        output::ignore_closed(output::write(&String::from_utf8(script)?))?;
         Ok(Exit::Done)
     }
 }

@@ -1,15 +1,9 @@
-use std::{
-    collections::BTreeMap,
-    io::{self, Write},
-    pin::pin,
-    str::FromStr,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, pin::pin, str::FromStr, sync::Arc};
 
 use anyhow::{Result, bail};
 use futures::{Stream, StreamExt, TryStreamExt, future};
 use ledgerproof_core::{
-    ClassicAsset, ContractId, Network, RangeSet,
+    ClassicAsset, ContractId, LedgerRange, Network, RangeSet,
     lake::{LakeLedger, LakeTable},
     project::{LedgerInput, Needs, Projector},
     registry::Announced,
@@ -23,7 +17,11 @@ use serde_json::json;
 
 use super::BUCKET_HELP;
 use crate::{
-    config::SourceFlags, context::Context, exit::Exit, ledgers::RangeFlags, output::json_line,
+    config::SourceFlags,
+    context::Context,
+    exit::Exit,
+    ledgers::RangeFlags,
+    output::{Closed, json_line, write},
 };
 
 /// Ledgers that are ready together are printed together, up to this many.
@@ -112,7 +110,9 @@ impl Args {
         let wanted = self.range.in_buckets(context, &[&bucket], &network).await?;
 
         let (mut missing, mut is_ok) = (wanted.clone(), true);
+        let mut unread = Some(LedgerRange::ALL);
         let ledgers = context.reader(&bucket, &network).read(&wanted).try_filter_map(|reading| {
+            unread = LedgerRange::ALL.after(reading.ledgers().last());
             missing.remove(reading.ledgers());
             future::ok(match reading {
                 Reading::Checked(checked) => Some(checked.ledger),
@@ -127,9 +127,15 @@ impl Args {
         let chunks =
             chunks.map(|chunk| chunk.into_iter().collect::<Result<Vec<_>, _>>()).err_into();
         let workers = &context.options.workers;
-        match self.table {
-            Table::Lake(table) => print_lake(table, chunks, workers).await?,
-            table => print_derived(table, sources, chunks, workers).await?,
+        let printed = match self.table {
+            Table::Lake(table) => print_lake(table, chunks, workers).await,
+            table => print_derived(table, sources, chunks, workers).await,
+        };
+        match printed {
+            Err(error) if error.is::<Closed>() => {
+                missing = missing.difference(&unread.into_iter().collect());
+            }
+            other => other?,
         }
         report_missing(&missing, bucket.name());
         Ok(Exit::unless_failed(is_ok && missing.is_empty()))
@@ -250,8 +256,4 @@ fn lines(rows: impl Iterator<Item = impl Serialize>) -> Result<String> {
         json_line(&row, &mut text)?;
     }
     Ok(text)
-}
-
-fn write(text: &str) -> Result<()> {
-    Ok(io::stdout().lock().write_all(text.as_bytes())?)
 }

@@ -224,7 +224,10 @@ fn print(venue: Venue, file: &Path, known: &[Pair], max_bytes: usize) -> Result<
         .map_err(io::Error::other)?;
         out.write_all(text.as_bytes())
     };
-    decode(venue, input, known, max_bytes, each).map_err(classified)?;
-    out.flush()?;
+    match decode(venue, input, known, max_bytes, each).and_then(|()| Ok(out.flush()?)) {
+        // The reader has seen enough, and the lines so far decide the status.
+        Err(Error::File(error)) if error.kind() == io::ErrorKind::BrokenPipe => {}
+        other => other.map_err(classified)?,
+    }
     Ok(Exit::unless_failed(is_ok))
 }

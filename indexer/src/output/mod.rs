@@ -4,7 +4,7 @@ mod log;
 mod rows;
 
 use std::{
-    fmt::Display,
+    fmt::{self, Display},
     io::{self, Write},
 };
 
@@ -26,13 +26,37 @@ pub(crate) enum Format {
     Json,
 }
 
-/// Prints a command's result. A reader that has gone away does not change the exit status.
+/// Standard output's reader has gone away, as `head` does. A command that streams stops at this,
+/// and exits with the status of what it had read.
+#[derive(Debug)]
+pub(crate) struct Closed;
+
+impl Display for Closed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output was closed")
+    }
+}
+
+impl std::error::Error for Closed {}
+
+/// Writes text that is already safe to show. Fails with [`Closed`] if nobody reads it.
+pub(crate) fn write(text: &str) -> Result<()> {
+    io::stdout().lock().write_all(text.as_bytes()).map_err(write_error)
+}
+
+fn write_error(error: io::Error) -> anyhow::Error {
+    if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() }
+}
+
+/// For output whose loss does not change the exit status.
+pub(crate) fn ignore_closed(written: Result<()>) -> Result<()> {
+    written.or_else(|error| if error.is::<Closed>() { Ok(()) } else { Err(error) })
+}
+
+/// Prints a command's result.
 pub(crate) fn print(text: impl Display) -> Result<()> {
     let lines: String = text.to_string().lines().map(|line| printable(line) + "\n").collect();
-    match io::stdout().lock().write_all(lines.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    ignore_closed(write(&lines))
 }
 
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {

@@ -13,7 +13,7 @@ use ledgerproof_core::text::printable;
 use ledgerproof_ingest::ResultSink;
 use serde::{Serialize, Serializer};
 
-use super::json_line;
+use super::{ignore_closed, json_line, write_error};
 
 /// A table is laid out this many rows at a time, so that a long result is never held whole.
 const ROWS_PER_TABLE: usize = 1_000;
@@ -58,9 +58,8 @@ impl RowPrinter {
     }
 
     pub(crate) fn finish(mut self) -> Result<()> {
-        std::mem::replace(&mut self.written, Ok(()))?;
-        self.lay_out()?;
-        Ok(self.out.flush()?)
+        let written = std::mem::replace(&mut self.written, Ok(())).and_then(|()| self.lay_out());
+        ignore_closed(written.and_then(|()| self.out.flush().map_err(write_error)))
     }
 
     fn write(&mut self, values: &[Json]) -> Result<()> {
@@ -74,7 +73,7 @@ impl RowPrinter {
             RowFormat::Jsonl => {
                 let mut line = String::new();
                 json_line(&Object(&self.names, values), &mut line)?;
-                Ok(self.out.write_all(line.as_bytes())?)
+                self.out.write_all(line.as_bytes()).map_err(write_error)
             }
         }
     }
@@ -82,12 +81,12 @@ impl RowPrinter {
     fn write_csv(&mut self, fields: impl Iterator<Item = String>) -> Result<()> {
         let mut line = csv::Writer::from_writer(Vec::new());
         line.write_record(fields.map(|field| inert(&field)))?;
-        Ok(self.out.write_all(&line.into_inner()?)?)
+        self.out.write_all(&line.into_inner()?).map_err(write_error)
     }
 
     fn lay_out(&mut self) -> Result<()> {
         match self.pending.take() {
-            Some(rows) => Ok(writeln!(self.out, "{}", table(&self.names, rows))?),
+            Some(rows) => writeln!(self.out, "{}", table(&self.names, rows)).map_err(write_error),
             None => Ok(()),
         }
     }

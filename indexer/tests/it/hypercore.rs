@@ -36,6 +36,8 @@ mod with_the_feed {
         let decode = |file, table| indexer.run(&["hypercore", "decode", file, "--table", table]);
         decode("fills", "fills").exits(1).logs(&["line 2", "expected an object"]);
         decode("fills", "dead_letters").exits(0);
+        let blocks = ["hypercore", "decode", "fills", "--table", "block_info"];
+        assert_eq!(crate::pipes::unread(&indexer, &blocks), 1);
         decode("notes", "fills").exits(2).logs(&["not node output"]);
         indexer.run(&["hypercore", "check", "fills"]).exits(1);
         indexer.run(&["hypercore", "verify", "fills", "--warehouse", "."]).exits(2);

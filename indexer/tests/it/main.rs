@@ -13,6 +13,7 @@ mod hypercore;
 mod manual;
 mod mirror;
 mod output;
+mod pipes;
 mod proofs;
 mod refusals;
 mod settings;

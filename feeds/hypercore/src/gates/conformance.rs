@@ -1,6 +1,6 @@
 //! Whether files fit the contract.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, io::ErrorKind};
 
 use arrow_array::RecordBatch;
 use ledgerproof_verify::{Fault, Finding, GateReport, Store};
@@ -8,7 +8,7 @@ use ledgerproof_verify::{Fault, Finding, GateReport, Store};
 use super::{jumped, of_file, unreadable};
 use crate::{
     NodeFiles, Stream, Table,
-    error::Result,
+    error::{Error, Result},
     files::{NodeFile, Position, Relay},
     normalise::{Cursor, JsonRow, KeyCounts},
 };
@@ -40,6 +40,8 @@ impl NodeFiles {
                 Err(error) if error.is_of_one_file() => {
                     run.gate.findings.push(unreadable(&file.path, &error));
                 }
+                // The reader has seen enough, and the gate speaks of the lines so far.
+                Err(Error::Output(error)) if error.kind() == ErrorKind::BrokenPipe => break,
                 other => other?,
             }
         }
