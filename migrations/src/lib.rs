@@ -35,6 +35,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.1.0",
         sql: include_str!("../served/0002_exchanges.sql"),
     },
+    Migration {
+        version: 3,
+        name: "unknown_balances",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0003_unknown_balances.sql"),
+    },
 ];
 
 impl Migration {

@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use stellar_xdr::ContractEventType;
 
 use crate::{
     ContractId, LedgerSeq,
@@ -25,6 +26,17 @@ row! {
         evidence: Evidence,
         /// `ContractEvent`.
         event_xdr: Bytes,
+    }
+}
+
+impl EventRow {
+    /// Whether the host emitted it, as it does when a contract replaces its code. A contract can
+    /// copy such an event's topics, but not its type.
+    pub fn is_system(&self) -> bool {
+        // The type follows the extension point and the optional contract id.
+        let type_at = if self.contract.is_some() { 40 } else { 8 };
+        let system = (ContractEventType::System as i32).to_be_bytes();
+        self.event_xdr.get(type_at..).is_some_and(|rest| rest.starts_with(&system))
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Map;
 use super::{Event, Operation, Projection, WholeLedger};
 use crate::{
     ClassicAsset, ContractId,
-    lake::Evidence,
+    lake::{EventRow, Evidence},
     registry::Member,
     served::{Fact, Origin, Place, ProtocolEvent, ServedRow},
     table::{Json, Label},
@@ -16,6 +16,22 @@ use crate::{
 pub(crate) trait Decoder: Send + Sync {
     /// Proves from its address that an emitter descends from a trust root.
     fn derive(&self, _emitter: ContractId, _topic: &str, _op: Operation) -> Option<Member> {
+        None
+    }
+
+    /// The tokens with which an unlisted emitter is worth a [`Self::search`].
+    fn claimed_tokens(&self, _event: &EventRow, _op: Operation) -> Option<Vec<ContractId>> {
+        None
+    }
+
+    /// As [`Self::derive`], where that is costly. The projector limits and caches these calls, so
+    /// the result must not depend on what the operation did.
+    fn search(
+        &self,
+        _emitter: ContractId,
+        _tokens: &[ContractId],
+        _op: Operation,
+    ) -> Option<Member> {
         None
     }
 

@@ -6,6 +6,7 @@ mod input;
 mod lookalike;
 mod operation;
 mod run;
+mod search;
 mod settings;
 mod watch;
 mod whole_ledger;
@@ -46,6 +47,7 @@ pub struct Projector {
     source: Source,
     shapes: Arc<Shapes>,
     decoder: Arc<dyn Decoder>,
+    search_cache: Arc<search::SearchCache>,
     listed: Arc<Listed>,
     watch: Arc<Watch>,
     audited: Arc<BTreeSet<Hash>>,
@@ -123,6 +125,7 @@ impl Projector {
             source,
             shapes: shapes.into(),
             decoder: (source.decoder)().into(),
+            search_cache: Arc::default(),
             listed: listed.into(),
             watch: settings.watch.clone().into(),
             audited: audited.into(),

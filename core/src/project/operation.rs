@@ -38,6 +38,10 @@ impl<'a> Operation<'a> {
         &self.projector.shapes
     }
 
+    pub(crate) fn watches(self, asset: &ContractId) -> bool {
+        self.projector.watch.covers(asset)
+    }
+
     pub(crate) fn closed_at(self) -> Timestamp {
         self.ledger.link().closed_at
     }

@@ -6,7 +6,7 @@ use stellar_xdr::HostFunction;
 
 use super::{
     Event, LedgerInput, Lookalike, Operation, Output, Projection, Projector, Unknown, Unrecognised,
-    WholeLedger,
+    WholeLedger, search::Searches,
 };
 use crate::{
     ContractId, LedgerSeq,
@@ -31,9 +31,10 @@ pub(super) fn project(
     let Some(first) = ledgers.first().map(|ledger| ledger.link().ledger) else {
         return Projection::default();
     };
-    let (learned, projection) = Default::default();
-    let mut run = Run { projector, known, first, strangers, learned, projection };
+    let (learned, searches, projection) = Default::default();
+    let mut run = Run { projector, known, first, strangers, learned, searches, projection };
     for ledger in ledgers {
+        run.searches.begin_ledger();
         projector.decoder.ledger(&mut WholeLedger {
             projector,
             ledger,
@@ -52,6 +53,7 @@ struct Run<'a> {
     first: LedgerSeq,
     strangers: Strangers,
     learned: Announced,
+    searches: Searches,
     projection: Projection,
 }
 
@@ -87,6 +89,7 @@ impl Run<'_> {
         } else if self.projector.listed.is_empty() && self.strangers == Strangers::Ignored {
             return Vec::new();
         }
+        self.searches.queue(op);
         let (mut admitted, mut waiting) = (Vec::new(), op.events().collect::<Vec<_>>());
         loop {
             let before = waiting.len();
@@ -99,6 +102,9 @@ impl Run<'_> {
                 break;
             }
         }
+        // The host's events are not the contract's own, so a source need not have their shapes.
+        admitted.retain(|(row, event)| event.is_ok() || !row.is_system());
+        waiting.retain(|row| !row.is_system());
         for row in waiting.into_iter().filter(|_| self.strangers == Strangers::Listed) {
             Lookalike::note(&mut self.projection.lookalikes, row, op);
         }
@@ -132,7 +138,10 @@ impl Run<'_> {
 
     fn derive(&mut self, row: &EventRow, op: Operation) -> bool {
         let unannounced = row.contract.filter(|emitter| self.announced(emitter).is_none());
-        let derive = |emitter| self.projector.decoder.derive(emitter, &row.topic, op);
+        let derive = |emitter| {
+            let derived = self.projector.decoder.derive(emitter, &row.topic, op);
+            derived.or_else(|| self.searches.find(emitter, op))
+        };
         let Some(member) = unannounced.and_then(derive) else {
             return false;
         };

@@ -2,10 +2,10 @@
 
 use stellar_xdr::ReadXdr;
 
-use super::{LedgerInput, Projection, Projector};
+use super::{LedgerInput, Projection, Projector, Watch};
 use crate::{
-    ClassicAsset, ContractId,
-    lake::{EntryChangeRow, Evidence},
+    ClassicAsset, ContractId, Network,
+    lake::{EntryChangeRow, EventRow, Evidence},
     served::{Fact, Origin, ServedRow},
     xdr,
 };
@@ -23,6 +23,15 @@ impl<'a> WholeLedger<'a, '_> {
         self.ledger.changes.iter().filter(move |row| needs.takes_change(row))
     }
 
+    pub(crate) fn events(&self) -> impl Iterator<Item = &'a EventRow> + use<'a> {
+        let needs = self.projector.needs();
+        self.ledger.events.iter().filter(move |row| needs.takes_event(row))
+    }
+
+    pub(crate) fn network(&self) -> &'a Network {
+        &self.projector.network
+    }
+
     /// Extraction has checked that a row's XDR is readable.
     pub(crate) fn decode<T: ReadXdr>(&self, bytes: &[u8]) -> Option<T> {
         xdr::decode(bytes, &self.projector.limits).ok()
@@ -30,6 +39,10 @@ impl<'a> WholeLedger<'a, '_> {
 
     pub(crate) fn watches(&self, asset: &ContractId) -> bool {
         self.projector.watch.covers(asset)
+    }
+
+    pub(crate) fn watches_all(&self) -> bool {
+        *self.projector.watch == Watch::All
     }
 
     /// A classic asset's key, if it is watched. Its name then goes into the dictionary.
@@ -40,15 +53,11 @@ impl<'a> WholeLedger<'a, '_> {
         Some(key)
     }
 
-    /// Adds a row about an entry. Its id is the ledger's, and then the place of `first_change`.
-    pub(crate) fn push(
-        &mut self,
-        first_change: &EntryChangeRow,
-        side: usize,
-        fact: impl Into<Fact>,
-    ) {
+    /// Adds a row about an entry. Its id is the ledger's, then the position of the entry's first
+    /// change, and then `side`.
+    pub(crate) fn push(&mut self, position: u32, side: usize, fact: impl Into<Fact>) {
         let link = self.ledger.link();
-        let (start, position) = (u64::from(link.ledger.0) << 32, first_change.position);
+        let start = u64::from(link.ledger.0) << 32;
         let origin = Origin {
             source: self.projector.name().clone(),
             id: format!("{start:019}-{position:010}-{side:05}"),

@@ -90,6 +90,25 @@ pub(crate) fn made_stale(
     before: Option<(LedgerSeq, &Member)>,
     after: Option<(LedgerSeq, &Member)>,
 ) -> RangeSet {
+    let mut stale = decoded_otherwise(listed, before, after);
+    // Even where decoding stays the same, only a contract's earliest announcement can be derived.
+    if let Some((ledger, was)) = before
+        && listed.is_some_and(|it| it.tokens.is_empty())
+    {
+        if after.is_none_or(|(now, _)| ledger < now) {
+            stale.insert(LedgerRange::starting_at(ledger));
+        } else if was.reason == Reason::Derived {
+            stale.insert(LedgerRange::single(ledger));
+        }
+    }
+    stale
+}
+
+fn decoded_otherwise(
+    listed: Option<&Member>,
+    before: Option<(LedgerSeq, &Member)>,
+    after: Option<(LedgerSeq, &Member)>,
+) -> RangeSet {
     let matters = |(_, member): &(_, &Member)| listed.is_none_or(|it| member.adds_tokens_to(it));
     match (before.filter(matters), after.filter(matters)) {
         (Some((one, was)), Some((other, is))) if was.decodes_like(is) => {

@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 
 pub use self::{
     coverage::{Coverage, Stamp},
-    holdings::{HeldIn, Holding},
+    holdings::{HeldIn, Holding, UnknownBalance},
     oracle_updates::OracleUpdate,
     origin::{Origin, Place},
     protocol_events::ProtocolEvent,

@@ -20,6 +20,10 @@ const FACTORY: &str = "factory";
 const CONTRACT: &str = "contract";
 const UNNAMED: &str = "unnamed";
 
+/// Built-in sources that an earlier release lacked, so that a deployment may have declared one of
+/// that name. Its declaration then takes the built-in one's place.
+const REPLACEABLE: &[&str] = &["chainlink"];
+
 /// Postgres cuts a longer name short without an error.
 const MAX_SQL_NAME: usize = 63;
 /// Far below the 1,600 columns of a Postgres view.
@@ -134,7 +138,7 @@ impl Declaration {
         check_name(name)?;
         self.check_size()?;
         let announcing = || self.events.iter().filter(|event| event.announces.is_some());
-        if super::named(name).is_some() {
+        if super::named(name).is_some() && !REPLACEABLE.contains(&name) {
             return Err(ShapeError::new("a built-in source has this name"));
         } else if self.contracts.is_empty() && self.factories.is_empty() {
             return Err(ShapeError::new("it names no `contracts` and no `factories`"));
@@ -155,7 +159,7 @@ impl Declaration {
         check_field_counts(name, &shapes)?;
         let views = View::all(name, &shapes);
         views.iter().try_for_each(check_view)?;
-        check_against_built_in(&views)?;
+        check_against_built_in(name, &views)?;
         Ok(shapes)
     }
 
@@ -233,11 +237,12 @@ fn check_field_counts(source: &str, shapes: &Shapes) -> Result<(), ShapeError> {
     Ok(())
 }
 
-fn check_against_built_in(views: &[View]) -> Result<(), ShapeError> {
+fn check_against_built_in(declared: &str, views: &[View]) -> Result<(), ShapeError> {
     let names: BTreeSet<_> = views.iter().map(|view| &view.name).collect();
     for source in BUILT_IN.iter().filter(|it| names.iter().any(|name| name.starts_with(it.name))) {
         let theirs = View::all(source.name, &Shapes::from_table(source.events)?);
-        if let Some(View { name, .. }) = theirs.iter().find(|view| names.contains(&view.name)) {
+        let mut theirs = theirs.iter().filter(|view| view.source != declared);
+        if let Some(View { name, .. }) = theirs.find(|view| names.contains(&view.name)) {
             let source = source.name;
             return Err(ShapeError::new(format!("{source} already has a view named {name}")));
         }

@@ -23,6 +23,11 @@ pub(super) fn deployed(network: &Network, deployer: ContractId, salt: [u8; 32]) 
     ContractId(Hash::of(pieces).0)
 }
 
+/// A contract's address as salts have it.
+pub(super) fn address_xdr(contract: ContractId) -> Vec<u8> {
+    value::encode(&ScVal::Address(ScAddress::Contract(stellar_xdr::ContractId(contract.0.into()))))
+}
+
 pub(super) fn factories(op: Operation<'_>) -> impl Iterator<Item = ContractId> {
     op.listed().values().filter(|member| member.role == FACTORY).map(|member| member.contract)
 }
@@ -34,9 +39,7 @@ pub(super) fn pool(
     tokens: [ContractId; 2],
     suffix: &[u8],
 ) -> Option<Member> {
-    let [first, second] = tokens.map(|token| {
-        value::encode(&ScVal::Address(ScAddress::Contract(stellar_xdr::ContractId(token.0.into()))))
-    });
+    let [first, second] = tokens.map(address_xdr);
     let salt = Hash::of([&first[..], &second[..], suffix]).0;
     let factory =
         factories(op).find(|factory| deployed(op.network(), *factory, salt) == contract)?;

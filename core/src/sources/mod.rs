@@ -3,12 +3,14 @@
 //! A source's folder holds its pubnet contracts and audited code in `contracts.txt`, the shapes of
 //! its events in `events.txt`, and in `mod.rs` whatever a shape cannot say.
 
+mod corrupt_restores;
 mod declared;
 mod derive;
 mod describe;
 pub(crate) mod shape;
 mod swap;
 mod time_rule;
+mod token;
 pub(crate) mod value;
 mod view;
 
@@ -42,6 +44,7 @@ mod blend;
 mod blend_backstop;
 mod blend_emitter;
 mod cctp;
+mod chainlink;
 mod comet;
 mod defindex;
 mod holdings;
@@ -68,6 +71,7 @@ const BUILT_IN: &[Source] = &[
     reflector::SOURCE,
     redstone::SOURCE,
     band::SOURCE,
+    chainlink::SOURCE,
     blend::SOURCE,
     blend_backstop::SOURCE,
     blend_emitter::SOURCE,

@@ -28,6 +28,15 @@ impl Amount {
     pub fn abs(self) -> Self {
         Self { negative: false, ..self }
     }
+
+    pub(crate) fn to_i128(self) -> Option<i128> {
+        let magnitude = u128::try_from(self.magnitude).ok()?;
+        if self.negative {
+            0_i128.checked_sub_unsigned(magnitude)
+        } else {
+            magnitude.try_into().ok()
+        }
+    }
 }
 
 impl From<U256> for Amount {

@@ -49,12 +49,29 @@ fn pubnet_needs_no_configuration_and_gives_the_expected_rows() {
     assert_same(&indexer.rows(&["decode", &bucket, "--table", "trades"]), &trades, TRADE);
     assert_same(&indexer.sql("served", "SELECT * FROM trades"), &trades, TRADE);
 
-    let refused = indexer.run(&["rebuild", "--source", "aquarius", "--write"]).exits(1);
-    refused.logs(&["12fca5a7", "baabbdd1", "--allow-unattested"]);
     let digest = indexer.digest();
-    indexer.ok(&["rebuild", "--source", "aquarius", "--write", "--allow-unattested"]);
+    indexer.ok(&["rebuild", "--source", "aquarius", "--write"]);
     assert_eq!(indexer.digest(), digest);
+    assert_eq!(indexer.sql("served", "SELECT count(*) FROM trades")[0]["count"], 2_220);
     indexer.ok(&["stack", "down"]);
+}
+
+#[test]
+fn real_ledgers_newest_first_leave_the_same_digest() {
+    let Some(corpus) = corpus() else { return };
+    let bucket = text(&corpus.join("ledgers/pubnet"));
+    let ingested = |ranges: &[(&str, &str)]| {
+        let indexer = Indexer::new();
+        for (from, to) in ranges {
+            indexer.ok(&["ingest", &bucket, "--from", from, "--to", to]);
+        }
+        indexer
+    };
+    let digest = ingested(&[("63092982", "63093001")]).digest();
+    let pieces = [("63092992", "63093001"), ("63092983", "63092983"), ("63092982", "63093001")];
+    let backwards = ingested(&pieces);
+    assert_eq!(backwards.digest(), digest);
+    backwards.ok(&["verify", "--gate", "reconcile"]);
 }
 
 #[test]

@@ -85,17 +85,17 @@ impl SettingsChange {
             // Only settings that are new here need the cost of a check.
             let is_checked = is_unchanged || settings == SourceSettings::default();
             let check = || Projector::new(&name, &settings, network, limits).map(|it| it.version());
-            let version =
-                match sources::version(&name).filter(|_| is_checked).map_or_else(check, Ok) {
-                    Ok(version) => version,
-                    // A newer release's source, which this one leaves as it is.
-                    Err(_) if is_unchanged => continue,
-                    Err(error) => return Err(error),
-                };
+            let built_in = sources::version(&name).filter(|_| settings.declaration.is_none());
+            let version = match built_in.filter(|_| is_checked).map_or_else(check, Ok) {
+                Ok(version) => version,
+                // A newer release's source, which this one leaves as it is.
+                Err(_) if is_unchanged => continue,
+                Err(error) => return Err(error),
+            };
             if old.is_some_and(|old| old.version > version || old.settings.is_none()) {
                 continue;
             }
-            let is_declared = sources::version(&name).is_none();
+            let is_declared = built_in.is_none();
             let enabled = match &self.enabled {
                 Some(Enabled::All) => true,
                 Some(Enabled::Only(names)) => names.contains(&name),

@@ -1,8 +1,11 @@
 //! The independent reader agrees with extraction on real ledgers.
 
 use ledgerproof_containers::testing::corpus;
-use ledgerproof_core::{LedgerRange, Network, RangeSet};
-use ledgerproof_verify::{Fault, Gate, Options, Status, wasm};
+use ledgerproof_core::{LedgerRange, Network};
+use ledgerproof_verify::{
+    Gate, Options, Status,
+    wasm::{self, Attestation},
+};
 
 use crate::support::{Folder, World, assert_ok, block_on, gate, publish_report, range};
 
@@ -13,7 +16,7 @@ pub(crate) async fn ingested(folder: Folder, network: Network) -> World {
 }
 
 #[test]
-fn pubnet_passes_every_gate_and_shows_its_unattested_code() {
+fn pubnet_passes_every_gate_and_its_aquarius_builds_are_audited() {
     let Some(corpus) = corpus() else { return };
     block_on(async {
         let world =
@@ -24,18 +27,13 @@ fn pubnet_passes_every_gate_and_shows_its_unattested_code() {
         assert_eq!((gate(&report, "chain").checked, gate(&report, "census").checked), (47, 47));
 
         let spans = wasm::unattested(world.pipeline(), "aquarius", LedgerRange::ALL).await.unwrap();
-        let first_run_of = |code: &str| {
-            let runs = spans.iter().filter(|it| it.code.unwrap().to_string().starts_with(code));
-            runs.map(|span| span.ledgers.first().0).min()
-        };
-        assert_eq!(first_run_of("12fca5a7"), Some(63_092_984));
-        assert_eq!(first_run_of("baabbdd1"), Some(60_659_332));
-        let warned =
-            gate(&report, "wasm").warnings.kept().iter().filter(|it| {
-                it.fault == Fault::Unattested && it.source.as_deref() == Some("aquarius")
-            });
-        let warned: RangeSet = warned.filter_map(ledgerproof_verify::Finding::ledgers).collect();
-        assert_eq!(warned, spans.iter().map(|span| span.ledgers).collect());
+        assert_eq!(spans, []);
+        let concentrated =
+            "CBBMQBNHB2FYVZYV7VNHOJHUMTFJLR4PUMRVQYNW6RHIKZO2NQMIBUCV".parse().unwrap();
+        let history = wasm::history(world.pipeline(), concentrated).await.unwrap();
+        let known: Vec<_> = history.iter().filter(|span| span.code.is_some()).collect();
+        assert!(known.iter().all(|span| span.attestation == Attestation::Attested));
+        assert!(known.iter().any(|span| span.code.unwrap().to_string().starts_with("12fca5a7")));
 
         let older = Folder::at(&corpus.join("ledgers/pubnet-meta-v2")).await.bucket;
         let options = Options { range: range(30_822_015, 30_822_025), ..Options::default() };

@@ -1,20 +1,56 @@
-use super::{EXCHANGE_TABLES, Source, swap, value};
-use crate::project::{Decoder, Event, Operation, Output, Unknown};
+mod salts;
+
+use std::collections::BTreeSet;
+
+use stellar_xdr::{ContractEvent, ContractEventBody};
+
+use super::{EVENTS, EXCHANGE_TABLES, Source, derive, swap, value};
+use crate::{
+    ContractId,
+    lake::EventRow,
+    project::{Decoder, Event, Needs, Operation, Output, Scope, Unknown},
+    registry::Member,
+};
 
 pub(super) const SOURCE: Source = Source {
+    needs: Needs { changes: Scope::Calls, ..EVENTS },
+    // They only tell which tokens to try on a pool's address.
+    stands_without_changes: |_| true,
     tables: EXCHANGE_TABLES,
     decoder: || Box::new(Aquarius),
     ..source!(
-        "aquarius", version 1, Factory,
+        "aquarius", version 2, Derivation,
         "Aquarius's constant-product, stable and concentrated pools. On a routed swap the taker is \
          the router, whose own event names the user. Amounts are never adjusted by `fee`, whose \
-         token differs between builds."
+         token differs between builds. Each of the router's first 2,000 pools is admitted on its \
+         address, once an operation shows all its tokens. At most 32 unlisted contracts are tried \
+         in a ledger."
     )
 };
+
+const POOL: &str = "pool";
+const ROUTER: &str = "router";
 
 struct Aquarius;
 
 impl Decoder for Aquarius {
+    fn claimed_tokens(&self, event: &EventRow, op: Operation) -> Option<Vec<ContractId>> {
+        if !op.shapes().opens(POOL, &event.topic) {
+            return None;
+        }
+        let sets = [stored_tokens, named_tokens].into_iter().filter_map(|read| read(event, op));
+        sets.map(Vec::from_iter).find(|tokens| tokens.len() >= 2)
+    }
+
+    fn search(&self, emitter: ContractId, tokens: &[ContractId], op: Operation) -> Option<Member> {
+        let routers = op.listed().values().filter(|member| member.role == ROUTER);
+        let router = routers.map(|member| member.contract).find(|router| {
+            salts::of_pools(tokens)
+                .any(|salt| derive::deployed(op.network(), *router, salt.0) == emitter)
+        })?;
+        Some(derive::member((emitter, POOL), router, tokens.into()))
+    }
+
     fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
         out.record(event);
         let fields = event.fields()?;
@@ -35,4 +71,26 @@ impl Decoder for Aquarius {
         }
         Ok(())
     }
+}
+
+/// A trade names two tokens, however many a stable pool has. Its instance has them all.
+fn stored_tokens(event: &EventRow, op: Operation) -> Option<BTreeSet<ContractId>> {
+    const KEYS: [&str; 5] = ["TokenA", "TokenB", "Token0", "Token1", "Tokens"];
+    let storage = op.instance(event.contract?)?;
+    let stored = storage.iter().filter(|entry| {
+        matches!(value::items(&entry.key), [key] if KEYS.iter().any(|it| value::is_text(key, it)))
+    });
+    let tokens = stored.flat_map(|entry| value::items(&entry.val).iter().chain([&entry.val]));
+    Some(tokens.filter_map(value::contract).collect())
+}
+
+fn named_tokens(event: &EventRow, op: Operation) -> Option<BTreeSet<ContractId>> {
+    let (skipped, taken) = match &*event.topic {
+        "trade" => (1, 2),
+        "claim_fees" => (2, 2),
+        "deposit_liquidity" | "withdraw_liquidity" => (1, usize::MAX),
+        _ => return None,
+    };
+    let ContractEventBody::V0(body) = op.decode::<ContractEvent>(&event.event_xdr).ok()?.body;
+    body.topics.iter().skip(skipped).take(taken).map(value::contract).collect()
 }

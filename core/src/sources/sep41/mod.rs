@@ -1,36 +1,49 @@
-use stellar_xdr::ScVal;
+use stellar_xdr::{LedgerKey, ScVal};
 
-use super::{
-    Gate, Source,
-    shape::{Fields, Outcome},
-    value,
-};
+use super::{Gate, Source, corrupt_restores, shape::Outcome, token, value};
 use crate::{
     ClassicAsset,
+    lake::{ChangeKind, EntryChangeRow},
     project::{Decoder, Event, Needs, Operation, Output, Scope, Unknown},
     served::{Movement, ServedTable, TokenTransfer},
 };
 
 pub(super) const SOURCE: Source = Source {
-    needs: Needs { events: Scope::All, ..Needs::NOTHING },
+    needs: Needs { events: Scope::All, changes: Scope::Calls, ..Needs::NOTHING },
+    // They only add the rows of corrupt restores.
+    stands_without_changes: |_| true,
     tables: &[ServedTable::TokenTransfers, ServedTable::ProtocolEvents],
     events: include_str!("events.txt"),
     decoder: || Box::new(Sep41),
     ..Source::new(
         "sep41",
-        1,
+        2,
         Gate::Watch,
         "Transfers, mints, burns and clawbacks of watched assets, each under the contract that \
          emitted it. `classic` is set only if that contract's address derives from the asset \
          that the event names; any other token's events are its own claims. Classic operations \
-         have events only in exports made with them. Fees are not transfers. An event that uses \
-         a token's topic with another shape, or a negative amount, is kept as an `unfit_` kind.",
+         have events only in exports made with them. Fees are not transfers. Topics after the \
+         parties are ignored. An event that uses a token's topic with another shape, or a negative \
+         amount, is kept as an `unfit_` kind. Each of the 24 balances that protocol 23 restored \
+         with a wrong amount (CAP-76) is a mint or burn of the difference, with evidence \
+         `uncommitted`, whether or not the export has an event for it.",
     )
 };
 
 struct Sep41;
 
 impl Decoder for Sep41 {
+    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+        let restores = op.changes().filter(|row| row.change == ChangeKind::Restored);
+        for (position, restore) in restores.enumerate() {
+            if let Some(correction) = missing_correction(restore, op, out) {
+                out.rests_on_changes();
+                out.push(position, correction);
+            }
+        }
+        Ok(())
+    }
+
     fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
         let movement = Movement::named(event.kind());
         let Some(kind) = movement.filter(|_| event.shape.outcome != Outcome::Recorded) else {
@@ -39,13 +52,17 @@ impl Decoder for Sep41 {
         };
         let fields = event.fields()?;
         let amount = fields.amount("amount")?;
-        if amount.is_negative() {
+        let further = value::items(fields.get("named"));
+        // The holder of these is the first address, or the second after an admin. Of three, nobody knows.
+        let is_ambiguous = matches!(kind, Movement::Mint | Movement::Clawback)
+            && matches!(further, [ScVal::Address(_), ..]);
+        if amount.is_negative() || is_ambiguous {
             let data = [("data".to_owned(), fields.json().into())].into_iter().collect();
             out.record_as(format!("unfit_{kind}").into(), event, 0, data);
             return Ok(());
         }
-        let asset =
-            named_asset(fields).filter(|it| it.contract_id(op.network()) == event.contract());
+        let asset = further.first().and_then(token::named_asset);
+        let asset = asset.filter(|it| it.contract_id(op.network()) == event.contract());
         let (from, to) = (value::address(fields.get("from")), value::address(fields.get("to")));
         // Before protocol 23 the issuer's own payments were transfers, though they change supply.
         let issuer = asset.as_ref().and_then(ClassicAsset::issuer);
@@ -72,9 +89,35 @@ impl Decoder for Sep41 {
     }
 }
 
-fn named_asset(fields: &Fields) -> Option<ClassicAsset> {
-    let [name] = value::items(fields.get("named")) else { return None };
-    str::from_utf8(value::text_bytes(name)?).ok()?.parse().ok()
+/// The mint or burn that a corrupt restore amounts to, unless the export has an event for it.
+fn missing_correction(
+    restore: &EntryChangeRow,
+    op: Operation,
+    out: &mut Output,
+) -> Option<TokenTransfer> {
+    restore.contract.filter(|token| op.watches(token))?;
+    let LedgerKey::ContractData(key) = op.decode(&restore.key_xdr).ok()? else { return None };
+    let holder = token::balance_holder(&key.key)?;
+    let listed = corrupt_restores::listed(restore, holder, op.network())?;
+    let decode = |bytes: &[u8]| op.decode(bytes).ok();
+    if corrupt_restores::exported_gain(restore, holder, op.events(), decode).is_some() {
+        return None;
+    }
+    let (kind, from_address, to_address) = if listed.gain > 0 {
+        (Movement::Mint, None, Some(holder))
+    } else {
+        (Movement::Burn, Some(holder), None)
+    };
+    Some(TokenTransfer {
+        asset: out.asset(listed.asset.clone()),
+        classic: true,
+        kind,
+        from_address,
+        to_address,
+        amount: listed.gain.unsigned_abs().into(),
+        to_muxed_id: None,
+        to_muxed_type: None,
+    })
 }
 
 fn muxed_type(id: &ScVal) -> Option<&'static str> {

@@ -164,6 +164,11 @@ impl Shapes {
         self.0.iter().any(|shape| shape.via == Via::Event && shape.topics.may_open(topic))
     }
 
+    /// Whether a role has an event with this first topic.
+    pub(crate) fn opens(&self, role: &str, topic: &str) -> bool {
+        self.of(role, Via::Event).any(|shape| shape.topics.opens(topic))
+    }
+
     /// The shapes that a stranger's event has.
     pub(crate) fn imitated<'a>(
         &'a self,

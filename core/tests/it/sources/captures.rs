@@ -1,6 +1,6 @@
 //! The corpus's captured events and operations. Their expected values are model-labelled.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_core::{
@@ -65,7 +65,8 @@ fn a_kind_is_said_to_be_checked_on_mainnet_exactly_if_real_bytes_give_it() {
         let recorded = shapes.into_iter().filter(|shape| shape.table == Some(ProtocolEvents));
         let claimed: BTreeSet<_> =
             recorded.filter(|it| it.checked == Checked::Mainnet).map(|it| it.kind).collect();
-        let cases = if file.exists() { json_lines(&file) } else { Vec::new() };
+        let mut cases = if file.exists() { json_lines(&file) } else { Vec::new() };
+        cases.extend(later_events(&corpus, &source));
         let captured = cases.iter().map(|case| run(&bench, &source, case));
         let mut seen = BTreeSet::new();
         for found in captured.chain([project(&bench.projector(), ledgers)]) {
@@ -81,6 +82,30 @@ fn a_kind_is_said_to_be_checked_on_mainnet_exactly_if_real_bytes_give_it() {
         );
     }
     assert_eq!(wrong, []);
+}
+
+fn later_events(corpus: &Path, source: &str) -> Vec<Value> {
+    let mut cases = json_lines(&corpus.join("contracts/later-events.jsonl"));
+    cases.retain(|case| case["protocol"] == source);
+    cases
+}
+
+#[test]
+fn events_of_late_2026_keep_every_value_that_the_python_sdk_reads() {
+    let Some(corpus) = corpus() else { return };
+    let mut prices = Vec::new();
+    for (source, count) in [("aquarius", 7), ("chainlink", 3)] {
+        let cases = later_events(&corpus, source);
+        assert_eq!(cases.len(), count);
+        for case in cases {
+            let found = run(&Bench::of(source), source, &case);
+            let kept = leaves(&pick(&found, ProtocolEvents, &["fields"]));
+            assert!(leaves(&case["decoded"]["data"]).iter().all(|it| kept.contains(it)), "{case}");
+            prices.extend(leaves(&pick(&found, OracleUpdates, &["asset", "price", "decimals"])));
+        }
+    }
+    let expected = "BTC 85847253710324660000000 18 XAUm 4166857000000000000000 18 LINK 12134109000000000000 18";
+    assert_eq!(prices.join(" "), expected);
 }
 
 fn check(source: &str, case: &Value) {

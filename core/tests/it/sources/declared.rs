@@ -182,3 +182,21 @@ fn no_view_can_take_a_name_that_the_served_tier_uses() {
         assert!(declared.is_err(), "add {table} to RESERVED in core/src/sources/declared.rs");
     }
 }
+
+#[test]
+fn the_hosts_upgrade_event_is_kept_if_it_fits_and_is_never_a_finding() {
+    let upgrade = || [event::upgrade(FACTORY, &[1; 32].into(), &[2; 32].into())];
+    let found = market(example()).emit(upgrade());
+    assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["executable_update"]]));
+    let found = market(&example().replace("'sale'", "'executable_update'")).emit(upgrade());
+    assert_eq!((found.rows, found.unrecognised), (vec![], vec![]));
+}
+
+#[test]
+fn a_declaration_takes_the_place_of_a_source_that_was_built_in_later() {
+    let text = example().replace(".market", ".chainlink").replace("= \"sale\"", "= \"upgraded\"");
+    let mut bench = Bench::of("chainlink");
+    bench.settings.declaration = parse(&text).unwrap().remove("chainlink");
+    let found = bench.emit([opened(FACTORY, SHOP), sale(SHOP, val::i128(1))]);
+    assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["opened"], ["upgraded"]]));
+}

@@ -1,16 +1,19 @@
 //! Every source on a generated chain.
 
+use std::collections::BTreeSet;
+
 use ledgerproof_core::{
     Network,
+    lake::EventRow,
     project::{LedgerInput, Projector},
     registry::Announced,
     served::{Fact, ServedTable},
     sources,
 };
 
-use super::harness::{Bench, generated, project, projector, table};
+use super::harness::{Bench, generated, leaves, pick, project, projector, table};
 
-fn projectors() -> impl Iterator<Item = Projector> {
+pub(super) fn projectors() -> impl Iterator<Item = Projector> {
     let on_generated =
         |name: String| projector(&name, &Bench::of(&name).settings, &Network::generated());
     sources::names().into_iter().map(on_generated)
@@ -19,7 +22,7 @@ fn projectors() -> impl Iterator<Item = Projector> {
 #[test]
 fn each_source_finds_what_was_planted_and_nothing_of_its_impostors() {
     let (ledgers, planted) = generated();
-    assert_eq!(projectors().count(), 20);
+    assert_eq!(projectors().count(), 21);
     for projector in projectors() {
         let (source, found) = (&**projector.name(), project(&projector, ledgers));
         let count = |of| table(&found, of).len() as u64;
@@ -77,46 +80,6 @@ fn every_recorded_field_is_a_column_of_its_view() {
     }
 }
 
-/// Windows arrive last first. What each one makes stale is derived again, until nothing is.
-fn backwards(
-    projector: &Projector,
-    windows: &[&[LedgerInput]],
-) -> Vec<ledgerproof_core::served::ServedRow> {
-    let (mut written, mut announced) = (vec![Vec::new(); windows.len()], Announced::default());
-    let mut due: Vec<_> = (0..windows.len()).collect();
-    while let Some(index) = due.pop() {
-        written[index] = projector.project(windows[index], &announced).rows;
-        let mut now = Announced::default();
-        now.learn(written.iter().flatten());
-        let all = ledgerproof_core::LedgerRange::ALL;
-        for contract in now.within(all).chain(announced.within(all)) {
-            if now.get(&contract) == announced.get(&contract) {
-                continue;
-            }
-            let stale = projector.made_stale(&contract, &announced, &now);
-            let is_stale =
-                |at: &usize| windows[*at].iter().any(|it| stale.contains(it.link().ledger));
-            due.extend((0..windows.len()).filter(|at| *at != index).filter(is_stale));
-        }
-        due.sort_unstable();
-        due.dedup();
-        announced = now;
-    }
-    written.concat()
-}
-
-#[test]
-fn rows_depend_on_neither_the_size_nor_the_order_of_windows() {
-    let ledgers = &generated().0;
-    for projector in projectors() {
-        let whole = project(&projector, ledgers).rows;
-        for size in [1, 7] {
-            let windows: Vec<_> = ledgers.chunks(size).collect();
-            assert!(backwards(&projector, &windows) == whole, "{} by {size}", projector.name());
-        }
-    }
-}
-
 #[test]
 fn a_chain_joined_midway_still_has_the_pools_that_addresses_prove() {
     let (early, late) = generated().0.split_at(10);
@@ -129,4 +92,17 @@ fn a_chain_joined_midway_still_has_the_pools_that_addresses_prove() {
         let nothing = Announced::default();
         assert!(!events(&nothing).is_empty() && events(&nothing) == events(&announced), "{source}");
     }
+}
+
+#[test]
+fn the_chain_has_an_upgrade_a_pool_from_before_it_and_balances_that_cannot_be_read() {
+    let ledgers = &generated().0;
+    assert!(ledgers.iter().flat_map(LedgerInput::events).any(EventRow::is_system));
+    let reasons = |source: &str, of| {
+        let found = project(&projectors().find(|it| **it.name() == *source).unwrap(), ledgers);
+        BTreeSet::from_iter(leaves(&pick(&found, of, &["reason"])))
+    };
+    assert!(reasons("aquarius", ServedTable::Announcements).iter().eq(["announced", "derived"]));
+    let unknown = ["entry_not_found", "unknown_layout"];
+    assert!(reasons("holdings", ServedTable::Holdings).iter().eq(unknown));
 }

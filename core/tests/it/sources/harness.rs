@@ -103,7 +103,11 @@ impl Bench {
 }
 
 pub(super) fn ledger(close: u64, txs: impl IntoIterator<Item = Tx>) -> LedgerInput {
-    let mut chain = Chain::new(&Network::pubnet(), LedgerSeq(64_000_000)).closing_at(close);
+    numbered(64_000_000, close, txs)
+}
+
+pub(super) fn numbered(number: u32, close: u64, txs: impl IntoIterator<Item = Tx>) -> LedgerInput {
+    let mut chain = Chain::new(&Network::pubnet(), LedgerSeq(number)).closing_at(close);
     input(&extract_on(&Network::pubnet(), chain.close(txs).bytes()).unwrap())
 }
 

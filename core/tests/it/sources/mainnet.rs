@@ -154,3 +154,28 @@ fn the_strangers_swap_in_ledger_51000294_gives_no_trade() {
         assert!(projection.rows.iter().all(|row| row.origin.ledger.0 != 51_000_294), "{source}");
     }
 }
+
+#[test]
+fn real_tokens_balances_can_be_read_and_change_by_their_events() {
+    let (Some(events), Some(entries)) = (projected("sep41"), projected("holdings")) else { return };
+    let mut holdings = table(&entries, ServedTable::Holdings);
+    assert_eq!(holdings.iter().find(|row| !row["reason"].is_null()), None);
+    assert!(holdings.iter().any(|row| row["asset"].as_str().unwrap().starts_with('L')));
+
+    let mut transfers = table(&events, ServedTable::TokenTransfers);
+    transfers.retain(|row| row["classic"] == false);
+    holdings.retain(|row| transfers.iter().any(|it| it["asset"] == row["asset"]));
+    assert!(!holdings.is_empty());
+    let number = |value: &Value| value.as_str().unwrap().parse::<i128>().unwrap();
+    for row in holdings {
+        let moved = |side: &str| -> i128 {
+            let is_its = |it: &&Value| {
+                [&it["ledger"], &it["asset"], &it[side]]
+                    == [&row["ledger"], &row["asset"], &row["holder"]]
+            };
+            transfers.iter().filter(is_its).map(|it| number(&it["amount"])).sum()
+        };
+        let change = number(&row["balance_after"]) - number(&row["balance_before"]);
+        assert_eq!(change, moved("to_address") - moved("from_address"), "{row}");
+    }
+}

@@ -15,7 +15,8 @@ const INTRODUCTION: &str = "\
 <!-- Generated from the list of sources. Do not edit. -->
 
 A source turns one protocol's events, calls or entry changes into rows. The emitter's identity admits an event, never its topics.
-Every event of an admitted contract becomes a row, is declared to need none, or is a finding of the `recognition` gate.
+Every event of an admitted contract becomes a row, is declared to need none, or is a finding of the `recognition` gate. The host's
+upgrade event is not the contract's own: it gives no row, and [tells which code ran](verification.md#code).
 
 - Shapes are written as in [Declared sources](declared-sources.md), which also says how values become JSON and how to add your own.
 - Each kind in `protocol_events` has a typed view named `SOURCE_KIND`, such as `blend_supply`. A swap has a row there and, if it has

@@ -1,9 +1,12 @@
 //! The oracles' rules that no capture shows.
 
-use ledgerproof_core::{Timestamp, served::ServedTable::OracleUpdates};
+use ledgerproof_core::{
+    Timestamp,
+    served::ServedTable::{OracleUpdates, ProtocolEvents},
+};
 use ledgerproof_fixtures::{Op, encode, entry, event, id, val};
 use serde_json::{Value, json};
-use stellar_xdr::{ScVal, UInt256Parts};
+use stellar_xdr::{Int256Parts, ScVal, UInt256Parts};
 
 use super::harness::{Bench, CLOSE, emitting, pick};
 
@@ -161,4 +164,33 @@ fn redstone_knows_each_feeds_quote_or_says_that_it_does_not() {
         );
     }
     assert_eq!(redstone(Some(&["MXNe", "BTC"]), &[0, 0], &[]), Some(json!([])));
+}
+
+#[test]
+fn a_chainlink_feed_is_named_and_scaled_by_its_id() {
+    let bench = Bench::of("chainlink");
+    let update = |start: &str, answer: i64, timestamp| {
+        let id = hex::decode(format!("{start:0<64}")).unwrap();
+        let answer = Int256Parts {
+            hi_hi: answer.min(0),
+            lo_lo: answer.unsigned_abs(),
+            ..Default::default()
+        };
+        let body = val::map([
+            ("answer", ScVal::I256(answer)),
+            ("timestamp", val::u64(timestamp)),
+            ("round_id", val::u64(1)),
+            ("ledger_seq", val::u32(1)),
+            ("primary", true.into()),
+        ]);
+        let topics = [val::sym("FeedUpdated"), val::bytes(id)];
+        let found = bench.emit([event::new(bench.root("cache"), topics, body)]);
+        assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["feed_updated"]]));
+        pick(&found, OracleUpdates, &["asset", "quote", "price", "decimals", "published_at"])
+    };
+    let (bitcoin, unlisted) = ("01a0b4d920000332", "01ffffffff000328");
+    assert_eq!(update(bitcoin, 7, CLOSE - 9), json!([["BTC", "USD", "7", 18, at(CLOSE - 9)]]));
+    let id = format!("{unlisted:0<64}");
+    assert_eq!(update(unlisted, 7, u64::MAX), json!([[id, null, "7", 8, at(CLOSE)]]));
+    assert_eq!([update(bitcoin, 0, CLOSE), update(bitcoin, -7, CLOSE)], [json!([]), json!([])]);
 }

@@ -1,5 +1,7 @@
 //! What holds for every shape of every source.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_core::{
     ContractId,
@@ -10,7 +12,7 @@ use ledgerproof_core::{
 };
 use ledgerproof_fixtures::{Op, encode, event, val};
 use serde_json::{Value, json};
-use stellar_xdr::{ScMap, ScVal, ScVec};
+use stellar_xdr::{ContractEvent, ContractEventType, ScMap, ScVal, ScVec};
 
 use super::{
     harness::{Bench, CLOSE, emitting, json, leaves, ledger, pick, table},
@@ -104,6 +106,19 @@ fn the_same_events_from_a_stranger_give_no_row_and_no_finding() {
         let found =
             bench.run_all(shapes.iter().map(|(_, shape)| by_alice(sampled(STRANGER, shape, 5).0)));
         assert_eq!((found.rows, found.unrecognised), (vec![], vec![]));
+    }
+}
+
+#[test]
+fn the_hosts_upgrade_event_is_no_finding_but_a_contracts_copy_of_it_is() {
+    for (bench, shapes) in every_source() {
+        let is_gated = !sources::watches_assets(bench.projector().name());
+        for contract in shapes.iter().map(|(contract, _)| *contract).collect::<BTreeSet<_>>() {
+            let upgrade = event::upgrade(contract, &[1; 32].into(), &[2; 32].into());
+            assert_eq!(bench.emit([upgrade.clone()]), Projection::default());
+            let copy = ContractEvent { type_: ContractEventType::Contract, ..upgrade };
+            assert_eq!(bench.emit([copy]).unrecognised.len(), usize::from(is_gated));
+        }
     }
 }
 

@@ -112,7 +112,7 @@ impl<'a> Sample<'a> {
                 ScVal::U256(UInt256Parts { hi_hi: all, hi_lo: all, lo_hi: all, lo_lo: all }),
                 U256_MAX.into(),
             ),
-            "any" => (
+            "any" | "i256" => (
                 ScVal::I256(Int256Parts { hi_hi: i64::MIN, ..Default::default() }),
                 I256_MIN.into(),
             ),

@@ -1,17 +1,17 @@
-//! Transfers and holdings of watched assets.
+//! Transfers of watched assets.
 
 use ledgerproof_core::{
     ContractId, Network,
     project::{Needs, Projection, Watch},
-    served::ServedTable::{Holdings, ProtocolEvents, TokenTransfers},
+    served::ServedTable::{ProtocolEvents, TokenTransfers},
     sources,
 };
-use ledgerproof_fixtures::{Tx, entry, event, id, val};
-use serde_json::{Value, json};
-use stellar_xdr::{Asset, LedgerEntry, ScVal};
+use ledgerproof_fixtures::{entry, event, id, val};
+use serde_json::json;
+use stellar_xdr::{Asset, ScVal};
 
-use super::harness::{Bench, emitting, pick};
-use crate::support::{by_alice, payment};
+use super::harness::{Bench, pick};
+use crate::support::payment;
 
 const CUSTOM: ContractId = ContractId([9; 32]);
 
@@ -87,6 +87,33 @@ fn what_does_not_fit_a_transfer_is_kept_apart_and_is_no_finding() {
 }
 
 #[test]
+fn further_topics_change_nothing_unless_they_hide_the_holder() {
+    let [a, b] = ["a", "b"].map(id::account);
+    let [from, to] = [&a, &b].map(val::address);
+    let read =
+        |topics: Vec<ScVal>| Bench::of("sep41").emit([event::new(CUSTOM, topics, val::i128(21))]);
+    let cases = [
+        ("transfer", vec![from.clone(), to.clone(), val::sym("extra")], Some(&a), Some(&b)),
+        ("transfer", vec![from.clone(), to.clone(), from.clone(), val::u32(1)], Some(&a), Some(&b)),
+        ("burn", vec![from.clone(), val::u32(1)], Some(&a), None),
+        ("mint", vec![to.clone(), val::u32(1), from.clone()], None, Some(&b)),
+        ("mint", vec![from.clone(), to.clone(), val::bytes([1])], None, Some(&b)),
+        ("clawback", vec![to.clone(), from.clone(), val::u32(1)], Some(&a), None),
+    ];
+    for (kind, rest, from, to) in cases {
+        let found = read([vec![val::sym(kind)], rest].concat());
+        let [from, to] = [from, to].map(|party| party.map(ToString::to_string));
+        assert_eq!(
+            pick(&found, TokenTransfers, &["kind", "from_address", "to_address", "amount"]),
+            json!([[kind, from, to, "21"]])
+        );
+    }
+    let found = read(vec![val::sym("mint"), from.clone(), to, from]);
+    assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["unfit_mint"]]));
+    assert_eq!(found.rows.len(), 1);
+}
+
+#[test]
 fn an_asset_is_watched_in_either_spelling() {
     let parse =
         |words: &[&str]| Watch::parse(words, &Network::pubnet()).map_err(|it| it.to_string());
@@ -125,55 +152,5 @@ fn only_watched_assets_give_rows_and_with_none_nothing_is_needed() {
             assert_eq!(bench.run(op.clone()).rows.len(), rows, "{source}");
             assert_eq!(bench.projector().needs() == Needs::NOTHING, rows == 0);
         }
-    }
-}
-
-fn holdings(txs: impl IntoIterator<Item = Tx>) -> Value {
-    let columns = ["entry", "balance_before", "balance_after", "removed"];
-    pick(&Bench::of("holdings").run_all(txs), Holdings, &columns)
-}
-
-fn lumens(balance: i64) -> LedgerEntry {
-    entry::account(&id::account("alice"), balance)
-}
-
-#[test]
-fn fees_and_refunds_count_even_for_a_failed_transaction() {
-    let tx = by_alice(emitting([]))
-        .fee(100, entry::updated(lumens(1_000), lumens(900)))
-        .refund(30, entry::updated(lumens(900), lumens(930)));
-    assert_eq!(holdings([tx.failed()]), json!([["account", "1000", "930", false]]));
-}
-
-#[test]
-fn a_holding_runs_from_an_entrys_first_change_in_a_ledger_to_its_last() {
-    let contract_balance = |amount: ScVal| {
-        let key = val::vec([val::sym("Balance"), val::address(CUSTOM)]);
-        entry::persistent(usdc_key(), key, amount)
-    };
-    let held = |amount| {
-        let flags = ["authorized", "clawback"].map(|flag| (flag, true.into()));
-        contract_balance(val::map(flags.into_iter().chain([("amount", val::i128(amount))])))
-    };
-    let restored_and_spent = [entry::restored(held(8)), entry::updated(held(8), held(3))];
-    let cases = [
-        (vec![entry::created(lumens(5)), entry::removed(lumens(5))], json!([])),
-        (
-            vec![entry::removed(lumens(5)), entry::created(lumens(6))],
-            json!([["account", "5", "6", false]]),
-        ),
-        (
-            vec![entry::updated(lumens(5), lumens(6)), entry::removed(lumens(6))],
-            json!([["account", "5", "0", true]]),
-        ),
-        (vec![entry::restored(held(8))], json!([["contract_data", "8", "8", false]])),
-        (restored_and_spent.into(), json!([["contract_data", "8", "3", false]])),
-        (vec![entry::created(contract_balance(val::i128(8)))], json!([])),
-    ];
-    for (steps, expected) in cases {
-        assert_eq!(
-            holdings(steps.into_iter().map(|changes| by_alice(emitting([]).changes(changes)))),
-            expected
-        );
     }
 }

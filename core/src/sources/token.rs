@@ -1,0 +1,54 @@
+//! The habits of token contracts: where they keep a balance, and what their events do to one.
+
+use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
+
+use super::value;
+use crate::{Address, Amount, ClassicAsset, Network, served::Movement};
+
+/// The holder, if a storage key is `["Balance", holder]`.
+pub(super) fn balance_holder(key: &ScVal) -> Option<Address> {
+    match value::items(key) {
+        [tag, holder] if value::is_text(tag, "Balance") => value::address(holder),
+        _ => None,
+    }
+}
+
+/// An integer, bare or under `amount` in a map. Balances and events have both layouts.
+pub(super) fn amount(stored: &ScVal) -> Option<Amount> {
+    match stored {
+        ScVal::Map(Some(fields)) => value::amount(value::entry(fields, "amount")?),
+        bare => value::amount(bare),
+    }
+}
+
+/// The classic asset that a topic names. Only the asset's own contract may be believed.
+pub(super) fn named_asset(topic: &ScVal) -> Option<ClassicAsset> {
+    str::from_utf8(value::text_bytes(topic)?).ok()?.parse().ok()
+}
+
+/// Whether a classic asset's own contract emitted the event.
+pub(super) fn is_classic(event: &ContractEvent, network: &Network) -> bool {
+    let ContractEventBody::V0(body) = &event.body;
+    let asset = body.topics.last().and_then(named_asset);
+    asset.is_some_and(|it| {
+        Some(it.contract_id(network)) == event.contract_id.as_ref().map(Into::into)
+    })
+}
+
+/// The holders whose balances an event changes, and by how much if it says.
+pub(super) fn balance_changes(event: &ContractEvent) -> Vec<(Address, Option<i128>)> {
+    let ContractEventBody::V0(body) = &event.body;
+    let name = body.topics.first().and_then(value::text);
+    let parties: Vec<_> = body.topics.iter().skip(1).take(2).map_while(value::address).collect();
+    let credit = amount(&body.data).and_then(Amount::to_i128);
+    let debit = credit.and_then(i128::checked_neg);
+    match (name.as_deref().and_then(Movement::named), &parties[..]) {
+        (Some(Movement::Transfer), &[from, to]) => vec![(from, debit), (to, credit)],
+        // Older tokens put the admin first.
+        (Some(Movement::Mint), &[.., to]) => vec![(to, credit)],
+        (Some(Movement::Clawback), &[.., from]) | (Some(Movement::Burn), &[from, ..]) => {
+            vec![(from, debit)]
+        }
+        _ => Vec::new(),
+    }
+}
