@@ -14,12 +14,20 @@ pub struct Migration {
 }
 
 /// ClickHouse has no transactional DDL, so every statement here must be safe to run twice.
-pub const LAKE: &[Migration] = &[Migration {
-    version: 1,
-    name: "lake",
-    oldest_binary: "0.1.0",
-    sql: include_str!("../lake/0001_lake.sql"),
-}];
+pub const LAKE: &[Migration] = &[
+    Migration {
+        version: 1,
+        name: "lake",
+        oldest_binary: "0.1.0",
+        sql: include_str!("../lake/0001_lake.sql"),
+    },
+    Migration {
+        version: 2,
+        name: "upgrade_events",
+        oldest_binary: "0.1.0",
+        sql: include_str!("../lake/0002_upgrade_events.sql"),
+    },
+];
 
 /// Each step is applied in one transaction.
 pub const SERVED: &[Migration] = &[

@@ -52,10 +52,18 @@ impl Args {
             }
         };
         let mut printer = RowPrinter::new(self.format);
-        let names = ["source", "contract", "first_ledger", "last_ledger", "code", "attestation"];
+        let names = [
+            "source",
+            "contract",
+            "first_ledger",
+            "last_ledger",
+            "code",
+            "attestation",
+            "evidence",
+        ];
         printer.columns(names.map(String::from).into());
         _ = spans.iter().try_for_each(
-            |CodeSpan { source, contract, ledgers, code, attestation, .. }| {
+            |CodeSpan { source, contract, ledgers, code, attestation, evidence, .. }| {
                 let (first, last, code) =
                     (ledgers.first(), ledgers.last(), code.map(|it| it.to_string()));
                 printer.row(vec![
@@ -65,6 +73,7 @@ impl Args {
                     json!(last),
                     json!(code),
                     json!(attestation),
+                    json!(evidence),
                 ])
             },
         );

@@ -4,6 +4,7 @@
 
 mod api;
 mod captures;
+mod code;
 mod corpus;
 mod crashes;
 mod determinism;

@@ -110,7 +110,12 @@ impl On<'_> {
                 self.cluster
             )])
         };
-        table.or_else(view).ok_or_else(|| StoreError::Unusable {
+        let alter = || {
+            let (name, action) = named("ALTER TABLE ")?;
+            let local = self.name(&format!("{name}_local"));
+            Some(vec![format!("ALTER TABLE {local} ON CLUSTER {} {action}", self.cluster)])
+        };
+        table.or_else(view).or_else(alter).ok_or_else(|| StoreError::Unusable {
             store: Store::Lake,
             why: format!("this statement has no form for a cluster: {statement}"),
         })

@@ -1,7 +1,11 @@
-//! Finds the entry changes that tell which code a contract ran.
+//! Finds the events and entry changes that tell which code a contract ran.
 
 use async_trait::async_trait;
-use ledgerproof_core::{ContractId, LedgerRange, LedgerSeq, lake::EntryChangeRow, table::Row};
+use ledgerproof_core::{
+    ContractId, LedgerRange, LedgerSeq,
+    lake::{EntryChangeRow, EventRow, LakeTable},
+    table::Row,
+};
 
 use super::{ClickHouse, row_binary};
 use crate::{Store, StoreError, lake::CodeLog};
@@ -13,11 +17,19 @@ const IS_INSTANCE: &str = "hex(substring(key_xdr, 41, 4)) = '00000014'";
 const GIVEN_NEW_CODE: &str = "if(hex(substring(key_xdr, 41, 4)) = '00000014' \
     AND ifNull(substring(before_xdr, 61, 36), '') != ifNull(substring(after_xdr, 61, 36), ''), \
     ifNull(contract, ''), '')";
+/// Likewise, that of `by_upgrade`.
+const UPGRADED: &str = "if(topic = 'executable_update', ifNull(contract, ''), '')";
 
 #[async_trait]
 impl CodeLog for ClickHouse {
     async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EntryChangeRow>> {
-        self.changes_where(range, &format!("{GIVEN_NEW_CODE} IN {}", list(of))).await
+        let filter = format!("{GIVEN_NEW_CODE} IN {}", list(of));
+        self.rows_where(LakeTable::EntryChanges, range, &filter).await
+    }
+
+    async fn upgrade_events(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EventRow>> {
+        let filter = format!("{UPGRADED} IN {}", list(of));
+        self.rows_where(LakeTable::ContractEvents, range, &filter).await
     }
 
     async fn instances(
@@ -26,7 +38,8 @@ impl CodeLog for ClickHouse {
         range: LedgerRange,
     ) -> Result<Vec<EntryChangeRow>> {
         let (of, any) = (list(of), "after_xdr IS NOT NULL LIMIT 1 BY contract");
-        self.changes_where(range, &format!("contract IN {of} AND {IS_INSTANCE} AND {any}")).await
+        let filter = format!("contract IN {of} AND {IS_INSTANCE} AND {any}");
+        self.rows_where(LakeTable::EntryChanges, range, &filter).await
     }
 
     async fn activity(
@@ -51,12 +64,16 @@ impl CodeLog for ClickHouse {
 
 impl ClickHouse {
     /// Without FINAL, which would turn the index off. A second copy of a row does no harm here.
-    async fn changes_where(&self, range: LedgerRange, filter: &str) -> Result<Vec<EntryChangeRow>> {
-        let columns: Vec<_> = EntryChangeRow::COLUMNS.iter().map(|column| column.name).collect();
+    async fn rows_where<R: Row + Send + 'static>(
+        &self,
+        table: LakeTable,
+        range: LedgerRange,
+        filter: &str,
+    ) -> Result<Vec<R>> {
+        let columns: Vec<_> = R::COLUMNS.iter().map(|column| column.name).collect();
         let (columns, range) = (columns.join(", "), between(range));
-        let sql = format!(
-            "SELECT {columns}, digest_prefix FROM ledger_entry_changes WHERE {range} AND {filter}"
-        );
+        let sql =
+            format!("SELECT {columns}, digest_prefix FROM {table} WHERE {range} AND {filter}");
         let body = self.fetch_row_binary(&sql).await?;
         let rows = self.workers.run(move || row_binary::decode(&body)).await;
         let rows = rows.map_err(|error| StoreError::refused(Store::Lake, error))??;

@@ -1,7 +1,10 @@
 //! What the lake can tell of contracts' code.
 
 use async_trait::async_trait;
-use ledgerproof_core::{ContractId, LedgerRange, lake::EntryChangeRow};
+use ledgerproof_core::{
+    ContractId, LedgerRange,
+    lake::{EntryChangeRow, EventRow},
+};
 
 use super::Lake;
 use crate::{Store, StoreError};
@@ -13,6 +16,9 @@ type Result<T> = std::result::Result<T, StoreError>;
 pub trait CodeLog: Send + Sync {
     /// The changes that created, restored or upgraded these contracts. It needs no scan.
     async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EntryChangeRow>>;
+
+    /// Their events that have the topic of an upgrade, whoever emitted them. It needs no scan.
+    async fn upgrade_events(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EventRow>>;
 
     /// Any one change to each contract's instance entry.
     async fn instances(&self, of: &[ContractId], range: LedgerRange)

@@ -138,10 +138,14 @@ impl Pass {
     }
 
     fn basis(&self, rows: LakeLedger, are_the_lakes: bool, is_confirmed: bool) -> Basis {
-        let changes = rows.changes.iter().filter(|_| self.options.runs(Gate::Wasm));
+        let sightings = if self.options.runs(Gate::Wasm) {
+            Sighting::all_in(&rows, &self.reader.limits)
+        } else {
+            Vec::new()
+        };
         Basis {
             input: LedgerInput::of(&rows, self.needs),
-            sightings: changes.filter_map(|row| Sighting::of(row, &self.reader.limits)).collect(),
+            sightings,
             unproven: rows.events.iter().filter(|it| it.evidence == Evidence::Unproven).count()
                 as u64,
             lake_rows: are_the_lakes.then_some(rows),

@@ -3,11 +3,14 @@
 use std::fmt;
 
 use ledgerproof_core::{
-    ContractId, LedgerRange, RangeSet, lake::LakeTable, project::Projector, text::printable,
+    ContractId, LedgerRange, RangeSet,
+    lake::{Evidence, LakeTable},
+    project::Projector,
+    text::printable,
 };
 use serde::Serialize;
 
-use super::{Code, Timelines};
+use super::{Code, Timelines, timeline::Span};
 use crate::{Fault, Finding, rows::Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -32,17 +35,20 @@ pub struct CodeSpan {
     pub ledgers: LedgerRange,
     pub code: Option<Code>,
     pub attestation: Attestation,
+    /// That of the host's upgrade events, or `Uncommitted` if only entry changes show the code.
+    pub evidence: Option<Evidence>,
 }
 
 impl CodeSpan {
     pub(super) fn new(
         source: Option<&Projector>,
         contract: ContractId,
-        (ledgers, code): (LedgerRange, Option<Code>),
+        (ledgers, known): Span,
     ) -> Self {
+        let (code, evidence) = known.unzip();
         let audited = source.map(Projector::audited).filter(|audited| !audited.is_empty());
         let attestation = match (code, audited) {
-            (None | Some(Code::NamedBy(_)), _) => Attestation::Unknown,
+            (None | Some(Code::NamedBy(_) | Code::Unrecognised), _) => Attestation::Unknown,
             (_, None) => Attestation::NotRequired,
             (Some(Code::Wasm(hash)), Some(audited)) if audited.contains(&hash) => {
                 Attestation::Attested
@@ -55,6 +61,7 @@ impl CodeSpan {
             ledgers,
             code,
             attestation,
+            evidence,
         }
     }
 
@@ -72,8 +79,11 @@ impl CodeSpan {
             ),
             Attestation::Attested | Attestation::NotRequired => return None,
         };
-        let finding =
-            Table::from(LakeTable::EntryChanges).finding(fault, what).in_ledgers(self.ledgers);
+        let table = match self.evidence {
+            Some(Evidence::Proven | Evidence::Unproven) => LakeTable::ContractEvents,
+            Some(Evidence::Uncommitted) | None => LakeTable::EntryChanges,
+        };
+        let finding = Table::from(table).finding(fault, what).in_ledgers(self.ledgers);
         let finding = finding.in_row(format!("contract={}", self.contract)).mended_by(mend);
         Some(Finding {
             source: self.source.clone(),

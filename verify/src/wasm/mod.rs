@@ -1,9 +1,10 @@
 //! Which code contracts ran, as far as the lake shows it, and whether that code is audited.
 //!
-//! A contract's code is known only within a run of stored ledgers in which its instance entry
-//! changed. Everywhere else it is unknown, and never taken to be attested.
+//! A contract's code is known only within a run of stored ledgers in which it was upgraded or its
+//! instance entry changed. Everywhere else it is unknown, and never taken to be attested.
 
 mod audit;
+mod sighting;
 mod timeline;
 
 use std::collections::BTreeSet;
@@ -17,11 +18,12 @@ use ledgerproof_ingest::{Error, Pipeline, Workers, lake::Lake, served::SettingsC
 
 pub use self::{
     audit::{Attestation, CodeSpan},
-    timeline::Code,
+    sighting::Code,
 };
 pub(crate) use self::{
     audit::{Exposure, audit},
-    timeline::{Sighting, Timelines},
+    sighting::Sighting,
+    timeline::Timelines,
 };
 use crate::{VerifyError, error::Result, pass::survey::survey_lake};
 
@@ -140,7 +142,9 @@ impl Log {
         let lake = self.lake.clone();
         for some in contracts.chunks(CONTRACTS_PER_QUERY) {
             for stretch in stretches(&self.timelines.seen, LEDGERS_PER_LOOKUP) {
-                self.add(lake.code_log()?.upgrades(some, stretch).await?).await?;
+                let log = lake.code_log()?;
+                self.add(log.upgrade_events(some, stretch).await?, Sighting::of_event).await?;
+                self.add(log.upgrades(some, stretch).await?, Sighting::of_change).await?;
             }
             for stretch in
                 Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(LEDGERS_PER_SCAN))
@@ -151,17 +155,21 @@ impl Log {
                 };
                 let unknown: Vec<_> = some.iter().filter(is_unknown).copied().collect();
                 if !unknown.is_empty() {
-                    self.add(lake.code_log()?.instances(&unknown, stretch).await?).await?;
+                    let changes = lake.code_log()?.instances(&unknown, stretch).await?;
+                    self.add(changes, Sighting::of_change).await?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn add(&mut self, rows: Vec<ledgerproof_core::lake::EntryChangeRow>) -> Result<()> {
+    async fn add<R: Send + 'static>(
+        &mut self,
+        rows: Vec<R>,
+        read: fn(&R, &Limits) -> Option<Sighting>,
+    ) -> Result<()> {
         let limits = self.limits;
-        let decode =
-            move || rows.iter().filter_map(|row| Sighting::of(row, &limits)).collect::<Vec<_>>();
+        let decode = move || rows.iter().filter_map(|row| read(row, &limits)).collect::<Vec<_>>();
         self.workers.run(decode).await?.into_iter().for_each(|it| self.timelines.add(it));
         Ok(())
     }
