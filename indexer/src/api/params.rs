@@ -121,7 +121,10 @@ impl Param {
 }
 
 /// One request's parameters, from its path and its query.
-pub(super) struct Params(BTreeMap<&'static str, String>);
+pub(super) struct Params {
+    values: BTreeMap<&'static str, String>,
+    as_typed: Vec<(String, String)>,
+}
 
 impl Params {
     pub(super) fn check(
@@ -131,23 +134,28 @@ impl Params {
         settings: &Settings,
     ) -> Result<Self> {
         let mut values = BTreeMap::new();
-        for (name, text) in given {
-            let param = declared.iter().find(|param| param.name == name);
-            let param = param.ok_or_else(|| unknown(&name, declared))?;
-            let value = param.accepts.check(&text, snapshot, settings);
-            let value = value.map_err(|why| Problem::parameter(&name, why))?;
+        for (name, text) in &given {
+            let param = declared.iter().find(|param| param.name == *name);
+            let param = param.ok_or_else(|| unknown(name, declared))?;
+            let value = param.accepts.check(text, snapshot, settings);
+            let value = value.map_err(|why| Problem::parameter(name, why))?;
             if values.insert(param.name, value).is_some() {
-                return Err(Problem::parameter(&name, "it is given twice"));
+                return Err(Problem::parameter(name, "it is given twice"));
             }
         }
         match declared.iter().find(|param| param.required && !values.contains_key(param.name)) {
             Some(missing) => Err(Problem::parameter(missing.name, "it is required")),
-            None => Ok(Self(values)),
+            None => Ok(Self { values, as_typed: given }),
         }
     }
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.values.get(name).map(String::as_str)
+    }
+
+    /// Before it was given its one spelling.
+    pub(super) fn as_typed(&self, name: &str) -> Option<&str> {
+        self.as_typed.iter().find(|(given, _)| given == name).map(|(_, text)| text.as_str())
     }
 
     pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {

@@ -1,6 +1,6 @@
 //! How much of an asset came into being, and how much there is where that can be known.
 
-use ledgerproof_core::{ContractId, project::asset_key, served::ServedTable};
+use ledgerproof_core::{ClassicAsset, ContractId, project::asset_key, served::ServedTable};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -24,8 +24,12 @@ const OF_TRANSFERS: &str = "SELECT (minted - burned - clawed_back)::text, \
         coalesce(sum(amount) FILTER (WHERE kind = 'clawback'), 0) AS clawed_back \
     FROM token_transfers WHERE asset = $1 AND kind <> 'transfer' AND ledger BETWEEN $2 AND $3) sums";
 
-const OF_HOLDINGS: &str = "SELECT coalesce(sum(balance_after - balance_before), 0)::text, \
+/// Null if any balance is.
+const OF_HOLDINGS: &str = "SELECT CASE WHEN count(*) = count(balance_after - balance_before) \
+        THEN coalesce(sum(balance_after - balance_before), 0)::text END, \
     NULL::text, NULL::text, NULL::text FROM holdings WHERE asset = $1 AND ledger BETWEEN $2 AND $3";
+
+const HAS_HOLDINGS: &str = "SELECT EXISTS (SELECT FROM holdings WHERE asset = $1)";
 
 /// Amounts count smallest units, over the ledgers of `coverage`.
 #[derive(Serialize, JsonSchema)]
@@ -34,7 +38,9 @@ struct Supply {
     /// Null unless it is a classic asset that the store has seen.
     name: Option<String>,
     /// Mints less burns and clawbacks, or the change in all balances.
-    net_change: String,
+    net_change: Option<String>,
+    /// Why `net_change` is null, which it can be only on the basis of holdings.
+    reason: Option<NoClaim>,
     /// The supply after the last ledger. Null unless coverage is complete from the network's first
     /// ledger; and always null for `native`, which the first ledger already had.
     total: Option<String>,
@@ -43,6 +49,15 @@ struct Supply {
     burned: Option<String>,
     clawed_back: Option<String>,
     coverage: Coverage,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum NoClaim {
+    /// Some balance in these ledgers could not be read.
+    UnknownBalances,
+    /// No balance of this token was ever found, so it may keep them where none is looked for.
+    NoBalances,
 }
 
 pub(super) fn route() -> Route {
@@ -72,16 +87,31 @@ async fn supply(call: Call) -> Result<Supply> {
     let summed = span.closed(call.snapshot.stored);
     let [first, last] = summed.map_or([1, 0], ends);
     let query = sqlx::query_as(sql).bind(asset.to_string()).bind(first).bind(last);
-    let (net_change, minted, burned, clawed_back): (String, _, _, _) =
+    let (net_change, minted, burned, clawed_back): (Option<String>, _, _, _) =
         call.api.database.one(query).await?;
 
     let name = asset_name(&call, asset).await?;
     let is_native = asset_key("native", &call.snapshot.network()) == Ok(asset);
+    let is_named =
+        call.params.as_typed("asset").is_some_and(|it| it.parse::<ClassicAsset>().is_ok());
     // Holdings see every balance only of a classic asset.
-    let has_baseline = summed.is_some_and(|it| it.first() <= FIRST_EXPORTED)
-        && !is_native
-        && (name.is_some() || !of_holdings);
-    let total = (has_baseline && coverage.complete).then(|| net_change.clone());
+    let sees_all = !of_holdings || is_native || is_named || name.is_some();
+    let reason = if net_change.is_none() {
+        Some(NoClaim::UnknownBalances)
+    } else if sees_all || has_holdings(&call, asset).await? {
+        None
+    } else {
+        Some(NoClaim::NoBalances)
+    };
+    let net_change = net_change.filter(|_| reason.is_none());
+    let has_baseline =
+        summed.is_some_and(|it| it.first() <= FIRST_EXPORTED) && !is_native && sees_all;
+    let total = if has_baseline && coverage.complete { net_change.clone() } else { None };
     let asset = asset.to_string();
-    Ok(Supply { asset, name, net_change, total, minted, burned, clawed_back, coverage })
+    Ok(Supply { asset, name, net_change, reason, total, minted, burned, clawed_back, coverage })
+}
+
+async fn has_holdings(call: &Call, asset: ContractId) -> Result<bool> {
+    let query = sqlx::query_as(HAS_HOLDINGS).bind(asset.to_string());
+    call.api.database.one(query).await.map(|(exists,)| exists)
 }

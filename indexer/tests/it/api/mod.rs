@@ -10,6 +10,7 @@ mod operation;
 mod page;
 mod scale;
 mod stream;
+mod supply;
 
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::Value;
