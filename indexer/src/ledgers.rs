@@ -100,6 +100,11 @@ impl RangeFlags {
         between((self.from, self.to))
     }
 
+    /// The start of `--since` and the end of `--until`.
+    pub(crate) fn times(&self) -> (Option<Timestamp>, Option<Timestamp>) {
+        (self.since.map(When::start), self.until.map(When::end))
+    }
+
     /// The range, with times looked up in the stores.
     pub(crate) async fn in_stores(&self, pipeline: &Pipeline) -> Result<LedgerRange> {
         let first_since = async |time| {

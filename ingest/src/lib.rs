@@ -24,6 +24,7 @@ pub use self::{
     pipeline::{
         BucketHealth, Digest, Estimate, Floors, Follow, Ingest, Options, Pipeline, Progress,
         ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan, TableDigest,
+        TableHasher,
     },
     postgres::{Postgres, read_record, select_list},
     prove::{ProveError, prove},

@@ -49,6 +49,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0003_unknown_balances.sql"),
     },
+    Migration {
+        version: 4,
+        name: "annotations",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0004_annotations.sql"),
+    },
 ];
 
 impl Migration {

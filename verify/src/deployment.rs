@@ -8,7 +8,7 @@ use ledgerproof_ingest::{Error, Pipeline, Workers, bucket::Bucket, lake::Lake, s
 use crate::{
     OnProgress, Options, Report,
     error::Result,
-    pass::{Outcome, Pass, survey::Survey},
+    pass::{Outcome, Pass, Work, survey::Survey},
     reference::Reader,
     report::counted,
     verdict,
@@ -64,6 +64,7 @@ impl Deployment {
         let survey = Arc::new(self.survey().await?);
         let network = self.network(&survey)?;
         let stored = survey.stored_ledgers().within(options.range);
+        let is_as_asked = matches!(scope, Scope::AsAsked);
         let work = match scope {
             Scope::Only(ledgers) => stored.intersection(&ledgers),
             Scope::AsAsked if options.incremental => {
@@ -75,8 +76,11 @@ impl Deployment {
         // Stores that belong to no network yet hold no ledger whose hashes could hold.
         let network = network.unwrap_or_else(|| Network::from_passphrase(""));
         let reader = Reader { network, limits: self.limits };
+        let work = Work { ledgers: work, is_as_asked };
         let outcome = Pass::run(self, (&survey, reader), options, work, progress).await?;
         let mut report = Report::new(subject, outcome.tally.reports());
+        report.unchecked.clone_from(&outcome.unchecked);
+        report.audit = Some(outcome.audit.clone());
         report.caveats.push(UNCOMMITTED.to_owned());
         if outcome.unproven > 0 {
             report.caveats.push(format!(
@@ -88,11 +92,11 @@ impl Deployment {
     }
 
     /// Adds a run to the stored verdict, and the verdict to its report.
-    pub(crate) async fn record(&self, run: &mut Run, options: &Options) -> Result<()> {
+    pub(crate) async fn record(&self, run: &mut Run, options: &Options, ok: bool) -> Result<()> {
         if run.survey.network().is_none() {
             return Ok(());
         }
-        let outcome = (&run.outcome, run.report.ok());
+        let outcome = (&run.outcome, ok);
         let (verdict, problem) = verdict::record(self, &run.survey, options, outcome).await?;
         run.report.verdict = Some(verdict);
         run.report.caveats.extend(problem.map(|why| format!("The verdict was not stored: {why}.")));

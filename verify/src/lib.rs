@@ -17,6 +17,7 @@ mod repair;
 mod report;
 mod rows;
 mod tally;
+mod unchecked;
 mod verdict;
 pub mod wasm;
 
@@ -32,13 +33,16 @@ pub use self::{
     gates::Gate,
     options::{OnProgress, Options, Progress},
     repair::{Plan, Repair, repair},
-    report::{Capped, Format, GateReport, Report, Status},
+    report::{
+        Anchor, Audit, Capped, Format, GateReport, Period, Report, Settings, SourceAudit, Status,
+    },
+    unchecked::Unchecked,
     verdict::{Standing, Stop, Verdict, Verified},
 };
 
 /// Runs the gates in one pass, and stores the verdict. It is safe beside any writer.
 ///
-/// Without a bucket there is no `census`, and ledgers that the lake does not keep go unchecked.
+/// Without a bucket there is no `census`, and ledgers that the lake lacks go unchecked.
 pub async fn verify(
     pipeline: &Pipeline,
     bucket: Option<Arc<dyn Bucket>>,
@@ -47,7 +51,8 @@ pub async fn verify(
 ) -> Result<Report, VerifyError> {
     let deployment = Deployment::new(pipeline, bucket);
     let mut run = deployment.examine(options, Scope::AsAsked, progress).await?;
-    deployment.record(&mut run, options).await?;
+    let ok = run.report.ok();
+    deployment.record(&mut run, options, ok).await?;
     Ok(run.report)
 }
 

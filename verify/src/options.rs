@@ -1,11 +1,15 @@
-use ledgerproof_core::LedgerRange;
+use ledgerproof_core::{LedgerRange, Timestamp};
 
 use crate::{Gate, HistoryArchive, Trusted};
 
 /// What to verify. The default is everything that is stored, with every gate.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Unless it is all, every ledger in it must be stored. An open end is the stores' own.
     pub range: LedgerRange,
+    /// The times that the range's ends were looked up from. The stores must reach them.
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
     /// Empty for all. A gate that is named here fails the run if it is skipped.
     pub gates: Vec<Gate>,
     /// Warnings fail their gate.
@@ -20,6 +24,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             range: LedgerRange::ALL,
+            since: None,
+            until: None,
             gates: Vec::new(),
             strict: false,
             trusted: Vec::new(),

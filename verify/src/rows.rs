@@ -6,7 +6,7 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq,
     lake::{LakeLedger, LakeTable},
     rollup::LatestPrices,
-    served::ServedTable,
+    served::{AnnotationTable, ServedTable},
     table::{Record, Row},
 };
 
@@ -32,10 +32,21 @@ impl From<ServedTable> for Table {
     }
 }
 
+impl From<AnnotationTable> for Table {
+    fn from(table: AnnotationTable) -> Self {
+        let key: &[_] = match table {
+            AnnotationTable::Undecoded => &["source", "tx_hash", "contract", "kind", "reason"],
+            AnnotationTable::FeeBumps => &["source", "tx_hash"],
+        };
+        Self::served(table.name(), key)
+    }
+}
+
 impl Table {
     pub(crate) const HASH_INDEX: Self =
         Self { store: Store::Lake, name: "transaction_hashes", key: &[] };
     pub(crate) const REQUESTS: Self = Self { name: "requested_ranges", ..Self::HASH_INDEX };
+    pub(crate) const OBJECTS: Self = Self { store: Store::Bucket, name: "objects", key: &[] };
     pub(crate) const LINKS: Self = Self::served("ledgers", &[]);
     pub(crate) const CONTRACTS: Self = Self::served("contracts", &["source", "contract"]);
     pub(crate) const COVERAGE: Self = Self::served("coverage", &["source"]);

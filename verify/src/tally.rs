@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
 
-use crate::{Finding, Gate, GateReport, Options, Store, repair::Damage};
+use crate::{
+    Finding, Gate, GateReport, Options, Store, repair::Damage, rows::Table, unchecked::SkipReason,
+};
 
 /// One changed row can shift all those after it, and the first few tell as much as all.
 const KEPT_PER_PLACE: usize = 3;
@@ -25,8 +27,11 @@ pub(crate) struct Seen {
     pub(crate) warnings: Vec<(Gate, Finding)>,
     pub(crate) counts: Vec<(Gate, u64)>,
     pub(crate) checked: Vec<(Gate, Subject, RangeSet)>,
+    pub(crate) tables: BTreeSet<(Gate, Store, &'static str)>,
     /// Ledgers that a gate could not check, and why.
-    pub(crate) passed_over: Vec<(Gate, &'static str, RangeSet)>,
+    pub(crate) passed_over: Vec<(Gate, SkipReason, RangeSet)>,
+    /// Ledgers that a writer changed while they were read.
+    pub(crate) changing: RangeSet,
 }
 
 impl Seen {
@@ -43,7 +48,17 @@ impl Seen {
         self.checked.push((gate, Subject::Lake, LedgerRange::single(ledger).into()));
     }
 
-    pub(crate) fn pass_over(&mut self, gate: Gate, why: &'static str, ledger: LedgerSeq) {
+    pub(crate) fn read_tables(&mut self, gate: Gate, tables: impl IntoIterator<Item: Into<Table>>) {
+        self.tables.extend(tables.into_iter().map(Into::into).map(|it| (gate, it.store, it.name)));
+    }
+
+    /// Takes ledgers that a writer is changing out of the record.
+    pub(crate) fn set_aside(&mut self, changing: &RangeSet) {
+        self.checked.iter_mut().for_each(|(.., ledgers)| *ledgers = ledgers.difference(changing));
+        self.changing.extend(changing.ranges());
+    }
+
+    pub(crate) fn pass_over(&mut self, gate: Gate, why: SkipReason, ledger: LedgerSeq) {
         self.passed_over.push((gate, why, LedgerRange::single(ledger).into()));
     }
 
@@ -52,7 +67,9 @@ impl Seen {
         self.warnings.extend(other.warnings);
         self.counts.extend(other.counts);
         self.checked.extend(other.checked);
+        self.tables.extend(other.tables);
         self.passed_over.extend(other.passed_over);
+        self.changing.extend(other.changing.ranges());
     }
 
     /// Drops the findings that an earlier reading did not have too. Their ledgers are changing, so
@@ -62,20 +79,36 @@ impl Seen {
         let places: BTreeSet<_> = earlier.findings.iter().map(place).collect();
         let fleeting = self.findings.extract_if(.., |it| !places.contains(&place(it)));
         let changing: RangeSet = fleeting.filter_map(|(_, it)| it.ledgers()).collect();
-        self.checked.iter_mut().for_each(|(.., ledgers)| *ledgers = ledgers.difference(&changing));
+        self.set_aside(&changing);
     }
 }
 
+/// One gate's record. Every verdict is computed from these.
 pub(crate) struct GateTally {
     pub(crate) report: GateReport,
-    pub(crate) checked: BTreeMap<Subject, RangeSet>,
+    checked: BTreeMap<Subject, RangeSet>,
     pub(crate) failed: BTreeMap<Subject, RangeSet>,
-    passed_over: BTreeMap<&'static str, RangeSet>,
+    /// It found something that has neither a ledger nor a source.
+    pub(crate) has_unplaced: bool,
+    pub(crate) skipped: BTreeMap<SkipReason, RangeSet>,
+}
+
+impl GateTally {
+    pub(crate) fn compared(&self, subject: &Subject) -> RangeSet {
+        self.checked.get(subject).cloned().unwrap_or_default()
+    }
+
+    /// The lake's ledgers if it judges the lake, and else those that it compared for any source.
+    pub(crate) fn compared_by_any(&self) -> RangeSet {
+        let of_sources = || self.checked.values().flat_map(RangeSet::ranges).collect();
+        self.checked.get(&Subject::Lake).cloned().unwrap_or_else(of_sources)
+    }
 }
 
 pub(crate) struct Tally {
     pub(crate) gates: BTreeMap<Gate, GateTally>,
     pub(crate) damage: Damage,
+    pub(crate) changing: RangeSet,
     strict: bool,
     /// The bucket as it is written in a command.
     bucket: Option<String>,
@@ -86,13 +119,14 @@ impl Tally {
         let blank = |gate: &Gate| {
             let report =
                 GateReport { required: options.gates.contains(gate), ..gate.blank_report() };
-            let (checked, failed, passed_over) = Default::default();
-            (*gate, GateTally { report, checked, failed, passed_over })
+            let (checked, failed, skipped) = Default::default();
+            (*gate, GateTally { report, checked, failed, has_unplaced: false, skipped })
         };
         let gates = Gate::ALL.iter().filter(|gate| options.runs(**gate)).map(blank).collect();
         Self {
             gates,
             damage: Damage::default(),
+            changing: RangeSet::new(),
             strict: options.strict,
             bucket: bucket.map(quoted),
         }
@@ -114,8 +148,28 @@ impl Tally {
             self.with(gate, |it| it.checked.entry(subject).or_default().extend(ledgers.ranges()));
         }
         for (gate, why, ledgers) in seen.passed_over {
-            self.with(gate, |it| it.passed_over.entry(why).or_default().extend(ledgers.ranges()));
+            self.with(gate, |it| it.skipped.entry(why).or_default().extend(ledgers.ranges()));
         }
+        for (gate, store, table) in seen.tables {
+            self.with(gate, |it| _ = it.report.tables.insert(format!("{}.{table}", store.name())));
+        }
+        self.changing.extend(seen.changing.ranges());
+    }
+
+    /// Findings about what the run was asked, which count against no stored ledger.
+    pub(crate) fn fail_run(&mut self, gate: Gate, findings: Vec<Finding>) {
+        self.with(gate, |tally| findings.into_iter().for_each(|it| tally.report.findings.push(it)));
+    }
+
+    /// The ledgers that any finding names.
+    pub(crate) fn failed(&self) -> RangeSet {
+        let failed = self.gates.values().flat_map(|gate| gate.failed.values());
+        failed.flat_map(RangeSet::ranges).filter(|it| *it != LedgerRange::ALL).collect()
+    }
+
+    pub(crate) fn failed_chain(&self) -> RangeSet {
+        let chain = self.gates.get(&Gate::Chain);
+        chain.and_then(|it| it.failed.get(&Subject::Lake)).cloned().unwrap_or_default()
     }
 
     pub(crate) fn note(&mut self, gate: Gate, note: String) {
@@ -130,10 +184,13 @@ impl Tally {
     pub(crate) fn reports(&self) -> Vec<GateReport> {
         let finished = |tally: &GateTally| {
             let mut report = tally.report.clone();
-            for (why, ledgers) in tally.passed_over.iter().filter(|(_, it)| !it.is_empty()) {
-                report.notes.push_first(format!("{ledgers:.5} not checked: {why}"));
-                (*why).clone_into(&mut report.if_skipped);
+            let compared = tally.compared_by_any();
+            if let Some(reason) = tally.skipped.keys().next() {
+                reason.why().clone_into(&mut report.if_skipped);
+            } else if compared.is_empty() && report.checked > 0 {
+                "no ledger was there to compare with".clone_into(&mut report.if_skipped);
             }
+            report.ledgers = Some(compared);
             report
         };
         self.gates.values().map(finished).collect()
@@ -146,6 +203,7 @@ impl Tally {
             let Some(tally) = self.gates.get_mut(&gate) else { continue };
             self.damage.note(gate, &finding);
             let ledgers = finding.ledgers().or(finding.source.as_ref().map(|_| LedgerRange::ALL));
+            tally.has_unplaced |= ledgers.is_none();
             tally.failed.entry(subject_of(gate, &finding)).or_default().extend(ledgers);
             let seen_here =
                 places.entry((gate, finding.ledger, finding.table.clone())).or_default();

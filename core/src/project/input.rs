@@ -72,6 +72,7 @@ row! {
         ledger: LedgerSeq,
         tx_index: u32,
         tx_hash: Hash,
+        inner_tx_hash: Option<Hash>,
     }
 }
 
@@ -82,6 +83,8 @@ pub struct LedgerInput {
     groups: Vec<Group>,
     /// The groups that concern contract calls, which most do not.
     calls: Vec<Group>,
+    /// Of the fee bumps, by their outer hashes.
+    pub(super) inner_hashes: BTreeMap<Hash, Hash>,
     pub(super) operations: Vec<OperationRow>,
     pub(super) events: Vec<EventRow>,
     pub(super) changes: Vec<EntryChangeRow>,
@@ -129,7 +132,9 @@ impl LedgerInput {
                 || changes[group.changes.clone()].iter().any(|row| all.takes_change(row))
         };
         let calls = groups.iter().filter(is_call).cloned().collect();
-        Self { link, groups, calls, operations, events, changes }
+        let inner_hashes =
+            successful.iter().filter_map(|tx| Some((tx.tx_hash, tx.inner_tx_hash?))).collect();
+        Self { link, groups, calls, inner_hashes, operations, events, changes }
     }
 
     /// The operations of which a source with these needs may be shown anything.
@@ -144,7 +149,12 @@ impl LedgerInput {
     /// The live path: straight from the rows in memory.
     pub fn of(ledger: &LakeLedger, needs: Needs) -> Self {
         let successful: Vec<_> = (ledger.transactions.iter().filter(|tx| tx.successful))
-            .map(|tx| TxHash { ledger: tx.ledger, tx_index: tx.tx_index, tx_hash: tx.tx_hash })
+            .map(|tx| TxHash {
+                ledger: tx.ledger,
+                tx_index: tx.tx_index,
+                tx_hash: tx.tx_hash,
+                inner_tx_hash: tx.inner_tx_hash,
+            })
             .collect();
         Self::new(
             ledger.head.link(),

@@ -1,7 +1,9 @@
 //! The one projector: it runs a source over lake rows, whether they come from memory or the lake.
 
+mod annotate;
 mod decoder;
 mod event;
+mod history;
 mod input;
 mod lookalike;
 mod operation;
@@ -32,7 +34,7 @@ pub use self::{
 use crate::{
     ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
     registry::{self, Announced, ContractRow, Listed, Member, Reason},
-    served::{Place, ServedRow, ServedTable},
+    served::{Annotations, Place, ServedRow, ServedTable},
     sources::{
         self, DeclarationError, Description, Gate, ShapeError, Source, TimeRule, View,
         shape::Shapes,
@@ -80,6 +82,7 @@ pub struct Projection {
     /// The classic assets that the rows name, by key.
     pub assets: BTreeMap<ContractId, ClassicAsset>,
     pub unrecognised: Vec<Unrecognised>,
+    pub annotations: Annotations,
     /// Filled only by [`Projector::survey`].
     pub lookalikes: BTreeMap<ContractId, Lookalike>,
 }
@@ -150,6 +153,8 @@ impl Projector {
             tables: self.source.tables,
             roles: self.shapes.roles(),
             roots,
+            factory_history: self.factory_history(),
+            records_strangers: self.records_strangers(),
             time_rule: self.time_rule(),
             audited: self.audited().clone(),
             shapes: self.shapes.0.iter().map(Into::into).collect(),
@@ -191,12 +196,14 @@ impl Projector {
     /// of them counts: the rest is learned on the way, so the rows never depend on an earlier
     /// derivation of the same ledgers. Needs [`Limits::stack_bytes`] of stack.
     pub fn project(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
-        run::project(self, ledgers, announced, Strangers::Ignored)
+        let projection = run::project(self, ledgers, announced, Strangers::Ignored);
+        self.annotate(ledgers, announced, projection)
     }
 
     /// As [`Self::project`], and also lists the strangers whose events have the source's shapes.
     pub fn survey(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
-        run::project(self, ledgers, announced, Strangers::Listed)
+        let projection = run::project(self, ledgers, announced, Strangers::Listed);
+        self.annotate(ledgers, announced, projection)
     }
 
     /// A contract's row in `contracts`, if it belongs to the source.

@@ -1,5 +1,6 @@
 //! The served tier's rows: what sources make of the lake's.
 
+mod annotations;
 mod coverage;
 mod holdings;
 mod oracle_updates;
@@ -11,6 +12,7 @@ mod trades;
 use std::sync::LazyLock;
 
 pub use self::{
+    annotations::{AnnotationTable, Annotations, FeeBump, Undecoded, UndecodedReason},
     coverage::{Coverage, Stamp},
     holdings::{HeldIn, Holding, UnknownBalance},
     oracle_updates::OracleUpdate,

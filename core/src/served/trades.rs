@@ -14,3 +14,8 @@ row! {
         contract: Option<ContractId>,
     }
 }
+
+impl Trade {
+    /// The kinds of event from which any source reads a trade.
+    pub const EVENT_KINDS: &[&str] = &["swap", "trade"];
+}

@@ -8,7 +8,7 @@ use super::{
     TimeRule, View,
     shape::{Outcome, Shape, Via},
 };
-use crate::{ContractId, Hash, served::ServedTable, table::labels};
+use crate::{ContractId, Hash, LedgerSeq, served::ServedTable, table::labels};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -22,6 +22,10 @@ pub struct Description {
     pub roles: BTreeSet<String>,
     /// The trust roots, each after its role.
     pub roots: Vec<(String, ContractId)>,
+    /// The ledger from which it must have read the chain to know all its factories' contracts.
+    pub factory_history: Option<LedgerSeq>,
+    /// Whether `undecoded` has each event that such a contract could have emitted.
+    pub records_strangers: bool,
     /// The rule that `published_at` obeys, if the source is an oracle.
     pub time_rule: Option<TimeRule>,
     /// The code that its contracts may run. Empty if it needs no audit.

@@ -98,6 +98,8 @@ pub(crate) struct Source {
     pub(crate) tables: &'static [ServedTable],
     pub(crate) time_rule: Option<TimeRule>,
     pub(crate) shipped: Shipped,
+    /// The shipped list has every contract that its factories had announced by this ledger.
+    pub(crate) listed_through: Option<u32>,
     pub(crate) events: &'static str,
     pub(crate) decoder: fn() -> Box<dyn Decoder>,
 }
@@ -120,6 +122,7 @@ impl Source {
             tables,
             time_rule: None,
             shipped: Shipped(""),
+            listed_through: None,
             events: "",
             decoder: || Box::new(Recorder),
         }

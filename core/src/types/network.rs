@@ -1,6 +1,6 @@
 use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
 
-use super::{ContractId, Hash, written_as_text};
+use super::{ContractId, Hash, LedgerSeq, written_as_text};
 
 const PUBNET: &str = "Public Global Stellar Network ; September 2015";
 const TESTNET: &str = "Test SDF Network ; September 2015";
@@ -46,6 +46,16 @@ impl Network {
 
     pub fn id(&self) -> Hash {
         self.id
+    }
+
+    /// No contract acted before this ledger: protocol 20's first on pubnet, and where generated
+    /// chains begin by default.
+    pub(crate) fn first_with_contracts(&self) -> LedgerSeq {
+        LedgerSeq(match self.passphrase() {
+            PUBNET => 50_457_424,
+            GENERATED => 1_024,
+            _ => 2,
+        })
     }
 
     /// The address that plays a pubnet contract's part here. Only generated chains trust it.

@@ -72,6 +72,7 @@ impl Args {
         let bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
         let mut options = self.anchors.into_options();
         options.range = self.range.in_stores(pipeline).await?;
+        (options.since, options.until) = self.range.times();
         (options.gates, options.strict) = (self.gate, self.strict);
         options.incremental = self.incremental;
 

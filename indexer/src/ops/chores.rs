@@ -33,12 +33,15 @@ pub(crate) async fn keep_verifying(
     loop {
         tokio::time::sleep(pause).await;
         match Box::pin(verify(pipeline, Some(bucket.clone()), &options, &|_| ())).await {
-            Ok(report) if report.findings().next().is_none() => {
+            Ok(report) if report.ok() => {
                 tracing::info!("verified {}", report.subject);
             }
             Ok(report) => {
                 for (gate, finding) in report.findings().take(LOGGED_FINDINGS) {
                     tracing::error!("gate {gate} failed: {finding}");
+                }
+                for unchecked in report.unchecked.iter().filter(|it| it.fails_run) {
+                    tracing::error!("not checked: {unchecked}");
                 }
             }
             Err(error) => tracing::warn!("verification will be tried again: {}", describe(&error)),

@@ -74,7 +74,11 @@ impl Metrics {
     }
 
     fn of_verdict(&mut self, verdict: &Verdict) {
-        self.one("verification_ok", "Whether it passed.", Some(u8::from(verdict.ok)));
+        self.one(
+            "verification_ok",
+            "Whether it passed, and no earlier failure stands.",
+            Some(u8::from(verdict.ok)),
+        );
         let failed = verdict.standings().map(|it| (it.name.as_str(), it.failures().len()));
         self.by("failed_ledgers", "Ledgers that a gate has failed.", "source", failed);
         let through =

@@ -41,8 +41,12 @@ impl fmt::Display for Status {
         }
         match &self.verdict {
             Some(verdict) => {
-                let outcome = if verdict.ok { "passed" } else { "FAILED" };
-                write!(f, "\nThe last verification {outcome}, at {}.\n{verdict}", verdict.at)
+                let outcome = if verdict.ok {
+                    "The last verification passed,"
+                } else {
+                    "Verification has FAILED. It last ran"
+                };
+                write!(f, "\n{outcome} at {}.\n{verdict}", verdict.at)
             }
             None if self.lake_error.is_some() => Ok(()),
             None => write!(f, "\nNothing is verified yet: run `ledgerproof verify`."),

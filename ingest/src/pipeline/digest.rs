@@ -16,7 +16,6 @@ const SERVED_WINDOW_LEDGERS: u32 = 250;
 
 /// Bookkeeping, the dictionary of assets and disabled sources' rows are outside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Digest {
     /// Over every cell of each ledger's rows; its `rows` counts ledgers. `None` without a lake.
     pub lake: Option<TableDigest>,
@@ -31,14 +30,15 @@ pub struct TableDigest {
     pub digest: Hash,
 }
 
-pub(super) struct Running {
+/// Makes one table's digest from its rows, in the order of their key.
+pub struct TableHasher {
     table: &'static str,
     rows: u64,
     hasher: Sha256,
 }
 
-impl Running {
-    pub(super) fn new(table: &'static str) -> Self {
+impl TableHasher {
+    pub fn new(table: &'static str) -> Self {
         Self { table, rows: 0, hasher: Sha256::new() }
     }
 
@@ -47,14 +47,19 @@ impl Running {
         self.hasher.update(row);
     }
 
-    pub(super) fn add_records(&mut self, records: &[Record], takes: impl Fn(&Record) -> bool) {
+    /// A lake ledger counts as the digest of its rows, and the digest that is stored with them.
+    pub fn add_ledger(&mut self, computed: Hash, stored: Hash) {
+        self.add([computed.0, stored.0].as_flattened());
+    }
+
+    pub fn add_records(&mut self, records: &[Record], takes: impl Fn(&Record) -> bool) {
         for record in records.iter().filter(|record| takes(record)) {
             let values = record.fields().map(|(_, value)| value.to_string() + "\n");
             self.add(values.collect::<String>());
         }
     }
 
-    fn finish(self) -> TableDigest {
+    pub fn finish(self) -> TableDigest {
         TableDigest {
             table: self.table,
             rows: self.rows,
@@ -81,14 +86,13 @@ impl Pipeline {
         let windows = lake.windows(&lake.coverage(&kept).await?.held, LAKE_WINDOW_ROWS);
         let digests = windows.err_into::<Error>().map_ok(|window| async move {
             let ledgers = lake.read(window).await?.ledgers;
-            let digests =
-                move || ledgers.iter().map(|it| [it.digest().0, it.head.digest.0]).collect();
+            let digests = move || ledgers.iter().map(|it| (it.digest(), it.head.digest)).collect();
             Ok::<Vec<_>, Error>(self.options.workers.run(digests).await?)
         });
-        let (mut digests, mut running) = (pin!(digests.try_buffered(2)), Running::new("lake"));
+        let (mut digests, mut running) = (pin!(digests.try_buffered(2)), TableHasher::new("lake"));
         while let Some(window) = digests.try_next().await? {
-            for pair in window {
-                running.add(pair.as_flattened());
+            for (computed, stored) in window {
+                running.add_ledger(computed, stored);
             }
         }
         Ok(running.finish())
@@ -100,9 +104,9 @@ impl Pipeline {
         let is_disabled = |source: &str| state.sources.get(source).is_some_and(|it| !it.enabled);
         let is_enabled = |record: &Record| !record.text("source").is_some_and(is_disabled);
 
-        let mut links = Running::new("ledgers");
+        let mut links = TableHasher::new("ledgers");
         let mut tables: Vec<_> =
-            ServedTable::ALL.iter().map(|it| Running::new(it.name())).collect();
+            ServedTable::ALL.iter().map(|it| TableHasher::new(it.name())).collect();
         for window in windows(&state, range) {
             links.add_records(&snapshot.links(window).await?, |_| true);
             for (table, running) in ServedTable::ALL.iter().zip(&mut tables) {
@@ -111,14 +115,14 @@ impl Pipeline {
                 }
             }
         }
-        let mut contracts = Running::new("contracts");
+        let mut contracts = TableHasher::new("contracts");
         for (source, _) in state.enabled() {
             let is_in_range = |record: &Record| record.ledger().is_none_or(|it| range.contains(it));
             contracts.add_records(&snapshot.contracts(source).await?, is_in_range);
         }
         let rollups = digest_rollups(snapshot.as_mut(), &state, range, &is_enabled).await?;
         let all = [links].into_iter().chain(tables).chain([contracts]).chain(rollups);
-        Ok(all.map(Running::finish).collect())
+        Ok(all.map(TableHasher::finish).collect())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, Timestamp, rollup::Period, table::Record};
 
-use super::digest::Running;
+use super::digest::TableHasher;
 use crate::{
     StoreError,
     served::{ServedState, ServedTx},
@@ -15,14 +15,15 @@ pub(super) async fn digest_rollups(
     state: &ServedState,
     range: LedgerRange,
     takes: &(dyn Fn(&Record) -> bool + Sync),
-) -> Result<Vec<Running>, StoreError> {
+) -> Result<Vec<TableHasher>, StoreError> {
     let after = closed_at(snapshot, range.first()).await?;
     let until = closed_at(snapshot, range.last()).await?;
     let Some(rollups) = snapshot.rollups() else { return Ok(Vec::new()) };
     let floor = state.facts.floor.map_or(LedgerRange::ALL, LedgerRange::starting_at);
     let kept = state.covered_by_any().within(floor).within(range);
 
-    let (mut candles, mut prices) = (Running::new("candles"), Running::new("latest_prices"));
+    let (mut candles, mut prices) =
+        (TableHasher::new("candles"), TableHasher::new("latest_prices"));
     let mut last_day = None;
     for hour in rollups.hours(&kept).await? {
         let day = Period::Day.start(hour.starts_at);

@@ -35,6 +35,9 @@ pub(super) struct Fill<'a> {
     pub(super) archive: Option<Arc<dyn Bucket>>,
     /// What the stores are to hold, besides what either holds already.
     pub(super) wanted: RangeSet,
+    /// Where the bucket may be read again only because of an upgrade. That can be all of history,
+    /// so it is only where a command names the ledgers.
+    pub(super) upgrades: RangeSet,
     /// Nothing outside it is looked at.
     pub(super) scope: LedgerRange,
     /// `None` for all.
@@ -49,6 +52,16 @@ pub(super) struct Work {
     pub(super) from_lake: RangeSet,
     /// Those from the bucket that the lake was asked for and keeps. It must hold no others.
     pub(super) for_lake: RangeSet,
+}
+
+/// The ledgers that some source has no fresh rows for.
+#[derive(Default)]
+struct Unserved {
+    all: RangeSet,
+    /// Those that it ought to have them for, because it or another source has written them.
+    written: RangeSet,
+    /// Those of them that are not worth reading from the bucket unasked.
+    deferred: RangeSet,
 }
 
 /// Whether a pass left work to the processes that have leased it.
@@ -68,6 +81,7 @@ impl<'a> Fill<'a> {
             bucket: None,
             archive: None,
             wanted: RangeSet::new(),
+            upgrades: LedgerRange::ALL.into(),
             scope: LedgerRange::ALL,
             only: None,
             report: Mutex::default(),
@@ -134,7 +148,7 @@ impl<'a> Fill<'a> {
     pub(super) async fn work(&self, bounds: &RangeSet) -> Result<Work, Error> {
         let bounds = bounds.difference(&locked(&self.report).given_up());
         let wanted = self.wanted.intersection(&bounds);
-        let (unserved, stale) = self.unserved(&bounds).await?;
+        let Unserved { all: unserved, written: stale, deferred } = self.unserved(&bounds).await?;
         let (asked, lake) = match self.lake {
             Some(lake) => {
                 let facts = lake.facts().await?;
@@ -146,17 +160,15 @@ impl<'a> Fill<'a> {
         };
         self.note_broken_links(&lake);
         let (current, disputed) = (lake.current(), lake.disputed());
-        let due = wanted.union(&stale).intersection(&unserved);
+        let due = wanted.union(&stale).intersection(&unserved).difference(&deferred);
         let from_bucket = wanted.intersection(&asked).union(&due).difference(&current);
         let from_lake = unserved.intersection(&current).difference(&disputed);
         Ok(Work { for_lake: from_bucket.intersection(&asked), from_bucket, from_lake })
     }
 
-    /// The ledgers that some source has no fresh rows for, and those that it ought to have them
-    /// for because it or another source has written them.
-    async fn unserved(&self, bounds: &RangeSet) -> Result<(RangeSet, RangeSet), Error> {
+    async fn unserved(&self, bounds: &RangeSet) -> Result<Unserved, Error> {
         if self.served.is_none() {
-            return Ok(Default::default());
+            return Ok(Unserved::default());
         }
         let (state, sources) = self.pipeline.sources().await?;
         for (name, _) in state.enabled().filter(|(name, _)| self.takes(name)) {
@@ -169,7 +181,8 @@ impl<'a> Fill<'a> {
         let lacking = sources.map(|source| bounds.difference(&state.fresh(source.name())));
         let unserved: RangeSet = lacking.flat_map(Vec::from).collect();
         let written = state.covered_by_any().intersection(&unserved);
-        Ok((unserved, written))
+        let deferred = state.awaiting_upgrade().difference(&self.upgrades);
+        Ok(Unserved { all: unserved, written, deferred })
     }
 
     fn note_broken_links(&self, lake: &LakeCoverage) {

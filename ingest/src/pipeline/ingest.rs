@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::{TryStreamExt, future::try_join_all};
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::Link, table::Row};
 
-use super::{Pipeline, Report, fill::Fill};
+use super::{Pipeline, Report, fill::Fill, report::warn_left_stale};
 use crate::{Error, Reading, Store, bucket::Bucket, served::SettingsChange};
 
 /// The lake takes about this many times the space of a bucket's objects, as a fraction.
@@ -37,6 +37,7 @@ impl Ingest {
             bucket: Some(self.bucket.clone()),
             archive: self.archive.clone(),
             wanted: self.ledgers.clone(),
+            upgrades: self.ledgers.clone(),
             ..Fill::new(pipeline, self.network.clone())
         }
     }
@@ -55,7 +56,9 @@ impl Pipeline {
     /// Gives both stores what they lack of these ledgers, and derives again whatever is stale.
     pub async fn ingest(&self, ingest: &Ingest) -> Result<Report, Error> {
         self.admit(ingest).await?;
-        ingest.fill(self).run().await
+        let report = ingest.fill(self).run().await?;
+        warn_left_stale(&self.served.state().await?.awaiting_upgrade());
+        Ok(report)
     }
 
     /// Derives again whatever is stale or underived: from the lake, or else from `bucket`.

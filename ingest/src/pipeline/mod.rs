@@ -24,7 +24,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
-    digest::{Digest, TableDigest},
+    digest::{Digest, TableDigest, TableHasher},
     follow::Follow,
     ingest::{Estimate, Ingest},
     progress::{BucketHealth, Progress, ProgressReading},

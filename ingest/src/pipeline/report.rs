@@ -78,7 +78,7 @@ impl Report {
 pub(super) fn warn_left_stale(ledgers: &RangeSet) {
     if !ledgers.is_empty() {
         tracing::warn!(
-            "ledgers {ledgers:.10} are left stale, for the next `ingest` or `rebuild --stale --write`"
+            "ledgers {ledgers:.10} are left stale, for `rebuild [BUCKET] --stale --write`"
         );
     }
 }

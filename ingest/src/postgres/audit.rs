@@ -3,16 +3,20 @@
 use std::collections::BTreeMap;
 
 use async_trait::async_trait;
-use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, served::ServedTable, table::Json};
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, RangeSet,
+    served::AnnotationTable,
+    table::{Json, Record},
+};
 use sqlx::{
     AssertSqlSafe, Executor, FromRow,
     postgres::{PgArguments, PgRow},
 };
 
-use super::{Postgres, bounds, leases::APPLICATION_NAME, state::narrow};
+use super::{Postgres, bounds, leases::APPLICATION_NAME, read_record, select_list, state::narrow};
 use crate::{
     StoreError,
-    served::{Logged, ServedAudit, Stray},
+    served::{Logged, ServedAudit, Stray, window_tables},
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -33,7 +37,8 @@ impl ServedAudit for Postgres {
                     unnest(range_agg(int8range(least(first_ledger, last_ledger), last_ledger, '[]'))) \
                         AS ledgers \
                 FROM (SELECT *, count(*) FILTER (WHERE NOT covered) OVER (ORDER BY position) AS epoch \
-                    FROM (SELECT * FROM changes WHERE position > $1 ORDER BY position LIMIT $2) page \
+                    FROM (SELECT * FROM changes WHERE position > $1 AND NOT pruned \
+                        ORDER BY position LIMIT $2) page \
                 ) entries GROUP BY epoch, covered, sources \
             ) merged LEFT JOIN LATERAL unnest(sources) AS source ON true \
             GROUP BY epoch, covered, source, ledgers ORDER BY epoch, covered";
@@ -54,8 +59,8 @@ impl ServedAudit for Postgres {
         }
     }
 
-    async fn strays(&self, table: Option<ServedTable>, within: &RangeSet) -> Result<Vec<Stray>> {
-        let (name, source) = table.map_or(("ledgers", "NULL::text"), |it| (it.name(), "source"));
+    async fn strays(&self, table: Option<&'static str>, within: &RangeSet) -> Result<Vec<Stray>> {
+        let (name, source) = table.map_or(("ledgers", "NULL::text"), |name| (name, "source"));
         let sql = format!(
             "SELECT found.* FROM unnest($1, $2) AS gap(low, high), LATERAL ( \
                 SELECT source, min(ledger), max(ledger), count(*) FROM ( \
@@ -78,6 +83,24 @@ impl ServedAudit for Postgres {
         Ok(self.all(query).await?.into_iter().map(stray).collect())
     }
 
+    async fn annotations(&self, table: AnnotationTable, range: LedgerRange) -> Result<Vec<Record>> {
+        let (first, last) = bounds(range);
+        let columns = select_list(table.columns());
+        let sql = format!("SELECT {columns} FROM {table} WHERE ledger BETWEEN $1 AND $2");
+        let query = sqlx::query(AssertSqlSafe(sql)).bind(first).bind(last);
+        let query = query.try_map(|row| read_record(table.columns(), &row));
+        query.fetch_all(self.pool().await?).await.map_err(|error| self.explain(error))
+    }
+
+    async fn unannotated(&self) -> Result<BTreeMap<String, RangeSet>> {
+        let sql = "SELECT source, lower(run), upper(run) - 1 FROM unannotated, unnest(ledgers) run";
+        let mut unannotated = BTreeMap::<_, RangeSet>::new();
+        for (source, first, last) in self.all(sqlx::query_as(sql)).await? {
+            unannotated.entry(source).or_default().insert(range(first, last));
+        }
+        Ok(unannotated)
+    }
+
     async fn unknown_contract_sources(&self) -> Result<Vec<String>> {
         let sql = "SELECT source FROM contracts EXCEPT SELECT source FROM sources LIMIT $1";
         let sources = self.all(sqlx::query_as(sql).bind(MAX_STRAYS)).await?;
@@ -85,7 +108,7 @@ impl ServedAudit for Postgres {
     }
 
     async fn delete_unplaced(&self) -> Result<()> {
-        let tables = ServedTable::ALL.iter().map(|table| table.name()).chain(["ledgers"]);
+        let tables = window_tables().chain(["ledgers"]);
         let delete =
             |table| format!("DELETE FROM {table} WHERE ledger < 0 OR ledger > {}", u32::MAX);
         let contracts = "DELETE FROM contracts WHERE source NOT IN (SELECT source FROM sources)";
@@ -121,6 +144,11 @@ impl ServedAudit for Postgres {
                    WHERE locktype = 'advisory' AND datname = current_database() \
                        AND application_name = $1 LIMIT 1";
         Ok(!self.all::<()>(sqlx::query_as(sql).bind(APPLICATION_NAME)).await?.is_empty())
+    }
+
+    async fn verdict_revision(&self) -> Result<u64> {
+        let mut rows = self.all(sqlx::query_as("SELECT revision FROM verdict")).await?;
+        Ok(rows.pop().map_or(0, |(revision,): (i64,)| revision.cast_unsigned()))
     }
 
     async fn verdict(&self) -> Result<Option<(Json, u64)>> {

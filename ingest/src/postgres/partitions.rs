@@ -1,10 +1,13 @@
 //! Partitions of the large tables: added as ingest reaches them, emptied as retention passes them.
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, served::ServedTable};
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq,
+    served::{AnnotationTable, ServedTable},
+};
 use sqlx::{AssertSqlSafe, Executor, PgPool};
 
 use super::{Postgres, lock_key, rollups, state};
-use crate::StoreError;
+use crate::{StoreError, served::window_tables};
 
 /// About two months, or 75 million trades.
 const PARTITION_LEDGERS: u32 = 1_000_000;
@@ -30,9 +33,12 @@ impl Postgres {
         let prune = async {
             let facts = state::facts(&mut *pool.acquire().await?).await?;
             for &table in ServedTable::ALL {
-                prune(pool, table, facts.kept(table).first()).await?;
+                prune(pool, table.name(), facts.kept(table).first()).await?;
             }
-            rollups::prune(pool, facts.kept(ServedTable::Trades).first()).await
+            // `undecoded` stays, since it also speaks of the tables that do.
+            let floor = facts.kept(ServedTable::Trades).first();
+            prune(pool, AnnotationTable::FeeBumps.name(), floor).await?;
+            rollups::prune(pool, floor).await
         };
         prune.await.map_err(|error| self.explain(error))
     }
@@ -48,7 +54,7 @@ async fn add(pool: &PgPool, first: u32) -> sqlx::Result<()> {
         .bind(lock_key("schema"))
         .execute(&mut *tx)
         .await?;
-    let tables: Vec<_> = ServedTable::ALL.iter().map(|table| table.name()).collect();
+    let tables: Vec<_> = window_tables().collect();
     let lacking = sqlx::query_scalar(
         "SELECT name FROM unnest($1) AS name JOIN pg_class ON oid = to_regclass(name) \
          WHERE relkind = 'p' AND NOT EXISTS \
@@ -69,7 +75,7 @@ async fn add(pool: &PgPool, first: u32) -> sqlx::Result<()> {
     tx.commit().await
 }
 
-async fn prune(pool: &PgPool, table: ServedTable, floor: LedgerSeq) -> sqlx::Result<()> {
+async fn prune(pool: &PgPool, table: &str, floor: LedgerSeq) -> sqlx::Result<()> {
     loop {
         let oldest = format!("SELECT min(ledger) FROM {table} WHERE ledger < $1");
         let oldest = sqlx::query_scalar(AssertSqlSafe(oldest)).bind(i64::from(floor.0));
@@ -78,7 +84,7 @@ async fn prune(pool: &PgPool, table: ServedTable, floor: LedgerSeq) -> sqlx::Res
         let first = oldest - oldest % PARTITION_LEDGERS;
         if floor.0 - first >= PARTITION_LEDGERS {
             // The partition stays, empty, because other processes remember that it exists.
-            let truncate = format!("TRUNCATE {}", partition(table.name(), first));
+            let truncate = format!("TRUNCATE {}", partition(table, first));
             pool.execute(AssertSqlSafe(truncate)).await?;
         } else {
             let end = floor.0.min(oldest.saturating_add(PRUNE_STEP_LEDGERS));

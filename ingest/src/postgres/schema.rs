@@ -4,7 +4,7 @@ use ledgerproof_core::{
     lake::Link,
     registry::ContractRow,
     rollup::CANDLE_COLUMNS,
-    served::ServedTable,
+    served::{AnnotationTable, ServedTable},
     table::{Column, Row},
 };
 use ledgerproof_migrations::{Migration, SERVED};
@@ -110,7 +110,10 @@ async fn columns(connection: &mut PgConnection) -> sqlx::Result<Vec<ColumnType>>
 
 fn needed_columns() -> impl Iterator<Item = ColumnType> {
     let windowed = ServedTable::ALL.iter().map(|table| (table.name(), table.columns()));
-    let tables = windowed.chain([("ledgers", Link::COLUMNS), ("contracts", ContractRow::COLUMNS)]);
+    let annotations = AnnotationTable::ALL.iter().map(|table| (table.name(), table.columns()));
+    let tables = windowed
+        .chain(annotations)
+        .chain([("ledgers", Link::COLUMNS), ("contracts", ContractRow::COLUMNS)]);
     let prices = ServedTable::OracleUpdates.columns();
     let tables = tables.chain([("candles", CANDLE_COLUMNS), ("latest_prices", prices)]);
     tables.flat_map(|(table, columns)| {

@@ -34,20 +34,25 @@ pub(super) async fn facts(connection: &mut PgConnection) -> sqlx::Result<ServedF
 }
 
 async fn sources(connection: &mut PgConnection) -> sqlx::Result<BTreeMap<String, SourceState>> {
-    type Row = (String, bool, i64, Json, i64, i64, Option<i64>, Option<i64>);
+    type Ends = Vec<Option<i64>>;
+    type Row = (String, bool, i64, Json, i64, i64, Ends, Ends);
     let sql = "SELECT source, enabled, version, settings, revision, registry_revision, \
-               rebuilding_first, rebuilding_last FROM sources";
-    let source = |(name, enabled, version, settings, revision, registry, first, last): Row| {
-        let state = SourceState {
-            enabled,
-            version: narrow(version),
-            settings: serde_json::from_value(settings).ok(),
-            revision: narrow(revision),
-            registry_revision: narrow(registry),
-            rebuilding: first.zip(last).and_then(|(first, last)| range(first, last)),
+               ARRAY[rebuilding_first, rebuilding_last], ARRAY[added_over_first, added_over_last] \
+               FROM sources";
+    let between = |ends: Ends| range((*ends.first()?)?, (*ends.last()?)?);
+    let source =
+        |(name, enabled, version, settings, revision, registry, rebuilding, added): Row| {
+            let state = SourceState {
+                enabled,
+                version: narrow(version),
+                settings: serde_json::from_value(settings).ok(),
+                revision: narrow(revision),
+                registry_revision: narrow(registry),
+                rebuilding: between(rebuilding),
+                added_over: between(added),
+            };
+            (name, state)
         };
-        (name, state)
-    };
     Ok(sqlx::query_as(sql).fetch_all(connection).await?.into_iter().map(source).collect())
 }
 
@@ -88,11 +93,14 @@ pub(super) async fn put_source(
 ) -> sqlx::Result<()> {
     let sql = "WITH old AS (SELECT settings FROM sources WHERE source = $1) \
                INSERT INTO sources \
-               VALUES ($1, $2, $3, coalesce($4, (SELECT settings FROM old)), $5, $6, $7, $8) \
+               VALUES ($1, $2, $3, coalesce($4, (SELECT settings FROM old)), $5, $6, $7, $8, \
+                   $9, $10) \
                ON CONFLICT (source) DO UPDATE SET enabled = $2, version = $3, \
                    settings = excluded.settings, revision = $5, registry_revision = $6, \
-                   rebuilding_first = $7, rebuilding_last = $8";
+                   rebuilding_first = $7, rebuilding_last = $8, \
+                   added_over_first = $9, added_over_last = $10";
     let (first, last) = state.rebuilding.map(bounds).unzip();
+    let (added_first, added_last) = state.added_over.map(bounds).unzip();
     let query = sqlx::query(sql)
         .bind(name)
         .bind(state.enabled)
@@ -101,7 +109,9 @@ pub(super) async fn put_source(
         .bind(i64::from(state.revision))
         .bind(i64::from(state.registry_revision))
         .bind(first)
-        .bind(last);
+        .bind(last)
+        .bind(added_first)
+        .bind(added_last);
     query.execute(connection).await.map(drop)
 }
 

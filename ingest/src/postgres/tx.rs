@@ -7,7 +7,7 @@ use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
     lake::Link,
     registry::ContractRow,
-    served::{Coverage, ServedRow, ServedTable},
+    served::{AnnotationTable, Annotations, Coverage, ServedRow, ServedTable},
     sources::View,
     table::{Column, Record, Row},
 };
@@ -22,7 +22,9 @@ use super::{
 };
 use crate::{
     StoreError,
-    served::{Change, Lock, Rollups, ServedFacts, ServedState, ServedTx, SourceState},
+    served::{
+        Change, Lock, Rollups, ServedFacts, ServedState, ServedTx, SourceState, window_tables,
+    },
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -154,8 +156,11 @@ impl ServedTx for Tx {
                  WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3) RETURNING *)"
             )
         };
-        let deletes = ServedTable::ALL.iter().map(delete).collect::<Vec<_>>().join(", ");
-        let sql = format!("WITH {deletes}, {}", rollups::mark_deleted());
+        let deletes = window_tables().map(delete).collect::<Vec<_>>().join(", ");
+        let annotated = "annotated AS (UPDATE unannotated \
+            SET ledgers = ledgers - int8multirange(int8range($1, $2, '[]')) \
+            WHERE source = ANY($3) AND ledgers && int8range($1, $2, '[]'))";
+        let sql = format!("WITH {deletes}, {annotated}, {}", rollups::mark_deleted());
         self.execute(over(range, sql).bind(sources)).await
     }
 
@@ -167,6 +172,13 @@ impl ServedTx for Tx {
         let marked = rollups::mark_inserted(&mut self.inner, rows).await;
         self.marks += self.explain(marked)?;
         Ok(())
+    }
+
+    async fn insert_annotations(&mut self, annotations: &[&Annotations]) -> Result<()> {
+        let undecoded: Vec<_> = annotations.iter().flat_map(|it| &it.undecoded).cloned().collect();
+        self.copy(AnnotationTable::Undecoded.name(), &undecoded).await?;
+        let fee_bumps: Vec<_> = annotations.iter().flat_map(|it| &it.fee_bumps).cloned().collect();
+        self.copy(AnnotationTable::FeeBumps.name(), &fee_bumps).await
     }
 
     async fn announcements(
@@ -211,9 +223,18 @@ impl ServedTx for Tx {
 
     async fn log_change(&mut self, change: &Change) -> Result<()> {
         let sql = "INSERT INTO changes (first_ledger, last_ledger, sources, replaced, covered) \
-                   VALUES ($1, $2, $3, $4, $5)";
+            VALUES ($1, $2, $3, ARRAY(SELECT source FROM unnest($3) AS source \
+                WHERE source = ANY($4) OR source IN (SELECT unnest(sources) FROM changes WHERE covered \
+                    AND int8range(least(first_ledger, last_ledger), last_ledger, '[]') \
+                        && int8range($1, $2, '[]'))), $5)";
         let insert = over(change.ledgers, sql.into()).bind(&change.sources);
         self.execute(insert.bind(&change.replaced).bind(change.covered)).await
+    }
+
+    async fn log_prune(&mut self, ledgers: LedgerRange) -> Result<()> {
+        let sql = "INSERT INTO changes (first_ledger, last_ledger, sources, replaced, covered, pruned) \
+                   VALUES ($1, $2, '{}', '{}', false, true)";
+        self.execute(over(ledgers, sql.into())).await
     }
 
     fn rollups(&mut self) -> Option<&mut dyn Rollups> {

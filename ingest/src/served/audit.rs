@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use ledgerproof_core::{
-    LedgerRange, RangeSet, registry::Announced, served::ServedTable, table::Json,
+    LedgerRange, RangeSet,
+    registry::Announced,
+    served::AnnotationTable,
+    table::{Json, Record},
 };
 
 use super::{Change, Lock, Served, SourceState};
@@ -36,9 +39,14 @@ pub trait ServedAudit: Send + Sync {
     /// The entries that follow a position.
     async fn logged(&self, after: u64) -> Result<Logged>;
 
-    /// The rows that a table, or else `ledgers`, has where it should have none. A number that is
-    /// no ledger's counts as the nearest that is.
-    async fn strays(&self, table: Option<ServedTable>, within: &RangeSet) -> Result<Vec<Stray>>;
+    /// The rows that one of [`super::window_tables`], or else `ledgers`, has where it should have none.
+    /// A number that is no ledger's counts as the nearest that is.
+    async fn strays(&self, table: Option<&'static str>, within: &RangeSet) -> Result<Vec<Stray>>;
+
+    async fn annotations(&self, table: AnnotationTable, range: LedgerRange) -> Result<Vec<Record>>;
+
+    /// By source, the ledgers that were written before annotations were kept.
+    async fn unannotated(&self) -> Result<BTreeMap<String, RangeSet>>;
 
     /// The sources that `contracts` has and `sources` does not.
     async fn unknown_contract_sources(&self) -> Result<Vec<String>>;
@@ -56,6 +64,9 @@ pub trait ServedAudit: Send + Sync {
 
     /// Whether any process holds a lease, as it does while it fills the stores.
     async fn is_leased(&self) -> Result<bool>;
+
+    /// Rises whenever the verdict is stored.
+    async fn verdict_revision(&self) -> Result<u64>;
 
     /// The stored verdict and its revision.
     async fn verdict(&self) -> Result<Option<(Json, u64)>>;

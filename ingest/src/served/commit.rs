@@ -153,6 +153,8 @@ async fn replace_rows(
             tx.insert_rows(table, &rows).await?;
         }
     }
+    let annotations: Vec<_> = writes.iter().map(|it| &it.projection.annotations).collect();
+    tx.insert_annotations(&annotations).await?;
     let assets: BTreeMap<_, _> =
         writes.iter().flat_map(|it| it.projection.assets.clone()).collect();
     if assets.is_empty() { Ok(()) } else { tx.add_assets(&assets).await }

@@ -9,10 +9,10 @@ mod store;
 use std::sync::Arc;
 
 use ledgerproof_core::{
-    LedgerRange, Limits, Network, RangeSet,
+    LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::Projector,
     registry::Announced,
-    served::{Coverage, ServedTable, Stamp},
+    served::{AnnotationTable, Coverage, ServedTable, Stamp},
 };
 
 pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
@@ -23,6 +23,12 @@ pub use self::{
     store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
 };
 use crate::StoreError;
+
+/// The tables in which a source's window is replaced whole. Each has `source` and `ledger`.
+pub fn window_tables() -> impl Iterator<Item = &'static str> {
+    let annotations = AnnotationTable::ALL.iter().map(|table| table.name());
+    ServedTable::ALL.iter().map(|table| table.name()).chain(annotations)
+}
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -127,11 +133,36 @@ impl ServedState {
         self.covered(source).difference(&self.fresh(source))
     }
 
+    /// The ledgers in which a source may have met contracts without knowing them for its own: all
+    /// from the first of `history` on that it has not read.
+    pub fn after_unread(&self, source: &str, history: LedgerSeq) -> Option<LedgerRange> {
+        let unread = RangeSet::from(LedgerRange::starting_at(history));
+        let unread = unread.difference(&self.fresh(source)).span()?;
+        Some(LedgerRange::starting_at(unread.first()))
+    }
+
     /// The written ledgers for which some enabled source has no fresh rows.
     pub(crate) fn owed(&self) -> RangeSet {
         let written = self.covered_by_any();
         let lacking = self.enabled().map(|(name, _)| written.difference(&self.fresh(name)));
         lacking.flat_map(Vec::from).collect()
+    }
+
+    /// The written ledgers for which enabled sources lack fresh rows only because a release has
+    /// changed or added those sources.
+    pub(crate) fn awaiting_upgrade(&self) -> RangeSet {
+        let written = self.covered_by_any();
+        let mut awaiting = self.owed();
+        for (name, source) in self.enabled() {
+            let stamped = self.coverage.get(name).into_iter().flat_map(Coverage::ranges);
+            let is_older =
+                |it: &Stamp| it.version < source.version && it.revision == source.revision;
+            let older: RangeSet = stamped.filter(|it| is_older(&it.1)).map(|it| it.0).collect();
+            let added = RangeSet::from_iter(source.added_over).difference(&self.covered(name));
+            let lacking = written.difference(&self.fresh(name));
+            awaiting = awaiting.difference(&lacking.difference(&older).difference(&added));
+        }
+        awaiting
     }
 
     /// What followers undertook, and all that they then wrote without a break.

@@ -9,6 +9,7 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Projector, SourceError, SourceSettings, Watch},
     registry::Announced,
+    served::ServedTable,
     sources,
 };
 
@@ -74,6 +75,7 @@ impl SettingsChange {
             return Err(SourceError::Unknown(unknown.clone()));
         }
 
+        let written = old.covered_by_any().span();
         let mut new = old.clone();
         new.facts.network = Some(network.clone());
         if let Some(enabled) = &self.enabled {
@@ -111,6 +113,7 @@ impl SettingsChange {
                 revision: revision.saturating_add(reshapes.into()),
                 registry_revision: registry.wrapping_add((!is_unchanged).into()),
                 rebuilding: old.and_then(|old| old.rebuilding),
+                added_over: old.map_or(written.filter(|_| !is_declared), |old| old.added_over),
             };
             new.sources.insert(name, state);
         }
@@ -215,8 +218,15 @@ impl Served {
     /// Raises the floor, and then deletes what lies below it. A commit reads the floor under its
     /// sources' locks, so none writes there afterwards.
     pub(crate) async fn prune(&self, floor: LedgerSeq) -> Result<(), StoreError> {
-        let (mut tx, ServedState { facts, .. }) = self.lock_everything().await?;
+        let (mut tx, state) = self.lock_everything().await?;
+        let kept = state.covered_by_any().within(state.facts.kept(ServedTable::Trades));
+        let pruned = kept.difference(&LedgerRange::starting_at(floor).into());
+        let facts = state.facts;
         tx.put_facts(&ServedFacts { floor: facts.floor.max(Some(floor)), ..facts }).await?;
+        if let Some(pruned) = pruned.span() {
+            tx.lock(&[Lock::Log]).await?;
+            tx.log_prune(pruned).await?;
+        }
         tx.commit().await?;
         self.store.delete_pruned().await
     }

@@ -8,7 +8,7 @@ use ledgerproof_core::{
     lake::Link,
     project::SourceSettings,
     registry::ContractRow,
-    served::{Coverage, ServedRow, ServedTable, Stamp},
+    served::{Annotations, Coverage, ServedRow, ServedTable, Stamp},
     sources::View,
     table::Record,
 };
@@ -56,6 +56,8 @@ pub struct SourceState {
     pub registry_revision: u32,
     /// The range of a rebuild that has not finished.
     pub rebuilding: Option<LedgerRange>,
+    /// The ledgers that were stored before a release added the source.
+    pub added_over: Option<LedgerRange>,
 }
 
 impl SourceState {
@@ -70,7 +72,8 @@ impl SourceState {
 pub struct Change {
     pub ledgers: LedgerRange,
     pub sources: Vec<String>,
-    /// Those of `sources` whose earlier rows in the window are gone.
+    /// Those of `sources` whose earlier rows in the window are gone. The store adds any of which
+    /// its log has an earlier write there, since coverage can be lost and a reader's rows are not.
     pub replaced: Vec<String>,
     /// False if the window was emptied rather than written.
     pub covered: bool,
@@ -151,6 +154,9 @@ pub trait ServedTx: Send {
     /// Also marks rollups dirty.
     async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()>;
 
+    /// `delete_rows` deletes these too.
+    async fn insert_annotations(&mut self, annotations: &[&Annotations]) -> Result<()>;
+
     /// The earliest announcement of each contract, or of the given ones only.
     async fn announcements(
         &mut self,
@@ -172,6 +178,9 @@ pub trait ServedTx: Send {
     async fn add_assets(&mut self, assets: &BTreeMap<ContractId, ClassicAsset>) -> Result<()>;
 
     async fn log_change(&mut self, change: &Change) -> Result<()>;
+
+    /// Logs that retention deletes the rows of these ledgers.
+    async fn log_prune(&mut self, ledgers: LedgerRange) -> Result<()>;
 
     /// `None` for a store that keeps no rollups.
     fn rollups(&mut self) -> Option<&mut dyn super::Rollups> {

@@ -153,6 +153,11 @@ pub(crate) fn absent(ledgers: LedgerRange) -> Finding {
     heads().finding(Fault::Missing, what).in_ledgers(ledgers).column("rows", ledgers.len(), 0)
 }
 
+pub(crate) fn only_served(ledgers: LedgerRange) -> Finding {
+    let what = "the served tier has these ledgers, and the lake neither holds nor has pruned them";
+    heads().finding(Fault::Missing, what).in_ledgers(ledgers).column("rows", ledgers.len(), 0)
+}
+
 pub(crate) fn unrequested(ledgers: LedgerRange) -> Finding {
     let what = "the lake holds these ledgers, and has no record of being asked to";
     Table::REQUESTS.finding(Fault::Missing, what).in_ledgers(ledgers)

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet,
-    lake::Evidence,
+    lake::{Evidence, LakeTable},
     project::{LedgerInput, Lookalike, Needs, Projection, Projector},
     registry::Announced,
-    served::ServedTable,
+    served::{AnnotationTable, ServedTable, UndecodedReason},
     table::Record,
 };
 
@@ -53,7 +53,16 @@ impl Given {
 pub(super) struct Derived {
     pub(super) ledgers: RangeSet,
     pub(super) rows: BTreeMap<ServedTable, Vec<Record>>,
+    pub(super) annotations: BTreeMap<AnnotationTable, Vec<Record>>,
     pub(super) assets: BTreeMap<ContractId, ClassicAsset>,
+}
+
+/// Where a source's fresh derivation left something out, whichever gates ran.
+#[derive(Clone, Default)]
+pub(crate) struct Decoding {
+    pub(crate) unrecognised: RangeSet,
+    /// Also where a stranger may be the contract of a factory whose history was not read.
+    pub(crate) incomplete: RangeSet,
 }
 
 /// Takes one source through a pass, in ledger order.
@@ -66,6 +75,8 @@ pub(super) struct Deriver {
     /// Where that happened.
     pub(super) believed: RangeSet,
     pub(super) checked: RangeSet,
+    pub(super) decoding: Decoding,
+    after_unread: Option<LedgerRange>,
     pub(super) lookalikes: BTreeMap<ContractId, Lookalike>,
     /// From a contract's first act to its last, for each run of checked ledgers by its first.
     pub(super) activity: BTreeMap<(ContractId, LedgerSeq), LedgerRange>,
@@ -84,6 +95,9 @@ impl Deriver {
             stored: stored.into(),
             believed: RangeSet::new(),
             checked: RangeSet::new(),
+            decoding: Decoding::default(),
+            after_unread: (source.projector.factory_history())
+                .and_then(|history| survey.served.after_unread(source.name(), history)),
             lookalikes: BTreeMap::new(),
             activity: BTreeMap::new(),
         }
@@ -105,9 +119,14 @@ impl Deriver {
             for row in &projection.rows {
                 derived.rows.entry(row.table()).or_default().push(row.record());
             }
+            for &table in AnnotationTable::ALL {
+                let records = projection.annotations.records(table);
+                derived.annotations.entry(table).or_default().extend(records);
+            }
             derived.assets.extend(projection.assets.clone());
             if given.is_checked {
                 self.checked.insert(run);
+                self.note_undecoded(&projection);
                 self.check_parity(given, run, &projection, &mut seen);
                 self.check_recognition(given, run, projection, &mut seen);
             }
@@ -117,7 +136,23 @@ impl Deriver {
         {
             seen.checked.push((gate, Subject::Source(self.name().into()), derived.ledgers.clone()));
         }
+        if !derived.ledgers.is_empty() {
+            seen.read_tables(Gate::Recognition, [LakeTable::ContractEvents, LakeTable::Operations]);
+            seen.read_tables(Gate::Wasm, [LakeTable::ContractEvents, LakeTable::EntryChanges]);
+        }
         (derived, seen)
+    }
+
+    fn note_undecoded(&mut self, projection: &Projection) {
+        for undecoded in &projection.annotations.undecoded {
+            let ledger = LedgerRange::single(undecoded.ledger);
+            let is_foreign = undecoded.reason == UndecodedReason::Unadmitted
+                && self.decoding.unrecognised.is_empty()
+                && !self.after_unread.is_some_and(|it| it.contains(undecoded.ledger));
+            self.decoding.incomplete.extend((!is_foreign).then_some(ledger));
+        }
+        let unrecognised = projection.unrecognised.iter().map(|it| LedgerRange::single(it.ledger));
+        self.decoding.unrecognised.extend(unrecognised);
     }
 
     /// Takes the stored word for the ledgers before this one that were not derived.

@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use ledgerproof_core::{
     ClassicAsset, LedgerRange, LedgerSeq, RangeSet,
-    served::ServedTable,
     table::{Record, Row},
 };
 
+use ledgerproof_ingest::served::window_tables;
+
 use super::{Pass, derive::Deriver, survey::unpruned};
 use crate::{
-    Fault, Finding, Gate,
+    Fault, Finding, Gate, Store,
     error::Result,
     gates::{coverage, parity},
     rows::Table,
@@ -29,6 +30,7 @@ impl Pass {
         if !self.options.runs(Gate::Reconcile) {
             return Ok(seen);
         }
+        seen.read_tables(Gate::Reconcile, [Table::COVERAGE, Table::CONTRACTS, Table::ASSETS]);
         if let Some(range) = self.options.range.intersection(unpruned(state)) {
             seen.find(Gate::Reconcile, coverage::check(state, &self.survey.log, range));
             seen.find(Gate::Reconcile, self.strays(range).await?);
@@ -89,8 +91,7 @@ impl Pass {
             seen.find(gate, rest.ranges().map(|range| finding.clone().in_ledgers(range)));
             dropped.extend(moved.ranges());
         }
-        seen.checked.iter_mut().for_each(|(.., ledgers)| *ledgers = ledgers.difference(&dropped));
-        seen.passed_over.push((Gate::Reconcile, "they were being written", dropped));
+        seen.set_aside(&dropped);
         Ok(())
     }
 
@@ -103,11 +104,16 @@ impl Pass {
         let covered = survey.log.covered.values().flat_map(RangeSet::ranges).collect();
         let unread = range.difference(&survey.stored_ledgers().union(&covered));
         let mut findings = Vec::new();
-        for table in ServedTable::ALL.iter().copied().map(Some).chain([None]) {
+        for table in window_tables().map(Some).chain([None]) {
             let ledgers = if table.is_some() { &unread } else { &unwritten };
             for stray in self.served.audit()?.strays(table, ledgers).await? {
                 let what = "rows are stored for ledgers that no source covers";
-                let finding = table.map_or(Table::LINKS, Table::from).finding(Fault::Phantom, what);
+                let finding = Finding::new(
+                    Store::Served,
+                    table.unwrap_or(Table::LINKS.name),
+                    Fault::Phantom,
+                    what,
+                );
                 let finding = finding.in_ledgers(stray.ledgers).column("rows", 0, stray.rows);
                 findings.push(Finding { source: stray.source, ..finding });
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use ledgerproof_core::{
     LedgerSeq,
-    lake::{EXTRACTOR_VERSION, Evidence, LakeLedger},
+    lake::{EXTRACTOR_VERSION, Evidence, LakeLedger, LakeTable},
     project::LedgerInput,
 };
 
@@ -16,7 +16,9 @@ use crate::{
         census::{self, Census},
         chain,
     },
+    rows::Table,
     tally::Seen,
+    unchecked::SkipReason,
     wasm::Sighting,
 };
 
@@ -51,7 +53,7 @@ impl Pass {
         let current = found.stored.filter(|it| it.head.extractor_version == EXTRACTOR_VERSION);
         let Some(meta) = found.meta else {
             if current.is_some() && self.bucket.is_some() {
-                seen.pass_over(Gate::Census, "the bucket does not have them", ledger);
+                seen.pass_over(Gate::Census, SkipReason::BucketLacks, ledger);
             }
             return (seen, current.filter(|_| is_sound).map(|rows| self.basis(rows, true, false)));
         };
@@ -65,6 +67,7 @@ impl Pass {
         let Some(ours) = current else {
             if !self.survey.lake_keeps(ledger) {
                 seen.check_ledger(Gate::Chain, ledger);
+                seen.read_tables(Gate::Chain, [Table::OBJECTS]);
             }
             seen.find(Gate::Chain, self.check_anchor(&theirs, Store::Bucket));
             return (seen, Some(self.basis(theirs, false, true)));
@@ -90,7 +93,7 @@ impl Pass {
         let Some(stored) = &found.stored else { return false };
         let mut findings = chain::check_ledger(stored, &self.reader);
         if findings.is_empty() && stored.head.extractor_version != EXTRACTOR_VERSION {
-            seen.pass_over(Gate::Chain, "another release's extractor wrote them", found.ledger);
+            seen.pass_over(Gate::Chain, SkipReason::OtherExtractor, found.ledger);
             return false;
         }
         if findings.is_empty() {
@@ -102,6 +105,8 @@ impl Pass {
         }
         seen.find(Gate::Chain, findings);
         seen.check_ledger(Gate::Chain, found.ledger);
+        seen.read_tables(Gate::Chain, LakeTable::ALL.iter().copied());
+        seen.read_tables(Gate::Chain, found.indexed.as_ref().map(|_| Table::HASH_INDEX));
         is_sound
     }
 
@@ -120,7 +125,7 @@ impl Pass {
         stored: Option<&LakeLedger>,
     ) -> Result<(LakeLedger, bool), Box<Finding>> {
         let damaged = |why: String| {
-            let finding = Finding::new(Store::Bucket, "objects", Fault::Unreadable, why);
+            let finding = Table::OBJECTS.finding(Fault::Unreadable, why);
             Box::new(Finding { ledger: Some(ledger), ..finding })
         };
         let meta = meta.map_err(|error| damaged(error.to_string()))?;
@@ -161,11 +166,12 @@ fn take_census(census: Census, ledger: LedgerSeq, seen: &mut Seen) -> bool {
             let agrees = findings.is_empty();
             seen.find(Gate::Census, findings);
             seen.check_ledger(Gate::Census, ledger);
+            seen.read_tables(Gate::Census, LakeTable::ALL.iter().copied());
             agrees
         }
         Census::PoorerExport(warning) => {
             seen.warnings.push((Gate::Census, *warning));
-            seen.pass_over(Gate::Census, "the bucket's export is poorer than the lake's", ledger);
+            seen.pass_over(Gate::Census, SkipReason::PoorerExport, ledger);
             true
         }
     }

@@ -4,6 +4,8 @@
 //! them in order, since each may announce contracts to the next, with the sources side by side.
 //! [`served`] compares the result with what is stored.
 
+mod anchors;
+mod audit;
 mod derive;
 mod finish;
 mod ledger;
@@ -13,6 +15,7 @@ mod requests;
 mod rollups;
 mod served;
 pub(crate) mod survey;
+mod unchecked;
 mod walk;
 mod windows;
 
@@ -22,11 +25,18 @@ use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet, project::Needs};
 use ledgerproof_ingest::{Workers, lake::Lake, served::Served};
 
 use self::survey::Survey;
-pub(crate) use self::walk::Outcome;
+pub(crate) use self::{anchors::anchored, walk::Outcome};
 use crate::{
     Gate, OnProgress, Options, deployment::Deployment, error::Result, fetch::Fetcher,
     reference::Reader,
 };
+
+/// Which of the stored ledgers a pass checks.
+pub(crate) struct Work {
+    pub(crate) ledgers: RangeSet,
+    /// The pass answers for all that the options name, and not only for these.
+    pub(crate) is_as_asked: bool,
+}
 
 /// What stays the same throughout a pass.
 pub(crate) struct Pass {
@@ -40,18 +50,20 @@ pub(crate) struct Pass {
     needs: Needs,
     /// The ledgers to check.
     work: RangeSet,
+    is_as_asked: bool,
     /// Other ledgers in which contracts are said to be announced, and on which the work depends.
     context: RangeSet,
     anchors: BTreeMap<LedgerSeq, Vec<Hash>>,
+    /// The anchors that came from the history archive.
+    archived: RangeSet,
 }
 
 impl Pass {
-    /// Checks `work`, which is some of the stored ledgers.
     pub(crate) async fn run(
         deployment: &Deployment,
         (survey, reader): (&Arc<Survey>, Reader),
         options: &Options,
-        work: RangeSet,
+        work: Work,
         progress: OnProgress<'_>,
     ) -> Result<Outcome> {
         let Deployment { lake, served, bucket, workers, .. } = deployment.clone();
@@ -64,9 +76,11 @@ impl Pass {
             options: options.clone(),
             survey: Arc::clone(survey),
             needs: survey.needs(),
-            work,
+            work: work.ledgers,
+            is_as_asked: work.is_as_asked,
             context: RangeSet::new(),
             anchors: BTreeMap::new(),
+            archived: RangeSet::new(),
         };
         pass.gather_anchors().await?;
         if pass.derives() {
@@ -84,19 +98,12 @@ impl Pass {
         gates.into_iter().any(|gate| self.options.runs(gate))
     }
 
-    /// A trusted ledger is checked even if it lies outside the range.
-    async fn gather_anchors(&mut self) -> Result<()> {
-        let mut anchors = self.options.trusted.clone();
-        if let Some(archive) = &self.options.history_archive {
-            for run in self.work.ranges() {
-                anchors.extend(archive.anchors(run).await?);
-            }
-        }
-        let trusted: RangeSet = anchors.iter().map(|anchor| anchor.ledger).collect();
-        self.work = self.work.union(&trusted.intersection(&self.survey.stored_ledgers()));
-        for anchor in anchors {
-            self.anchors.entry(anchor.ledger).or_default().push(anchor.hash);
-        }
-        Ok(())
+    fn reads_served(&self) -> bool {
+        self.options.runs(Gate::Reconcile) || self.options.runs(Gate::Timestamps)
+    }
+
+    /// Whether `parity` has a lake path to hold to the live one.
+    fn has_two_paths(&self) -> bool {
+        self.lake.is_some() && self.needs != Needs::NOTHING
     }
 }

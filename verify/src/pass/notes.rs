@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use ledgerproof_core::{LedgerRange, RangeSet, lake::LakeTable};
+use ledgerproof_core::{LedgerRange, RangeSet};
 
 use super::{Pass, derive::Deriver, walk::Walk};
 use crate::{
     Fault, Gate,
     error::Result,
     report::counted,
-    rows::Table,
     tally::Seen,
     wasm::{self, Exposure, Log},
 };
@@ -45,31 +44,6 @@ impl Pass {
         Ok(exposures)
     }
 
-    /// Returns the anchors that were compared. One that was asked for must not go unused unnoticed.
-    pub(super) fn account_for_anchors(&self, walk: &mut Walk) -> RangeSet {
-        let (mut seen, heads) = (Seen::default(), Table::from(LakeTable::Ledgers));
-        let stored = self.survey.stored_ledgers();
-        let readable = if self.bucket.is_some() { &stored } else { &self.survey.lake.held };
-        for unused in self.options.trusted.iter().filter(|it| !readable.contains(it.ledger)) {
-            let what = "the trusted ledger is not stored, so its hash anchors nothing";
-            let finding = heads.at(unused.ledger, Fault::Unknown, what);
-            let finding = finding.column("hash", unused.hash.to_string(), None::<String>);
-            let ingest = format!("ledgerproof ingest BUCKET --from {0} --to {0}", unused.ledger);
-            seen.find(Gate::Chain, [finding.mended_by(ingest)]);
-        }
-        let anchors: RangeSet = self.anchors.keys().copied().collect();
-        if let Some(archive) = &self.options.history_archive {
-            for run in self.work.ranges().filter(|run| anchors.within(*run).is_empty()) {
-                let what = format!("{archive} has no checkpoint for these ledgers");
-                let warning = heads.finding(Fault::Unknown, what).in_ledgers(run);
-                seen.warnings
-                    .push((Gate::Chain, warning.mended_by("use another archive, or wait")));
-            }
-        }
-        walk.tally.add(seen);
-        anchors.intersection(&walk.sound)
-    }
-
     pub(super) fn add_notes(&self, walk: &mut Walk) {
         let Walk { tally, derivers, .. } = walk;
         if self.lake.is_none() {
@@ -81,12 +55,6 @@ impl Pass {
         }
         tally.excuse(Gate::Recognition, "no admitted contract emitted an event");
         tally.excuse(Gate::Wasm, "no contract that needs an audit acted");
-        let mut seen = Seen::default();
-        for source in self.survey.served.coverage.keys() {
-            let stale = self.survey.stale(source).within(self.options.range);
-            seen.passed_over.push((Gate::Reconcile, "they are stale for some source", stale));
-        }
-        tally.add(seen);
         for deriver in derivers {
             let source = deriver.name();
             let last = deriver.checked.span().map(LedgerRange::last);

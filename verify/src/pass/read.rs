@@ -8,7 +8,8 @@ use std::{
 
 use futures::future::try_join_all;
 use ledgerproof_core::{
-    LedgerSeq, RangeSet,
+    Hash, LedgerSeq, RangeSet,
+    lake::LakeTable,
     project::{LedgerInput, Needs},
 };
 use ledgerproof_ingest::lake::Contents;
@@ -33,6 +34,8 @@ pub(super) struct Read {
     pub(super) bases: Vec<Basis>,
     /// What the lake path gives sources for the lake's sound ledgers, the narrowest needs first.
     pub(super) lake_inputs: Vec<(Needs, Vec<LedgerInput>)>,
+    /// Of each ledger in the lake, ascending: the digest of its rows, and the stored one.
+    pub(super) digests: Vec<(Hash, Hash)>,
 }
 
 impl Pass {
@@ -74,15 +77,19 @@ impl Pass {
                 meta: metas.remove(&ledger),
             };
             let pass = Arc::clone(self);
-            self.workers.run(move || pass.check_ledger(found))
+            self.workers.run(move || {
+                let digest = found.stored.as_ref().map(|it| (it.digest(), it.head.digest));
+                (pass.check_ledger(found), digest)
+            })
         });
-        let mut bases = Vec::new();
-        for (of_ledger, basis) in try_join_all(checks).await? {
+        let (mut bases, mut digests) = (Vec::new(), Vec::new());
+        for ((of_ledger, basis), digest) in try_join_all(checks).await? {
             seen.add(of_ledger);
             bases.extend(basis);
+            digests.extend(digest);
         }
         let lake_inputs = self.check_inputs(&window, &mut bases, &mut seen).await?;
-        Ok(Read { window, seen, bases, lake_inputs })
+        Ok(Read { window, seen, bases, lake_inputs, digests })
     }
 
     async fn contents(&self, window: &Window) -> Result<Contents> {
@@ -129,14 +136,17 @@ impl Pass {
         let sound: Vec<_> = bases.iter_mut().filter_map(|basis| basis.lake_rows.take()).collect();
         let is_due = self.options.runs(Gate::Parity)
             && window.purpose == Purpose::Checked
-            && self.needs != Needs::NOTHING
+            && self.has_two_paths()
             && !sound.is_empty();
         let Some(lake) = self.lake.as_ref().filter(|_| is_due) else { return Ok(Vec::new()) };
         let reads = parity::needs_to_try(self.needs).into_iter().map(|needs| async move {
             lake.inputs(window.range, needs).await.map(|inputs| (needs, inputs.ledgers))
         });
         let reads = try_join_all(reads).await?;
-        seen.count(Gate::Parity, sound.len());
+        for ledger in &sound {
+            seen.check_ledger(Gate::Parity, ledger.sequence());
+        }
+        seen.read_tables(Gate::Parity, LakeTable::CHILDREN);
         let compare = move || {
             let compare = |(needs, read)| {
                 let (equal, findings) = parity::compare_inputs(&sound, read, needs);

@@ -1,4 +1,4 @@
-//! The lake against the record of what it was asked to hold.
+//! Each store against what it should hold, with time for a writer to finish.
 
 use std::time::Duration;
 
@@ -15,42 +15,58 @@ const WRITER_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
 impl Pass {
-    /// Holds what the lake has to what it was asked to have, both at the start and now.
+    /// Holds what the lake has to what it should have, both at the start and now.
     pub(super) async fn check_requests(&self) -> Result<Seen> {
         let mut seen = Seen::default();
+        let Some(lake) = &self.lake else { return Ok(seen) };
         let (absent, unrequested) = self.unmatched(&self.survey.lake_facts, &self.survey.lake);
-        if !self.options.runs(Gate::Chain) || (absent.is_empty() && unrequested.is_empty()) {
+        if absent.is_empty() && unrequested.is_empty() {
             return Ok(seen);
         }
-        let is_filling = self.await_writer(&absent).await?;
-        let (facts, lake) = survey_lake(self.lake.as_ref()).await?;
-        let now = self.unmatched(&facts, &lake);
-        let (absent, unrequested) = (absent.intersection(&now.0), unrequested.intersection(&now.1));
-        if is_filling {
-            seen.passed_over.push((Gate::Chain, "an ingest has yet to write them", absent));
-        } else {
-            seen.find(Gate::Chain, absent.ranges().map(chain::absent));
-        }
-        seen.find(Gate::Chain, unrequested.ranges().map(chain::unrequested));
+        let has_arrived = || async { Ok(lake.coverage(&absent).await?.held == absent) };
+        let is_filling = self.await_writer(has_arrived).await?;
+        let (facts, coverage) = survey_lake(Some(lake)).await?;
+        let now = self.unmatched(&facts, &coverage);
+        let lost = if is_filling { RangeSet::new() } else { absent.intersection(&now.0) };
+        seen.set_aside(&absent.difference(&lost).within(facts.kept()));
+        seen.find(Gate::Chain, lost.intersection(&facts.requested).ranges().map(chain::absent));
+        seen.find(Gate::Chain, lost.difference(&facts.requested).ranges().map(chain::only_served));
+        seen.find(Gate::Chain, unrequested.intersection(&now.1).ranges().map(chain::unrequested));
         Ok(seen)
     }
 
-    /// The ledgers that the lake was asked for and lacks, then those that it holds unasked.
+    /// Those of the lake's ledgers that no writer is about to bring to the served tier.
+    pub(super) async fn still_unserved(&self, ledgers: &RangeSet) -> Result<RangeSet> {
+        let unserved = || async {
+            Result::Ok(ledgers.difference(&self.served.state().await?.covered_by_any()))
+        };
+        if self.await_writer(|| async { Ok(unserved().await?.is_empty()) }).await? {
+            return Ok(RangeSet::new());
+        }
+        unserved().await
+    }
+
+    /// The ledgers that the lake should have and lacks, then those that it holds unasked. It should
+    /// have what it was asked for, and what the served tier has.
     fn unmatched(&self, facts: &LakeFacts, lake: &LakeCoverage) -> (RangeSet, RangeSet) {
-        let asked = facts.requested.within(facts.kept()).within(self.options.range);
+        let due = facts.requested.union(&self.survey.served_ledgers());
+        let due = due.within(facts.kept()).within(self.options.range);
         let held = lake.held.within(self.options.range);
-        (asked.difference(&held), held.difference(&asked))
+        (due.difference(&held), held.difference(&facts.requested))
     }
 
     /// Gives ledgers time to arrive, unless a writer holds a lease. Returns whether one does.
-    async fn await_writer(&self, absent: &RangeSet) -> Result<bool> {
-        let (Some(lake), audit) = (&self.lake, self.served.audit()?) else { return Ok(false) };
+    async fn await_writer<F: Future<Output = Result<bool>>>(
+        &self,
+        has_arrived: impl Fn() -> F,
+    ) -> Result<bool> {
+        let audit = self.served.audit()?;
         if audit.is_leased().await? {
             return Ok(true);
         }
         // Leases are not watched meanwhile: a retry's brief one would excuse a true hole.
         let deadline = Instant::now() + WRITER_PATIENCE;
-        while Instant::now() < deadline && lake.coverage(absent).await?.held != *absent {
+        while Instant::now() < deadline && !has_arrived().await? {
             sleep(LOOK_EVERY).await;
         }
         Ok(audit.is_leased().await?)

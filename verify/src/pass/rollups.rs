@@ -148,6 +148,7 @@ impl Pass {
 
         let expected = candles.finish();
         seen.count(Gate::Reconcile, expected.len());
+        seen.read_tables(Gate::Reconcile, [Table::CANDLES, Table::LATEST_PRICES]);
         let blame = |_: Option<&Record>, row: &Record| named(row, "first_ledger", hour.ledgers);
         for (row, findings) in
             compare((Table::CANDLES, "its trades"), [&expected, &stored, &dirty], blame)

@@ -8,7 +8,7 @@ use std::{
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, RangeSet, Timestamp,
     lake::Link,
-    served::ServedTable,
+    served::{AnnotationTable, ServedTable},
     table::{Json, Record, Row},
 };
 
@@ -32,36 +32,43 @@ pub(super) struct Expected {
 }
 
 /// What it holds, at one moment.
-struct Stored {
-    links: BTreeMap<LedgerSeq, Record>,
-    rows: Vec<(ServedTable, Vec<Record>)>,
+#[derive(Default)]
+pub(super) struct Stored {
+    pub(super) links: BTreeMap<LedgerSeq, Record>,
+    pub(super) rows: Vec<(ServedTable, Vec<Record>)>,
+    annotations: Vec<(AnnotationTable, Vec<Record>)>,
     asset_names: BTreeMap<String, String>,
 }
 
 impl Pass {
     /// Ingest and rebuilds may be writing, so findings must show up twice, in ledgers that have
     /// not been written since the survey.
-    pub(super) async fn check_served(self: &Arc<Self>, expected: Expected) -> Result<Seen> {
+    pub(super) async fn check_served(
+        self: &Arc<Self>,
+        expected: Expected,
+    ) -> Result<(Seen, Stored)> {
         let expected = Arc::new(expected);
-        let first = self.check_served_once(&expected).await?;
+        let (first, stored) = self.check_served_once(&expected).await?;
         if first.findings.is_empty() {
-            return Ok(first);
+            return Ok((first, stored));
         }
-        let mut second = self.check_served_once(&expected).await?;
+        let (mut second, stored) = self.check_served_once(&expected).await?;
         second.keep_persistent(&first);
         self.drop_moved(&mut second).await?;
-        Ok(second)
+        Ok((second, stored))
     }
 
-    async fn check_served_once(self: &Arc<Self>, expected: &Arc<Expected>) -> Result<Seen> {
+    async fn check_served_once(
+        self: &Arc<Self>,
+        expected: &Arc<Expected>,
+    ) -> Result<(Seen, Stored)> {
         let stored = self.read_served(expected).await?;
         let (pass, expected) = (Arc::clone(self), Arc::clone(expected));
-        Ok(self.workers.run(move || pass.compare(&expected, &stored)).await?)
+        Ok(self.workers.run(move || (pass.compare(&expected, &stored), stored)).await?)
     }
 
     async fn read_served(&self, expected: &Expected) -> Result<Stored> {
-        let mut stored =
-            Stored { links: BTreeMap::new(), rows: vec![], asset_names: BTreeMap::new() };
+        let mut stored = Stored::default();
         let Some(range) = expected.range.intersection(unpruned(&self.survey.served)) else {
             return Ok(stored);
         };
@@ -72,6 +79,9 @@ impl Pass {
             stored.rows.push((table, snapshot.rows(table, range).await?));
         }
         snapshot.commit().await?;
+        for &table in AnnotationTable::ALL {
+            stored.annotations.push((table, self.served.audit()?.annotations(table, range).await?));
+        }
         let keys = expected.sources.values().flat_map(|derived| derived.assets.keys());
         let keys: Vec<_> = keys.map(ToString::to_string).collect();
         if !keys.is_empty() {
@@ -86,26 +96,32 @@ impl Pass {
         let closed = close_times(expected, stored, &disputed);
         let nothing = Derived::default();
         for (table, rows) in &stored.rows {
-            let mut by_source: BTreeMap<_, Vec<_>> =
-                expected.sources.keys().map(|name| (name.as_str(), Vec::new())).collect();
-            for row in rows {
-                by_source.entry(row.text("source").unwrap_or_default()).or_default().push(row);
-            }
-            for (source, rows) in by_source {
+            for (source, rows) in by_source(expected, rows) {
                 let derived = expected.sources.get(source).unwrap_or(&nothing);
-                self.compare_rows(*table, (source, derived), &rows, &disputed, &mut seen);
+                let compared = derived.ledgers.difference(&disputed);
+                let sides = (derived.rows.get(table), &*rows);
+                self.compare_rows((*table).into(), source, sides, &compared, &mut seen);
                 self.check_times(*table, source, &rows, &closed, &mut seen);
             }
+            seen.read_tables(Gate::Timestamps, [*table]);
         }
+        for (table, rows) in &stored.annotations {
+            for (source, rows) in by_source(expected, rows) {
+                let derived = expected.sources.get(source).unwrap_or(&nothing);
+                let unannotated = self.survey.unannotated.get(source).cloned().unwrap_or_default();
+                let compared = derived.ledgers.difference(&disputed).difference(&unannotated);
+                let sides = (derived.annotations.get(table), &*rows);
+                self.compare_rows((*table).into(), source, sides, &compared, &mut seen);
+            }
+        }
+        let sound: RangeSet = expected.links.keys().copied().collect();
         for source in &self.survey.sources {
             let fresh = source.fresh.within(expected.range);
             let derived = expected.sources.get(source.name()).unwrap_or(&nothing);
             let compared = derived.ledgers.difference(&disputed);
-            let why = "neither the lake nor the bucket has them sound";
-            seen.passed_over.push((Gate::Reconcile, why, fresh.difference(&compared)));
             let subject = Subject::Source(source.name().into());
             seen.checked.push((Gate::Reconcile, subject.clone(), compared));
-            seen.checked.push((Gate::Timestamps, subject, fresh));
+            seen.checked.push((Gate::Timestamps, subject, fresh.intersection(&sound)));
             seen.find(Gate::Reconcile, compare_assets(derived, &stored.asset_names, &disputed));
         }
         seen
@@ -124,6 +140,7 @@ impl Pass {
                 continue;
             };
             seen.count(Gate::Reconcile, 1);
+            seen.read_tables(Gate::Reconcile, [Table::LINKS]);
             let link = link.record();
             let other = found.map(|it| it.get("hash")).filter(|hash| *hash != link.get("hash"));
             if let Some(other) = other.filter(|_| !is_confirmed) {
@@ -147,23 +164,23 @@ impl Pass {
     /// Rows in ledgers that were written and cannot be derived now are left alone.
     fn compare_rows(
         &self,
-        table: ServedTable,
-        (source, derived): (&str, &Derived),
-        rows: &[&Record],
-        disputed: &RangeSet,
+        table: Table,
+        source: &str,
+        (derived, rows): (Option<&Vec<Record>>, &[&Record]),
+        compared: &RangeSet,
         seen: &mut Seen,
     ) {
-        let (written, compared) =
-            (self.survey.written_by(source), derived.ledgers.difference(disputed));
+        let written = self.survey.written_by(source);
         let is_in = |row: &Record, set: &RangeSet| row.ledger().is_some_and(|it| set.contains(it));
-        let expected = derived.rows.get(&table).into_iter().flatten();
-        let expected: Vec<_> = expected.filter(|row| is_in(row, &compared)).collect();
+        let expected: Vec<_> =
+            derived.into_iter().flatten().filter(|row| is_in(row, compared)).collect();
         let found =
-            rows.iter().copied().filter(|row| is_in(row, &compared) || !is_in(row, &written));
+            rows.iter().copied().filter(|row| is_in(row, compared) || !is_in(row, &written));
         let found: Vec<_> = found.collect();
         seen.count(Gate::Reconcile, expected.len().max(found.len()));
+        seen.read_tables(Gate::Reconcile, (!compared.is_empty()).then_some(table));
         if expected != found {
-            seen.find(Gate::Reconcile, Table::from(table).compare(expected, found, ORIGIN));
+            seen.find(Gate::Reconcile, table.compare(expected, found, ORIGIN));
         }
     }
 
@@ -186,6 +203,16 @@ impl Pass {
             timestamps::check(table, &rows, closed, source.projector.time_rule()),
         );
     }
+}
+
+/// With an entry for each source that was derived, so that one with no rows is compared too.
+fn by_source<'a>(expected: &'a Expected, rows: &'a [Record]) -> BTreeMap<&'a str, Vec<&'a Record>> {
+    let mut by_source: BTreeMap<_, Vec<_>> =
+        expected.sources.keys().map(|name| (name.as_str(), Vec::new())).collect();
+    for row in rows {
+        by_source.entry(row.text("source").unwrap_or_default()).or_default().push(row);
+    }
+    by_source
 }
 
 /// By the header where there is one, and else by the served tier's own `ledgers`.

@@ -1,5 +1,7 @@
 //! What the stores say that they hold as a pass begins.
 
+use std::collections::BTreeMap;
+
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Needs, Projector},
@@ -19,6 +21,8 @@ pub(crate) struct Survey {
     pub(crate) served: ServedState,
     /// Read before `served`, so whatever was written in between counts as written since.
     pub(crate) log: Logged,
+    /// By source. Read before `served` too.
+    pub(crate) unannotated: BTreeMap<String, RangeSet>,
     /// Those that this release can derive.
     pub(crate) sources: Vec<Source>,
     /// Those of which it has a newer version than the store has seen. All their rows are stale.
@@ -53,6 +57,7 @@ impl Survey {
     ) -> Result<Self> {
         let (lake_facts, lake) = survey_lake(lake).await?;
         let log = served.audit()?.logged(0).await?;
+        let unannotated = served.audit()?.unannotated().await?;
         let mut snapshot = served.store().snapshot().await?;
         let state = snapshot.state().await?;
         let (mut sources, mut outdated) = (Vec::new(), Vec::new());
@@ -69,7 +74,7 @@ impl Survey {
             });
         }
         snapshot.commit().await?;
-        Ok(Self { lake_facts, lake, served: state, log, sources, outdated })
+        Ok(Self { lake_facts, lake, served: state, log, unannotated, sources, outdated })
     }
 
     pub(crate) fn network(&self) -> Option<&Network> {

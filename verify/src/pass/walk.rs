@@ -8,18 +8,19 @@ use std::{
 };
 
 use futures::{FutureExt, TryStreamExt, future::try_join_all};
-use ledgerproof_core::{Hash, LedgerSeq, RangeSet, lake::Link, served::ServedTable};
+use ledgerproof_core::{Hash, LedgerSeq, RangeSet, Timestamp, lake::Link, served::ServedTable};
 
 use super::{
     Pass,
-    derive::{Deriver, Given},
+    audit::Digests,
+    derive::{Decoding, Deriver, Given},
     ledger::Basis,
     read::Read,
     served::Expected,
     windows::Purpose,
 };
 use crate::{
-    Finding, Gate, OnProgress, Progress, Store,
+    Audit, Finding, Gate, OnProgress, Progress, Store, Unchecked,
     error::Result,
     gates::chain,
     rows::Table,
@@ -32,6 +33,12 @@ const MAX_WINDOWS_AHEAD: usize = 8;
 
 pub(crate) struct Outcome {
     pub(crate) tally: Tally,
+    /// The ledgers that the pass read.
+    pub(crate) work: RangeSet,
+    pub(crate) unchecked: Vec<Unchecked>,
+    pub(crate) audit: Audit,
+    /// By source.
+    pub(crate) decoding: BTreeMap<String, Decoding>,
     /// The ledgers that passed their hash checks, in the lake or else in the bucket.
     pub(crate) sound: RangeSet,
     /// Those of them that have a trusted hash.
@@ -51,7 +58,9 @@ pub(super) struct Walk {
     pub(super) sound: RangeSet,
     unproven: u64,
     /// With whether it is the lake's.
-    last_link: Option<(Link, bool)>,
+    pub(super) last_link: Option<(Link, bool)>,
+    pub(super) first_closed_at: Option<Timestamp>,
+    pub(super) digests: Digests,
     /// The rows of `assets` that have a finding. Any window may come across the same one again.
     bad_assets: BTreeSet<String>,
 }
@@ -59,6 +68,7 @@ pub(super) struct Walk {
 impl Walk {
     /// Checks the links that the lake cannot, having at most one of the two ledgers.
     fn follow(&mut self, link: Link, in_lake: bool) -> Option<Finding> {
+        self.first_closed_at.get_or_insert(link.closed_at);
         let (earlier, was_in_lake) = self.last_link.replace((link, in_lake))?;
         chain::check_link(&earlier, &link, Store::Bucket).filter(|_| !(in_lake && was_in_lake))
     }
@@ -73,6 +83,8 @@ impl Pass {
             sound: RangeSet::new(),
             unproven: 0,
             last_link: None,
+            first_closed_at: None,
+            digests: Digests::default(),
             bad_assets: BTreeSet::new(),
         };
         let mut so_far = Progress { done: 0, total: self.work.len() + self.context.len() };
@@ -97,14 +109,25 @@ impl Pass {
             self.check_rollups(&mut walk.tally).await?;
         }
         let exposures = self.check_code(&mut walk).await?;
-        let anchors = self.account_for_anchors(&mut walk);
+        self.report_unused_anchors(&mut walk);
         self.add_notes(&mut walk);
-        let Walk { tally, sound, unproven, .. } = walk;
-        Ok(Outcome { tally, sound, anchors, trusted: self.anchors.clone(), unproven, exposures })
+        let decoding = walk.derivers.iter().map(|it| (it.name().to_owned(), it.decoding.clone()));
+        Ok(Outcome {
+            decoding: decoding.collect(),
+            unchecked: self.unchecked(&walk).await?,
+            audit: self.audit(&mut walk),
+            anchors: self.used_anchors(&walk),
+            work: self.work.clone(),
+            trusted: self.anchors.clone(),
+            tally: walk.tally,
+            sound: walk.sound,
+            unproven: walk.unproven,
+            exposures,
+        })
     }
 
     async fn step(self: &Arc<Self>, walk: &mut Walk, read: Read) -> Result<()> {
-        let Read { window, mut seen, bases, lake_inputs } = read;
+        let Read { window, mut seen, bases, lake_inputs, digests } = read;
         let is_checked = window.purpose == Purpose::Checked;
         let links =
             bases.iter().map(|it| (it.input.link().ledger, (*it.input.link(), it.is_confirmed)));
@@ -116,6 +139,7 @@ impl Pass {
             let links = bases.iter().map(|basis| *basis.input.link());
             seen.find(Gate::Chain, links.filter_map(|link| walk.follow(link, window.in_lake)));
             walk.sound.extend(sound.ranges());
+            walk.digests.add_lake(&digests);
             walk.unproven += bases.iter().map(|basis| basis.unproven).sum::<u64>();
         }
 
@@ -132,8 +156,18 @@ impl Pass {
                 walk.timelines.add(sighting);
             }
         }
-        if self.options.runs(Gate::Reconcile) || self.options.runs(Gate::Timestamps) {
-            seen.add(self.check_served(expected).await?);
+        if self.reads_served() {
+            let (of_served, stored) = self.check_served(expected).await?;
+            seen.add(of_served);
+            if is_checked {
+                let (mut digests, pass) = (take(&mut walk.digests), Arc::clone(self));
+                let add = move || {
+                    let links: Vec<_> = stored.links.into_values().collect();
+                    digests.add_served(&pass.survey.served, &links, &stored.rows);
+                    digests
+                };
+                walk.digests = self.workers.run(add).await?;
+            }
         }
         if !is_checked {
             seen.findings.retain(|(_, it)| it.table == ServedTable::Announcements.name());

@@ -71,9 +71,8 @@ pub async fn repair(
         return Ok(Repair { plan, ..repair });
     };
     for _ in 0..ROUNDS {
-        let failed = run.outcome.tally.gates.values().flat_map(|gate| gate.failed.values());
-        let failed = failed.flat_map(RangeSet::ranges).filter(|it| *it != LedgerRange::ALL);
-        let mut again: RangeSet = failed.chain(plan.ledgers()).collect();
+        let mut again = run.outcome.tally.failed();
+        again.extend(plan.ledgers());
         repair.problems = Capped::default();
         let (trusted, problems) = (&run.outcome.trusted, &mut repair.problems);
         let mut mender =
@@ -107,7 +106,8 @@ async fn examine(
     let mut run = deployment.examine(options, scope, progress).await?;
     run.report.gates.iter_mut().for_each(|gate| gate.required = false);
     if write {
-        deployment.record(&mut run, options).await?;
+        let ok = count(&run.report) == 0;
+        deployment.record(&mut run, options, ok).await?;
     }
     Ok(run)
 }

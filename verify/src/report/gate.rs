@@ -1,5 +1,8 @@
 //! What one gate checked and found.
 
+use std::collections::BTreeSet;
+
+use ledgerproof_core::RangeSet;
 use serde::{Serialize, Serializer};
 
 use crate::Finding;
@@ -46,12 +49,6 @@ impl<T> Capped<T> {
         }
     }
 
-    pub(crate) fn push_first(&mut self, item: T) {
-        self.count += 1;
-        self.kept.truncate(KEPT - 1);
-        self.kept.insert(0, item);
-    }
-
     /// Counts an item that others already stand for.
     pub(crate) fn pass_over(&mut self) {
         self.count += 1;
@@ -82,6 +79,10 @@ pub struct GateReport {
     pub checked: u64,
     /// What those are, in the plural.
     pub unit: String,
+    /// The ledgers that it compared. `None` for a gate that is not about ledgers.
+    pub ledgers: Option<RangeSet>,
+    /// The tables that it compared, each after its store.
+    pub tables: BTreeSet<String>,
     /// It was asked for by name, so being skipped fails the run.
     pub required: bool,
     /// Why it was skipped, should it check nothing.
@@ -99,6 +100,8 @@ impl GateReport {
             claim: claim.to_owned(),
             checked: 0,
             unit: unit.to_owned(),
+            ledgers: None,
+            tables: BTreeSet::new(),
             required: false,
             if_skipped: format!("there were no {unit} to check"),
             findings: Capped::default(),
@@ -108,10 +111,12 @@ impl GateReport {
     }
 
     pub fn status(&self) -> Status {
-        match (self.findings.count, self.checked) {
-            (0, 0) => Status::Skipped,
-            (0, _) => Status::Passed,
-            _ => Status::Failed,
+        if self.findings.count > 0 {
+            Status::Failed
+        } else if self.checked == 0 || self.ledgers.as_ref().is_some_and(RangeSet::is_empty) {
+            Status::Skipped
+        } else {
+            Status::Passed
         }
     }
 
@@ -146,6 +151,9 @@ impl Serialize for GateReport {
             claim: &'a str,
             checked: u64,
             unit: &'a str,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            ledgers: Option<&'a RangeSet>,
+            tables: &'a BTreeSet<String>,
             finding_count: u64,
             findings: &'a [Finding],
             warning_count: u64,
@@ -160,6 +168,8 @@ impl Serialize for GateReport {
             claim: &self.claim,
             checked: self.checked,
             unit: &self.unit,
+            ledgers: self.ledgers.as_ref(),
+            tables: &self.tables,
             finding_count: self.findings.count,
             findings: &self.findings.kept,
             warning_count: self.warnings.count,

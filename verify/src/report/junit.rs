@@ -4,6 +4,7 @@ use ledgerproof_core::text::printable;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::{GateReport, Report, Status};
+use crate::Unchecked;
 
 pub(super) fn render(report: &Report) -> String {
     let mut suite = TestSuite::new("gates");
@@ -13,13 +14,27 @@ pub(super) fn render(report: &Report) -> String {
         status.set_message(report.conclusion());
         suite.add_test_case(TestCase::new("something was checked", status));
     }
+    suite.add_test_cases(report.unchecked.iter().map(unchecked_case));
     let mut lines = vec![printable(&report.subject)];
+    lines.extend(report.audit_lines().iter().map(|(label, line)| format!("{label}: {line}")));
     lines.extend(report.verdict.iter().map(ToString::to_string));
     lines.extend(report.caveats.iter().map(|caveat| printable(caveat)));
     suite.set_system_out(lines.join("\n"));
     let mut junit = quick_junit::Report::new("ledgerproof");
     junit.add_test_suite(suite);
     junit.to_string().unwrap_or_else(|error| error.to_string())
+}
+
+fn unchecked_case(unchecked: &Unchecked) -> TestCase {
+    let mut status = if unchecked.fails_run {
+        TestCaseStatus::non_success(NonSuccessKind::Failure)
+    } else {
+        TestCaseStatus::skipped()
+    };
+    status.set_message(unchecked.why).set_description(unchecked.to_string());
+    let mut case = TestCase::new(format!("not checked: {}", unchecked.place()), status);
+    case.set_classname("ledgerproof.verify");
+    case
 }
 
 fn case(gate: &GateReport) -> TestCase {

@@ -1,5 +1,6 @@
 //! What a run found, in four formats.
 
+mod audit;
 mod gate;
 mod html;
 mod junit;
@@ -7,12 +8,18 @@ mod text;
 
 use std::str::FromStr;
 
-use ledgerproof_core::text::printable_json;
+use ledgerproof_core::{
+    RangeSet,
+    text::{printable, printable_json},
+};
 use serde::Serialize;
 
 pub(crate) use self::gate::counted;
-pub use self::gate::{Capped, GateReport, Status};
-use crate::{Finding, ParseError, Verdict};
+pub use self::{
+    audit::{Anchor, Audit, Period, Settings, SourceAudit},
+    gate::{Capped, GateReport, Status},
+};
+use crate::{Finding, ParseError, Unchecked, Verdict};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -45,7 +52,11 @@ impl FromStr for Format {
 pub struct Report {
     /// What was checked, in a line.
     pub subject: String,
+    #[serde(flatten)]
+    pub audit: Option<Audit>,
     pub gates: Vec<GateReport>,
+    /// What it was asked about and did not compare.
+    pub unchecked: Vec<Unchecked>,
     pub verdict: Option<Verdict>,
     /// What even a clean report does not show.
     pub caveats: Vec<String>,
@@ -53,12 +64,16 @@ pub struct Report {
 
 impl Report {
     pub fn new(subject: impl Into<String>, gates: Vec<GateReport>) -> Self {
-        Self { subject: subject.into(), gates, verdict: None, caveats: Vec::new() }
+        let (audit, unchecked, verdict, caveats) = Default::default();
+        Self { subject: subject.into(), audit, gates, unchecked, verdict, caveats }
     }
 
-    /// Some gate passed, none failed, and none that was asked for was skipped.
+    /// Some gate passed, none failed, none that was asked for was skipped, and whatever went
+    /// unchecked is explained.
     pub fn ok(&self) -> bool {
-        self.has_checked() && !self.gates.iter().any(GateReport::objects)
+        self.has_checked()
+            && !self.gates.iter().any(GateReport::objects)
+            && !self.unchecked.iter().any(|it| it.fails_run)
     }
 
     /// The findings that the report kept, each with its gate's name.
@@ -91,6 +106,18 @@ impl Report {
         self.gates.iter().any(|gate| gate.status() != Status::Skipped)
     }
 
+    fn count_unchecked(&self, takes: fn(&&Unchecked) -> bool) -> Option<String> {
+        let entries = self.unchecked.iter().filter(takes);
+        let ledgers: RangeSet = entries.flat_map(|it| it.ledgers.ranges()).collect();
+        (!ledgers.is_empty()).then(|| counted(ledgers.len(), "ledger"))
+    }
+
+    /// The audit's lines, each after its label.
+    fn audit_lines(&self) -> Vec<(&'static str, String)> {
+        let lines = self.audit.iter().flat_map(Audit::lines);
+        lines.map(|(label, line)| (label, printable(&line))).collect()
+    }
+
     fn conclusion(&self) -> String {
         let with = |status| {
             let gates = self.gates.iter().filter(move |it| it.objects() && it.status() == status);
@@ -99,9 +126,17 @@ impl Report {
         let findings = self.gates.iter().map(|gate| gate.findings.count()).sum();
         if self.ok() {
             let passed = self.gates.iter().filter(|gate| gate.status() == Status::Passed).count();
-            format!("ok: {passed} of {} passed", counted(self.gates.len() as u64, "gate"))
+            let gates = counted(self.gates.len() as u64, "gate");
+            match self.count_unchecked(|_| true) {
+                None => format!("ok: {passed} of {gates} passed"),
+                Some(ledgers) => {
+                    format!("ok: {passed} of {gates} passed, but see the {ledgers} not checked")
+                }
+            }
         } else if findings > 0 {
             format!("FAILED: {} in {}", counted(findings, "finding"), with(Status::Failed))
+        } else if let Some(ledgers) = self.count_unchecked(|it| it.fails_run) {
+            format!("FAILED: {ledgers} could not be checked")
         } else if self.has_checked() {
             format!("FAILED: asked for but skipped: {}", with(Status::Skipped))
         } else {

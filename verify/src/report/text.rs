@@ -22,6 +22,15 @@ impl fmt::Display for Report {
         for gate in &self.gates {
             details(f, gate)?;
         }
+        for unchecked in &self.unchecked {
+            writeln!(f, "\nnot checked: {unchecked}")?;
+        }
+        if self.audit.is_some() {
+            writeln!(f)?;
+        }
+        for (label, line) in self.audit_lines() {
+            writeln!(f, "{label:8}  {line}")?;
+        }
         if let Some(verdict) = &self.verdict {
             writeln!(f, "\n{verdict}")?;
         }

@@ -3,7 +3,7 @@
 mod standing;
 mod store;
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use ledgerproof_core::{LedgerRange, RangeSet, Timestamp, text::printable};
 use serde::{Deserialize, Serialize};
@@ -22,8 +22,13 @@ const MAX_REVISITED: u64 = 5_000;
 pub struct Verdict {
     /// When the latest run ended.
     pub at: Timestamp,
-    /// Whether that run was ok.
+    /// That run was ok, and no failure stands, from it or from any before it.
     pub ok: bool,
+    /// By gate, the failures that belong to no standing, such as a row of an unknown source. One
+    /// that has no ledger is put down to ledger 0.
+    pub failed: BTreeMap<String, RangeSet>,
+    /// Stored ledgers for which the last run that tried found nothing to compare with.
+    pub unvouched: RangeSet,
     /// The ledgers that link up to a trusted hash.
     pub anchored: RangeSet,
     pub lake: Option<Standing>,
@@ -38,10 +43,26 @@ impl Verdict {
         self.lake.iter().chain(&self.sources)
     }
 
+    /// The ledgers in which a source's rows, or what they rest on, failed their last check.
+    pub fn failures_of(&self, source: &str) -> RangeSet {
+        let own = self.sources.iter().filter(|it| it.name == source);
+        let failed = self.lake.iter().chain(own).flat_map(|it| it.failed.values());
+        failed.chain(self.failed.values()).flat_map(RangeSet::ranges).collect()
+    }
+
+    fn other_failures(&self) -> RangeSet {
+        self.failed.values().flat_map(RangeSet::ranges).chain(self.unvouched.ranges()).collect()
+    }
+
+    fn has_failure(&self) -> bool {
+        !self.other_failures().is_empty() || self.standings().any(|it| !it.failed.is_empty())
+    }
+
     /// What an incremental run checks within a range.
     pub(crate) fn due(&self, range: LedgerRange) -> RangeSet {
         let open = |it: &Standing| it.unverified.union(&it.failures()).within(range);
         let mut due: RangeSet = self.standings().map(open).flat_map(Vec::from).collect();
+        due.extend(self.other_failures().within(range).ranges());
         let verified = self.standings().flat_map(|standing| &standing.verified);
         let mut by_age: Vec<_> =
             verified.filter_map(|it| Some((it.at, it.ledgers.intersection(range)?))).collect();
@@ -80,6 +101,12 @@ impl fmt::Display for Verdict {
         }
         for (names, summary) in lines {
             writeln!(f, "{}\n  {}", printable(&names.join(", ")), printable(&summary))?;
+        }
+        for (gate, ledgers) in &self.failed {
+            writeln!(f, "Besides, {ledgers:.5} failed {}.", printable(gate))?;
+        }
+        if !self.unvouched.is_empty() {
+            writeln!(f, "Nothing vouches for {:.5}.", self.unvouched)?;
         }
         f.write_str(&self.anchoring())
     }

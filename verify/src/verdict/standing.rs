@@ -54,6 +54,8 @@ pub struct Standing {
     pub unattested: RangeSet,
     /// Where an admitted contract ran code that the stored ledgers do not show.
     pub unknown_code: RangeSet,
+    /// Of the ledgers that have no annotations, those in which a run found nothing left undecoded.
+    pub decoded: RangeSet,
 }
 
 /// What a store says that it has.
@@ -79,15 +81,6 @@ impl Standing {
     pub(crate) fn ledgers(&self) -> RangeSet {
         let others = [&self.stale, &self.unverified, &self.missing];
         others.into_iter().fold(self.verified_ledgers().union(&self.failures()), |a, b| a.union(b))
-    }
-
-    /// Takes one gate's word for the ledgers that it checked.
-    pub(crate) fn note_gate(&mut self, gate: &str, checked: &RangeSet, failed: &RangeSet) {
-        let failures = self.failed.remove(gate).unwrap_or_default().difference(checked);
-        let failures = failures.union(failed);
-        if !failures.is_empty() {
-            self.failed.insert(gate.to_owned(), failures);
-        }
     }
 
     /// Works out the rest, now that `passed` have been checked too.
@@ -154,6 +147,19 @@ impl Standing {
         text.extend(verified);
         text.extend(code.map(|(kind, ledgers)| format!("; {kind} code in {ledgers:.1}")));
         text
+    }
+}
+
+/// Takes one gate's word for the ledgers that it checked.
+pub(super) fn note_gate(
+    failures: &mut BTreeMap<String, RangeSet>,
+    gate: &str,
+    checked: &RangeSet,
+    failed: &RangeSet,
+) {
+    let left = failures.remove(gate).unwrap_or_default().difference(checked).union(failed);
+    if !left.is_empty() {
+        failures.insert(gate.to_owned(), left);
     }
 }
 

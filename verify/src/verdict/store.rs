@@ -2,23 +2,29 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use ledgerproof_core::{LedgerRange, RangeSet, Timestamp};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
 use ledgerproof_ingest::served::Logged;
 
-use super::{Standing, Verdict, standing::Holding};
+use super::{
+    Standing, Verdict,
+    standing::{Holding, note_gate},
+};
 use crate::{
     Gate, Options,
     deployment::Deployment,
     error::Result,
     pass::{
-        Outcome,
+        Outcome, anchored,
         survey::{Survey, unpruned},
     },
     tally::Subject,
+    unchecked::Severity,
 };
 
 /// Runs that end at the same moment take turns.
 const STORE_ATTEMPTS: usize = 5;
+/// No ledger has this number, so it stands for the failures that have none.
+const NO_LEDGER: LedgerSeq = LedgerSeq(0);
 
 pub(crate) fn now() -> Timestamp {
     let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
@@ -33,12 +39,18 @@ pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Ve
     let mut verdict: Verdict = serde_json::from_value(stored).unwrap_or_default();
     let written = audit.logged(verdict.log_position).await?;
     verdict.log_position = written.position;
-    verdict.lake =
-        deployment.lake.as_ref().map(|_| verdict.lake.take().unwrap_or_else(|| named("lake")));
+    let lake = verdict.lake.take().unwrap_or_else(|| named("lake"));
+    if deployment.lake.is_some() {
+        verdict.lake = Some(lake);
+    } else {
+        // Leaving the lake out of a run must not clear its failures.
+        note_gate(&mut verdict.failed, Gate::Chain.name(), &RangeSet::new(), &lake.failures());
+    }
     let mut old = std::mem::take(&mut verdict.sources);
     for (name, source) in &survey.served.sources {
-        if source.enabled || !survey.served.covered(name).is_empty() {
-            let known = old.extract_if(.., |it| it.name == *name).next();
+        let known = old.extract_if(.., |it| it.name == *name).next();
+        let has_failed = known.as_ref().is_some_and(|it| !it.failed.is_empty());
+        if source.enabled || has_failed || !survey.served.covered(name).is_empty() {
             verdict.sources.push(known.unwrap_or_else(|| named(name)));
         }
     }
@@ -46,6 +58,7 @@ pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Ve
         standing.settle(&holding(&subject, survey, &written), &RangeSet::new(), now());
     }
     verdict.clip_anchored(survey);
+    verdict.ok &= !verdict.has_failure();
     Ok((verdict, revision))
 }
 
@@ -61,11 +74,13 @@ pub(crate) async fn record(
     loop {
         let (mut verdict, revision) = load(deployment, survey).await?;
         let written = audit.logged(survey.log.position).await?;
-        (verdict.at, verdict.ok) = (now(), ok);
         for (subject, standing) in verdict.subjects() {
             let holding = holding(&subject, survey, &written);
             take_run(standing, &subject, holding, options.range, outcome);
+            take_decoding(standing, &subject, survey, outcome);
         }
+        verdict.take_other_failures(survey, options.range, outcome);
+        (verdict.at, verdict.ok) = (outcome.audit.at, ok && !verdict.has_failure());
         verdict.anchor(outcome);
         verdict.clip_anchored(survey);
         let json = serde_json::to_value(&verdict).unwrap_or_default();
@@ -87,10 +102,7 @@ fn take_run(
     range: LedgerRange,
     outcome: &Outcome,
 ) {
-    let checked = |gate| {
-        let tally = outcome.tally.gates.get(&gate);
-        tally.and_then(|it| it.checked.get(subject)).cloned().unwrap_or_default()
-    };
+    let checked = |gate| compared(outcome, gate, subject);
     let unwritten = RangeSet::from(range).difference(&holding.written);
     for (&gate, tally) in &outcome.tally.gates {
         let failed = |subject| tally.failed.get(subject).cloned().unwrap_or_default();
@@ -102,16 +114,37 @@ fn take_run(
         if *subject != Subject::Lake {
             failures.extend(failed(&Subject::EverySource).intersection(&holding.written).ranges());
         }
-        standing.note_gate(gate.name(), &checked(gate).union(&unwritten), &failures);
+        note_gate(&mut standing.failed, gate.name(), &checked(gate).union(&unwritten), &failures);
     }
     if let Some((_, exposure)) = outcome.exposures.iter().find(|(name, _)| *name == standing.name) {
         let audited = checked(Gate::Wasm);
         standing.unattested = standing.unattested.difference(&audited).union(&exposure.unattested);
         standing.unknown_code = standing.unknown_code.difference(&audited).union(&exposure.unknown);
     }
-    let passed = checked(if *subject == Subject::Lake { Gate::Chain } else { Gate::Reconcile });
+    let passed = match subject {
+        Subject::Source(name) => {
+            // Rows that equal a derivation which skipped an event are not all there.
+            let skipped = outcome.decoding.get(name).map(|it| it.unrecognised.clone());
+            checked(Gate::Reconcile).difference(&skipped.unwrap_or_default())
+        }
+        _ => checked(Gate::Chain),
+    };
     let passed = passed.difference(&holding.rewritten);
     standing.settle(&Holding { rewritten: RangeSet::new(), ..holding }, &passed, now());
+}
+
+/// What the missing annotations of an older release's ledgers would have said.
+fn take_decoding(standing: &mut Standing, subject: &Subject, survey: &Survey, outcome: &Outcome) {
+    let Subject::Source(name) = subject else { return };
+    let derived = compared(outcome, Gate::Reconcile, subject);
+    let incomplete = outcome.decoding.get(name).map(|it| it.incomplete.clone()).unwrap_or_default();
+    let unannotated = survey.unannotated.get(name).cloned().unwrap_or_default();
+    let decoded = standing.decoded.union(&derived).difference(&incomplete);
+    standing.decoded = decoded.intersection(&unannotated);
+}
+
+fn compared(outcome: &Outcome, gate: Gate, subject: &Subject) -> RangeSet {
+    outcome.tally.gates.get(&gate).map(|it| it.compared(subject)).unwrap_or_default()
 }
 
 fn holding(subject: &Subject, survey: &Survey, written: &Logged) -> Holding {
@@ -145,17 +178,41 @@ impl Verdict {
         self.lake.iter_mut().map(|lake| (Subject::Lake, lake)).chain(sources)
     }
 
-    /// A hash vouches for the ledgers before it, as far back as each is sound and links on.
-    fn anchor(&mut self, outcome: &Outcome) {
-        let chain = outcome.tally.gates.get(&Gate::Chain);
-        let broken =
-            chain.and_then(|it| it.failed.get(&Subject::Lake)).cloned().unwrap_or_default();
-        let verified = self.lake.as_ref().map(Standing::verified_ledgers).unwrap_or_default();
-        self.anchored = self.anchored.difference(&broken);
-        for run in verified.union(&outcome.sound).difference(&broken).ranges() {
-            let newest = outcome.anchors.within(run).span().map(LedgerRange::last);
-            self.anchored.extend(newest.and_then(|last| LedgerRange::new(run.first(), last)));
+    /// Keeps the failures that no standing took, and what went unvouched, until a run clears them.
+    fn take_other_failures(&mut self, survey: &Survey, range: LedgerRange, outcome: &Outcome) {
+        let unstored = RangeSet::from(range).difference(&survey.stored_ledgers());
+        let no_ledger = LedgerRange::single(NO_LEDGER);
+        for (&gate, tally) in &outcome.tally.gates {
+            let standings = self.standings().filter_map(|it| it.failed.get(gate.name()));
+            let taken: RangeSet = standings.flat_map(RangeSet::ranges).collect();
+            let mut failed = RangeSet::from_iter(tally.has_unplaced.then_some(no_ledger));
+            for ledgers in tally.failed.values() {
+                if ledgers.span() != Some(LedgerRange::ALL) {
+                    failed.extend(ledgers.difference(&taken).ranges());
+                } else if taken.is_empty() {
+                    failed.insert(no_ledger);
+                }
+            }
+            let mut checked = tally.compared_by_any().union(&unstored);
+            checked.insert(no_ledger);
+            note_gate(&mut self.failed, gate.name(), &checked, &failed);
         }
+
+        // Only a run that judges both stores can tell that nothing is left in doubt.
+        if [Gate::Chain, Gate::Reconcile].iter().all(|it| outcome.tally.gates.contains_key(it)) {
+            self.unvouched = self.unvouched.difference(&outcome.work).difference(&unstored);
+        }
+        let unvouched = outcome.unchecked.iter();
+        let unvouched = unvouched.filter(|it| it.reason.severity() == Severity::Unvouched);
+        self.unvouched.extend(unvouched.flat_map(|it| it.ledgers.ranges()));
+    }
+
+    fn anchor(&mut self, outcome: &Outcome) {
+        let broken = outcome.tally.failed_chain();
+        let verified = self.lake.as_ref().map(Standing::verified_ledgers).unwrap_or_default();
+        let sound = verified.union(&outcome.sound).difference(&broken);
+        self.anchored =
+            self.anchored.difference(&broken).union(&anchored(&sound, &outcome.anchors));
     }
 
     fn clip_anchored(&mut self, survey: &Survey) {

@@ -12,9 +12,7 @@ use tempfile::TempDir;
 
 use crate::{
     corpus::ingested,
-    support::{
-        FIRST, Folder, World, assert_ok, blamed, block_on, forged, gate, range, small_chain,
-    },
+    support::{FIRST, Folder, World, assert_ok, blamed, block_on, forged, range, small_chain},
 };
 
 /// The checkpoint that begins at [`FIRST`].
@@ -85,7 +83,7 @@ fn an_archive_is_read_from_a_folder_or_a_url() {
         assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
 
         let report = world.verify_alone(&archived_at(&format!("{url}-elsewhere"))).await;
-        assert_eq!(gate(&report, "chain").warnings.count(), 1);
+        assert_eq!(blamed(&report, "chain"), range(FIRST + 62, FIRST + 65).into());
         assert!(!report.to_string().contains("secret"));
 
         let folder = archived_at(dir.path().to_str().unwrap());

@@ -17,7 +17,7 @@ use ledgerproof_ingest::{
     listed_ledgers,
     served::SettingsChange,
 };
-use ledgerproof_verify::{Format, GateReport, Options, Repair, Report, repair, verify};
+use ledgerproof_verify::{Format, GateReport, Options, Repair, Report, Store, repair, verify};
 use stellar_xdr::LedgerCloseMeta;
 use tempfile::TempDir;
 
@@ -104,6 +104,8 @@ pub(crate) struct World {
     pub(crate) stores: Stores,
     pub(crate) folder: Folder,
     network: Network,
+    lake_url: Option<String>,
+    served_url: String,
 }
 
 impl World {
@@ -116,10 +118,24 @@ impl World {
 
     pub(crate) fn empty(folder: Folder, network: Network, has_lake: bool) -> Self {
         let names = TestStores::new();
-        let lake = has_lake.then(|| names.lake_url());
+        Self::at(folder, network, has_lake.then(|| names.lake_url()), names.served_url())
+    }
+
+    fn at(folder: Folder, network: Network, lake_url: Option<String>, served_url: String) -> Self {
         let options = ledgerproof_ingest::Options::default();
-        let stores = Stores::new(lake.as_deref(), &names.served_url(), options).unwrap();
-        Self { stores, folder, network }
+        let stores = Stores::new(lake_url.as_deref(), &served_url, options).unwrap();
+        Self { stores, folder, network, lake_url, served_url }
+    }
+
+    /// As after one store's database was dropped.
+    pub(crate) fn with_new(self, store: Store) -> Self {
+        let names = TestStores::new();
+        match store {
+            Store::Lake => {
+                Self::at(self.folder, self.network, Some(names.lake_url()), self.served_url)
+            }
+            _ => Self::at(self.folder, self.network, self.lake_url, names.served_url()),
+        }
     }
 
     pub(crate) async fn ingest(&self, within: LedgerRange) {

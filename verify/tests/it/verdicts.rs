@@ -40,8 +40,11 @@ fn the_verdict_says_how_far_each_source_is_complete_and_why_no_further() {
 
         world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
         world.served_sql("DELETE FROM protocol_events").await;
-        assert_ok(&world.verify(&Options::default()).await);
+        let report = world.verify(&Options::default()).await;
+        assert_ok(&report);
+        assert_eq!(report.unchecked[0].why, "their rows are stale");
         assert_eq!(standing(&world, "comet").await, (0, Stop::Stale));
+        assert!(!world.verify(&Options { strict: true, ..Options::default() }).await.ok());
     });
 }
 

@@ -17,6 +17,7 @@ pub(super) const SOURCE: Source = Source {
     // They only tell which tokens to try on a pool's address.
     stands_without_changes: |_| true,
     tables: EXCHANGE_TABLES,
+    listed_through: Some(63_343_398),
     decoder: || Box::new(Aquarius),
     ..source!(
         "aquarius", version 2, Derivation,

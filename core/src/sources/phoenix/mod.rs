@@ -11,6 +11,7 @@ use crate::{
 
 pub(super) const SOURCE: Source = Source {
     tables: EXCHANGE_TABLES,
+    listed_through: Some(63_293_708),
     decoder: || Box::new(Phoenix),
     ..source!(
         "phoenix", version 1, Derivation,

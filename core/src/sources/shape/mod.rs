@@ -121,8 +121,16 @@ impl Shape {
 
     /// The fields of each row, if the event has this shape.
     fn read(&self, topics: &ScVal, body: &ScVal) -> Option<Result<Vec<Fields>, Unknown>> {
-        (self.topics.fits(topics) && self.body.fits(body))
-            .then(|| Fields::rows([(&self.topics, topics), (&self.body, body)]))
+        self.fits(topics, body).then(|| Fields::rows([(&self.topics, topics), (&self.body, body)]))
+    }
+
+    pub(crate) fn fits(&self, topics: &ScVal, body: &ScVal) -> bool {
+        self.topics.fits(topics) && self.body.fits(body)
+    }
+
+    /// Whether an event with this first topic could have this shape.
+    pub(crate) fn may_open(&self, topic: &str) -> bool {
+        self.via == Via::Event && self.topics.may_open(topic)
     }
 
     /// Whether having this shape says anything about an emitter. Any token has a token's events.
@@ -154,6 +162,19 @@ impl Shapes {
         self.0.iter().flat_map(|shape| shape.roles.clone()).collect()
     }
 
+    /// The roles whose events announce contracts.
+    pub(crate) fn announcing_roles(&self) -> BTreeSet<&String> {
+        self.0.iter().filter(|shape| shape.admits.is_some()).flat_map(|it| &it.roles).collect()
+    }
+
+    /// The shapes that give rows of contracts that a factory announces.
+    pub(crate) fn of_announced(&self) -> Vec<&Shape> {
+        let announced = self.0.iter().filter_map(|shape| Some(&shape.admits.as_ref()?.role));
+        let announced: BTreeSet<_> = announced.collect();
+        let gives_rows = self.0.iter().filter(|shape| shape.outcome != Outcome::Ignored);
+        gives_rows.filter(|shape| shape.roles.iter().any(|it| announced.contains(it))).collect()
+    }
+
     /// Whether a shape has these topics' name, whatever the rest of it says.
     pub(crate) fn name(&self, role: &str, via: Via, topics: &ScVal) -> bool {
         self.of(role, via).any(|shape| shape.topics.has_literals_of(topics))
@@ -161,7 +182,7 @@ impl Shapes {
 
     /// Whether an event with this first topic is worth decoding.
     pub(crate) fn may_open(&self, topic: &str) -> bool {
-        self.0.iter().any(|shape| shape.via == Via::Event && shape.topics.may_open(topic))
+        self.0.iter().any(|shape| shape.may_open(topic))
     }
 
     /// Whether a role has an event with this first topic.
@@ -175,7 +196,7 @@ impl Shapes {
         topics: &'a ScVal,
         body: &'a ScVal,
     ) -> impl Iterator<Item = &'a Shape> {
-        let fits = |shape: &&Shape| shape.topics.fits(topics) && shape.body.fits(body);
+        let fits = |shape: &&Shape| shape.fits(topics, body);
         self.0.iter().filter(fits).filter(|shape| shape.via == Via::Event && shape.is_telling())
     }
 

@@ -7,6 +7,7 @@ use crate::{
 
 pub(super) const SOURCE: Source = Source {
     tables: EXCHANGE_TABLES,
+    listed_through: Some(64_116_662),
     decoder: || Box::new(Sushiswap),
     ..source!(
         "sushiswap_v3", version 1, Derivation,

@@ -12,6 +12,7 @@ use crate::{
     Error, Store,
     error::describe,
     pipeline::{Pipeline, locked, report::warn_left_stale, tail::back_off},
+    served::ServedState,
 };
 
 /// Up to so many stale ledgers are derived again on the way out. More would hold up a restart.
@@ -56,8 +57,7 @@ impl Follower<'_> {
     async fn leave_served(&self) -> Result<(), Error> {
         self.admit(Store::Served).await?;
         let served = &self.pipeline.served;
-        let owed = served.state().await?.owed();
-        let settle = (|| self.settle(owed.clone())).retry(back_off()).when(Error::may_pass);
+        let settle = (|| self.settle()).retry(back_off()).when(Error::may_pass);
         let settle = settle.sleep(sleep).notify(|error, _| {
             tracing::warn!("settling will be tried again: {}", describe(error));
         });
@@ -67,15 +67,22 @@ impl Follower<'_> {
         settled.unwrap_or(Ok(()))
     }
 
-    async fn settle(&self, mut owed: RangeSet) -> Result<(), Error> {
+    async fn settle(&self) -> Result<(), Error> {
         let unstopped = Pipeline { stop: CancellationToken::new(), ..self.pipeline.clone() };
         let mut tried = RangeSet::new();
+        let mut owed = to_settle(&unstopped.served.state().await?);
         // A contract that one turn learns of may make further ledgers stale.
         while owed.len() <= SETTLED_LEDGERS && !owed.difference(&tried).is_empty() {
             self.derive_again(&unstopped, &owed, self.is_up(Store::Lake).await?).await?;
             tried = tried.union(&owed);
-            owed = unstopped.served.state().await?.owed();
+            owed = to_settle(&unstopped.served.state().await?);
         }
         Ok(())
     }
+}
+
+/// An upgrade's backlog must not keep the few ledgers that this run made stale from being settled.
+fn to_settle(state: &ServedState) -> RangeSet {
+    let owed = state.owed();
+    if owed.len() <= SETTLED_LEDGERS { owed } else { owed.difference(&state.awaiting_upgrade()) }
 }

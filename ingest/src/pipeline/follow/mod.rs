@@ -202,7 +202,7 @@ impl Follower<'_> {
             served: served_up.then_some(&self.pipeline.served),
             wanted: wanted.clone(),
             scope,
-            ..self.follow.ingest.fill(self.pipeline)
+            ..self.fill(self.pipeline)
         };
         let mut report = fill.run().await?;
         if served_up && matches!(stretch, Stretch::History(_)) {
@@ -220,6 +220,11 @@ impl Follower<'_> {
             done.extend(wanted.difference(&report.given_up()).ranges());
         }
         Ok(Some(report))
+    }
+
+    /// A follower is restarted with the range that it always had, which asks for no upgrade.
+    fn fill<'p>(&self, pipeline: &'p Pipeline) -> Fill<'p> {
+        Fill { upgrades: RangeSet::new(), ..self.follow.ingest.fill(pipeline) }
     }
 
     /// What this run was asked for, and what earlier ones were. Either store may be the only one
@@ -251,7 +256,7 @@ impl Follower<'_> {
     ) -> Result<Report, Error> {
         let (lake, mut report) = (pipeline.lake().filter(|_| lake_up), Report::default());
         for scope in Vec::from(ledgers.clone()) {
-            let (wanted, fill) = (RangeSet::new(), self.follow.ingest.fill(pipeline));
+            let (wanted, fill) = (RangeSet::new(), self.fill(pipeline));
             report.absorb(Fill { lake, wanted, scope, ..fill }.run().await?);
         }
         Ok(report)

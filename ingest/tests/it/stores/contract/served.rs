@@ -52,6 +52,7 @@ async fn writes_show_at_commit_except_to_snapshots_and_never_after_a_drop([one, 
         revision: 3,
         registry_revision: u32::MAX,
         rebuilding: Some(LedgerRange::ALL),
+        added_over: Some(range(1, 2)),
     };
     let mut coverage = Coverage::default();
     coverage.stamp(range(5, 9), source.stamp());

@@ -5,7 +5,7 @@ use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
     lake::Link,
     registry::ContractRow,
-    served::{Coverage, ServedRow, ServedTable},
+    served::{Annotations, Coverage, ServedRow, ServedTable},
     sources::View,
     table::Record,
 };
@@ -121,6 +121,11 @@ impl ServedTx for Layered<Tx> {
         around(&*self.layer, call("insert_rows"), work).await
     }
 
+    async fn insert_annotations(&mut self, annotations: &[&Annotations]) -> Result<()> {
+        let work = self.inner.inner.insert_annotations(annotations);
+        around(&*self.layer, call("insert_annotations"), work).await
+    }
+
     async fn announcements(
         &mut self,
         source: &str,
@@ -150,6 +155,10 @@ impl ServedTx for Layered<Tx> {
 
     async fn log_change(&mut self, change: &Change) -> Result<()> {
         around(&*self.layer, call("log_change"), self.inner.inner.log_change(change)).await
+    }
+
+    async fn log_prune(&mut self, ledgers: LedgerRange) -> Result<()> {
+        around(&*self.layer, call("log_prune"), self.inner.inner.log_prune(ledgers)).await
     }
 
     fn rollups(&mut self) -> Option<&mut dyn Rollups> {

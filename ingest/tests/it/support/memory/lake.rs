@@ -222,8 +222,12 @@ impl LakeStore for MemoryLake {
 
     async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
         Ok(self.tables().transactions.select(range, |row| {
-            let cells =
-                [Cell::Number(row.ledger.0), Cell::Number(row.tx_index), Cell::Hash(row.tx_hash)];
+            let cells = [
+                Cell::Number(row.ledger.0),
+                Cell::Number(row.tx_index),
+                Cell::Hash(row.tx_hash),
+                row.inner_tx_hash.map_or(Cell::Null, Cell::Hash),
+            ];
             row.successful.then(|| TxHash::from_cells(cells.into_iter()).unwrap())
         }))
     }

@@ -8,7 +8,7 @@ use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
     lake::Link,
     registry::ContractRow,
-    served::{Coverage, ServedRow, ServedTable},
+    served::{Annotations, Coverage, ServedRow, ServedTable},
     sources::View,
     table::{Record, Row},
 };
@@ -23,7 +23,8 @@ use super::Tables;
 type Result<T> = std::result::Result<T, StoreError>;
 type Write = Box<dyn Fn(&mut Tables) -> std::result::Result<(), String> + Send + Sync>;
 
-/// One process's connection. It keeps no views, assets, log or rollups: ingest never reads them.
+/// One process's connection. It keeps no views, assets, annotations, log or rollups: ingest
+/// never reads them.
 #[derive(Default)]
 pub(crate) struct MemoryServed {
     server: Arc<Server>,
@@ -211,6 +212,10 @@ impl ServedTx for Tx {
         self.try_write(Box::new(move |tables| rows.iter().try_for_each(|row| tables.insert(row))))
     }
 
+    async fn insert_annotations(&mut self, _: &[&Annotations]) -> Result<()> {
+        Ok(())
+    }
+
     async fn announcements(
         &mut self,
         source: &str,
@@ -251,6 +256,10 @@ impl ServedTx for Tx {
     }
 
     async fn log_change(&mut self, _: &Change) -> Result<()> {
+        Ok(())
+    }
+
+    async fn log_prune(&mut self, _: LedgerRange) -> Result<()> {
         Ok(())
     }
 

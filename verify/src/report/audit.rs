@@ -1,0 +1,133 @@
+//! What an auditor needs beside the findings: what was checked, by what, and how to check again.
+
+use std::collections::BTreeMap;
+
+use ledgerproof_core::{
+    Hash, LedgerSeq, Network, RangeSet, Timestamp,
+    project::{SourceSettings, Watch},
+};
+use ledgerproof_ingest::Digest;
+use serde::Serialize;
+
+use super::counted;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Audit {
+    /// Of ledgerproof.
+    pub version: &'static str,
+    /// When the run ended.
+    pub at: Timestamp,
+    pub period: Period,
+    pub anchors: Vec<Anchor>,
+    pub settings: Settings,
+    /// Over the rows as the run read them, computed as `ledgerproof digest` does.
+    pub digests: Digest,
+    /// Repeats the run, given the same stores.
+    pub command: String,
+}
+
+/// The ledgers that passed their hash checks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Period {
+    pub ledgers: RangeSet,
+    pub first_closed_at: Option<Timestamp>,
+    pub last_closed_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Anchor {
+    pub ledger: LedgerSeq,
+    pub hash: Hash,
+    /// `--trusted`, or the archive.
+    pub origin: String,
+    /// The ledger was compared with it, and has it.
+    pub holds: bool,
+}
+
+/// The stored settings that shape rows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Settings {
+    pub network: Option<Network>,
+    pub has_lake: bool,
+    pub lake_pruned_below: Option<LedgerSeq>,
+    pub served_pruned_below: Option<LedgerSeq>,
+    pub sources: BTreeMap<String, SourceAudit>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct SourceAudit {
+    pub enabled: bool,
+    pub version: u32,
+    pub revision: u32,
+    /// `None` if a newer release wrote them.
+    pub settings: Option<SourceSettings>,
+}
+
+impl Audit {
+    /// Labelled lines, for the formats that people read.
+    pub(super) fn lines(&self) -> Vec<(&'static str, String)> {
+        let mut lines = vec![
+            ("run", format!("ledgerproof {}, at {}", self.version, self.at)),
+            ("period", self.period.summary()),
+        ];
+        let anchors = self.anchors.iter().map(|it| {
+            let outcome = if it.holds { "holds" } else { "NOT confirmed" };
+            format!("{}:{} from {}, {outcome}", it.ledger, it.hash, it.origin)
+        });
+        lines.extend(anchors.map(|line| ("anchor", line)));
+        lines.extend(self.anchors.is_empty().then(|| ("anchor", "none".to_owned())));
+        lines.extend(self.settings.lines().into_iter().map(|line| ("settings", line)));
+        let digests = self.digests.lake.iter().chain(&self.digests.served);
+        lines.extend(digests.map(|it| ("digest", format!("{} {}", it.digest, it.table))));
+        lines.push(("repeat", self.command.clone()));
+        lines
+    }
+}
+
+impl Period {
+    fn summary(&self) -> String {
+        match self.first_closed_at.zip(self.last_closed_at) {
+            Some((first, last)) => format!("ledgers {:.5}, {first} to {last}", self.ledgers),
+            None => "no ledger passed its hash checks".to_owned(),
+        }
+    }
+}
+
+impl Settings {
+    fn lines(&self) -> Vec<String> {
+        let sources = self.sources.iter().map(|(name, source)| source.summary(name));
+        let mut lines = vec![format!("sources {}", sources.collect::<Vec<_>>().join(", "))];
+        lines.extend((!self.has_lake).then(|| "no lake".to_owned()));
+        let floors = [("lake", self.lake_pruned_below), ("served", self.served_pruned_below)];
+        for (store, floor) in floors {
+            lines.extend(floor.map(|floor| format!("{store} pruned below {floor}")));
+        }
+        lines
+    }
+}
+
+impl SourceAudit {
+    fn summary(&self, name: &str) -> String {
+        let mut notes = Vec::from_iter((!self.enabled).then(|| "disabled".to_owned()));
+        if let Some(settings) = &self.settings {
+            match &settings.watch {
+                Watch::None => {}
+                Watch::All => notes.push("watches all".to_owned()),
+                Watch::Assets(it) => {
+                    notes.push(format!("watches {}", counted(it.len() as u64, "asset")));
+                }
+            }
+            let added = settings.contracts.len() as u64;
+            notes.extend((added > 0).then(|| counted(added, "added contract")));
+            notes.extend(settings.declaration.as_ref().map(|_| "declared".to_owned()));
+        }
+        let notes =
+            if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) };
+        format!("{name} v{}{notes}", self.version)
+    }
+}
