@@ -6,7 +6,10 @@
 mod coverage;
 mod database;
 mod guard;
+mod lake;
 mod list;
+mod listener;
+mod locate;
 mod openapi;
 mod page;
 mod params;
@@ -19,7 +22,7 @@ mod span;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use axum::{Router, http::StatusCode, middleware, serve::ListenerExt};
+use axum::{Router, http::StatusCode, middleware};
 use ledgerproof_ingest::Stores;
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -32,6 +35,8 @@ use crate::{ops, status::Monitor};
 const MAX_LAKE_READS: usize = 4;
 /// Each holds up to a page of rows.
 const MAX_STREAMS: usize = 256;
+/// A client that takes nothing for this many request timeouts is dropped.
+const STALL_TIMEOUTS: u32 = 2;
 
 pub(crate) struct Settings {
     pub(crate) token: Option<Token>,
@@ -73,7 +78,7 @@ impl Api {
 
     /// Serves until it is stopped. Streams then end at once, and requests get one timeout to finish.
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
-        let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+        let listener = listener::Impatient::new(listener, self.settings.timeout * STALL_TIMEOUTS);
         let server = axum::serve(listener, self.router())
             .with_graceful_shutdown(self.stop.clone().cancelled_owned());
         let overdue = async {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Settings,
     problem::{Problem, Result},
-    snapshot::Snapshot,
+    snapshot::{Snapshot, Source},
 };
 use crate::ledgers::When;
 
@@ -42,6 +42,9 @@ pub(super) enum Accepts {
     /// An asset, or else any text.
     AssetOrSymbol,
     Source,
+    /// Of an event.
+    Kind,
+    Role,
     OneOf(Vec<&'static str>),
     Text,
 }
@@ -84,7 +87,7 @@ impl Accepts {
             Self::OneOf(choices) => {
                 unless(choices.contains(&text), format!("expected one of {}", choices.join(", ")))
             }
-            Self::Text => Ok(text.into()),
+            Self::Kind | Self::Role | Self::Text => Ok(text.into()),
         }
     }
 
@@ -102,6 +105,8 @@ impl Accepts {
             Self::Contract => matching("^C[A-Z2-7]{55}$"),
             Self::Asset | Self::AssetOrSymbol => example("native"),
             Self::Source => example("soroswap"),
+            Self::Kind => example("swap"),
+            Self::Role => example("pool"),
             Self::OneOf(choices) => json!({"type": "string", "enum": choices}),
             Self::Text => json!({"type": "string", "minLength": 1, "maxLength": MAX_VALUE_CHARS}),
         }
@@ -121,6 +126,7 @@ impl Param {
 }
 
 /// One request's parameters, from its path and its query.
+#[derive(Clone)]
 pub(super) struct Params {
     values: BTreeMap<&'static str, String>,
     as_typed: Vec<(String, String)>,
@@ -143,10 +149,37 @@ impl Params {
                 return Err(Problem::parameter(name, "it is given twice"));
             }
         }
-        match declared.iter().find(|param| param.required && !values.contains_key(param.name)) {
-            Some(missing) => Err(Problem::parameter(missing.name, "it is required")),
-            None => Ok(Self { values, as_typed: given }),
+        let params = Self { values, as_typed: given };
+        for param in declared {
+            match params.text(param.name) {
+                Some(text) => params.check_against_sources(param, text, snapshot)?,
+                None if param.required => {
+                    return Err(Problem::parameter(param.name, "it is required"));
+                }
+                None => {}
+            }
         }
+        Ok(params)
+    }
+
+    /// A name that no source has would give an empty list, which looks like an answer.
+    fn check_against_sources(&self, param: &Param, text: &str, snapshot: &Snapshot) -> Result<()> {
+        let has = match param.accepts {
+            Accepts::Kind => Source::has_kind,
+            Accepts::Role => Source::has_role,
+            _ => return Ok(()),
+        };
+        let named = self.text("source");
+        let mut asked = snapshot.sources.iter().filter(|it| named.is_none_or(|name| name == it.0));
+        if asked.any(|(_, source)| has(source, text)) {
+            return Ok(());
+        }
+        let whose =
+            named.map_or("no source has such a".to_owned(), |it| format!("{it} has no such"));
+        Err(Problem::parameter(
+            param.name,
+            format!("{whose} {}: /v1/sources lists them", param.name),
+        ))
     }
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {

@@ -25,17 +25,30 @@ pub(super) struct Problem {
     /// The parameter at fault.
     #[serde(skip_serializing_if = "Option::is_none")]
     parameter: Option<String>,
+    /// For a stream's reader whose id is of another history: the id to connect with instead.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    resume_after: Option<String>,
 }
 
 impl Problem {
     pub(super) fn new(status: StatusCode, detail: impl Display) -> Self {
         let title = status.canonical_reason().unwrap_or_default();
-        Self { title, status: status.as_u16(), detail: detail.to_string(), parameter: None }
+        Self {
+            title,
+            status: status.as_u16(),
+            detail: detail.to_string(),
+            parameter: None,
+            resume_after: None,
+        }
     }
 
     pub(super) fn parameter(name: &str, why: impl Display) -> Self {
         let problem = Self::new(StatusCode::BAD_REQUEST, format!("{name}: {why}"));
         Self { parameter: Some(name.to_owned()), ..problem }
+    }
+
+    pub(super) fn resuming_after(self, id: String) -> Self {
+        Self { resume_after: Some(id), ..self }
     }
 
     pub(super) fn not_found(detail: impl Display) -> Self {

@@ -28,6 +28,14 @@ pub(super) struct Call {
     pub(super) headers: HeaderMap,
 }
 
+impl Call {
+    /// The same request against the present snapshot, for one that lasts.
+    pub(super) async fn renewed(&self) -> Result<Self> {
+        let (params, headers) = (self.params.clone(), self.headers.clone());
+        Ok(Self { api: self.api.clone(), snapshot: self.api.snapshot().await?, params, headers })
+    }
+}
+
 type Handler = dyn Fn(Call) -> BoxFuture<'static, Result<Response>> + Send + Sync;
 type Describe = dyn Fn(&mut SchemaGenerator) -> Schema + Send + Sync;
 

@@ -9,9 +9,11 @@ use std::{
 use ledgerproof_core::{
     LedgerRange, Limits, Network, RangeSet,
     project::{Projector, SourceSettings},
+    served::ServedTable,
     sources::{self, Description},
 };
 use ledgerproof_ingest::served::{ServedFacts, ServedState};
+use ledgerproof_verify::Verdict;
 use tokio::sync::Mutex;
 
 use super::{Api, problem::Result};
@@ -27,6 +29,8 @@ pub(super) struct Snapshot {
     pub(super) stored: Option<LedgerRange>,
     /// The end of the `changes` log.
     pub(super) position: i64,
+    /// With its revision, so that it is read only when it changes.
+    verdict: (Arc<Verdict>, u64),
 }
 
 pub(super) struct Source {
@@ -36,6 +40,14 @@ pub(super) struct Source {
     pub(super) description: Option<Arc<Description>>,
     pub(super) covered: RangeSet,
     pub(super) stale: RangeSet,
+    /// By the verdict.
+    pub(super) failed: RangeSet,
+    /// Written before annotations were kept.
+    pub(super) unannotated: RangeSet,
+    /// Those of them in which no verification has ruled out that something went undecoded.
+    pub(super) undecoded_unknown: RangeSet,
+    /// From the first ledger of its factories' history that it has not read.
+    pub(super) after_unread: Option<LedgerRange>,
 }
 
 #[derive(Default)]
@@ -62,12 +74,15 @@ impl Api {
     async fn read_snapshot(&self, before: Option<&Snapshot>) -> Result<Snapshot> {
         let position = self.log_position().await?;
         let pipeline = self.stores.pipeline();
+        let verdict = self.verdict(before).await?;
+        let mut unannotated = pipeline.served().audit()?.unannotated().await?;
         let state = pipeline.served().state().await?;
         let before = before.filter(|before| before.facts.network == state.facts.network);
         let names = sources::names().into_iter().chain(state.sources.keys().cloned());
         let source = |name: String| {
             let before = before.and_then(|before| before.sources.get(&name));
-            let source = Source::new(&name, &state, before, &pipeline.options().limits);
+            let records = (&*verdict.0, unannotated.remove(&name).unwrap_or_default());
+            let source = Source::new(&name, &state, records, before, &pipeline.options().limits);
             (name, source)
         };
         let names: BTreeSet<_> = names.collect();
@@ -77,7 +92,18 @@ impl Api {
             stored: state.covered_by_any().span(),
             facts: state.facts,
             position,
+            verdict,
         })
+    }
+
+    async fn verdict(&self, before: Option<&Snapshot>) -> Result<(Arc<Verdict>, u64)> {
+        let audit = self.stores.pipeline().served().audit()?;
+        let revision = audit.verdict_revision().await?;
+        if let Some(before) = before.filter(|it| it.verdict.1 == revision) {
+            return Ok(before.verdict.clone());
+        }
+        let (verdict, revision) = audit.verdict().await?.unwrap_or_default();
+        Ok((Arc::new(serde_json::from_value(verdict).unwrap_or_default()), revision))
     }
 }
 
@@ -93,7 +119,13 @@ fn network_of(facts: &ServedFacts) -> Network {
 }
 
 impl Source {
-    fn new(name: &str, state: &ServedState, before: Option<&Self>, limits: &Limits) -> Self {
+    fn new(
+        name: &str,
+        state: &ServedState,
+        (verdict, unannotated): (&Verdict, RangeSet),
+        before: Option<&Self>,
+        limits: &Limits,
+    ) -> Self {
         let stored = state.sources.get(name);
         let settings = stored.and_then(|it| it.settings.clone()).unwrap_or_default();
         // Describing a source parses all its shapes.
@@ -103,12 +135,43 @@ impl Source {
             let projector = Projector::new(name, &settings, &network_of(&state.facts), limits);
             projector.ok().map(|projector| projector.describe().into())
         };
+        // The store learns of a newer decoder only when something writes to it.
+        let is_superseded =
+            description.as_ref().zip(stored).is_some_and(|(ours, it)| ours.version > it.version);
+        let is_awaited = state.facts.all_sources && state.network().is_some();
+        let history = description.as_ref().and_then(|it| it.factory_history);
+        let standing = verdict.sources.iter().find(|it| it.name == name);
+        let undecoded_unknown = match (&description, standing) {
+            // What the network itself writes has no contract to misread.
+            (Some(it), _) if it.shapes.is_empty() => RangeSet::new(),
+            (_, Some(standing)) => unannotated.difference(&standing.decoded),
+            (_, None) => unannotated.clone(),
+        };
         Self {
-            enabled: stored.is_some_and(|it| it.enabled),
+            failed: verdict.failures_of(name),
+            after_unread: history.and_then(|history| state.after_unread(name, history)),
+            undecoded_unknown,
+            unannotated,
+            enabled: stored.map_or(is_awaited, |it| it.enabled),
             settings,
             description,
             covered: state.covered(name),
-            stale: state.stale(name),
+            stale: if is_superseded { state.covered(name) } else { state.stale(name) },
         }
+    }
+
+    /// Whether its rows in `protocol_events` can have this kind.
+    pub(super) fn has_kind(&self, kind: &str) -> bool {
+        // A declared source names an undeclared event by its first topic, whatever that is.
+        let known = self.description.as_ref().filter(|_| self.settings.declaration.is_none());
+        known.is_none_or(|description| {
+            let recorded = description.shapes.iter();
+            let mut recorded = recorded.filter(|it| it.table == Some(ServedTable::ProtocolEvents));
+            recorded.any(|it| it.kind == kind) || description.views.iter().any(|it| it.kind == kind)
+        })
+    }
+
+    pub(super) fn has_role(&self, role: &str) -> bool {
+        self.description.as_ref().is_none_or(|it| it.roles.contains(role))
     }
 }

@@ -73,6 +73,17 @@ pub(crate) struct SourceStatus {
     pub(crate) missing: RangeSet,
 }
 
+impl Status {
+    /// Without the operator's hosts and paths, or a store's own words, which can hold either.
+    pub(crate) fn public(&self) -> Self {
+        let bucket =
+            self.bucket.clone().map(|it| BucketSighting { name: "the bucket".into(), ..it });
+        let (condition, summary) = condition::judge(&self.served, bucket.as_ref(), self.at);
+        let lake_error = self.lake_error.as_ref().map(|_| "the lake does not answer".to_owned());
+        Self { condition, summary, lake_error, bucket, ..self.clone() }
+    }
+}
+
 pub(crate) fn now() -> Timestamp {
     Timestamp::from_millis(jiff::Timestamp::now().as_millisecond().max(0).unsigned_abs())
 }

@@ -6,7 +6,7 @@ mod walk;
 use std::sync::Arc;
 
 use axum::Json;
-use ledgerproof_core::{rollup::Period, table::Record};
+use ledgerproof_core::{Hash, rollup::Period, table::Record};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
@@ -16,7 +16,8 @@ pub(super) use self::{
     walk::{Condition, Found, Relation, Walk},
 };
 use super::{
-    coverage::{Basis, Coverage},
+    coverage::{Basis, Coverage, Question},
+    locate::locate,
     openapi,
     params::{Accepts, Param},
     problem::{Problem, Result},
@@ -111,7 +112,11 @@ impl List {
     }
 
     async fn page(&self, call: &Call) -> Result<Page> {
-        let (shown, mut walk) = self.walk(call)?;
+        let transaction = match call.params.get("tx_hash")? {
+            Some(hash) => Some(locate(call, hash).await?),
+            None => None,
+        };
+        let (shown, mut walk) = self.walk(call, transaction.as_ref().map(|it| it.outer))?;
         let span = match self.extent {
             Extent::Ledgers => Span::asked(call).await?,
             Extent::Times => {
@@ -122,14 +127,17 @@ impl List {
             }
             Extent::Present => Span::default(),
         };
-        let coverage = Coverage::of(call, self.basis, span).await?;
-        let Found { mut rows, rest } = match (&self.extent, span.searched()) {
-            (Extent::Ledgers, None) => Found::default(),
-            (extent, ledgers) => {
-                walk.ledgers = ledgers.filter(|_| matches!(extent, Extent::Ledgers));
-                walk.run(&call.api.database).await?
+        let is_by_ledger = matches!(self.extent, Extent::Ledgers);
+        walk.ledgers = span.searched().filter(|_| is_by_ledger);
+        let read = async {
+            if is_by_ledger && walk.ledgers.is_none() {
+                return Ok(Found::default());
             }
+            walk.run(&call.api.database).await
         };
+        let question =
+            Question { transaction: transaction.as_ref(), ..Question::new(self.basis, span) };
+        let (Found { mut rows, rest }, coverage) = Coverage::around(call, question, read).await?;
         let onward = rest.map(|start| encode(&Cursor(shown, walk.order, start)));
         let back = walk.start.map(|it| encode(&Cursor(shown, walk.order.reversed(), it.turned())));
         let (next, previous) = if shown == walk.order {
@@ -141,8 +149,9 @@ impl List {
         Ok(Page { data: rows, next, previous, coverage })
     }
 
-    /// The order to show, and the walk that the filters and the cursor ask for.
-    fn walk<'a>(&'a self, call: &'a Call) -> Result<(Order, Walk<'a>)> {
+    /// The order to show, and the walk that the filters and the cursor ask for. Rows carry a
+    /// transaction's outer hash.
+    fn walk<'a>(&'a self, call: &'a Call, tx_hash: Option<Hash>) -> Result<(Order, Walk<'a>)> {
         let params = &call.params;
         let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
         let mut walk = Walk::new(&self.relation, params.get("limit")?.unwrap_or(default));
@@ -151,7 +160,9 @@ impl List {
                 Filter::Argument(param) => walk.arguments.push(params.text(param.name)),
                 Filter::Indexed(param, columns) | Filter::Scanned(param, columns) => {
                     let Some(value) = params.text(param.name) else { continue };
-                    let condition = Condition { columns, values: vec![value.to_owned()] };
+                    let outer = tx_hash.filter(|_| param.name == "tx_hash");
+                    let value = outer.map_or_else(|| value.to_owned(), |it| it.to_string());
+                    let condition = Condition { columns, values: vec![value] };
                     if walk.along.is_none() && matches!(filter, Filter::Indexed(..)) {
                         walk.along = Some(condition);
                     } else {

@@ -143,7 +143,7 @@ export function showStanding(status, described) {
   byId("figures").replaceChildren(...figures(status, all));
 
   const none = !verdict ? "None so far. ledgerproof verify has not run."
-    : verdict.ok ? "None. The last run passed." : "The last run failed. ledgerproof verify shows why.";
+    : verdict.ok ? "None. The last run passed." : "A failure stands. ledgerproof verify shows it.";
   byId("findings").replaceChildren(...(found.length ? found.map(findingItem) : [html("li", { class: "quiet" }, none)]));
 
   const rows = all.filter(({ state }) => state).map((it) => sourceRow(it, described));

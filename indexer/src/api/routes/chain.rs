@@ -10,14 +10,15 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Record, Row},
 };
-use ledgerproof_ingest::{ProveError, StoreError, describe, lake::Lake, prove};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use ledgerproof_ingest::{ProveError, describe, lake::Lake, prove};
+use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
 use crate::api::{
-    Api,
-    coverage::{Basis, Caveat, Coverage},
+    coverage::{Basis, Caveat, Coverage, Question},
+    lake::LakeAnswer,
     list::{Condition, Relation, Walk},
+    locate::{Located, locate_in_served},
     openapi::{or_null, row},
     params::Accepts,
     problem::{Problem, Result},
@@ -32,21 +33,6 @@ const TABLES: &[ServedTable] = &[
     ServedTable::ProtocolEvents,
 ];
 const BASIS: Basis = Basis::of(TABLES).with(Caveat::CLASSIC_EVENTS);
-
-/// The lake gets this share of a request's time, so that the served tier can answer without it.
-const LAKE_SHARE: u32 = 2;
-
-/// What became of asking the lake.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum LakeAnswer {
-    Found,
-    NotHeld,
-    /// It did not answer in time.
-    Down,
-    /// The server has no lake.
-    None,
-}
 
 #[derive(Serialize)]
 struct Ledger {
@@ -67,7 +53,8 @@ struct TransactionReply {
 
 pub(super) fn routes() -> [Route; 3] {
     let number = Accepts::Ledger.named("ledger", "Its number.").required();
-    let hash = Accepts::Hash.named("hash", "With a lake, a fee bump's inner hash too.").required();
+    let hash =
+        Accepts::Hash.named("hash", "For a fee bump, its outer or its inner hash.").required();
     let to = Accepts::Ledger.named("to", "Lead on to this later ledger's header.");
     let proof_schema = |_: &mut _| json_schema!({"type": "object", "required": ["format", "rows"]});
     let proves = "A file for `ledgerproof check-proof`, which needs the lake";
@@ -96,34 +83,38 @@ async fn ledger(call: Call) -> Result<Json<Ledger>> {
     let (head, lake) = api.ask_lake(read).await;
     let data = link.rows.into_iter().next().or_else(|| Some(head.as_ref()?.link().record()));
     let data = data.ok_or_else(|| absent(&format!("ledger {number}"), lake))?;
-    let coverage = Coverage::of(&call, BASIS, range.into()).await?;
+    let question = Question::new(BASIS, range.into());
+    let ((), coverage) = Coverage::around(&call, question, async { Ok(()) }).await?;
     Ok(Json(Ledger { data, header: head.as_ref().map(Row::record), lake, coverage }))
 }
 
 async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
     let (api, hash): (_, Hash) = (&call.api, call.params.require("hash")?);
-    let read = async |lake: &Lake| {
-        let mut all = lake.ledger_of(hash).await?.into_iter().flat_map(|it| it.transactions);
-        Ok(all.find(|it| it.tx_hash == hash || it.inner_tx_hash == Some(hash)))
+    let (transaction, lake) = api.lake_transaction(hash).await;
+    let located = match &transaction {
+        Some(found) => Located::from(found),
+        None => locate_in_served(&call, hash).await?,
     };
-    let (transaction, lake) = api.ask_lake(read).await;
-    let outer = transaction.as_ref().map_or(hash, |it| it.tx_hash);
-    let known = transaction.as_ref().map(|it| it.ledger);
-    let (mut rows, mut truncated) = (BTreeMap::new(), false);
-    for &table in TABLES {
-        let relation = table.into();
-        let walk = Walk {
-            along: Some(Condition { columns: &["tx_hash"], values: vec![outer.to_string()] }),
-            ledgers: known.map(LedgerRange::single),
-            ..Walk::new(&relation, api.settings.max_page_rows)
-        };
-        let found = walk.run(&api.database).await?;
-        truncated |= found.rest.is_some();
-        rows.insert(table, found.rows);
-    }
-    let ledger = known.or_else(|| rows.values().flatten().find_map(Record::ledger));
-    let ledger = ledger.ok_or_else(|| absent(&format!("transaction {hash}"), lake))?;
-    let coverage = Coverage::of(&call, BASIS, LedgerRange::single(ledger).into()).await?;
+    let ledger = located.ledger.ok_or_else(|| absent(&format!("transaction {hash}"), lake))?;
+    let ledger = LedgerRange::single(ledger);
+    let read = async {
+        let (mut rows, mut truncated) = (BTreeMap::new(), false);
+        for &table in TABLES {
+            let relation = table.into();
+            let values = vec![located.outer.to_string()];
+            let walk = Walk {
+                along: Some(Condition { columns: &["tx_hash"], values }),
+                ledgers: Some(ledger),
+                ..Walk::new(&relation, api.settings.max_page_rows)
+            };
+            let found = walk.run(&api.database).await?;
+            truncated |= found.rest.is_some();
+            rows.insert(table, found.rows);
+        }
+        Ok((rows, truncated))
+    };
+    let question = Question { transaction: Some(&located), ..Question::new(BASIS, ledger.into()) };
+    let ((rows, truncated), coverage) = Coverage::around(&call, question, read).await?;
     let transaction = transaction.as_ref().map(Row::record);
     Ok(Json(TransactionReply { transaction, lake, rows, truncated, coverage }))
 }
@@ -149,24 +140,6 @@ fn absent(what: &str, lake: LakeAnswer) -> Problem {
         LakeAnswer::Down => Problem::unavailable(format!("{unserved}, and the lake is down")),
         LakeAnswer::None => Problem::not_found(format!("{unserved}, and there is no lake")),
         _ => Problem::not_found(format!("{what} is not indexed: /v1/coverage says what is")),
-    }
-}
-
-impl Api {
-    async fn ask_lake<T>(
-        &self,
-        read: impl AsyncFnOnce(&Lake) -> std::result::Result<Option<T>, StoreError>,
-    ) -> (Option<T>, LakeAnswer) {
-        let Some(lake) = self.stores.pipeline().lake() else { return (None, LakeAnswer::None) };
-        let in_turn = async {
-            let _turn = self.lake_reads.acquire().await;
-            read(lake).await.inspect_err(|error| tracing::warn!("{}", describe(error)))
-        };
-        match tokio::time::timeout(self.settings.timeout / LAKE_SHARE, in_turn).await {
-            Ok(Ok(Some(found))) => (Some(found), LakeAnswer::Found),
-            Ok(Ok(None)) => (None, LakeAnswer::NotHeld),
-            _ => (None, LakeAnswer::Down),
-        }
     }
 }
 

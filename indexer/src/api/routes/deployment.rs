@@ -1,7 +1,5 @@
 //! What the deployment indexes, and how it stands.
 
-use std::sync::Arc;
-
 use axum::Json;
 use ledgerproof_core::{ContractId, project::Watch, sources};
 use ledgerproof_ingest::StoreError;
@@ -97,17 +95,22 @@ pub(super) async fn asset_name(call: &Call, asset: ContractId) -> Result<Option<
     call.api.database.one(query.bind(asset.to_string())).await.map(|(name,)| name)
 }
 
-async fn status(call: Call) -> Result<Json<Arc<Status>>> {
+async fn status(call: Call) -> Result<Json<Status>> {
     // A task of its own, so that a slow first reading is finished for the next request.
     let reading = tokio::spawn(async move { call.api.monitor.status().await });
     let reading = reading.await.map_err(|error| Problem::internal(&error))?;
-    reading.map(Json).map_err(|error| match error.downcast::<StoreError>() {
-        Ok(error) => error.into(),
-        Err(error) => match error.downcast::<VerifyError>() {
-            Ok(VerifyError::Ingest(error)) => error.into(),
-            Ok(error) => Problem::internal(&error),
-            Err(error) => Problem::internal(error.as_ref()),
-        },
+    if let Some(error) = reading.as_ref().ok().and_then(|it| it.lake_error.as_ref()) {
+        tracing::warn!("{error}");
+    }
+    reading.map(|status| Json(status.public())).map_err(|error| {
+        match error.downcast::<StoreError>() {
+            Ok(error) => error.into(),
+            Err(error) => match error.downcast::<VerifyError>() {
+                Ok(VerifyError::Ingest(error)) => error.into(),
+                Ok(error) => Problem::internal(&error),
+                Err(error) => Problem::internal(error.as_ref()),
+            },
+        }
     })
 }
 
@@ -123,7 +126,7 @@ fn status_schema(generator: &mut SchemaGenerator) -> Schema {
             "condition": {"type": "string", "description": "Such as `live` or `behind`."},
             "summary": {"type": "string", "description": "The condition in a sentence."},
             "lake": or_null("object", "Null without a lake, or if it does not answer."),
-            "lake_error": or_null("string", "Why the lake does not answer."),
+            "lake_error": or_null("string", "Set if the lake does not answer. The log says why."),
             "served": {"type": "object", "required": ["sources"], "properties": {
                 "newest": or_null("integer", "The newest ledger."),
                 "lag_seconds": or_null("integer", "From that ledger's close until now."),

@@ -156,7 +156,7 @@ fn events() -> List {
         filters: vec![
             transaction(),
             contract("The contract that emitted it."),
-            Indexed(Accepts::Text.named("kind", "Such as `swap` or `supply`."), &["kind"]),
+            Indexed(Accepts::Kind.named("kind", "Such as `swap` or `supply`."), &["kind"]),
             Indexed(source(), &["source"]),
         ],
         extent: Extent::Ledgers,
@@ -172,7 +172,7 @@ fn contracts() -> List {
         filters: vec![
             contract("Only this contract."),
             Indexed(source(), &["source"]),
-            Scanned(Accepts::Text.named("role", "Such as `factory` or `pool`."), &["role"]),
+            Scanned(Accepts::Role.named("role", "Such as `factory` or `pool`."), &["role"]),
             Scanned(Accepts::Contract.named("parent", "What announced it."), &["parent"]),
         ],
         extent: Extent::Present,
@@ -181,7 +181,10 @@ fn contracts() -> List {
 }
 
 fn transaction() -> Filter {
-    Indexed(Accepts::Hash.named("tx_hash", "For a fee bump, the outer hash."), &["tx_hash"])
+    Indexed(
+        Accepts::Hash.named("tx_hash", "For a fee bump, its outer or its inner hash."),
+        &["tx_hash"],
+    )
 }
 
 fn contract(about: &'static str) -> Filter {

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{deployment::asset_name, lists::TRANSFERS};
 use crate::{
     api::{
-        coverage::{Basis, Coverage},
+        coverage::{Basis, Coverage, Question},
         database::ends,
         params::Accepts,
         problem::Result,
@@ -82,13 +82,13 @@ async fn supply(call: Call) -> Result<Supply> {
         (TRANSFERS, OF_TRANSFERS)
     };
     let span = Span::asked(&call).await?;
-    let coverage = Coverage::of(&call, basis, span).await?;
     // Exactly the ledgers that coverage speaks of, though newer ones may have landed since.
     let summed = span.closed(call.snapshot.stored);
     let [first, last] = summed.map_or([1, 0], ends);
     let query = sqlx::query_as(sql).bind(asset.to_string()).bind(first).bind(last);
-    let (net_change, minted, burned, clawed_back): (Option<String>, _, _, _) =
-        call.api.database.one(query).await?;
+    let sums = Coverage::around(&call, Question::new(basis, span), call.api.database.one(query));
+    let ((net_change, minted, burned, clawed_back), coverage): ((Option<String>, _, _, _), _) =
+        sums.await?;
 
     let name = asset_name(&call, asset).await?;
     let is_native = asset_key("native", &call.snapshot.network()) == Ok(asset);

@@ -2,18 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Server, ingested, items, plain, without_lake};
-
-/// Each gap's reason, and the ends of its first range.
-fn gaps(reply: &Value) -> Vec<String> {
-    let gaps = items(&reply["coverage"]["gaps"]);
-    assert_eq!(reply["coverage"]["complete"], gaps.is_empty());
-    let spelled = |it: &Value| {
-        let range = &it["ledgers"][0];
-        format!("{} {}-{}", plain(&it["reason"]), range["first"], range["last"])
-    };
-    gaps.iter().map(spelled).collect()
-}
+use super::{Server, gaps, ingested, items, plain, without_lake};
 
 #[test]
 fn coverage_names_each_reason_why_rows_may_be_lacking() {
@@ -30,9 +19,10 @@ fn coverage_names_each_reason_why_rows_may_be_lacking() {
         |path: &str, expected: &[&str]| assert_eq!(gaps(&server.get(path)), expected, "{path}");
     let unseen = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
     check(&format!("/v1/trades?to=1027&account={unseen}"), &[]);
-    check("/v1/trades", &["not_indexed 1028-1030"]);
-    check("/v1/events?from=1034&to=2000", &["not_indexed 1036-2000", "not_watched 1034-2000"]);
-    check("/v1/ledgers/1031", &["not_watched 1031-1031"]);
+    check("/v1/trades?source=sdex", &["not_indexed 1028-1030"]);
+    let approvals = "/v1/events?kind=approve&from=1034&to=2000";
+    check(approvals, &["not_indexed 1036-2000", "not_watched 1034-2000"]);
+    check("/v1/ledgers/1025", &["not_watched 1025-1025"]);
     check("/v1/prices?from=1034&until=2999-01-01", &["not_indexed 1036-1036"]);
     check("/v1/trades?since=1980-01-01&to=1025", &["not_indexed 2-1023"]);
     check("/v1/transfers?from=1031&asset=native", &[]);
@@ -40,10 +30,10 @@ fn coverage_names_each_reason_why_rows_may_be_lacking() {
     check(&format!("/v1/transfers?from=1031&asset=A:{unseen}"), &["not_watched 1031-1035"]);
 
     let change = |statement| indexer.ok(&["sql", "served", statement]);
-    change("UPDATE ledgers SET has_classic_events = false WHERE ledger IN (1032, 1033)");
+    change("UPDATE ledgers SET has_classic_events = false WHERE ledger IN (1026, 1032, 1033)");
     check("/v1/transfers?from=1031&asset=native", &["no_classic_events 1032-1033"]);
     check("/v1/supply?from=1031&asset=native&basis=holdings", &[]);
-    check("/v1/ledgers/1032", &["no_classic_events 1032-1032", "not_watched 1032-1032"]);
+    check("/v1/ledgers/1026", &["no_classic_events 1026-1026", "not_watched 1026-1026"]);
     change("INSERT INTO dirty_prices (source, contract, asset) VALUES ('band', 'C', 'BTC')");
     check("/v1/prices/latest", &["not_indexed 1028-1030", "stale 1024-1027"]);
     change("UPDATE sources SET revision = revision + 1 WHERE source = 'soroswap'");

@@ -1,6 +1,7 @@
 //! `serve`, asked over HTTP.
 
 mod chain;
+mod complete;
 mod conformance;
 mod coverage;
 mod exchanges;
@@ -11,6 +12,7 @@ mod page;
 mod scale;
 mod stream;
 mod supply;
+mod upgrade;
 
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::Value;
@@ -53,17 +55,31 @@ fn items(list: &Value) -> Vec<Value> {
     list.as_array().unwrap_or_else(|| panic!("{list} is no list")).clone()
 }
 
+/// Each gap's reason, and the ends of its first range.
+fn gaps(reply: &Value) -> Vec<String> {
+    let gaps = items(&reply["coverage"]["gaps"]);
+    assert_eq!(reply["coverage"]["complete"], gaps.is_empty());
+    let spelled = |it: &Value| {
+        let range = &it["ledgers"][0];
+        format!("{} {}-{}", plain(&it["reason"]), range["first"], range["last"])
+    };
+    gaps.iter().map(spelled).collect()
+}
+
+fn http_client() -> reqwest::Client {
+    #[expect(deprecated, reason = "the client wants a provider, though it speaks no TLS here")]
+    let _installed = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().build().unwrap()
+}
+
 impl Server {
     pub(crate) fn start(indexer: &Indexer, flags: &[&str]) -> Self {
         Self::of(indexer.spawn(&[&["serve", "--listen", "127.0.0.1:0"], flags].concat()))
     }
 
     fn of(mut process: Process) -> Self {
-        #[expect(deprecated, reason = "the client wants a provider, though it speaks no TLS here")]
-        let _installed = rustls::crypto::ring::default_provider().install_default();
         let url = process.wait_for_log("serving on ");
-        let http = reqwest::Client::builder().no_proxy().build().unwrap();
-        Self { process, url, http, runtime: Runtime::new().unwrap() }
+        Self { process, url, http: http_client(), runtime: Runtime::new().unwrap() }
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -34,7 +34,7 @@ fn bad_requests_are_refused_by_name_and_odd_text_is_only_data() {
         ("transactions/abc", "hash", "64 hex digits"),
         ("sources?limit=1", "limit", "takes none"),
         ("stream?after=x", "after", "an event's id"),
-        ("stream?after=999", "after", "beyond"),
+        ("stream?after=999", "after", "not of this store's log"),
     ] {
         let reply = server.ask(&format!("/v1/{path}"));
         reply.is_problem(400, why);

@@ -1,25 +1,28 @@
 //! A reader of the stream ends up with what is stored, wherever it is cut off.
 
+use std::{io::Write, net::TcpStream};
+
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{Server, items, plain, without_lake};
+use crate::support::{Indexer, eventually};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Event {
+pub(super) struct Event {
     id: String,
     name: String,
-    data: Value,
+    pub(super) data: Value,
 }
 
-struct Reader {
+pub(super) struct Reader {
     response: reqwest::Response,
     unread: Vec<u8>,
 }
 
 impl Reader {
     /// Also reads the `ready` event.
-    fn open(server: &Server, query: &str, last_event_id: &str) -> (Self, Event) {
+    pub(super) fn open(server: &Server, query: &str, last_event_id: &str) -> (Self, Event) {
         let request = server.request(Method::GET, &format!("/v1/stream?{query}"));
         let request = request.header("Last-Event-ID", last_event_id);
         let response = server.runtime.block_on(request.send()).unwrap();
@@ -30,7 +33,7 @@ impl Reader {
         (reader, ready)
     }
 
-    fn next(&mut self, server: &Server) -> Event {
+    pub(super) fn next(&mut self, server: &Server) -> Event {
         let mut event = Event::default();
         loop {
             let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') else {
@@ -49,9 +52,14 @@ impl Reader {
         }
     }
 
-    fn through(&mut self, server: &Server, last_id: &str) -> Vec<Event> {
+    /// Up to the event that ends the log's entry at this position.
+    fn through(&mut self, server: &Server, position: &str) -> Vec<Event> {
+        let is_last = |event: &Event| {
+            event.id.trim_start_matches('r').starts_with(&format!("{position}-"))
+                && !event.id.contains('.')
+        };
         let mut events = vec![self.next(server)];
-        while events.last().unwrap().id != last_id {
+        while !is_last(events.last().unwrap()) {
             events.push(self.next(server));
         }
         events
@@ -76,6 +84,15 @@ fn applied(events: &[Event]) -> Vec<Value> {
     trades
 }
 
+fn log_end(indexer: &Indexer) -> String {
+    plain(&indexer.sql("served", "SELECT max(position) AS last FROM changes")[0]["last"])
+}
+
+/// The whole log's events.
+fn replay(indexer: &Indexer, server: &Server, query: &str) -> Vec<Event> {
+    Reader::open(server, &format!("after=0&{query}"), "").0.through(server, &log_end(indexer))
+}
+
 #[test]
 fn the_stream_follows_commits_and_resumes_from_any_event() {
     let indexer = without_lake();
@@ -85,7 +102,7 @@ fn the_stream_follows_commits_and_resumes_from_any_event() {
     indexer.ok(&["ingest", &chain, "--from", "1027", "--window", "2"]);
     indexer.ok(&["ingest", &chain]);
     indexer.ok(&["rebuild", &chain, "--source", "sdex", "--write"]);
-    let end = plain(&indexer.sql("served", "SELECT max(position) AS last FROM changes")[0]["last"]);
+    let end = log_end(&indexer);
     let stored = server.rows("/v1/trades?limit=1000");
     assert_eq!(applied(&live.through(&server, &end)), stored);
 
@@ -108,4 +125,115 @@ fn the_stream_follows_commits_and_resumes_from_any_event() {
     let Server { process, runtime, .. } = server;
     process.terminate().exits(0);
     runtime.block_on(live.response.bytes()).unwrap();
+}
+
+/// A copy of the served tier, as a restored backup is.
+fn copy_of(indexer: &Indexer) -> Indexer {
+    let (copy, scratch) = (without_lake(), without_lake());
+    let name =
+        |it: &Indexer| it.variable("LEDGERPROOF_SERVED").rsplit('/').next().unwrap().to_owned();
+    let create = format!("CREATE DATABASE {} TEMPLATE {}", name(&copy), name(indexer));
+    scratch.ok(&["migrate"]);
+    scratch.ok(&["sql", "served", &create]);
+    copy
+}
+
+#[test]
+fn a_reader_from_before_a_restore_is_told_where_to_resume_and_misses_nothing() {
+    let indexer = without_lake();
+    let chain = indexer.generate(76);
+    indexer.ok(&["ingest", &chain, "--to", "1089", "--window", "1", "--source", "sdex"]);
+    let restored = copy_of(&indexer);
+    indexer.ok(&["ingest", &chain, "--to", "1093", "--window", "1"]);
+    let mut events = replay(&indexer, &Server::start(&indexer, &[]), "");
+    let lost_id = events.last().unwrap().id.clone();
+
+    // The log passes the reader's position again, with other windows at each.
+    restored.ok(&["ingest", &chain, "--from", "1094", "--window", "1"]);
+    restored.ok(&["ingest", &chain, "--window", "1"]);
+    let server = Server::start(&restored, &[]);
+    let refusal = server.ask(&format!("/v1/stream?after={lost_id}"));
+    refusal.is_problem(400, "restored from a backup");
+    let resume = plain(&refusal.body["resume_after"]);
+    assert!(resume.starts_with("r64-"), "{resume}");
+    events.extend(Reader::open(&server, "", &resume).0.through(&server, &log_end(&restored)));
+    assert_eq!(applied(&events), server.rows("/v1/trades?limit=1000"));
+
+    // A bare position names no history at all.
+    assert!(plain(&server.ask("/v1/stream?after=70").body["resume_after"]).starts_with("r0-"));
+}
+
+#[test]
+fn an_open_stream_ends_when_its_history_is_rewritten() {
+    let indexer = without_lake();
+    let chain = indexer.generate(2);
+    indexer.ok(&["ingest", &chain, "--to", "1024"]);
+    let server = Server::start(&indexer, &[]);
+    let (mut reader, _) = Reader::open(&server, "", "");
+    indexer.ok(&["sql", "served", "UPDATE changes SET committed_at = now()"]);
+    indexer.ok(&["ingest", &chain]);
+    let event = reader.next(&server);
+    assert!(event.name == "problem" && event.data["resume_after"].is_string(), "{event:?}");
+}
+
+#[test]
+fn rows_that_are_written_again_after_their_coverage_was_lost_are_announced_as_replaced() {
+    let indexer = without_lake();
+    let chain = indexer.generate(4);
+    indexer.ok(&["ingest", &chain]);
+    indexer.ok(&["sql", "served", "DELETE FROM coverage WHERE source = 'sdex'"]);
+    indexer.ok(&["repair", &chain, "--write"]);
+    indexer.ok(&["sql", "served", "DELETE FROM coverage"]);
+    indexer.ok(&["ingest", &chain]);
+    let server = Server::start(&indexer, &[]);
+    assert_eq!(applied(&replay(&indexer, &server, "")), server.rows("/v1/trades?limit=1000"));
+}
+
+#[test]
+fn a_commit_is_not_covered_where_its_rows_are_not_all_there() {
+    let indexer = without_lake();
+    let chain = indexer.generate(2);
+    indexer.ok(&["ingest", &chain, "--watch", "native", "--window", "1"]);
+    indexer.ok(&[
+        "sql",
+        "served",
+        "UPDATE ledgers SET has_classic_events = false WHERE ledger = 1025",
+    ]);
+    let server = Server::start(&indexer, &[]);
+    let commits = |query| -> Vec<_> {
+        let commits = replay(&indexer, &server, query).into_iter().filter(|it| it.name == "commit");
+        commits.map(|it| json!([it.data["covered"], it.data["gaps"][0]["reason"]])).collect()
+    };
+    let (whole, lacking) = (json!([true, null]), json!([false, "no_classic_events"]));
+    assert_eq!(commits("table=token_transfers"), [whole.clone(), lacking.clone()]);
+    assert_eq!(commits(""), [whole.clone(), lacking]);
+    assert_eq!(commits("table=trades"), [whole.clone(), whole]);
+}
+
+#[test]
+fn a_prune_is_announced() {
+    let indexer = without_lake();
+    indexer.ok(&["ingest", &indexer.generate(3)]);
+    indexer.ok(&["sql", "served", "UPDATE ledgers SET closed_at = now() WHERE ledger = 1026"]);
+    indexer.ok(&["prune", "--keep-served", "2d", "--write"]);
+    let events = replay(&indexer, &Server::start(&indexer, &[]), "table=trades");
+    let pruned = json!({"first": 1024, "last": 1025});
+    let [.., commit, prune] = &events[..] else { panic!("{events:?}") };
+    assert_eq!([&commit.data["covered"], &commit.data["pruned"]], [&json!(false), &pruned]);
+    assert_eq!((prune.name.as_str(), &prune.data["ledgers"]), ("pruned", &pruned));
+}
+
+#[test]
+fn a_reader_that_stalls_is_dropped() {
+    let indexer = without_lake();
+    let chain = indexer.generate(8);
+    indexer.ok(&["ingest", &chain, "--watch", "all"]);
+    // More than any socket buffers.
+    let again = "INSERT INTO changes (first_ledger, last_ledger, sources, replaced, covered) \
+        SELECT first_ledger, last_ledger, sources, sources, true FROM changes, generate_series(1, 500)";
+    indexer.ok(&["sql", "served", again]);
+    let server = Server::start(&indexer, &["--request-timeout", "2"]);
+    let mut stalled = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
+    stalled.write_all(b"GET /v1/stream?after=0 HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+    eventually("the server hangs up", || stalled.write_all(b"\r\n").err());
 }

@@ -1,0 +1,97 @@
+//! The `changes` log as server-sent events: each committed window, with its rows.
+//!
+//! The log names windows, and their rows are read as they now stand. If they have been replaced
+//! since, a later entry says so and they are sent again, so a reader ends up with what is stored.
+//! A reader that is slow holds back only its own stream, and no connection to the database.
+
+mod feed;
+mod place;
+
+use std::convert::Infallible;
+
+use axum::response::{IntoResponse, Sse, sse::KeepAlive};
+use futures::{StreamExt, stream};
+use ledgerproof_core::served::ServedTable;
+use schemars::json_schema;
+use tokio::sync::mpsc;
+
+use self::{
+    feed::Feed,
+    place::{History, Id, Place, Step},
+};
+use super::lists::source;
+use crate::api::{
+    Api,
+    params::Accepts,
+    problem::{Problem, Result},
+    route::{Call, Route},
+};
+
+const QUEUED_EVENTS: usize = 64;
+const LAST_EVENT_ID: &str = "Last-Event-ID";
+
+pub(super) fn route() -> Route {
+    let tables = Accepts::OneOf(ServedTable::ALL.iter().map(|table| table.name()).collect());
+    let params = vec![
+        tables.named("table", "Only this table's rows."),
+        source(),
+        Accepts::Text.named("after", "An event's id, or 0 for all. `Last-Event-ID` overrides it."),
+    ];
+    let events = |_: &mut _| json_schema!({"type": "object", "required": ["event", "data"]});
+    let summary = "Rows in commit order, from now or from an event's id";
+    Route::described("/v1/stream", summary, params, events, open).sending("text/event-stream")
+}
+
+async fn open(call: Call) -> Result<impl IntoResponse> {
+    let place = starting_place(&call).await?;
+    let seat = call.api.streams.clone().try_acquire_owned();
+    let seat = seat.map_err(|_| Problem::unavailable("too many streams are open"))?;
+    let stopped = call.api.stop.clone().cancelled_owned();
+    let (events, mut queue) = mpsc::channel(QUEUED_EVENTS);
+    tokio::spawn(async move {
+        let (_seat, feed) = (seat, Feed { call, events });
+        tokio::select! {
+            Err(problem) = feed.follow(place) => feed.send("problem", None, &problem).await,
+            () = feed.events.closed() => {}
+        }
+    });
+    let events = stream::poll_fn(move |context| queue.poll_recv(context)).take_until(stopped);
+    Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()))
+}
+
+async fn starting_place(call: &Call) -> Result<Place> {
+    let api = &call.api;
+    let header = call.headers.get(LAST_EVENT_ID).filter(|id| !id.is_empty());
+    let header = header.map(|id| (LAST_EVENT_ID, id.to_str().unwrap_or_default()));
+    let Some((name, id)) = header.or(call.params.text("after").map(|id| ("after", id))) else {
+        let history = History::at(&api.database, api.log_position().await?).await?;
+        return Ok(Place { history, step: Step::Done, is_rewound: false });
+    };
+    let Id { mut place, is_bare } =
+        Id::parse(id).ok_or_else(|| Problem::parameter(name, "expected an event's id"))?;
+    if is_bare {
+        let sql = "SELECT coalesce(max(last_bare_id), 0) FROM facts";
+        let (last_bare,): (i64,) = api.database.one(sqlx::query_as(sql)).await?;
+        if place.history.position <= last_bare {
+            place.history = History::at(&api.database, place.history.position).await?;
+        }
+    }
+    check_history(api, place.history, name).await?;
+    Ok(place)
+}
+
+/// Refuses a reader whose events this store did not send, and tells it where to resume.
+async fn check_history(api: &Api, theirs: History, parameter: &str) -> Result<()> {
+    let ours = History::at(&api.database, theirs.position).await?;
+    let end = api.log_position().await?;
+    if ours == theirs && theirs.position <= end {
+        return Ok(());
+    }
+    let history = History::at(&api.database, ours.shared_with(theirs).min(end)).await?;
+    let resume = Place { history, step: Step::Done, is_rewound: true }.id();
+    let why = format!(
+        "it is not of this store's log, which may have been restored from a backup: resume after \
+         {resume}, and each window will be announced as replaced"
+    );
+    Err(Problem::parameter(parameter, why).resuming_after(resume))
+}
