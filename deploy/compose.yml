@@ -11,7 +11,8 @@ x-ledgerproof: &ledgerproof
     served: { condition: service_healthy }
   environment:
     LEDGERPROOF_LAKE: http://ledgerproof:${STORE_PASSWORD:?}@lake:8123/ledgerproof
-    LEDGERPROOF_SERVED: postgres://ledgerproof:${STORE_PASSWORD:?}@served/ledgerproof
+    # The stores are reached only over this project's own network.
+    LEDGERPROOF_SERVED: postgres://ledgerproof:${STORE_PASSWORD:?}@served/ledgerproof?sslmode=disable
 
 services:
   ingest:

@@ -23,6 +23,12 @@ impl StoreUrl {
         Ok(Self(url))
     }
 
+    /// The first option that is none of those that [`Self::part`] reads.
+    pub(crate) fn other_option(&self) -> Option<String> {
+        let mut names = self.0.query_pairs().map(|(name, _)| name.into_owned());
+        names.find(|name| !["user", "password", "database"].contains(&name.as_str()))
+    }
+
     pub(crate) fn url(&self) -> &Url {
         &self.0
     }
@@ -64,5 +70,14 @@ impl StoreUrl {
             || self.0.query_pairs().find(|(name, _)| name == key).map(|(_, value)| value);
         let text = in_place.map(|text| percent_decode_str(text).decode_utf8_lossy());
         text.or_else(in_query).map(String::from)
+    }
+}
+
+/// What follows a `?` in a password is taken for an option, so only a plain name is quoted.
+pub(crate) fn unsupported_option(name: &str) -> String {
+    if name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c)) {
+        format!("its URL has the option {name}, which cannot be honoured")
+    } else {
+        "its URL has an unknown option. In a password, percent-encode each of ?#/@".to_owned()
     }
 }

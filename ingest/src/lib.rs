@@ -26,7 +26,7 @@ pub use self::{
         ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan, TableDigest,
         TableHasher,
     },
-    postgres::{Postgres, read_record, select_list},
+    postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
     prove::{ProveError, prove},
     reader::{Checked, Reader, Reading, Refusal, identify_network, listed_ledgers},
     statement::ResultSink,

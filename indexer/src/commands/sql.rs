@@ -9,11 +9,13 @@ use crate::{
 };
 
 /// Run one statement in either store
+///
+/// In the lake, every table is read as FINAL. `SETTINGS final = 0` shows the copies of a row too.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   ledgerproof sql served 'SELECT source, count(*) FROM trades GROUP BY 1'
-  ledgerproof sql lake 'SELECT ledger, hash, tx_count FROM ledgers FINAL' --format csv")]
+  ledgerproof sql lake 'SELECT ledger, hash, tx_count FROM ledgers' --format csv")]
 pub(crate) struct Args {
     store: Store,
 
@@ -39,7 +41,7 @@ impl Args {
             Store::Lake => {
                 let lake =
                     ClickHouse::new(&context.lake_url().await?, context.options.workers.clone())?;
-                lake.run(&self.statement, &mut printer).await
+                lake.run_final(&self.statement, &mut printer).await
             }
             Store::Served => {
                 Postgres::new(&context.served_url().await?)?

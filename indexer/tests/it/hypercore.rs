@@ -44,6 +44,22 @@ mod with_the_feed {
     }
 
     #[test]
+    fn the_catalogs_url_is_held_to_the_same_rules_as_the_served_tiers() {
+        let indexer = Indexer::new();
+        let local = indexer.variable("LEDGERPROOF_SERVED");
+        let cases = [
+            (format!("{local}?channel_binding=require"), "channel_binding"),
+            // The resolver reads this name as 127.0.0.1.
+            (local.replace("@127.0.0.1:", "@127.1:"), "sslmode=disable"),
+        ];
+        for (url, why) in cases {
+            let ingest =
+                ["hypercore", "ingest", SAMPLES, "--warehouse", "tables", "--catalog", &url];
+            indexer.run(&ingest).exits(2).logs(&[why]);
+        }
+    }
+
+    #[test]
     fn following_ends_cleanly_at_a_signal() {
         let indexer = Indexer::unconfigured();
         let mut process =

@@ -75,6 +75,25 @@ fn no_number_inside_json_is_rounded() {
 }
 
 #[test]
+fn sql_counts_a_lake_row_once_however_often_it_was_written() {
+    let indexer = Indexer::new();
+    let chain = indexer.generate(4);
+    indexer.ok(&["ingest", &chain]);
+    let count = |from: &str| {
+        indexer.sql("lake", &format!("SELECT count() AS n FROM {from}"))[0]["n"].as_u64().unwrap()
+    };
+    let once = count("operations");
+    indexer.ok(&["sql", "lake", "SYSTEM STOP MERGES operations"]);
+    indexer.ok(&["sql", "lake", "INSERT INTO operations SELECT * FROM operations"]);
+    assert_eq!(count("operations SETTINGS final = 0"), 2 * once);
+    let joined = "ledgers JOIN operations USING ledger";
+    for from in ["operations", "operations FINAL", "operation_results", joined] {
+        assert_eq!(count(from), once, "{from}");
+    }
+    assert_eq!(count("operations PREWHERE ledger > 0"), once);
+}
+
+#[test]
 fn json_logs_are_one_object_a_line() {
     let failed =
         Indexer::unconfigured().run(&["ingest", "absent", "--log-format", "json"]).exits(2);

@@ -16,7 +16,10 @@ use bytes::Bytes;
 use tokio::sync::OnceCell;
 
 pub use self::{cluster::cluster_schema, connection::Connection};
-use crate::{Store, StoreError, Workers, address::StoreUrl};
+use crate::{
+    Store, StoreError, Workers,
+    address::{StoreUrl, unsupported_option},
+};
 
 /// A server that does not answer the first, trivial statement in this time counts as down.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -56,6 +59,12 @@ impl ClickHouse {
     /// Takes `http[s]://user:password@host:port/database`.
     pub fn new(url: &str, workers: Workers) -> Result<Self, StoreError> {
         let url = StoreUrl::parse(Store::Lake, url, &["http", "https"])?;
+        if let Some(name) = url.other_option() {
+            return Err(StoreError::Unusable {
+                store: Store::Lake,
+                why: unsupported_option(&name),
+            });
+        }
         // On loopback, compressing costs both ends more than sending the bytes does.
         let compression = if url.is_loopback() { Compression::None } else { Compression::Lz4 };
         let mut server = Client::default()

@@ -14,16 +14,39 @@ use crate::{
 impl ClickHouse {
     /// Runs one statement. A mutation is done when this returns.
     pub async fn run(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
-        let done = self.stream(sql, sink).await;
+        self.run_with(sql, &[], sink).await
+    }
+
+    /// As [`Self::run`], but reads every table as `FINAL` does: without the copies of a row that a
+    /// retried write leaves.
+    pub async fn run_final(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
+        // A user's own table may have a row's copies in two partitions.
+        let settings = [("final", "1"), ("do_not_merge_across_partitions_select_final", "0")];
+        self.run_with(sql, &settings, sink).await
+    }
+
+    async fn run_with(
+        &self,
+        sql: &str,
+        settings: &[(&str, &str)],
+        sink: &mut dyn ResultSink,
+    ) -> Result<(), StoreError> {
+        let done = self.stream(sql, settings, sink).await;
         if matches!(done, Err(StoreError::Refused { .. })) {
             self.clear_failed_mutations().await;
         }
         done
     }
 
-    async fn stream(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
+    async fn stream(
+        &self,
+        sql: &str,
+        settings: &[(&str, &str)],
+        sink: &mut dyn ResultSink,
+    ) -> Result<(), StoreError> {
         let query = self.session().await?.client.query_raw(sql);
-        let query = query.with_setting("date_time_output_format", "iso");
+        let settings = [("date_time_output_format", "iso")].iter().chain(settings);
+        let query = settings.fold(query, |query, (name, value)| query.with_setting(*name, *value));
         let mut cursor =
             query.fetch_bytes("TabSeparatedWithNamesAndTypes").map_err(|it| self.explain(it))?;
         let (mut table, mut pending) = (Table::default(), Vec::new());

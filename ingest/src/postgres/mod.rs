@@ -10,6 +10,7 @@ mod schema;
 mod state;
 mod statement;
 mod tx;
+mod url;
 mod views;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
@@ -22,8 +23,11 @@ use sqlx::{
 };
 use tokio::sync::{Mutex, OnceCell};
 
-pub use self::records::{read_record, select_list};
 use self::{leases::Leases, tx::Tx};
+pub use self::{
+    records::{read_record, select_list},
+    url::{TLS_ADVICE, connect_options},
+};
 use crate::{
     Store, StoreError,
     address::StoreUrl,
@@ -57,13 +61,15 @@ impl Postgres {
     /// Takes `postgres://user:password@host:port/database`, with libpq's options for TLS.
     pub fn new(url: &str) -> Result<Self, StoreError> {
         let url = StoreUrl::parse(Store::Served, url, &["postgres", "postgresql"])?;
-        let bad_url =
-            |error| StoreError::Unusable { store: Store::Served, why: format!("{error}") };
-        let mut options = PgConnectOptions::from_url(url.url()).map_err(bad_url)?;
+        let mut options = connect_options(url.url().as_str())
+            .map_err(|why| StoreError::Unusable { store: Store::Served, why })?;
         if options.get_database().is_none() {
             options = options.database(&url.database());
         }
-        let options = options.application_name("ledgerproof").disable_statement_logging();
+        if options.get_application_name().is_none() {
+            options = options.application_name("ledgerproof");
+        }
+        let options = options.disable_statement_logging();
         let (pool, partitions, leases, backlog) = Default::default();
         Ok(Self(Arc::new(Inner { url, options, pool, partitions, leases, backlog })))
     }
@@ -92,6 +98,9 @@ impl Postgres {
         };
         match error {
             _ if is_down => StoreError::unreachable(Store::Served, &self.0.url.address(), error),
+            sqlx::Error::Tls(why) => {
+                StoreError::refused(Store::Served, format!("{why}. {TLS_ADVICE}"))
+            }
             sqlx::Error::Database(error) => StoreError::refused(Store::Served, error.message()),
             other => StoreError::refused(Store::Served, other),
         }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ledgerproof_ingest::Postgres;
+use ledgerproof_ingest::{Postgres, TLS_ADVICE, connect_options};
 use rusqlite::{OpenFlags, TransactionBehavior};
 use sqlx::{Connection, PgConnection, error::DatabaseError, postgres::PgConnectOptions};
 
@@ -75,9 +75,9 @@ impl Catalog {
     pub(super) fn parse(text: &str) -> Result<Self> {
         match text.split_once("://") {
             None => Ok(Self::Embedded(text.into())),
-            Some(("postgres" | "postgresql", _)) => match text.parse() {
+            Some(("postgres" | "postgresql", _)) => match connect_options(text) {
                 Ok(options) => Ok(Self::Postgres(Box::new(options))),
-                Err(error) => Err(Error::Usage(format!("the catalog's URL is bad: {error}"))),
+                Err(why) => Err(Error::Usage(format!("the catalog cannot be used: {why}"))),
             },
             Some(_) => Err(Error::Usage("a catalog is a postgres:// URL or a file's path".into())),
         }
@@ -152,6 +152,9 @@ impl Catalog {
     }
 
     fn failure(&self, error: &sqlx::Error) -> Error {
+        if let sqlx::Error::Tls(why) = error {
+            return Error::Usage(format!("cannot use {}: {why}. {TLS_ADVICE}", self.name()));
+        }
         // The classes of a broken connection, and of a server that is full, starting or stopping.
         match code(error).get(..2) {
             None | Some("08" | "53" | "57") => {
