@@ -3,6 +3,8 @@
 use std::{
     fmt,
     io::{self, Write},
+    net::AddrParseError,
+    num::{IntErrorKind, ParseIntError},
     process::ExitCode,
 };
 
@@ -61,17 +63,31 @@ pub(crate) fn report(error: &anyhow::Error) -> Exit {
 
 /// Prints help, or what is wrong with the arguments without any URL's credentials.
 pub(crate) fn report_usage(error: &clap::Error) -> Exit {
-    let message = error.to_string();
+    let original = error.to_string();
+    let message = in_plain_words(error).unwrap_or_else(|| original.clone());
     let credentials =
         message.split("://").skip(1).filter_map(|rest| rest.split('\'').next()?.rsplit_once('@'));
     let hidden =
         credentials.fold(message.clone(), |shown, (it, _)| shown.replace(&format!("{it}@"), "…@"));
-    if error.use_stderr() && hidden != message {
+    if error.use_stderr() && hidden != original {
         _ = io::stderr().write_all(hidden.as_bytes());
     } else {
         _ = error.print();
     }
     if error.use_stderr() { Exit::Usage } else { Exit::Done }
+}
+
+/// The standard library's parsers say what they met, and not what they take.
+fn in_plain_words(error: &clap::Error) -> Option<String> {
+    let cause = std::error::Error::source(error)?;
+    let expected = match cause.downcast_ref().map(ParseIntError::kind) {
+        Some(IntErrorKind::InvalidDigit) => "expected a whole number, with no unit or separator",
+        _ if cause.is::<AddrParseError>() => {
+            "expected an IP address and a port, as in 127.0.0.1:8080"
+        }
+        _ => return None,
+    };
+    Some(error.to_string().replace(&cause.to_string(), expected))
 }
 
 fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {

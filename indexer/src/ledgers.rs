@@ -18,7 +18,7 @@ pub(crate) const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
 
 /// A date, a time or an age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "toml::Value")]
 pub(crate) enum When {
     /// Its start in milliseconds, and how long it lasts.
     Period(i64, i64),
@@ -54,28 +54,61 @@ impl FromStr for When {
         });
         let millis = |text: &str| text.parse().ok().map(jiff::Timestamp::as_millisecond);
         (age.map(Self::Age))
-            .or_else(|| millis(&format!("{text}T00:00:00Z")).map(|it| Self::Period(it, DAY_MILLIS)))
+            .or_else(|| midnight(text).map(|start| Self::Period(start, DAY_MILLIS)))
             .or_else(|| millis(text).map(|start| Self::Period(start, 1)))
-            .ok_or_else(|| "expected 2026-03-01, 2026-03-01T12:00:00Z, or an age like 90d".into())
+            .ok_or_else(|| why_no_time(text).into())
     }
 }
 
-impl TryFrom<String> for When {
+/// Eight digits alone would be read as a date, and are far more likely a ledger.
+fn midnight(date: &str) -> Option<i64> {
+    let time: jiff::Timestamp = format!("{date}T00:00:00Z").parse().ok()?;
+    date.contains('-').then_some(time.as_millisecond())
+}
+
+fn why_no_time(text: &str) -> &'static str {
+    if text.parse::<u64>().is_ok() {
+        "a number alone is no time: write 2026-03-01 or an age like 90d; for a ledger, use --from or --to"
+    } else if text.parse::<jiff::civil::DateTime>().is_ok() {
+        "the time has no time zone: end it with Z for UTC, as in 2026-03-01T12:00:00Z"
+    } else {
+        "expected 2026-03-01, 2026-03-01T12:00:00Z, or an age like 90d"
+    }
+}
+
+/// TOML has dates of its own, which need no quotes.
+impl TryFrom<toml::Value> for When {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        match value {
+            toml::Value::String(text) => text.parse(),
+            toml::Value::Datetime(time) => time.to_string().parse(),
+            other => other.to_string().parse(),
+        }
+    }
+}
+
+/// Takes `63091201`, or the same grouped in thousands.
+pub(crate) fn ledger_number(text: &str) -> Result<LedgerSeq, &'static str> {
+    let is_grouped = text.split([',', '_']).skip(1).all(|group| group.len() == 3);
+    match text.replace([',', '_'], "").parse() {
+        Ok(ledger) if is_grouped => Ok(ledger),
+        _ if text.parse::<When>().is_ok() => {
+            Err("expected a ledger's number; for a date or an age, use --since or --until")
+        }
+        _ => Err("expected a ledger's number, from 0 to 4294967295"),
     }
 }
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct RangeFlags {
     /// The first ledger
-    #[arg(long, value_name = "LEDGER", conflicts_with = "since")]
+    #[arg(long, value_name = "LEDGER", conflicts_with = "since", value_parser = ledger_number)]
     pub(crate) from: Option<LedgerSeq>,
 
     /// The last ledger
-    #[arg(long, value_name = "LEDGER", conflicts_with = "until")]
+    #[arg(long, value_name = "LEDGER", conflicts_with = "until", value_parser = ledger_number)]
     pub(crate) to: Option<LedgerSeq>,
 
     /// Start at a UTC date, a time or an age: 2026-03-01, 2026-03-01T12:00:00Z, 90d

@@ -17,8 +17,11 @@ pub const MAX_LATER_HEADERS: usize = 10_000;
 /// Far more than any deployment runs. Each costs a few derivations.
 const MAX_CLAIMED_SOURCES: usize = 256;
 
-/// A decoder may try every listed factory on every event.
+/// A decoder may look through its source's contracts at every event.
 const MAX_CLAIMED_CONTRACTS: usize = 20_000;
+
+/// For one source. Deriving an address can take thousands of hashes for each factory or router.
+const MAX_CLAIMED_DEPLOYERS: usize = 16;
 
 /// A decoder may read the whole call for each event. The network's 16 KiB of events hold about 300.
 const MAX_CALL_EVENTS: usize = 1_000;
@@ -43,12 +46,20 @@ impl Proof {
         let headers = self.committed.later_headers_xdr.len();
         at_most(MAX_LATER_HEADERS, "headers after its own", headers)?;
         at_most(MAX_CLAIMED_SOURCES, "sources in its claims", self.claims.len())?;
+        let deployers = self.claims.values().map(Claims::deployers).max().unwrap_or_default();
+        at_most(MAX_CLAIMED_DEPLOYERS, "added factories and routers of a source", deployers)?;
         let contracts = self.claims.values().map(Claims::contracts).sum();
         at_most(MAX_CLAIMED_CONTRACTS, "contracts in its claims", contracts)
     }
 }
 
 impl Claims {
+    fn deployers(&self) -> usize {
+        let built_in = self.settings.iter().filter(|it| it.declaration.is_none());
+        let added = built_in.flat_map(|it| it.contracts.values());
+        added.filter(|it| ["factory", "router"].contains(&it.role.as_str())).count()
+    }
+
     fn contracts(&self) -> usize {
         let settings = self.settings.iter();
         let declared = settings.clone().flat_map(|it| &it.declaration);

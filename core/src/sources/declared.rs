@@ -28,6 +28,8 @@ const REPLACEABLE: &[&str] = &["chainlink"];
 const MAX_SQL_NAME: usize = 63;
 /// Far below the 1,600 columns of a Postgres view.
 const MAX_FIELDS: usize = 200;
+/// Each reads every ledger.
+const MAX_SOURCES: usize = 256;
 /// Every event of a source's contracts is tried against each of its patterns.
 const MAX_EVENTS: usize = 256;
 const MAX_PATTERN_BYTES: usize = 64 << 10;
@@ -94,6 +96,10 @@ pub struct DeclarationError {
 
 /// Checks each declaration, and that no two have a view of the same name.
 pub fn check_declared(all: &BTreeMap<String, Declaration>) -> Result<(), DeclarationError> {
+    if let Some(name) = all.keys().nth(MAX_SOURCES) {
+        let why = format!("at most {MAX_SOURCES} sources can be declared");
+        return Err(DeclarationError { name: name.clone(), why });
+    }
     let mut owners = BTreeMap::new();
     for (name, declaration) in all {
         for View { name: view, .. } in View::all(name, &declaration.shapes(name)?) {

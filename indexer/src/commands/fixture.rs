@@ -54,7 +54,7 @@ Examples:
   ledgerproof fixture generate --repeat ./bucket --from 63092982 --to 63093001 --ledgers 2000 --out long")]
 struct Generate {
     /// A new or empty folder
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = crate::config::typed_path)]
     out: PathBuf,
 
     /// How many ledgers to write

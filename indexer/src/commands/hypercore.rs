@@ -95,11 +95,20 @@ struct Input {
 struct Target {
     /// Where the tables are
     #[arg(long, value_name = "FOLDER|s3://…", env = "LEDGERPROOF_WAREHOUSE")]
+    #[arg(value_parser = url_or_path)]
     warehouse: String,
 
     /// A Postgres URL or an SQLite file [default: catalog.db in the warehouse, or for S3 under --home]
     #[arg(long, value_name = "URL|FILE", env = "LEDGERPROOF_CATALOG", hide_env_values = true)]
+    #[arg(value_parser = url_or_path)]
     catalog: Option<String>,
+}
+
+fn url_or_path(text: &str) -> Result<String> {
+    if text.contains("://") {
+        return Ok(text.to_owned());
+    }
+    Ok(crate::config::typed_path(text)?.display().to_string())
 }
 
 impl Args {

@@ -32,7 +32,7 @@ pub(crate) struct Args {
 
     /// The file that `mirror init` wrote
     #[arg(long, global = true, value_name = "FILE", env = "LEDGERPROOF_MIRROR")]
-    #[arg(default_value = "mirror.toml")]
+    #[arg(default_value = "mirror.toml", value_parser = crate::config::typed_path)]
     mirror: PathBuf,
 
     /// A bearer token for the source
@@ -54,7 +54,7 @@ enum Task {
     Init {
         url: String,
         /// A new file [default: standard output]
-        #[arg(long, value_name = "FILE")]
+        #[arg(long, value_name = "FILE", value_parser = crate::config::typed_path)]
         out: Option<PathBuf>,
         /// Whose progress to follow, if the source indexes several chains
         #[arg(long, value_name = "ID")]
@@ -167,7 +167,7 @@ impl Args {
             }
             Task::Stored(task) => {
                 let path = self.mirror.display();
-                let file = fs::read(&self.mirror)
+                let file = crate::config::read_settings(&self.mirror)
                     .with_context(|| format!("cannot read {path}, which `mirror init` writes"))?;
                 let config = Config::parse(&file).with_context(|| path.to_string())?;
                 let lake =

@@ -46,7 +46,9 @@ impl Args {
             Action::Env => {
                 let variables = variables(stack.running()?);
                 if variables.is_empty() {
-                    let error = anyhow!("no server is running: run `ledgerproof stack up`");
+                    let home = context.home().display();
+                    let error =
+                        anyhow!("no server is running in {home}: run `ledgerproof stack up`");
                     return Err(Exit::Unreachable.because(error));
                 }
                 for (name, value) in variables {

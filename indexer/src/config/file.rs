@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs, io,
+    io,
     net::SocketAddr,
     num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
@@ -35,7 +35,9 @@ pub(crate) struct Config {
     pub(super) anonymous: Option<bool>,
     pub(super) max_ledger_bytes: Option<usize>,
     pub(super) max_xdr_depth: Option<u32>,
+    #[serde(deserialize_with = "words")]
     pub(super) source: Vec<String>,
+    #[serde(deserialize_with = "words")]
     pub(super) watch: Vec<String>,
     pub(crate) keep_lake: Option<When>,
     pub(crate) keep_served: Option<When>,
@@ -53,14 +55,17 @@ impl Config {
     /// Without a path, the default file is read if there is one.
     pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
         let path = named.unwrap_or(Path::new(DEFAULT_FILE));
-        let bytes = match fs::read(path) {
+        let bytes = match super::read_settings(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
                 return Ok(Self::default());
             }
             read => read.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let mut config = Self::parse(&bytes).with_context(|| path.display().to_string())?;
-        config.home = config.home.map(|home| path.parent().unwrap_or(path).join(home));
+        config.home =
+            (config.home.map(|home| super::path::resolve(path.parent().unwrap_or(path), &home)))
+                .transpose()
+                .with_context(|| format!("{}: home", path.display()))?;
         Ok(config)
     }
 
@@ -73,8 +78,20 @@ impl Config {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let mistyped = error.message().strip_prefix("invalid type");
             let expected = mistyped.and_then(|rest| rest.rsplit_once(", ")).map(|(_, it)| it);
+            let expected = expected.map(|it| match it.rsplit(' ').next() {
+                Some("u16" | "u32" | "usize") => "expected a whole number, with no quotes or unit",
+                _ => it,
+            });
             let line = before.matches('\n').count() + 1;
-            anyhow!("line {line}: {}", expected.unwrap_or(error.message()))
+            // A pasted no-break space or curly quote looks right, and the parser does not name it.
+            let code = text.lines().nth(line - 1).and_then(|it| it.split('#').next());
+            let odd = code.and_then(|it| it.chars().find(|c| "\u{a0}‘’“”".contains(*c)));
+            let odd = odd.map(|c| format!(". It holds U+{:04X}, which is not ASCII", u32::from(c)));
+            anyhow!(
+                "line {line}: {}{}",
+                expected.unwrap_or(error.message()),
+                odd.unwrap_or_default()
+            )
         })?;
         sources::check_declared(&config.sources)?;
         for name in config.audited.keys() {
@@ -83,4 +100,18 @@ impl Config {
         }
         Ok(config)
     }
+}
+
+/// A list, or text as the flag of the same name takes it.
+fn words<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected text or a list of texts")]
+    enum Words {
+        Text(String),
+        List(Vec<String>),
+    }
+    Ok(match Words::deserialize(value)? {
+        Words::Text(text) => text.split(',').map(str::to_owned).collect(),
+        Words::List(list) => list,
+    })
 }

@@ -1,6 +1,7 @@
 //! Settings: flags, then `LEDGERPROOF_*` variables, then `ledgerproof.toml`.
 
 mod file;
+mod path;
 mod sources;
 
 use std::{num::NonZeroUsize, path::PathBuf};
@@ -8,6 +9,7 @@ use std::{num::NonZeroUsize, path::PathBuf};
 use clap::{Args, builder::BoolishValueParser};
 use ledgerproof_core::Network;
 
+pub(crate) use self::path::{read_settings, typed_path};
 pub(crate) use self::{file::Config, sources::SourceFlags};
 use crate::output::LogFormat;
 
@@ -27,10 +29,12 @@ pub(crate) struct Flags {
 
     /// Where the local servers keep their data [default: .ledgerproof]
     #[arg(long, global = true, value_name = "DIR", env = "LEDGERPROOF_HOME")]
+    #[arg(value_parser = typed_path)]
     pub(crate) home: Option<PathBuf>,
 
     /// The settings file [default: ledgerproof.toml, if there is one]
     #[arg(long, global = true, value_name = "FILE", env = "LEDGERPROOF_CONFIG")]
+    #[arg(value_parser = typed_path)]
     pub(crate) config: Option<PathBuf>,
 
     /// pubnet, testnet or a passphrase [default: what the bucket says or shows]

@@ -2,9 +2,11 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod alerts;
 mod api;
 mod captures;
 mod code;
+mod connections;
 mod corpus;
 mod crashes;
 mod determinism;
@@ -20,3 +22,4 @@ mod refusals;
 mod settings;
 mod support;
 mod tls;
+mod typed_values;

@@ -44,6 +44,10 @@ fn each_limit_on_a_call_and_on_claims_is_named() {
     crowded["claims"]["shop0"]["settings"]["declaration"]["contracts"] =
         (0..20_001).map(|it| json!(contract(it))).collect();
     let fields: Vec<_> = (0..100_000).map(|number| format!("f{number}: u32")).collect();
+    let mut with_routers = small();
+    let added = |it| (contract(it).to_string(), json!({"role": "router", "tokens": []}));
+    let routers: Value = (0..17).map(added).collect();
+    with_routers["claims"]["aquarius"] = json!({"settings": {"contracts": routers}});
     let checked = |proof: Value| check(&proof).unwrap_err();
     let large = proof_of([val::bytes(vec![0; 100_000])]).unwrap();
     let cases = [
@@ -51,6 +55,7 @@ fn each_limit_on_a_call_and_on_claims_is_named() {
         (proof_of([val::bytes(vec![0; 2 << 20])]).unwrap_err(), "limited to 2097152 bytes of a"),
         (checked(declaring(large, 3, "_")), "once for each declared source"),
         (checked(declaring(small(), 257, "_")), "limited to 256 sources"),
+        (checked(with_routers), "limited to 16 added factories and routers"),
         (checked(crowded), "limited to 20000 contracts"),
         (
             checked(declaring(small(), 1, &format!("({})", fields.join(", ")))),
