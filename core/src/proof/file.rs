@@ -31,7 +31,7 @@ pub struct Proof {
     /// The last header: the ledger's own, unless later ones follow.
     pub(super) to: Checkpoint,
     pub(super) rows: Rows,
-    /// The decoders that the rows were derived with. They only explain a mismatch.
+    /// The decoders that the rows were derived with. Like all else, they may be false.
     pub(super) versions: BTreeMap<String, u32>,
     /// By source.
     pub(super) claims: BTreeMap<String, Claims>,

@@ -29,6 +29,9 @@ impl Proof {
                     ProofError::Malformed(format!("a row of {table} has no source and id"))
                 })?;
                 let found = index.get(&(table, source.clone(), id.clone()));
+                let other_version = self.other_version(&source, &versions);
+                let outdated = found.is_none()
+                    && other_version.is_some_and(|(theirs, ours)| (1..ours).contains(&theirs));
                 let difference = match found.and_then(|at| rows.get_mut(*at)) {
                     None => Some("the transaction gives no such row".to_owned()),
                     Some(row) if row.stated => Some("it is stated twice".to_owned()),
@@ -39,8 +42,8 @@ impl Proof {
                     }
                 };
                 if let Some(difference) = difference {
-                    let why = difference + &self.version_note(&source, &versions);
-                    unsupported.push(UnsupportedRow { table, source, id, why });
+                    let why = difference + &other_version.map(version_note).unwrap_or_default();
+                    unsupported.push(UnsupportedRow { table, source, id, why, outdated });
                 }
             }
         }
@@ -50,15 +53,18 @@ impl Proof {
         Ok((rows, unsupported))
     }
 
-    fn version_note(&self, source: &str, ours: &BTreeMap<String, u32>) -> String {
-        match (self.versions.get(source), ours.get(source)) {
-            (Some(theirs), Some(ours)) if theirs != ours => format!(
-                ". The file says that version {theirs} of {source} made it, and this release has \
-                 version {ours}: prove the transaction again"
-            ),
-            _ => String::new(),
-        }
+    /// The source's version in the file and in this release, if they differ.
+    fn other_version(&self, source: &str, ours: &BTreeMap<String, u32>) -> Option<(u32, u32)> {
+        let (theirs, ours) = (*self.versions.get(source)?, *ours.get(source)?);
+        (theirs != ours).then_some((theirs, ours))
     }
+}
+
+fn version_note((theirs, ours): (u32, u32)) -> String {
+    format!(
+        ". The file says that version {theirs} of the source made it, and this release has version \
+         {ours}: prove the transaction again"
+    )
 }
 
 fn first_difference(derived: &CheckedRow, stated: &Json) -> Option<String> {

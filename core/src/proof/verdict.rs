@@ -53,6 +53,9 @@ pub struct UnsupportedRow {
     pub source: String,
     pub id: String,
     pub why: String,
+    /// The file puts it down to an earlier decoder, and this release derives nothing in its place
+    /// that contradicts it. It is not proven, and does not fail the proof.
+    pub outdated: bool,
 }
 
 /// A row that the proof's contents give.
@@ -135,7 +138,7 @@ impl fmt::Display for CheckedRow {
 
 impl fmt::Display for UnsupportedRow {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { table, source, id, why } = self;
+        let Self { table, source, id, why, .. } = self;
         f.write_str(&printable(&format!("{source} {table} {id}: {why}")))
     }
 }
@@ -154,10 +157,12 @@ impl fmt::Display for Subject {
 }
 
 impl Verdict {
-    /// The first stated row that does not follow. The checker cannot tell a forged row from one
-    /// that an earlier release got wrong, so either fails the proof. Other rows keep their standing.
+    /// The first stated row that fails the proof. The other rows keep their standing.
     pub fn failure(&self) -> Option<ProofError> {
-        self.unsupported.first().map(|row| ProofError::Rows(row.to_string()))
+        self.unsupported
+            .iter()
+            .find(|row| !row.outdated)
+            .map(|row| ProofError::Rows(row.to_string()))
     }
 
     fn write_rows(&self, f: &mut fmt::Formatter<'_>, proven: bool) -> fmt::Result {
@@ -167,13 +172,17 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let holds = if self.unsupported.is_empty() {
-            "holds, and"
+        let anchored = format!("leads to the trusted hash of ledger {}", self.trusted.sequence);
+        if self.failure().is_some() {
+            writeln!(
+                f,
+                "The proof FAILS: it {anchored}, but states rows that are not the transaction's."
+            )?;
+        } else if self.unsupported.is_empty() {
+            writeln!(f, "The proof holds, and {anchored}.")?;
         } else {
-            "states rows that do NOT follow, though it"
-        };
-        let anchor = self.trusted.sequence;
-        writeln!(f, "The proof {holds} leads to the trusted hash of ledger {anchor}.")?;
+            writeln!(f, "The proof {anchored}, but some rows that it states no longer follow.")?;
+        }
         writeln!(f, "\n{}", self.subject)?;
 
         writeln!(f, "Proven:\n  the transaction's envelope and result")?;

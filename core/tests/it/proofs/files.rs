@@ -72,7 +72,7 @@ fn a_row_that_differs_under_another_version_is_put_down_to_it() {
     assert!(check(&proof).is_ok());
     let changed = with(&proof, "/rows/trades/0/sold_amount", "1");
     let Err(ProofError::Rows(why)) = check(&changed) else { panic!() };
-    assert!(why.contains("version 0 of sdex made it"), "{why}");
+    assert!(why.contains("version 0 of the source made it"), "{why}");
 }
 
 #[test]

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use ledgerproof_core::{
     proof::{Basis, CheckedRow},
-    served::ServedTable::{ProtocolEvents, Trades},
+    served::ServedTable::{ProtocolEvents, TokenTransfers, Trades},
 };
+use ledgerproof_fixtures::{Format, Op, event, id, val};
 use serde_json::{Value, json};
 
-use super::{check, last_hash, standing, trade_proof, verdict_against, with};
+use super::{check, deployment_of, last_hash, standing, trade_proof, verdict_against, with};
 
 /// What release 0.1.0 printed for transactions of `fixture generate --ledgers 40`, one for each
 /// source, table, kind and basis. A line has the `proof`, and the rows that it called `proven`.
@@ -47,7 +48,7 @@ fn rows_and_columns_that_the_file_lacks_take_nothing_from_those_that_it_states()
 }
 
 #[test]
-fn a_row_that_no_longer_follows_is_named_and_the_others_stay_proven() {
+fn a_contradicted_row_fails_the_proof_and_the_others_stay_proven() {
     let proof = with(&trade_proof("soroswap"), "/rows/protocol_events/0/kind", "renamed");
     let verdict = verdict_against(&proof, last_hash(&proof)).unwrap();
     assert_eq!(standing(&verdict, Trades), (true, &[Basis::Derivation][..]));
@@ -57,4 +58,30 @@ fn a_row_that_no_longer_follows_is_named_and_the_others_stay_proven() {
     let text = verdict.to_string();
     let (proven, not_proven) = text.split_once("Not proven").unwrap();
     assert!(!proven.contains("renamed") && not_proven.contains("not \"renamed\""), "{text}");
+}
+
+/// Version 1 of `sep41` kept a transfer with a further topic as an unfit event.
+#[test]
+fn a_row_that_only_an_earlier_decoder_gave_is_named_and_fails_nothing() {
+    let (token, party) = (id::contract("token"), val::address(id::account("alice")));
+    let topics = [val::sym("transfer"), party.clone(), party, val::u32(1)];
+    let op = Op::call(token, "f", []).event(event::new(token, topics, val::i128(21)));
+    let (deployment, tx) = deployment_of(Format::protocol(23), op);
+    let current = deployment.prove(tx, 0);
+    let id = &current["rows"]["token_transfers"][0]["id"];
+    let unfit = json!({"source": "sep41", "id": id, "kind": "unfit_transfer"});
+    let other_rows = with(&current, "/rows", json!({"protocol_events": [unfit]}));
+
+    let verdict = check(&with(&other_rows, "/versions/sep41", 1)).unwrap();
+    assert_eq!(standing(&verdict, TokenTransfers), (true, &[Basis::Ledger][..]));
+    assert_eq!((verdict.rows.len(), &verdict.unsupported[0].id), (1, &id.as_str().unwrap().into()));
+    let text = verdict.to_string();
+    assert!(text.split_once("Not proven").unwrap().1.contains("sep41 protocol_events"), "{text}");
+
+    // No version excuses a changed value, and only an earlier one excuses an added row.
+    let changed = with(&current, "/rows/token_transfers/0/amount", "22");
+    assert!(check(&with(&changed, "/versions/sep41", 1)).is_err());
+    for version in [json!(0), current["versions"]["sep41"].clone(), json!(u32::MAX)] {
+        assert!(check(&with(&other_rows, "/versions/sep41", version)).is_err());
+    }
 }
