@@ -55,6 +55,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0004_annotations.sql"),
     },
+    Migration {
+        version: 5,
+        name: "exchange_conflicts",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0005_exchange_conflicts.sql"),
+    },
 ];
 
 impl Migration {

@@ -44,6 +44,7 @@ const RESERVED: &[&str] = &[
     "dirty_candles",
     "dirty_prices",
     "exchange_candles",
+    "exchange_conflicts",
     "exchange_gaps",
     "exchange_markets",
     "exchange_spans",

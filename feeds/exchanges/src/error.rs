@@ -27,6 +27,8 @@ pub enum Error {
         "{venue} {pair}: it has no trade in the time that it keeps, so any since {since} are unknown"
     )]
     OutOfReach { venue: Venue, pair: Pair, since: jiff::Timestamp },
+    #[error("ecb: it has given no rates from {first} to {last}")]
+    MissingRates { first: jiff::civil::Date, last: jiff::civil::Date },
     /// A setting or a file is of no use.
     #[error("{0}")]
     Unusable(String),
@@ -36,14 +38,17 @@ pub enum Error {
 
 impl Error {
     /// Whether it may go away by itself. A store that refuses may be full, or failing over.
-    pub(crate) fn is_passing(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::Unusable { .. }),
             Self::Unavailable { .. }
             | Self::Limited { .. }
             | Self::Unreadable { .. }
             | Self::OutOfReach { .. } => true,
-            Self::Refused { .. } | Self::Unusable(_) | Self::File(_) => false,
+            Self::Refused { .. }
+            | Self::MissingRates { .. }
+            | Self::Unusable(_)
+            | Self::File(_) => false,
         }
     }
 

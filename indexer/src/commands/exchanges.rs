@@ -7,7 +7,9 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail};
-use ledgerproof_exchanges::{Decoded, Error, Feed, Pair, Settings, Venue, decode, standing};
+use ledgerproof_exchanges::{
+    Decoded, Error, Feed, Market, Pair, Settings, Venue, decode, standing,
+};
 use ledgerproof_ingest::{Postgres, describe};
 use tokio_util::sync::CancellationToken;
 
@@ -145,7 +147,9 @@ fn endpoints(given: &[String], venues: &[Venue]) -> Result<BTreeMap<Venue, Strin
 fn exit_of(error: &Error) -> Exit {
     match error {
         Error::Unavailable { .. } | Error::Limited { .. } => Exit::Unreachable,
-        Error::Unreadable { .. } | Error::OutOfReach { .. } => Exit::Failed,
+        Error::Unreadable { .. } | Error::OutOfReach { .. } | Error::MissingRates { .. } => {
+            Exit::Failed
+        }
         _ => Exit::Usage,
     }
 }
@@ -189,18 +193,19 @@ async fn backfill(context: &Context, settings: &Settings, since: When) -> Result
     let postgres = Postgres::new(&context.served_url().await?)?;
     let feed = Feed::new(&postgres, settings)?;
     let mut failures = feed.backfill(since.start()).await.map_err(classified)?;
-    let last = failures.pop();
-    for error in &failures {
-        tracing::error!("{}", describe(error));
-    }
-    if let Some(error) = last {
-        return Err(classified(error));
-    }
     let mut markets = standing(&postgres).await?.markets;
     markets.retain(|market| feed.has(market));
     output::print(exchanges_table(&markets))?;
-    let mut gaps = markets.iter().flat_map(|market| &market.gaps);
-    Ok(Exit::unless_failed(gaps.all(|gap| gap.until < since.start())))
+    if let Some(last) = failures.pop() {
+        for error in &failures {
+            tracing::error!("{}", describe(error));
+        }
+        return Err(classified(last));
+    }
+    let is_whole = |market: &Market| {
+        market.conflicts == 0 && market.gaps.iter().all(|gap| gap.until < since.start())
+    };
+    Ok(Exit::unless_failed(markets.iter().all(is_whole)))
 }
 
 fn print(venue: Venue, file: &Path, known: &[Pair], max_bytes: usize) -> Result<Exit> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use ledgerproof_exchanges::Market;
+use ledgerproof_exchanges::{Market, Venue};
 
 use crate::output;
 
@@ -11,7 +11,10 @@ const SHOWN_GAPS: usize = 3;
 
 pub(crate) fn exchanges_table(markets: &[Market]) -> String {
     let row = |market: &Market| {
-        let heard = market.heard_at.map_or("never heard".into(), |at| format!("silent since {at}"));
+        // The ECB's address may answer, and have nothing new.
+        let last_news = if market.venue == Venue::Ecb.name() { market.newest_at } else { None };
+        let heard = last_news.or(market.heard_at);
+        let heard = heard.map_or("never heard".into(), |at| format!("silent since {at}"));
         [
             market.venue.clone(),
             market.pair.clone(),
@@ -23,12 +26,16 @@ pub(crate) fn exchanges_table(markets: &[Market]) -> String {
     let table =
         output::table(["venue", "pair", "state", "newest", "gaps"], markets.iter().map(row));
     let mut text = format!("Off chain, and outside the verdict:\n{table}\n");
-    for Market { venue, pair, problem, gaps, .. } in markets {
+    for Market { venue, pair, problem, gaps, conflicts, .. } in markets {
         let gaps = gaps.iter().take(SHOWN_GAPS).map(|gap| {
             let state = if gap.lost { "lost" } else { "to be filled" };
             format!("trades between {} and {} are {state}", gap.since, gap.until)
         });
-        for note in problem.iter().cloned().chain(gaps) {
+        let conflicts = (*conflicts > 0).then(|| {
+            let trades = output::counted(*conflicts, "trade");
+            format!("{trades} left out for having another's id: see exchange_conflicts")
+        });
+        for note in problem.iter().cloned().chain(conflicts).chain(gaps) {
             let _infallible = writeln!(text, "{venue} {pair}: {note}");
         }
     }

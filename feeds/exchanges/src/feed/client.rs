@@ -95,7 +95,7 @@ impl Client {
         loop {
             match attempt().await {
                 Err(error)
-                    if error.is_passing() && (is_patient || backoff.failures + 1 < ATTEMPTS) =>
+                    if error.is_transient() && (is_patient || backoff.failures + 1 < ATTEMPTS) =>
                 {
                     tracing::warn!("{}; trying again", describe(&error));
                     sleep(backoff.next()).await;

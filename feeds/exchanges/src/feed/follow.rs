@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Mutex,
+    slice,
+    sync::{Mutex, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -16,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Link, Result, locked, store::Health, whole_second};
 use crate::{
-    Pair, Trade,
+    Error, Pair, Trade,
     model::{Dialect, Span},
 };
 
@@ -115,33 +116,67 @@ impl<'a> Follower<'a> {
         loop {
             let health = locked(&self.health).clone();
             // A store that is down is the writer's to complain of.
-            if self.link.store.report(&self.link.pairs, &health).await.is_ok() {
+            if self.report_pairs(&health).await.is_ok() {
                 self.note(|now| now.broken_frames -= health.broken_frames);
             }
             sleep(self.round()).await;
         }
     }
 
+    async fn report_pairs(&self, venue: &Health) -> Result<()> {
+        let Link { pairs, store, troubles, .. } = self.link;
+        let mut untroubled = Vec::new();
+        for pair in pairs {
+            let own = locked(troubles).health_of(pair, venue);
+            match own {
+                Some(health) => store.report(slice::from_ref(pair), &health).await?,
+                None => untroubled.push(pair.clone()),
+            }
+        }
+        store.report(&untroubled, venue).await
+    }
+
     async fn refill(&self) -> Result<()> {
-        let mut backoff = self.link.client.backoff();
+        let link = self.link;
+        let mut backoff = link.client.backoff();
         loop {
+            let pairs = locked(&link.troubles).refillable(&link.pairs);
             let mut tails = std::mem::take(&mut *locked(&self.doubted));
-            let round = self.link.refill_round(self.dialect, &mut tails).await;
+            let round = link.refill_round(self.dialect, &pairs, &mut tails).await;
             self.doubt(tails);
-            let (is_stuck, problem) = match round {
-                Ok(round) => (round.is_stuck, round.problem),
-                Err(error) if error.is_passing() => (true, Some(error)),
+            let is_stuck = match round {
+                Ok(round) => self.record(&pairs, round.failures).map(|()| round.is_stuck)?,
+                Err(error) if error.is_transient() => {
+                    tracing::warn!("{}; gaps must wait", describe(&error));
+                    true
+                }
                 Err(error) => return Err(error),
             };
-            let problem = problem.map(|error| describe(&error));
-            if let Some(problem) = &problem {
-                tracing::warn!("{problem}; gaps must wait");
-            } else if !is_stuck {
+            if !is_stuck {
                 backoff.failures = 0;
             }
-            let wait = if is_stuck || problem.is_some() { backoff.next() } else { self.round() };
-            self.note(|health| health.refill_problem = problem);
-            sleep(wait).await;
+            sleep(if is_stuck { backoff.next() } else { self.round() }).await;
+        }
+    }
+
+    /// Notes how each pair's turn ended. Fails if REST has refused every pair from the start.
+    fn record(&self, pairs: &[Pair], mut failures: BTreeMap<Pair, Error>) -> Result<()> {
+        let link = self.link;
+        let mut troubles = locked(&link.troubles);
+        for pair in pairs {
+            match failures.get(pair) {
+                Some(error) => {
+                    tracing::warn!("{pair}: {}; gaps must wait", describe(error));
+                    troubles.failed(pair, error, link.client.backoff());
+                }
+                None => troubles.succeeded(pair),
+            }
+        }
+        let refuses_all = !link.has_given_a_page.load(Relaxed)
+            && link.pairs.iter().all(|pair| troubles.is_refused(pair));
+        match failures.pop_first() {
+            Some((_, error)) if refuses_all => Err(error),
+            _ => Ok(()),
         }
     }
 }

@@ -10,18 +10,20 @@ mod settings;
 mod socket;
 mod standing;
 mod store;
+mod troubles;
 
-use std::{
-    collections::BTreeSet,
-    sync::{Mutex, MutexGuard, PoisonError},
+use std::sync::{
+    Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
 use ledgerproof_ingest::Postgres;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use self::{client::Client, follow::Follower, store::Store};
+use self::{client::Client, follow::Follower, store::Store, troubles::Troubles};
 pub use self::{
     saved::{Decoded, decode},
     settings::Settings,
@@ -42,8 +44,8 @@ struct Link {
     pairs: Vec<Pair>,
     client: Client,
     store: Store,
-    /// The pairs of which REST has given a page.
-    granted: Mutex<BTreeSet<Pair>>,
+    troubles: Mutex<Troubles>,
+    has_given_a_page: AtomicBool,
 }
 
 impl Feed {
@@ -51,37 +53,58 @@ impl Feed {
     pub fn new(postgres: &Postgres, settings: &Settings) -> Result<Self> {
         let link = |(venue, pairs)| {
             let (client, store) = (Client::new(venue, settings)?, Store::new(postgres, venue));
-            Ok(Link { pairs, client, store, granted: Mutex::default() })
+            Ok(Link {
+                pairs,
+                client,
+                store,
+                troubles: Mutex::default(),
+                has_given_a_page: AtomicBool::default(),
+            })
         };
         Ok(Self { venues: settings.markets()?.into_iter().map(link).collect::<Result<_>>()? })
     }
 
-    /// Stores trades as they happen and fills every gap, until it is stopped or a venue refuses a
-    /// market from the start. It outlasts any outage of a venue or of the store.
+    /// Stores trades as they happen and fills every gap, until it is stopped or every venue refuses
+    /// all its markets from the start. It outlasts any outage of a venue or of the store.
     pub async fn follow(&self, stop: &CancellationToken) -> Result<()> {
         let stop = &stop.child_token();
-        let follow = async |link: &Link| {
+        let refusing = AtomicUsize::new(0);
+        let follow = async |link: &Link| loop {
             let followed = match link.client.venue.dialect() {
                 Some(dialect) => Follower::new(link, dialect).run(stop).await,
                 None => stop.run_until_cancelled(link.follow_rates()).await.unwrap_or(Ok(())),
             };
-            stop.cancel();
-            followed
+            match followed {
+                Err(error @ Error::Refused { .. })
+                    if refusing.fetch_add(1, Relaxed) + 1 < self.venues.len() =>
+                {
+                    tracing::error!("{error}; the other venues go on");
+                    let pause = sleep(link.client.backoff().longest());
+                    if stop.run_until_cancelled(pause).await.is_none() {
+                        return Ok(());
+                    }
+                    refusing.fetch_sub(1, Relaxed);
+                }
+                ended => {
+                    stop.cancel();
+                    return ended;
+                }
+            }
         };
         join_all(self.venues.iter().map(follow)).await.into_iter().collect()
     }
 
     /// Fetches whatever is not stored from `since` to the present, also what was given up before.
-    /// Returns each venue's failure, if it had one: the others finish regardless.
+    /// Returns each market's failure, if it had one: the others finish regardless.
     pub async fn backfill(&self, since: ledgerproof_core::Timestamp) -> Result<Vec<Error>> {
         let since = whole_second(Timestamp::from_millisecond(since.millis()).unwrap_or_default());
         try_join_all(self.venues.iter().map(|link| link.store.reopen(&link.pairs, since))).await?;
         let backfill = async |link: &Link| match link.client.venue.dialect() {
             Some(dialect) => link.backfill(dialect).await,
-            None => link.backfill_rates(since).await,
+            None => link.backfill_rates(since).await.map(|()| Vec::new()),
         };
         let outcomes = join_all(self.venues.iter().map(backfill)).await;
-        Ok(outcomes.into_iter().filter_map(Result::err).collect())
+        Ok(outcomes.into_iter().flat_map(|it| it.unwrap_or_else(|error| vec![error])).collect())
     }
 
     /// Whether a market is one of this feed's.

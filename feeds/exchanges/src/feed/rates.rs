@@ -17,13 +17,19 @@ fn day_of(time: Timestamp) -> Date {
 }
 
 impl Link {
-    /// Each poll reaches back to the newest stored day, so no outage leaves a gap.
+    /// Each poll reaches back to the oldest day that is missing, so no outage leaves a gap.
     pub(super) async fn follow_rates(&self) -> Result<()> {
         let since = whole_second(Timestamp::now());
         let poll = async || {
             self.store.register(&[], since).await?;
-            let lacking = self.store.newest_rates().await?.and_then(|day| day.tomorrow().ok());
-            self.fetch_rates(lacking.unwrap_or(Date::MAX), Date::MIN).await
+            let next = self.store.newest_rates().await?.and_then(|day| day.tomorrow().ok());
+            let lacking =
+                self.store.missing_rates().await?.first().map(|(first, _)| *first).or(next);
+            match self.fetch_rates(lacking.unwrap_or(Date::MAX), Date::MIN).await {
+                Err(error @ Error::MissingRates { .. }) => tracing::warn!("{error}"),
+                other => other?,
+            }
+            Ok(())
         };
         self.client.retry(true, poll).await?;
         loop {
@@ -33,7 +39,9 @@ impl Link {
     }
 
     pub(super) async fn backfill_rates(&self, since: Timestamp) -> Result<()> {
-        let since = self.store.newest_rates().await?.unwrap_or(Date::MAX).min(day_of(since));
+        let missing = self.store.missing_rates().await?.first().map(|(first, _)| *first);
+        let known = missing.into_iter().chain(self.store.newest_rates().await?);
+        let since = known.fold(day_of(since), Date::min);
         self.client.retry(false, async || self.fetch_rates(since, since).await).await
     }
 
@@ -53,8 +61,11 @@ impl Link {
         };
         rates.retain(|rate| rate.date >= wanted);
         self.store.write_rates(rates).await?;
-        self.store
-            .report(&[], &Health { heard_at: Some(Timestamp::now()), ..Health::default() })
-            .await
+        let missing = self.store.missing_rates().await?.pop();
+        let missing = missing.map(|(first, last)| Error::MissingRates { first, last });
+        let problem = missing.as_ref().map(Error::to_string);
+        let health = Health { heard_at: Some(Timestamp::now()), problem, broken_frames: 0 };
+        self.store.report(&[], &health).await?;
+        missing.map_or(Ok(()), Err)
     }
 }

@@ -1,6 +1,9 @@
 //! Filling gaps over REST.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::atomic::Ordering::Relaxed,
+};
 
 use jiff::Timestamp;
 use ledgerproof_ingest::describe;
@@ -17,74 +20,124 @@ const PAGES_A_TURN: usize = 100;
 /// How often a backfill waits for REST to show the trades that end a gap.
 const STUCK_ROUNDS: u32 = 3;
 
+#[derive(Default)]
 pub(super) struct Round {
+    /// Whether a gap that had a turn needs more pages.
+    has_more: bool,
     /// Whether any gap is left that a later round may fill.
     is_unfinished: bool,
     /// Whether those are all as they were, with nothing more to ask for now.
     pub(super) is_stuck: bool,
-    /// The first failure that was one gap's alone. The other gaps had their turn.
-    pub(super) problem: Option<Error>,
+    /// Each pair's failure, if it had one. The other pairs had their turn.
+    pub(super) failures: BTreeMap<Pair, Error>,
+}
+
+/// Whether a failure of one gap is bound to be that of the pair's other gaps too.
+fn stops_pair(error: &Error) -> bool {
+    !matches!(error, Error::Unreadable { .. } | Error::OutOfReach { .. })
 }
 
 impl Link {
-    /// Ends when every gap is filled or given up, or the venue keeps failing.
-    pub(super) async fn backfill(&self, dialect: &'static dyn Dialect) -> Result<()> {
-        let (mut tails, mut backoff) =
-            (self.pairs.iter().cloned().collect(), self.client.backoff());
-        let mut problem = None;
+    /// Ends when every gap is filled or given up, or its pair keeps failing. Returns those failures.
+    pub(super) async fn backfill(&self, dialect: &'static dyn Dialect) -> Result<Vec<Error>> {
+        let mut pairs = self.pairs.clone();
+        let mut tails = pairs.iter().cloned().collect();
+        let mut backoff = self.client.backoff();
+        let mut failures = BTreeMap::new();
         while backoff.failures < STUCK_ROUNDS {
-            let round = self.refill_round(dialect, &mut tails).await?;
-            problem = problem.or(round.problem);
-            if !round.is_unfinished {
+            let round = self.refill_round(dialect, &pairs, &mut tails).await?;
+            pairs.retain(|pair| !round.failures.get(pair).is_some_and(stops_pair));
+            failures.extend(round.failures);
+            if !round.is_unfinished || pairs.is_empty() {
                 break;
             }
             if round.is_stuck {
                 sleep(backoff.next()).await;
             }
         }
-        let health = Health { heard_at: Some(Timestamp::now()), ..Health::default() };
-        let health = Health { problem: problem.as_ref().map(|it| describe(it)), ..health };
-        self.store.report(&self.pairs, &health).await?;
-        problem.map_or(Ok(()), Err)
+        for pair in &self.pairs {
+            let heard_at = pairs.contains(pair).then(Timestamp::now);
+            let problem = failures.get(pair).map(|error| describe(error));
+            let health = Health { heard_at, problem, broken_frames: 0 };
+            self.store.report(std::slice::from_ref(pair), &health).await?;
+        }
+        Ok(failures.into_values().collect())
     }
 
-    /// Gives each gap a turn: first what follows the newest trade of each of `tails`, which it
-    /// removes once that is done, and then the stored gaps from the newest.
+    /// Gives each gap of `pairs` a turn: first what follows the newest trade of those in `tails`,
+    /// which it removes once that is done, and then the stored gaps from the newest.
     pub(super) async fn refill_round(
         &self,
         dialect: &'static dyn Dialect,
+        pairs: &[Pair],
         tails: &mut BTreeSet<Pair>,
     ) -> Result<Round> {
-        let (mut has_more, mut problem) = (false, None);
-        let mut is_settled = |filled: Result<bool>| match filled {
+        let mut round = Round::default();
+        for pair in pairs {
+            if tails.contains(pair)
+                && self.take_turn(dialect, pair, self.store.tail(pair).await?, &mut round).await?
+            {
+                tails.remove(pair);
+            }
+        }
+        let gaps = self.store.open_gaps(pairs).await?;
+        for (pair, gap) in &gaps {
+            self.take_turn(dialect, pair, *gap, &mut round).await?;
+        }
+        let left = if gaps.is_empty() { Vec::new() } else { self.store.open_gaps(pairs).await? };
+        round.is_stuck = !round.has_more && !left.is_empty() && left == gaps;
+        round.is_unfinished = round.has_more || !left.is_empty();
+        Ok(round)
+    }
+
+    /// Returns whether the gap needs no more asking. Only the store can fail the whole round.
+    async fn take_turn(
+        &self,
+        dialect: &'static dyn Dialect,
+        pair: &Pair,
+        gap: Gap,
+        round: &mut Round,
+    ) -> Result<bool> {
+        if round.failures.get(pair).is_some_and(stops_pair) {
+            return Ok(false);
+        }
+        // Once the venue has been waited for in vain, each other pair gets a single attempt.
+        let is_down = |error: &Error| stops_pair(error) && error.is_transient();
+        let retries =
+            !round.failures.values().any(is_down) && !locked(&self.troubles).is_failing(pair);
+        match self.fill(dialect, pair, gap, retries).await {
             Ok(is_done) => {
-                has_more |= !is_done;
+                round.has_more |= !is_done;
                 Ok(is_done)
             }
-            Err(error @ (Error::Unreadable { .. } | Error::OutOfReach { .. })) => {
+            Err(error @ Error::Store(_)) => Err(error),
+            Err(error) => {
                 let is_settled = matches!(error, Error::OutOfReach { .. });
-                problem.get_or_insert(error);
+                round.failures.insert(pair.clone(), error);
                 Ok(is_settled)
             }
-            Err(error) => Err(error),
-        };
-        for pair in tails.clone() {
-            if is_settled(self.fill(dialect, &pair, self.store.tail(&pair).await?).await)? {
-                tails.remove(&pair);
-            }
         }
-        let gaps = self.store.open_gaps(&self.pairs).await?;
-        for (pair, gap) in &gaps {
-            is_settled(self.fill(dialect, pair, *gap).await)?;
-        }
-        let left =
-            if gaps.is_empty() { Vec::new() } else { self.store.open_gaps(&self.pairs).await? };
-        let is_stuck = !has_more && !left.is_empty() && left == gaps;
-        Ok(Round { is_unfinished: has_more || !left.is_empty(), is_stuck, problem })
+    }
+
+    /// Why REST refuses a pair, if it does.
+    pub(super) async fn refusal_of(
+        &self,
+        dialect: &'static dyn Dialect,
+        pair: &Pair,
+    ) -> Option<Error> {
+        let now = Timestamp::now();
+        let refill = Refill::new(dialect, pair, Gap { after: None, since: now, before: None }, now);
+        self.page(dialect, &refill).await.err().filter(|it| matches!(it, Error::Refused { .. }))
     }
 
     /// Returns whether the venue has given all that it has.
-    async fn fill(&self, dialect: &'static dyn Dialect, pair: &Pair, gap: Gap) -> Result<bool> {
+    async fn fill(
+        &self,
+        dialect: &'static dyn Dialect,
+        pair: &Pair,
+        gap: Gap,
+        retries: bool,
+    ) -> Result<bool> {
         let (client, mut refill) =
             (&self.client, Refill::new(dialect, pair, gap, Timestamp::now()));
         for _ in 0..PAGES_A_TURN {
@@ -92,12 +145,9 @@ impl Link {
                 break;
             }
             // Tried again in place, since starting over might meet the same limit for ever.
-            let page = async || {
-                let page = self.page(dialect, &refill).await;
-                page.map_err(|error| error.given(locked(&self.granted).contains(pair)))
-            };
-            let page = client.retry(false, page).await?;
-            locked(&self.granted).insert(pair.clone());
+            let ask = async || self.page(dialect, &refill).await;
+            let page = if retries { client.retry(false, ask).await? } else { ask().await? };
+            self.has_given_a_page.store(true, Relaxed);
             let (trades, spans) = refill.take(page);
             self.store.write(pair, &trades, &spans).await?;
         }

@@ -60,7 +60,10 @@ impl Settings {
             Some(dialect) if pairs.is_empty() => {
                 Ok((venue, Vec::from_iter(format!("XLM/{}", dialect.profile().dollar).parse())))
             }
-            Some(_) => Ok((venue, pairs.iter().cloned().collect())),
+            Some(_) => {
+                let pairs = pairs.iter().map(|pair| venue.canonicalize(pair.clone()));
+                Ok((venue, Vec::from_iter(pairs.collect::<BTreeSet<_>>())))
+            }
         };
         self.venues.iter().map(market).collect()
     }

@@ -11,7 +11,7 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{Result, client::Socket, follow::Follower};
+use super::{Result, client::Socket, follow::Follower, locked};
 use crate::{
     Error, Pair, Trade, Unreadable,
     model::{Frame, Span, Witness},
@@ -19,11 +19,14 @@ use crate::{
 
 /// For the answer to a ping or to a subscription, and for a message to leave.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// A refused pair is offered again after this many of the longest back-off: an hour by default.
+const EXCLUDED_BACKOFFS: u32 = 60;
 
 /// What one connection has seen.
 struct Session<'a> {
     follower: &'a Follower<'a>,
     queue: &'a Sender<(Trade, Span)>,
+    pairs: &'a [Pair],
     witness: Witness,
     /// How many confirmations are still due.
     unconfirmed: usize,
@@ -39,14 +42,20 @@ impl Follower<'_> {
         let (mut backoff, mut was_granted) = (self.link.client.backoff(), false);
         loop {
             let started = Instant::now();
-            let ended = self.connection(&queue, &mut was_granted).await;
+            let pairs = locked(&self.link.troubles).subscribable(&self.link.pairs);
+            let mut ended = self.connection(&pairs, &queue, &mut was_granted).await;
+            if let Err(refusal @ Error::Refused { .. }) = &ended
+                && self.exclude_refused(&pairs, refusal).await
+            {
+                ended = Ok(());
+            }
             let ended = ended.map_err(|error| error.given(was_granted));
             if ended.is_ok() || started.elapsed() > backoff.longest() {
                 backoff.failures = 0;
             }
             let mut wait = backoff.next();
             if let Err(error) = ended {
-                if !error.is_passing() {
+                if !error.is_transient() {
                     return Err(error);
                 }
                 if let Error::Limited { wait: asked, .. } = error {
@@ -61,14 +70,43 @@ impl Follower<'_> {
         }
     }
 
-    /// `Ok` if the venue asked for a new connection.
+    /// One bad pair can fail a whole subscription. Leaves out those that the refusal names, or else
+    /// those that REST refuses too. Returns false if that is none of them, or all.
+    async fn exclude_refused(&self, pairs: &[Pair], refusal: &Error) -> bool {
+        let link = self.link;
+        let why = describe(refusal);
+        let is_some_of_them = |blamed: &[&Pair]| (1..pairs.len()).contains(&blamed.len());
+        let mut blamed: Vec<_> = pairs.iter().filter(|pair| pair.is_named_in(&why)).collect();
+        if !is_some_of_them(&blamed) && pairs.len() > 1 {
+            blamed.clear();
+            for pair in pairs {
+                if let Some(error) = link.refusal_of(self.dialect, pair).await {
+                    self.doubt([pair.clone()]);
+                    locked(&link.troubles).failed(pair, &error, link.client.backoff());
+                    blamed.push(pair);
+                }
+            }
+        }
+        if !is_some_of_them(&blamed) {
+            return false;
+        }
+        let wait = link.client.backoff().longest().saturating_mul(EXCLUDED_BACKOFFS);
+        for pair in blamed {
+            tracing::error!("{pair}: {why}; the other pairs go on");
+            locked(&link.troubles).exclude(pair.clone(), why.clone(), wait);
+        }
+        true
+    }
+
+    /// `Ok` if the venue asked for a new connection, or another pair is due to join.
     async fn connection(
         &self,
+        pairs: &[Pair],
         queue: &Sender<(Trade, Span)>,
         was_granted: &mut bool,
     ) -> Result<()> {
         let (client, profile) = (&self.link.client, self.dialect.profile());
-        let subscription = self.dialect.subscription(&self.link.pairs);
+        let subscription = self.dialect.subscription(pairs);
         let mut socket = client.connect(subscription.query.as_deref()).await?;
         for message in subscription.messages {
             self.send(&mut socket, message.into()).await?;
@@ -76,6 +114,7 @@ impl Follower<'_> {
         let mut session = Session {
             follower: self,
             queue,
+            pairs,
             witness: Witness::new(profile.numbering, Timestamp::now()),
             unconfirmed: subscription.confirmations,
             confirm_by: Some(Instant::now() + ANSWER_TIMEOUT),
@@ -92,6 +131,9 @@ impl Follower<'_> {
             tokio::select! {
                 biased;
                 () = sleep_until(ping_at), if answer_by.is_none() => {
+                    if locked(&self.link.troubles).subscribable(&self.link.pairs) != pairs {
+                        return Ok(());
+                    }
                     self.send(&mut socket, Message::Ping(Vec::new().into())).await?;
                     if let Some(text) = profile.keep_alive {
                         self.send(&mut socket, text.into()).await?;
@@ -165,6 +207,7 @@ impl Session<'_> {
         self.unconfirmed = self.unconfirmed.saturating_sub(1);
         if self.unconfirmed == 0 {
             self.confirm_by = None;
+            locked(&self.follower.link.troubles).subscribed(self.pairs);
             self.follower.note(|health| health.problem = None);
             self.follower.doubt_all();
         }

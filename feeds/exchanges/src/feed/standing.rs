@@ -5,12 +5,18 @@ use ledgerproof_ingest::{Postgres, StoreError};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgPool, types::Json};
 
+use crate::model::ecb;
+
 /// A socket is pinged twice a minute, and the ECB is asked every hour.
 const STANDING: &str = "SELECT coalesce(jsonb_agg(to_jsonb(market) ORDER BY venue, pair), '[]') FROM ( \
     SELECT venue, pair, problem, broken_frames, \
         rfc3339_millis(wanted_since) AS wanted_since, rfc3339_millis(heard_at) AS heard_at, \
         coalesce(heard_at > now() - CASE venue WHEN 'ecb' THEN interval '2 hours' \
-            ELSE interval '2 minutes' END, false) AS fresh, \
+            ELSE interval '2 minutes' END \
+            AND (venue <> 'ecb' OR (SELECT max(date) FROM fx_rates) \
+                >= (now() AT TIME ZONE 'UTC')::date - $4), false) AS fresh, \
+        (SELECT count(*) FROM exchange_conflicts WHERE (venue, pair) = (it.venue, it.pair)) \
+            AS conflicts, \
         rfc3339_millis(CASE venue \
             WHEN 'ecb' THEN (SELECT max(date)::timestamp AT TIME ZONE 'UTC' FROM fx_rates) \
             ELSE (SELECT max(last_at) FROM exchange_spans WHERE (venue, pair) = (it.venue, it.pair)) \
@@ -47,12 +53,14 @@ pub struct Market {
     pub newest_at: Option<Timestamp>,
     /// The venue's last sign of life. What happened since is not known, and is no listed gap.
     pub heard_at: Option<Timestamp>,
-    /// Whether that was within two minutes, or for the ECB two hours.
+    /// Whether that was within two minutes, or for the ECB two hours, with recent rates.
     pub fresh: bool,
     /// Why the last connection or refill failed, unless one has succeeded since.
     pub problem: Option<String>,
     /// On the venue's socket while it carried this market.
     pub broken_frames: u64,
+    /// Trades that were left out because another trade has their id.
+    pub conflicts: u64,
     pub open_gaps: u64,
     pub lost_gaps: u64,
     /// The newest twenty.
@@ -79,7 +87,7 @@ impl Standing {
         pair: Option<&str>,
     ) -> sqlx::Result<Self> {
         let query = sqlx::query_scalar(STANDING).bind(LISTED_GAPS).bind(venue).bind(pair);
-        let Json(markets) = query.fetch_one(pool).await?;
+        let Json(markets) = query.bind(ecb::LONGEST_BREAK_DAYS).fetch_one(pool).await?;
         Ok(Self { markets })
     }
 }

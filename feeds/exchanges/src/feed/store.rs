@@ -10,7 +10,7 @@ use sqlx::{
 use super::Result;
 use crate::{
     Pair, Rate, Trade, Venue,
-    model::{Gap, Mark, Span},
+    model::{Gap, Mark, Span, ecb},
 };
 
 type Query<T> = sqlx::query::QueryAs<'static, sqlx::Postgres, T, PgArguments>;
@@ -41,13 +41,30 @@ const INSERT_TRADES: &str = "WITH new AS ( \
         open_id = least(old.open_id, excluded.open_id), \
         close_id = greatest(old.close_id, excluded.close_id)";
 
-/// How a venue's connection is doing.
+/// Sets aside each trade whose id is another's. A socket and REST round times differently.
+const INSERT_CONFLICTS: &str = "INSERT INTO exchange_conflicts \
+    SELECT $1, $2, new.* FROM unnest($3, $4::timestamptz[], $5::numeric[], $6::numeric[], $7) \
+        AS new(trade_id, traded_at, price, amount, side) \
+    JOIN exchange_trades old ON (old.venue, old.pair, old.trade_id) = ($1, $2, new.trade_id) \
+    WHERE (old.price, old.amount, old.side) <> (new.price, new.amount, new.side) \
+        OR abs(extract(epoch FROM old.traded_at - new.traded_at)) > 2 \
+    ON CONFLICT DO NOTHING RETURNING trade_id";
+
+/// Each run of more than `$3` days without rates, from the wanted start or the oldest rate to today.
+const MISSING_RATES: &str = "SELECT to_char(day + 1, 'YYYY-MM-DD'), to_char(next - 1, 'YYYY-MM-DD') \
+    FROM (SELECT day, lead(day, 1, (now() AT TIME ZONE 'UTC')::date + 1) OVER (ORDER BY day) AS next \
+          FROM (SELECT date FROM fx_rates UNION \
+                SELECT greatest((wanted_since AT TIME ZONE 'UTC')::date, $2::date) - 1 \
+                FROM exchange_markets WHERE venue = $1 \
+                    AND wanted_since < (SELECT coalesce(min(date), 'infinity') FROM fx_rates) \
+          ) days(day)) steps \
+    WHERE next - day - 1 > $3 ORDER BY day";
+
+/// How a market is doing.
 #[derive(Clone, Default)]
 pub(super) struct Health {
     pub(super) heard_at: Option<Timestamp>,
     pub(super) problem: Option<String>,
-    /// Shown while the connection has no problem.
-    pub(super) refill_problem: Option<String>,
     /// Since the last report.
     pub(super) broken_frames: i64,
 }
@@ -112,8 +129,8 @@ impl Store {
                    WHERE venue = $1 AND pair = ANY($2)";
         let query =
             self.query(sql).bind(names(pairs)).bind(health.heard_at.map(|it| it.to_string()));
-        let problem = health.problem.as_ref().or(health.refill_problem.as_ref());
-        self.all::<()>(query.bind(problem.cloned()).bind(health.broken_frames)).await.map(drop)
+        let query = query.bind(health.problem.clone()).bind(health.broken_frames);
+        self.all::<()>(query).await.map(drop)
     }
 
     /// Trades, their candles and the spans that they complete change in one transaction, which is
@@ -122,20 +139,36 @@ impl Store {
         let pool = self.postgres.pool().await?;
         let write = async {
             let mut tx = self.begin(pool, pair).await?;
+            let mut conflicts = Vec::new();
             for trades in trades.chunks(ROWS_AT_ONCE) {
-                (self.query::<()>(INSERT_TRADES).bind(pair.to_string()))
-                    .bind(column(trades, |it| it.trade_id))
-                    .bind(column(trades, |it| it.traded_at.to_string()))
-                    .bind(column(trades, |it| it.price.to_string()))
-                    .bind(column(trades, |it| it.amount.to_string()))
-                    .bind(column(trades, |it| it.side.name()))
-                    .fetch_all(&mut *tx)
-                    .await?;
+                self.of_trades::<()>(INSERT_TRADES, pair, trades).fetch_all(&mut *tx).await?;
+                let set_aside = self.of_trades::<(i64,)>(INSERT_CONFLICTS, pair, trades);
+                conflicts.extend(set_aside.fetch_all(&mut *tx).await?);
             }
             self.add_spans(&mut tx, pair, spans).await?;
-            tx.commit().await
+            tx.commit().await.map(|()| conflicts)
         };
-        Ok(write.await.map_err(|error| self.postgres.explain(error))?)
+        for (id,) in write.await.map_err(|error| self.postgres.explain(error))? {
+            tracing::warn!(
+                "{} {pair}: two different trades have the id {id}; the second is in exchange_conflicts",
+                self.venue
+            );
+        }
+        Ok(())
+    }
+
+    fn of_trades<T: for<'r> FromRow<'r, PgRow>>(
+        &self,
+        sql: &'static str,
+        pair: &Pair,
+        trades: &[Trade],
+    ) -> Query<T> {
+        (self.query(sql).bind(pair.to_string()))
+            .bind(column(trades, |it| it.trade_id))
+            .bind(column(trades, |it| it.traded_at.to_string()))
+            .bind(column(trades, |it| it.price.to_string()))
+            .bind(column(trades, |it| it.amount.to_string()))
+            .bind(column(trades, |it| it.side.name()))
     }
 
     /// One transaction at a time may change a market's spans and candles.
@@ -233,6 +266,14 @@ impl Store {
         let query = sqlx::query_as("SELECT to_char(max(date), 'YYYY-MM-DD') FROM fx_rates");
         let newest = self.all::<(Option<String>,)>(query).await?.pop();
         Ok(newest.and_then(|(day,)| day?.parse().ok()))
+    }
+
+    /// The first and last day of each stretch without rates that no holiday explains, oldest first.
+    pub(super) async fn missing_rates(&self) -> Result<Vec<(Date, Date)>> {
+        let query = self.query(MISSING_RATES).bind(ecb::FIRST_DAY.to_string());
+        let rows = self.all::<(String, String)>(query.bind(ecb::LONGEST_BREAK_DAYS)).await?;
+        let days = |(first, last): (String, String)| first.parse().ok().zip(last.parse().ok());
+        Ok(rows.into_iter().filter_map(days).collect())
     }
 
     /// Oldest first, so that an interruption leaves no hole below the newest day. A rate that the

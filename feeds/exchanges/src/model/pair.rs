@@ -25,6 +25,13 @@ impl Pair {
         [self.base.as_str(), &self.quote].join(separator)
     }
 
+    /// Whether a venue's text names this pair, in any venue's spelling.
+    pub(crate) fn is_named_in(&self, text: &str) -> bool {
+        let spellings = ["/", "-", ""].map(|separator| self.joined(separator));
+        let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '/' && c != '-');
+        words.any(|word| spellings.contains(&word.to_uppercase()))
+    }
+
     /// Reads a symbol such as `xlmusd`: as one of `known`, or else by the usual quote assets.
     pub(super) fn split(symbol: &str, known: &[Self]) -> Result<Self, Unreadable> {
         let symbol = symbol.to_uppercase();

@@ -9,6 +9,10 @@ use super::{
 
 /// The longest that REST is believed to trail the socket.
 const REST_LAG: SignedDuration = SignedDuration::from_mins(1);
+/// No venue forgets a trade this soon.
+const SURELY_KEPT: SignedDuration = SignedDuration::from_mins(1);
+/// A market's first trade has this id, or 0.
+pub(super) const FIRST_ID: i64 = 1;
 
 /// Trades that may be missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +35,8 @@ pub(crate) struct Refill<'a> {
     /// The trade of the pages so far that lies furthest in their direction.
     edge: Option<Mark>,
     newest_id: Option<i64>,
+    /// The first page, while the venue is asked whether it has anything older.
+    held: Option<Page>,
     /// Whether the pages so far began at the gap's start, and had no trade after it.
     is_at_start: bool,
     is_done: bool,
@@ -54,6 +60,7 @@ impl<'a> Refill<'a> {
             cursor,
             edge,
             newest_id,
+            held: None,
             is_at_start: false,
             is_done: false,
             is_joined: false,
@@ -81,9 +88,37 @@ impl<'a> Refill<'a> {
         forgets && self.is_done && !self.is_joined && is_unmarked
     }
 
+    /// Whether the gap began too recently for the venue to have forgotten any of it.
+    pub(super) fn is_recent(&self) -> bool {
+        self.started_at.duration_since(self.gap.since) <= SURELY_KEPT
+    }
+
+    /// A venue that has pruned the start of a range answers from its oldest trade on, just as a
+    /// quiet market would. So a first page is held back until an older trade tells the two apart.
+    fn confirm_start(&mut self, page: Page) -> Option<Page> {
+        let oldest = page.trades.iter().map(Trade::mark).min();
+        let shows_start = |it: &Mark| it.at < self.gap.since || it.id <= FIRST_ID;
+        if let Some(held) = self.held.take() {
+            return Some(Page { reaches_since: oldest.as_ref().is_some_and(shows_start), ..held });
+        }
+        if self.gap.after.is_none()
+            && self.cursor.is_none()
+            && !self.is_recent()
+            && let Some(oldest) = oldest.filter(|it| !shows_start(it))
+            && let Some(cursor) = self.dialect.cursor_before(oldest.id)
+        {
+            self.cursor = Some(cursor);
+            self.held = Some(page);
+            return None;
+        }
+        Some(page)
+    }
+
     /// Returns the trades to store, and the spans that they complete.
     pub(crate) fn take(&mut self, page: Page) -> (Vec<Trade>, Vec<Span>) {
-        let Page { mut trades, next, mut reaches_since } = page;
+        let Some(Page { mut trades, next, mut reaches_since }) = self.confirm_start(page) else {
+            return (Vec::new(), Vec::new());
+        };
         let (profile, Gap { after, since, before }) = (self.dialect.profile(), self.gap);
         trades.sort_by_key(|trade| trade.trade_id);
         let (oldest, newest) = (trades.first().map(Trade::mark), trades.last().map(Trade::mark));

@@ -6,10 +6,11 @@ import { byId, counted, get, html, row, utc } from "./common.js";
 const SHOWN_MARKETS = 12;
 const SHOWN_CURRENCIES = ["USD", "GBP", "JPY", "CHF"];
 
-function state({ fresh, problem, heard_at, open_gaps, lost_gaps }) {
+function state({ fresh, problem, heard_at, open_gaps, lost_gaps, conflicts }) {
   const gaps = [open_gaps && `${counted(open_gaps, "gap")} to fill`, lost_gaps && `${counted(lost_gaps, "gap")} lost`];
+  const leftOut = conflicts && `${counted(conflicts, "trade")} left out`;
   const title = problem ?? (heard_at ? `Heard ${utc(heard_at)}` : "Never heard");
-  return html("span", { title }, [fresh ? "fresh" : "silent", ...gaps].filter(Boolean).join(", "));
+  return html("span", { title }, [fresh ? "fresh" : "silent", ...gaps, leftOut].filter(Boolean).join(", "));
 }
 
 async function lastTrade({ venue, pair }) {

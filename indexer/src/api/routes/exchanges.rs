@@ -133,6 +133,7 @@ fn market_schema() -> Schema {
             "fresh": {"type": "boolean"},
             "problem": {"type": ["string", "null"]},
             "broken_frames": {"type": "integer"},
+            "conflicts": {"type": "integer", "description": "Trades left out for having another's id."},
             "open_gaps": {"type": "integer"},
             "lost_gaps": {"type": "integer", "description": "Those that the venue cannot fill."},
             "gaps": {"type": "array", "items": {"type": "object"}, "description": "The newest 20."},
@@ -197,12 +198,12 @@ impl Listing {
 
     async fn page(&self, call: &Call) -> Result<Page> {
         let (params, database) = (&call.params, &call.api.database);
-        let pair = params.get::<Pair>("pair")?.map(|pair| pair.to_string());
+        let venue = params.get::<Venue>("venue")?.unwrap_or(Venue::Ecb);
+        let pair = params.get::<Pair>("pair")?.map(|pair| venue.canonicalize(pair).to_string());
         let (times, (descends, after)) = (Times::asked(params)?, self.start(call)?);
         let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
         let limit = params.get::<u32>("limit")?.unwrap_or(default);
-        let venue = params.text("venue").unwrap_or(Venue::Ecb.name());
-        let market = standing(call, Some(venue), pair.as_deref()).await?.markets.pop();
+        let market = standing(call, Some(venue.name()), pair.as_deref()).await?.markets.pop();
 
         let mut sql = QueryBuilder::<sqlx::Postgres>::new("SELECT ");
         sql.push(format_args!("{} FROM {} WHERE true", select_list(self.columns), self.table));

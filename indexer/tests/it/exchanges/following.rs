@@ -6,7 +6,7 @@ use url::Url;
 
 use super::{
     Market,
-    mock::{Order, Switch},
+    mock::{MockVenue, Order, Switch},
     wire::Wire,
 };
 use crate::support::{Process, eventually};
@@ -21,6 +21,10 @@ enum Fault {
     BrokenFrame,
     TooManyRequests,
     Kill,
+    /// OLD/USD is delisted, and the follower is then restarted or not.
+    Delist,
+    /// A second, different trade with the newest one's id.
+    SameId,
 }
 
 fn start(market: &Market) -> Process {
@@ -65,6 +69,23 @@ fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
             // A process that is killed in a pause would not know of it.
             market.expect_stored(|_| true);
         }
+        Fault::Delist => {
+            market.venue.state().has_delisted = true;
+            if market.random.random() {
+                return suffer(market, Fault::Kill, follower);
+            }
+            miss(market);
+        }
+        Fault::SameId => {
+            market.expect_stored(|_| true);
+            let mut twin = market.venue.state().trades.last().unwrap().clone();
+            "7".clone_into(&mut twin.amount);
+            // A socket that is about to be replaced may swallow it.
+            eventually("the twin is set aside", || {
+                market.order(Order::Send(market.venue.wire.frame(&twin)));
+                (market.standing("XLM/USD")["conflicts"] == 1).then_some(())
+            });
+        }
         Fault::Kill => {
             drop(follower);
             miss(market);
@@ -76,12 +97,12 @@ fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
 }
 
 fn survives(wire: Wire) {
-    use Fault::{BrokenFrame, Drop, HalfOpen, Kill, Repeat, TooManyRequests};
-    let mut market = Market::new(wire);
+    use Fault::{BrokenFrame, Delist, Drop, HalfOpen, Kill, Repeat, SameId, TooManyRequests};
+    let mut market = Market::new(wire).with_old_pair();
     let mut follower = start(&market);
     market.trade(3);
     market.expect_stored(|_| true);
-    let mut faults = [Drop, HalfOpen, Repeat, BrokenFrame, TooManyRequests, Kill];
+    let mut faults = [Drop, HalfOpen, Repeat, BrokenFrame, TooManyRequests, Kill, Delist, SameId];
     faults.shuffle(&mut market.random);
     // The last is followed by a quiet market, in which no later id shows what is missing.
     for fault in faults.into_iter().chain([Drop]) {
@@ -92,6 +113,11 @@ fn survives(wire: Wire) {
     let standing = market.settled();
     assert!(standing["lost_gaps"] == 0 && standing["fresh"] == true, "{standing}");
     assert_eq!(market.venue.state().requests_in_a_pause, 0);
+    assert_eq!(standing["conflicts"], 1);
+    eventually("only the delisted pair has a problem", || {
+        let has_problem = |pair| !market.standing(pair)["problem"].is_null();
+        (has_problem("OLD/USD") && !has_problem("XLM/USD")).then_some(())
+    });
 
     drop(follower);
     let kept = market.venue.state().trades.len();
@@ -135,6 +161,43 @@ fn a_refused_subscription_is_an_error() {
         let refused = market.indexer.run(&["exchanges", "follow", "--pair", "NO/SUCH"]);
         refused.exits(2).logs(&[&format!("{} refused", wire.name()), "no such pair"]);
     }
+}
+
+#[test]
+fn a_pair_that_is_listed_again_is_followed_again() {
+    let mut market = Market::new(Wire::Coinbase).with_old_pair();
+    market.venue.state().has_delisted = true;
+    let _follower = start(&market);
+    market.trade(3);
+    market.expect_stored(|_| true);
+    let delisted = eventually("the refusal is reported", || {
+        Some(market.standing("OLD/USD")).filter(|it| !it["problem"].is_null())
+    });
+    assert_eq!(delisted["fresh"], false);
+
+    market.venue.state().has_delisted = false;
+    eventually("it is back", || {
+        let standing = market.standing("OLD/USD");
+        (standing["problem"].is_null() && standing["fresh"] == true).then_some(())
+    });
+}
+
+#[test]
+fn a_venue_that_refuses_everything_stops_no_other() {
+    let mut market = Market::new(Wire::Bitstamp);
+    let closed = MockVenue::new(Wire::Coinbase);
+    closed.state().is_in_maintenance = true;
+    let [sockets, rests] = ["ws", "http"].map(|scheme| {
+        let [open, closed] = [&market.venue, &closed].map(|it| it.listener.address);
+        format!("bitstamp={scheme}://{open},coinbase={scheme}://{closed}")
+    });
+    let flags = ["--venue", "bitstamp,coinbase", "--ws-url", &sockets, "--rest-url", &rests];
+    let mut follower = market.indexer.spawn(&[FOLLOW, &flags].concat());
+    follower.wait_for_log("the other venues go on");
+    market.await_subscription();
+    market.trade(3);
+    market.expect_stored(|_| true);
+    follower.terminate().exits(0).logs(&["coinbase refused"]);
 }
 
 /// A follower that has stored three trades, and the switch between it and Postgres.

@@ -73,6 +73,8 @@ pub(super) struct State {
     pub(super) trades: Vec<Trade>,
     /// How many of the oldest trades REST no longer has.
     pub(super) forgotten: usize,
+    /// Whether OLD/USD, which never trades, is refused.
+    pub(super) has_delisted: bool,
     /// The subscribed socket, which is cut off when this is dropped.
     pub(super) socket: Option<Sender<Order>>,
     /// How many of the next REST requests get a 429.
@@ -109,6 +111,10 @@ impl MockVenue {
     }
 }
 
+fn names_old_pair(text: &str) -> bool {
+    text.to_lowercase().replace(['/', '-'], "").contains("oldusd")
+}
+
 fn rest(wire: Wire, state: &mut State, stream: &TcpStream, url: &Url) {
     state.requests_in_a_pause += u32::from(state.paused_until > Some(Instant::now()));
     if state.limits_due > 0 {
@@ -116,7 +122,19 @@ fn rest(wire: Wire, state: &mut State, stream: &TcpStream, url: &Url) {
         state.paused_until = Some(Instant::now() + RETRY_AFTER);
         return respond(stream, 429, &format!("Retry-After: {}\r\n", RETRY_AFTER.as_secs()), "");
     }
-    match wire.page(url, &state.trades[state.forgotten..]) {
+    let mut kept = state.trades[state.forgotten..].to_vec();
+    if state.forgotten == 0 {
+        kept.insert(0, Trade::ancient());
+    }
+    if names_old_pair(url.as_str()) {
+        if state.has_delisted {
+            return respond(stream, 404, "", "not found");
+        }
+        let path = url.as_str().replace("OLD", "XLM").replace("old", "xlm");
+        let (headers, body) = wire.page(&path.parse().unwrap(), &[]).unwrap();
+        return respond(stream, 200, &headers, &body.to_string());
+    }
+    match wire.page(url, &kept) {
         Some((headers, body)) => respond(stream, 200, &headers, &body.to_string()),
         None => respond(stream, 400, "", "no such pair"),
     }
@@ -137,7 +155,7 @@ fn socket(
         state.lock().unwrap().socket = Some(sender);
         Some(receiver)
     };
-    if (url.path(), url.query()) == ("/stream", Some("streams=xlmusd@aggTrade")) {
+    if url.path() == "/stream" && url.query().is_some_and(|it| it.ends_with("xlmusd@aggTrade")) {
         orders = subscribe();
     }
     write!(stream, "{upgrade}\r\nSec-WebSocket-Accept: {proof}\r\n\r\n").ok()?;
@@ -153,9 +171,15 @@ fn socket(
             Some(Err(TryRecvError::Disconnected)) => return None,
             _ => match socket.read() {
                 Ok(Message::Text(text)) => {
-                    let (answer, is_subscription) = wire.answer(&text);
-                    orders = if is_subscription { subscribe() } else { orders };
-                    socket.send(answer.to_string().into()).ok()?;
+                    let mut answers = vec![wire.answer(&text)];
+                    if names_old_pair(&text) {
+                        let has_delisted = state.lock().unwrap().has_delisted;
+                        answers = wire.answers_with_old_pair(&text, has_delisted);
+                    }
+                    for (answer, is_subscription) in answers {
+                        orders = if is_subscription { subscribe() } else { orders };
+                        socket.send(answer.to_string().into()).ok()?;
+                    }
                 }
                 Err(Error::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
                 other => other.ok().map(drop)?,

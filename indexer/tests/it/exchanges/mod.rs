@@ -3,6 +3,7 @@
 mod backfill;
 mod following;
 mod mock;
+mod names;
 mod wire;
 
 use jiff::{SignedDuration, Timestamp};
@@ -102,8 +103,9 @@ impl Market {
         let trades = self.venue.state().trades.clone();
         let expected = trades.iter().enumerate().filter(|(index, _)| is_stored(*index));
         let expected: Vec<_> = expected.map(|(_, trade)| row(trade)).collect();
+        // A page that reaches back to the ancient trade stores that too.
         let sql = "SELECT trade_id::text AS id, price, amount, side FROM exchange_trades \
-                   ORDER BY trade_id";
+                   WHERE traded_at > '2021-01-01' ORDER BY trade_id";
         let stored = eventually("every trade is stored", || {
             Some(self.indexer.sql("served", sql)).filter(|rows| rows.len() >= expected.len())
         });
@@ -122,12 +124,23 @@ impl Market {
         assert_eq!(count, [json!({"count": 0})]);
     }
 
-    /// The market in `status`, once it has no gap left to fill.
+    /// Also asks for OLD/USD, which sorts first and never trades.
+    fn with_old_pair(self) -> Self {
+        Self { indexer: self.indexer.with("LEDGERPROOF_EXCHANGES_PAIR", "OLD/USD,XLM/USD"), ..self }
+    }
+
+    /// A market in `status`.
+    fn standing(&self, pair: &str) -> Value {
+        let status = self.indexer.json(&["status", "--format", "json"]);
+        assert_eq!(status["verdict"], Value::Null);
+        let mut markets = status["exchanges"]["markets"].as_array().unwrap().iter();
+        markets.find(|it| it["pair"] == pair).cloned().unwrap_or_default()
+    }
+
+    /// XLM/USD, once it has no gap left to fill.
     fn settled(&self) -> Value {
         eventually("no gap is open", || {
-            let status = self.indexer.json(&["status", "--format", "json"]);
-            assert_eq!(status["verdict"], Value::Null);
-            Some(status["exchanges"]["markets"][0].clone()).filter(|it| it["open_gaps"] == 0)
+            Some(self.standing("XLM/USD")).filter(|it| it["open_gaps"] == 0)
         })
     }
 }

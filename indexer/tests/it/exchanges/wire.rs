@@ -25,6 +25,12 @@ pub(super) struct Trade {
 }
 
 impl Trade {
+    /// The one before a test's first, which shows that the venue's history reaches far back.
+    pub(super) fn ancient() -> Self {
+        let at = "2020-01-01T00:00:00Z".parse().unwrap();
+        Self { id: 500, at, price: "1".to_owned(), amount: "1".to_owned(), buys: true }
+    }
+
     pub(super) fn side(&self) -> &'static str {
         if self.buys { "buy" } else { "sell" }
     }
@@ -108,6 +114,25 @@ impl Wire {
         }
     }
 
+    /// The same for a subscription that names OLD/USD. Only Kraken's refusal says which pair it means.
+    pub(super) fn answers_with_old_pair(
+        self,
+        message: &str,
+        is_delisted: bool,
+    ) -> Vec<(Value, bool)> {
+        let granted = self.answer(&message.replace("old", "xlm"));
+        match (self, is_delisted) {
+            (Self::Kraken, true) => {
+                let refusal = json!({"success": false, "error": "delisted", "symbol": "OLD/USD"});
+                vec![(refusal, false)]
+            }
+            (_, true) => vec![self.answer("")],
+            (Self::Kraken, false) => vec![(granted.0.clone(), false), granted],
+            (Self::Bitstamp, false) => vec![(granted.0, false)],
+            (_, false) => vec![granted],
+        }
+    }
+
     /// The headers and the body of a page of `trades`, which ascend. `None` for another market.
     pub(super) fn page(self, url: &Url, trades: &[Trade]) -> Option<(String, Value)> {
         let param =
@@ -123,7 +148,9 @@ impl Wire {
                     || number("startTime")
                         .is_some_and(|at| i128::from(it.at.as_millisecond()) >= at)
             }),
-            (Self::Kraken, "/0/public/Trades") if param("pair")? == "XLMUSD" => {
+            (Self::Kraken, "/0/public/Trades")
+                if ["XLMUSD", "XBTUSD"].contains(&&*param("pair")?) =>
+            {
                 those(&|it| Some(it.at.as_nanosecond()) > number("since"))
             }
             (Self::Coinbase, "/products/XLM-USD/trades") => {

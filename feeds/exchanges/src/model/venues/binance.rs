@@ -92,6 +92,10 @@ impl Dialect for Binance {
         format!("/api/v3/aggTrades?symbol={}&limit={PAGE_TRADES}&{start}", refill.pair.joined(""))
     }
 
+    fn cursor_before(&self, id: i64) -> Option<String> {
+        Some(id.saturating_sub(1).to_string())
+    }
+
     fn reply(&self, refill: &Refill, body: &str, _: Option<&str>, _: Timestamp) -> Result<Reply> {
         let rows = parse::<Vec<Row>>(body)?.into_iter();
         let trades = rows.map(|row| row.trade(refill.pair.clone())).collect::<Result<Vec<_>>>()?;

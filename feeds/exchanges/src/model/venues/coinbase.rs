@@ -10,7 +10,7 @@ use super::{
     Dialect, Frame, Numbering, PAGE_TRADES, Page, Paging, Profile, Reply, Result, Subscription,
     Venue, id_of, parse, time_in, trade, unknown,
 };
-use crate::model::{Decimal, Pair, Refill, Side, Trade};
+use crate::model::{Decimal, Pair, Refill, Side, Trade, refill::FIRST_ID};
 
 pub(super) struct Coinbase;
 
@@ -104,7 +104,9 @@ impl Dialect for Coinbase {
             }
             _ => cursor.to_owned(),
         });
-        let reaches_since = trades.is_empty() || oldest == Some(1);
+        // Pages that run out above the market's first trade have been cut short.
+        let is_whole = refill.cursor.is_none() || refill.is_recent();
+        let reaches_since = oldest.map_or(is_whole, |oldest| oldest <= FIRST_ID);
         Ok(Reply::Page(Page { trades, next, reaches_since }))
     }
 }

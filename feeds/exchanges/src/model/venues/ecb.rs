@@ -11,6 +11,10 @@ use crate::model::{Decimal, Rate, Unreadable};
 
 pub(crate) const REST: &str = "https://www.ecb.europa.eu/stats/eurofxref";
 
+/// The most days in a row without rates: the four of Easter, and a fifth until about 16:00.
+pub(crate) const LONGEST_BREAK_DAYS: i32 = 5;
+pub(crate) const FIRST_DAY: Date = jiff::civil::date(1999, 1, 4);
+
 /// The path of the smallest file that has every rate from `since` on.
 pub(crate) fn file(since: Date, today: Date) -> &'static str {
     match today.duration_since(since).as_hours() / 24 {

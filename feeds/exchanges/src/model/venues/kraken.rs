@@ -23,6 +23,7 @@ struct Envelope<'a> {
     method: Option<String>,
     success: Option<bool>,
     error: Option<String>,
+    symbol: Option<String>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
 }
@@ -46,6 +47,22 @@ struct Answer<'a> {
 
 /// Price, volume, seconds, side, order type, remarks and id.
 type Row = (Decimal, Decimal, Decimal, Side, IgnoredAny, IgnoredAny, Decimal);
+
+/// Assets that REST also accepts behind an X, or for a currency a Z.
+const PREFIXED: &[&str] = &[
+    "XETC", "XETH", "XLTC", "XMLN", "XREP", "XXBT", "XXDG", "XXLM", "XXMR", "XXRP", "XZEC", "ZAUD",
+    "ZCAD", "ZEUR", "ZGBP", "ZJPY", "ZUSD",
+];
+
+/// The pair as the socket names it.
+pub(super) fn canonicalize(pair: &Pair) -> Pair {
+    let name = |asset: &str| match &asset[usize::from(PREFIXED.contains(&asset))..] {
+        "XBT" => "BTC".to_owned(),
+        "XDG" => "DOGE".to_owned(),
+        other => other.to_owned(),
+    };
+    Pair { base: name(&pair.base), quote: name(&pair.quote) }
+}
 
 /// REST still knows two assets by their old names.
 fn rest_name(asset: &str) -> &str {
@@ -82,10 +99,15 @@ impl Dialect for Kraken {
     fn frame(&self, text: &str, _: &[Pair]) -> Result<Frame> {
         let frame: Envelope = parse(text)?;
         if frame.success == Some(false) || frame.error.is_some() {
-            return Ok(Frame::Error(frame.error.unwrap_or_else(|| text.to_owned())));
+            let why = frame.error.unwrap_or_else(|| text.to_owned());
+            return Ok(Frame::Error(match frame.symbol {
+                Some(symbol) => format!("{symbol}: {why}"),
+                None => why,
+            }));
         }
         let live = |it: Live| {
-            let (pair, time) = (it.symbol.parse()?, time_in(&it.timestamp)?);
+            let pair = canonicalize(&it.symbol.parse()?);
+            let time = time_in(&it.timestamp)?;
             trade(Venue::Kraken, pair, [it.trade_id, it.price, it.qty], time, it.side)
         };
         match (frame.channel.as_deref(), frame.method.as_deref()) {
@@ -108,6 +130,11 @@ impl Dialect for Kraken {
             [rest_name(base), rest_name(quote)].concat(),
         );
         format!("/0/public/Trades?pair={pair}&since={since}&count={PAGE_TRADES}")
+    }
+
+    /// Its pages go by time, so this asks for the oldest trade that it has.
+    fn cursor_before(&self, _: i64) -> Option<String> {
+        Some("0".to_owned())
     }
 
     fn reply(&self, refill: &Refill, body: &str, _: Option<&str>, _: Timestamp) -> Result<Reply> {

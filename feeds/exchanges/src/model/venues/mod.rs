@@ -45,6 +45,11 @@ impl Venue {
         }
     }
 
+    /// The one name under which a market is stored, where the venue accepts several.
+    pub fn canonicalize(self, pair: Pair) -> Pair {
+        if self == Self::Kraken { kraken::canonicalize(&pair) } else { pair }
+    }
+
     pub(crate) fn dialect(self) -> Option<&'static dyn Dialect> {
         match self {
             Self::Binance => Some(&binance::Binance),
@@ -128,7 +133,7 @@ pub(crate) struct Page {
     pub(crate) trades: Vec<Trade>,
     /// The cursor of the next page.
     pub(crate) next: Option<String>,
-    /// Whether it lacks no trade between the gap's start and its own first.
+    /// Whether it lacks no trade that the venue still has between the gap's start and its own first.
     pub(crate) reaches_since: bool,
 }
 
@@ -150,6 +155,12 @@ pub(crate) trait Dialect: Sync {
 
     /// The path and query of a refill's next page.
     fn request(&self, refill: &Refill) -> String;
+
+    /// Where pages go forwards: the cursor of a page that starts before trade `id`, if the venue
+    /// has any earlier trade.
+    fn cursor_before(&self, _id: i64) -> Option<String> {
+        None
+    }
 
     /// `older` is the reply's `CB-AFTER` header.
     fn reply(
