@@ -32,6 +32,11 @@ pub enum Error {
     LeaseLost,
     #[error("the mirror's database cannot be used: {0}")]
     Database(String),
+    #[error(
+        "the mirror's database belongs to another source: {0}. Set another `database` in the \
+         mirror file, or if this is that source, run `ledgerproof mirror adopt`"
+    )]
+    OtherSource(String),
     #[error("{}", .0.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n"))]
     Findings(Vec<Finding>),
     #[error(transparent)]

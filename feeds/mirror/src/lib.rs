@@ -18,6 +18,7 @@ pub use self::{
     error::Error,
     io::{Depth, Mirror, http::Credentials, init},
     model::{
+        catalogue::LeftOut,
         config::Config,
         outcome::{Action, Counts, EntityCounts, MassDeletion, Outcome},
         query::Blocks,

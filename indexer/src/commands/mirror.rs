@@ -1,6 +1,11 @@
 use std::{
     fmt::Display,
-    fs,
+    fs::{self, File, Permissions},
+    io::{self, Write},
+    os::{
+        fd::AsFd,
+        unix::fs::{OpenOptionsExt, PermissionsExt},
+    },
     path::{Path, PathBuf},
 };
 
@@ -19,6 +24,8 @@ use crate::{
     exit::Exit,
     output::{self, Format},
 };
+
+const PRIVATE: u32 = 0o600;
 
 /// Mirror a Hasura or Envio GraphQL API into ClickHouse
 #[derive(clap::Args)]
@@ -115,6 +122,9 @@ enum Stored {
         #[arg(long, default_value = "text")]
         format: Format,
     },
+    /// Give the database to the file's source, after that source has moved to another URL
+    #[command(after_help = "Example:\n  ledgerproof mirror adopt --mirror mirror.toml")]
+    Adopt,
     /// Fetch some blocks of one entity again, and make its view equal to them
     #[command(
         after_help = "Example:\n  ledgerproof mirror repair --entity Transfer --blocks 100:199 --write"
@@ -212,6 +222,10 @@ impl Stored {
                 print(&status, format)?;
                 Ok(if status.source_error.is_some() { Exit::Unreachable } else { Exit::Done })
             }
+            Self::Adopt => {
+                mirror.adopt().await?;
+                output::print("the database now belongs to this file's url").map(|()| Exit::Done)
+            }
             Self::Repair { entity, blocks, allow_mass_deletion, rewrite } => {
                 let done =
                     mirror.repair(&entity, blocks, mass(allow_mass_deletion), rewrite.action());
@@ -231,15 +245,32 @@ async fn init(
     credentials: Credentials,
 ) -> Result<Exit> {
     let text = ledgerproof_mirror::init(url, chain_id, credentials).await?;
-    let Some(out) = out else { return output::print(text).map(|()| Exit::Done) };
+    let Some(out) = out else {
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        make_private(&stdout).context("cannot keep other users from reading the output")?;
+        return output::print(text).map(|()| Exit::Done);
+    };
     let path = out.display();
     // An empty file holds no edits to lose.
     let is_free = fs::metadata(out).map_or(true, |file| file.len() == 0);
     ensure!(is_free, "{path} exists, and may hold your edits: remove it, or name another file");
-    let written = fs::write(out, text);
-    written.with_context(|| format!("cannot write {path}"))?;
+    let write = || {
+        let mut file =
+            File::options().write(true).create(true).truncate(true).mode(PRIVATE).open(out)?;
+        make_private(&file)?;
+        file.write_all(text.as_bytes())
+    };
+    write().with_context(|| format!("cannot write {path}"))?;
     tracing::info!("wrote {path}; next, `ledgerproof mirror sync --mirror {path}`");
     Ok(Exit::Done)
+}
+
+/// Any part of a URL may be a key. A terminal or a pipe is left as it is.
+fn make_private(file: &File) -> io::Result<()> {
+    if file.metadata()?.is_file() {
+        file.set_permissions(Permissions::from_mode(PRIVATE))?;
+    }
+    Ok(())
 }
 
 fn print(result: &(impl Display + Serialize), format: Format) -> Result<()> {

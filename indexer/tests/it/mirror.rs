@@ -3,7 +3,10 @@
 #[path = "../../../feeds/mirror/tests/hasura/mod.rs"]
 mod hasura;
 
-use std::fs;
+use std::{
+    fs::{self, File, Permissions},
+    os::unix::fs::PermissionsExt,
+};
 
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
@@ -139,4 +142,38 @@ fn mistakes_have_their_own_exit_status_and_change_nothing() {
     assert!(!site.indexer.dir().join("new.toml").exists());
     let sql = format!("SELECT name FROM system.databases WHERE name = '{}'", site.database());
     assert_eq!(site.indexer.sql("lake", &sql).len(), 0);
+}
+
+#[test]
+fn only_its_owner_can_read_a_file_with_the_url() {
+    let site = Site::new();
+    let url = format!("{}?api_key=hunter2", site.api.url);
+    let [empty, redirected] =
+        ["empty.toml", "redirected.toml"].map(|name| site.indexer.write(name, ""));
+    for path in [&empty, &redirected] {
+        fs::set_permissions(path, Permissions::from_mode(0o644)).unwrap();
+    }
+    for name in ["new.toml", "empty.toml"] {
+        site.run(&format!("init {url} --out {name}")).exits(0);
+    }
+    let mut init = site.indexer.command(&["mirror", "init", &url]);
+    assert!(init.stdout(File::create(&redirected).unwrap()).status().unwrap().success());
+    for path in [site.indexer.dir().join("new.toml"), empty, redirected] {
+        assert!(fs::read_to_string(&path).unwrap().contains("hunter2"));
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}
+
+#[test]
+fn a_source_at_a_new_url_is_refused_until_it_is_adopted() {
+    let site = Site::new();
+    site.run("sync").exits(0);
+    site.edit("/v1/graphql", "/v1/graphql?key=hunter2");
+    for line in ["sync", "sync --follow", "status"] {
+        let refused = site.run(line).exits(2).logs(&["belongs to another source", "mirror adopt"]);
+        assert!(!refused.stderr.contains("hunter2"));
+    }
+    site.run("adopt").exits(0);
+    site.run("sync").exits(0);
+    site.run("check").exits(0);
 }

@@ -39,7 +39,6 @@ impl Mirror {
         let (source, store) = (self.source().await?, self.store().await?);
         let saved = store.saved_if_any(source.settings.chain_id).await?;
         let layouts = store.layouts().await?;
-        source.hold_to(saved.reached())?;
 
         let mut chunks =
             GateReport::new("completeness", "every expected chunk is finished", "chunks");
@@ -50,10 +49,23 @@ impl Mirror {
         if depth == Depth::NoRows {
             "it was not asked for".clone_into(&mut rows.if_skipped);
         }
+        let left_out = source.catalogue.left_out(&self.config);
+        for entity in &left_out {
+            schema.warnings.push(findings::left_out(entity));
+        }
+        match self.ensure_owner(&store, &saved, &source).await {
+            Ok(()) => source.hold_to(saved.reached())?,
+            Err(Error::OtherSource(why)) => {
+                schema.findings.push(findings::other_source(&source.settings.database, &why));
+                "the database is another source's".clone_into(&mut rows.if_skipped);
+                entities.clear();
+            }
+            Err(error) => return Err(error),
+        }
         let mut has_moved = false;
         for entity in entities {
             let state = saved.of(&entity.name);
-            let entity = &Arc::new(state.widen(entity));
+            let entity = &Arc::new(source.catalogue.rekey(state.widen(entity)));
             let is_complete = completeness(&mut chunks, entity, &state);
             let is_fit = fitness(&mut schema, &source, &layouts, entity, &state);
             if !(is_complete && is_fit) {
@@ -87,6 +99,10 @@ impl Mirror {
         report
             .caveats
             .push("Nothing here shows that the source itself agrees with its chain.".to_owned());
+        if !left_out.is_empty() {
+            let names: Vec<_> = left_out.iter().map(|it| it.entity.as_str()).collect();
+            report.caveats.push(format!("Served, but not mirrored: {}.", names.join(", ")));
+        }
         if has_moved {
             let moved =
                 "The source has moved since the last sync: a difference may be only that recent.";

@@ -65,12 +65,20 @@ impl Mirror {
                     () = stop.clone() => return Ok(Ended::Stopped),
                 };
                 has_started = true;
-                session.run(Box::pin(follow_all(&session, &source, entities, stop.clone()))).await
+                let work = async {
+                    tokio::select! {
+                        claimed = self.claim(&session, &source) => claimed?,
+                        () = stop.clone() => return Ok(Ended::Stopped),
+                    }
+                    self.warn_of_left_out(&source);
+                    follow_all(&session, &source, entities, stop.clone()).await
+                };
+                session.run(Box::pin(work)).await
             };
             match spell.await {
                 Ok(Ended::Stopped) => return Ok(()),
                 Ok(Ended::NewSchema) => tracing::info!("the source's schema has changed"),
-                Err(error) if has_started && may_pass(&error) => {
+                Err(error) if has_started && is_transient(&error) => {
                     tracing::warn!("{}", describe(&error));
                     tokio::select! {
                         () = sleep(poll_interval(self.config.settings.poll_seconds)) => {}
@@ -88,8 +96,15 @@ enum Ended {
     NewSchema,
 }
 
-fn may_pass(error: &Error) -> bool {
-    !matches!(error, Error::Usage(_) | Error::Denied(_) | Error::LeaseHeld(_) | Error::Database(_))
+fn is_transient(error: &Error) -> bool {
+    !matches!(
+        error,
+        Error::Usage(_)
+            | Error::Denied(_)
+            | Error::LeaseHeld(_)
+            | Error::Database(_)
+            | Error::OtherSource(_)
+    )
 }
 
 fn poll_interval(seconds: u32) -> Duration {
@@ -118,7 +133,7 @@ async fn follow_all(
     let mut last_turns = followers.take_until(Box::pin(session.finish_batches()));
     while let Some(turn) = last_turns.next().await {
         match turn {
-            Err(error) if ended.is_ok() && !may_pass(&error) => ended = Err(error),
+            Err(error) if ended.is_ok() && !is_transient(&error) => ended = Err(error),
             Err(error) => tracing::warn!("{}", describe(&error)),
             Ok(()) => {}
         }

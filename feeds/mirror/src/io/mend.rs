@@ -60,7 +60,9 @@ impl Mirror {
     pub async fn reprocess(&self, entity: &str, action: Action) -> Result<Outcome, Error> {
         let entity = self.config.entity(entity)?;
         let (store, settings) = (self.store().await?, &self.config.settings);
-        let state = store.saved_if_any(settings.chain_id).await?.of(&entity.name);
+        let saved = store.saved_if_any(settings.chain_id).await?;
+        self.owner().ensure_holds(saved.owner.as_ref())?;
+        let state = saved.of(&entity.name);
         let done = if state.backfill.is_none() && state.applied == 0 {
             Err(findings::not_backfilled(entity).into())
         } else if action == Action::Plan {
@@ -90,6 +92,7 @@ impl Mirror {
         // Without a database there is nothing to write to, and the plan says why.
         if action == Action::Plan || !store.exists().await? {
             let saved = store.saved_if_any(source.settings.chain_id).await?;
+            self.ensure_owner(&store, &saved, &source).await?;
             source.hold_to(saved.reached())?;
             for entity in entities {
                 outcome.record(&entity.name, job.plan(&store, &saved, entity).await)?;
@@ -98,6 +101,7 @@ impl Mirror {
         }
         let session = Session::begin(&store, source.settings).await?;
         let work = async {
+            self.claim(&session, &source).await?;
             session.track(&source).await?;
             for entity in entities {
                 outcome.record(&entity.name, job.write(&session, entity).await)?;
@@ -112,7 +116,7 @@ impl Job<'_> {
     /// The entity as it is stored. Only `sync` starts or continues a backfill.
     fn stored(&self, saved: &Saved, entity: &Entity) -> Result<Entity, Error> {
         let state = saved.of(&entity.name);
-        let entity = state.widen(entity);
+        let entity = self.source.catalogue.rekey(state.widen(entity));
         Error::unless_empty(self.source.catalogue.drift(&entity))?;
         if state.is_complete(&entity) {
             Ok(entity)

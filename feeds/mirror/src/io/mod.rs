@@ -4,6 +4,7 @@ mod check;
 mod follow;
 pub(crate) mod http;
 mod mend;
+mod ownership;
 mod session;
 mod settle;
 mod source;
@@ -70,8 +71,13 @@ pub async fn init(
     let url = endpoint(url).map_err(Error::Usage)?;
     let http = Http::new(&url, credentials, &Settings::default())?;
     let catalogue = source::introspect(&http).await?;
+    for (name, why) in &catalogue.unusable {
+        tracing::warn!("{name} is not mirrored: {why}");
+    }
     if catalogue.entities.is_empty() {
-        return Err(Error::Protocol("it serves no list of rows that have an id".to_owned()));
+        let first = catalogue.unusable.first_key_value();
+        let why = first.map(|(name, why)| format!("no list of rows is usable. Of {name}: {why}"));
+        return Err(Error::Protocol(why.unwrap_or_else(|| "it serves no list of rows".to_owned())));
     }
     let heads = source::heads(&http, catalogue.head_root).await?;
     let chain_id = match (chain_id, heads.as_slice()) {

@@ -137,10 +137,9 @@ impl<'a> Settle<'a> {
         let mut changed = 0;
         let mut walk =
             Walk::by_id(self.source, self.entity, Filter::among(self.entity, ids.iter()));
-        while let Some(batch) = walk.next().await? {
-            for row in &batch.rows {
-                gone.remove(&row.id);
-            }
+        while let Some(mut batch) = walk.next().await? {
+            // An id may have rows under other keys, which were not asked for.
+            batch.rows.retain(|row| gone.remove(&row.id));
             changed += self.compare(&batch.rows, &mut Tally::default()).await?.written;
         }
         Ok(changed)

@@ -6,9 +6,11 @@ use super::{http::Http, locked};
 use crate::{
     Error,
     model::{
-        catalogue::{Catalogue, INTROSPECTION},
+        catalogue::Catalogue,
         config::Settings,
         entity::Entity,
+        findings,
+        introspection::INTROSPECTION,
         observation::Observation,
         query::{self, Filter, HeadRoot, Order},
         reply::{self, Head},
@@ -68,7 +70,10 @@ impl<'a> Source<'a> {
         filter: &Filter,
         order: Order<'_>,
     ) -> Result<Vec<Observation>, Error> {
-        let request = query::page(entity, filter, order, self.settings.page_rows, self.head_root());
+        let listing = self.catalogue.entities.get(&entity.name);
+        let root = &listing.ok_or_else(|| findings::entity_gone(entity, None))?.root;
+        let request =
+            query::page(entity, root, filter, order, self.settings.page_rows, self.head_root());
         let entity = Arc::clone(entity);
         let page = self.http.ask(request, move |body| reply::page(&entity, body)).await?;
         self.admit(&page.heads)?;

@@ -1,6 +1,6 @@
 //! `status`: reads the saved progress and the source's head, and no entity's rows.
 
-use super::Mirror;
+use super::{Mirror, source::Source};
 use crate::{
     Error, SourceHealth, Status,
     model::{entity::Entity, status::Reading},
@@ -10,17 +10,24 @@ impl Mirror {
     /// An unreachable source is a status, not an error.
     pub async fn status(&self) -> Result<Status, Error> {
         let settings = &self.config.settings;
-        let (head, source_error) = match self.source().await {
-            Ok(source) => (source.head(), None),
+        let (source, source_error) = match self.source().await {
+            Ok(source) => (Some(source), None),
             Err(error @ Error::Unreachable(_)) => (None, Some(error.to_string())),
             Err(error) => return Err(error),
         };
         let store = self.store().await?;
         let saved = store.saved_if_any(settings.chain_id).await?;
+        self.owner().ensure_holds(saved.owner.as_ref())?;
+        let head = source.as_ref().and_then(Source::head);
+        let catalogue = source.as_ref().map(|source| &source.catalogue);
         let reading = Reading { settings, head, now: store.now() };
         let entity = |entity: &Entity| {
             let state = saved.of(&entity.name);
-            reading.entity(&state.widen(entity), &state)
+            let mut entity = state.widen(entity);
+            if let Some(catalogue) = catalogue {
+                entity = catalogue.rekey(entity);
+            }
+            reading.entity(&entity, &state)
         };
         Ok(Status {
             source: if source_error.is_some() {
@@ -32,6 +39,7 @@ impl Mirror {
             chain_tip: head.map(|head| head.tip),
             source_progress: head.map(|head| head.progress),
             entities: self.config.entities.iter().map(entity).collect(),
+            left_out: catalogue.map(|it| it.left_out(&self.config)).unwrap_or_default(),
             has_writer: store.exists().await? && store.has_writer().await?,
         })
     }

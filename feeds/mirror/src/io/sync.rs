@@ -11,7 +11,7 @@ use super::{
     writer::{News, Writer},
 };
 use crate::{
-    Action, Counts, Error, Outcome,
+    Action, Counts, Error, LeftOut, Outcome,
     model::{
         entity::{Cursor, Entity},
         query::{Blocks, Filter, Order},
@@ -44,6 +44,8 @@ impl Mirror {
             }
         };
         let work = async {
+            self.claim(&session, &source).await?;
+            self.warn_of_left_out(&source);
             session.track(&source).await?;
             let done = try_join_all(entities.iter().copied().map(sync)).await?;
             session.track(&source).await?;
@@ -55,6 +57,12 @@ impl Mirror {
         }
         Ok(outcome)
     }
+
+    pub(super) fn warn_of_left_out(&self, source: &Source<'_>) {
+        for LeftOut { entity, why } in source.catalogue.left_out(&self.config) {
+            tracing::warn!("{entity} is not mirrored: {why}");
+        }
+    }
 }
 
 pub(super) struct Syncer<'a> {
@@ -63,13 +71,13 @@ pub(super) struct Syncer<'a> {
 }
 
 impl<'a> Syncer<'a> {
-    /// Takes on the source's new fields, and refuses its changed ones.
+    /// Takes on the source's key and new fields, and refuses its changed ones.
     pub(super) async fn open(
         session: &'a Session<'a>,
         source: &'a Source<'a>,
         entity: &Entity,
     ) -> Result<Self, Error> {
-        let entity = session.saved.of(&entity.name).widen(entity);
+        let entity = source.catalogue.rekey(session.saved.of(&entity.name).widen(entity));
         Error::unless_empty(source.catalogue.drift(&entity))?;
         let _turn = session.short_walks.acquire().await;
         Ok(Self { source, writer: Writer::open(session, source.catalogue.widen(entity)).await? })
@@ -210,7 +218,7 @@ impl<'a> Syncer<'a> {
     }
 
     async fn highest(&self, field: &str) -> Result<Option<Position>, Error> {
-        let filter = Filter::default().and(field, "_is_null", "false");
+        let filter = Filter::default().and(field, self.source.catalogue.is_null, "false");
         let rows = self.source.page(&self.writer.entity, &filter, Order::Highest(field)).await?;
         Ok(rows
             .first()

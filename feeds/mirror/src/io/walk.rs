@@ -10,6 +10,7 @@ use crate::{
     Error,
     model::{
         entity::Entity,
+        findings,
         observation::Observation,
         query::{Filter, Order},
         state::Position,
@@ -31,6 +32,8 @@ pub(super) struct Place {
     pub(super) after: Option<String>,
     /// Every row with `value` has been read.
     is_drained: bool,
+    /// Every row with the id of `after` has been read.
+    is_id_drained: bool,
 }
 
 impl Place {
@@ -71,7 +74,7 @@ impl<'a> Walk<'a> {
     /// Orders the walk by a field, then by id.
     pub(super) fn rising(self, field: &'a str, from: Option<Position>) -> Self {
         let (value, after) = from.map_or((None, None), |from| (Some(from.value), from.after));
-        Self { by_field: Some(field), place: Place { value, after, is_drained: false }, ..self }
+        Self { by_field: Some(field), place: Place { value, after, ..Place::default() }, ..self }
     }
 
     /// `None` only once the walk has finished.
@@ -136,16 +139,41 @@ impl<'a> Walk<'a> {
         }
     }
 
+    /// Refuses a page that has a key twice: one of those rows would overwrite the other.
+    async fn page(&self, filter: &Filter, order: Order<'_>) -> Result<Vec<Observation>, Error> {
+        let rows = self.source.page(self.entity, filter, order).await?;
+        match rows.windows(2).find(|pair| pair[0].id == pair[1].id) {
+            Some(pair) => Err(findings::key_repeats(self.entity, &pair[0].id).into()),
+            None => Ok(rows),
+        }
+    }
+
+    /// A page may end among rows that share an id. Those are left for the next page, unless they
+    /// fill this one: then the rest of that id is asked for first.
     async fn next_ids(&mut self, filter: Filter) -> Result<Option<Vec<Observation>>, Error> {
+        let entity = self.entity;
         let after = self.place.after.as_deref();
-        let filter = filter.after(self.entity, after);
-        let rows = self.source.page(self.entity, &filter, Order::Id).await?;
+        let unfinished = after.filter(|_| !self.place.is_id_drained);
+        let mut rows = match unfinished.and_then(|key| filter.clone().rest_of_id(entity, key)) {
+            Some(rest) => self.page(&rest, Order::Id).await?,
+            None => Vec::new(),
+        };
+        if rows.is_empty() {
+            rows = self.page(&filter.after(entity, after), Order::Id).await?;
+        }
         if rows.iter().any(|row| Some(&*row.id) == after) {
-            let name = &self.entity.name;
+            let name = &entity.name;
             return Err(Error::Protocol(format!("it ignores the filter on the ids of {name}")));
         }
         let Some(last) = rows.last() else { return Ok(None) };
-        self.place.after = Some(last.id.clone());
+        let last_id = entity.id_in(&last.id);
+        let earlier = rows.iter().rposition(|row| entity.id_in(&row.id) != last_id);
+        self.place.is_id_drained = false;
+        if let (Some(earlier), Some(_)) = (earlier, &entity.key_field) {
+            rows.truncate(earlier + 1);
+            self.place.is_id_drained = true;
+        }
+        self.place.after = rows.last().map(|row| row.id.clone());
         Ok(Some(rows))
     }
 
@@ -156,7 +184,7 @@ impl<'a> Walk<'a> {
         field: &str,
         filter: Filter,
     ) -> Result<Option<Vec<Observation>>, Error> {
-        let mut rows = self.source.page(self.entity, &filter, Order::Rising(field)).await?;
+        let mut rows = self.page(&filter, Order::Rising(field)).await?;
         let Some(last) = rows.last() else { return Ok(None) };
         let (value, mut after) = (last.value(field), Some(last.id.clone()));
         let below = rows.iter().rposition(|row| row.value(field) != value);
@@ -164,7 +192,7 @@ impl<'a> Walk<'a> {
             rows.truncate(below + 1);
             after = None;
         }
-        self.place = Place { value, after, is_drained: false };
+        self.place = Place { value, after, ..Place::default() };
         Ok(Some(rows))
     }
 }

@@ -52,7 +52,7 @@ impl<'a> Writer<'a> {
             store.create_view(&entity).await?;
         }
         replay(store, &entity, saved.applied, Some(Target::Typed)).await?;
-        Ok(Self::level(session, entity, false))
+        Self::level(session, entity, false).await
     }
 
     /// Builds the typed table afresh from the raw log. The old one serves until that is done.
@@ -66,17 +66,47 @@ impl<'a> Writer<'a> {
         let counts = replay(store, &entity, 0, Some(Target::Draft)).await?;
         lease.ensure().await?;
         store.swap_in(&entity, layouts).await?;
-        Ok((Self::level(session, entity, counts.read == 0), counts))
+        Ok((Self::level(session, entity, counts.read == 0).await?, counts))
     }
 
-    fn level(session: &'a Session<'a>, entity: Entity, began_empty: bool) -> Self {
+    async fn level(
+        session: &'a Session<'a>,
+        entity: Entity,
+        began_empty: bool,
+    ) -> Result<Self, Error> {
         let mut state = session.saved.of(&entity.name);
+        let has_new_key = state.key_field != entity.key_field;
         state.lay_out_for(&entity);
         if began_empty && state.changed_at.is_some() {
             // If the raw log was emptied, no progress may claim the rows that it held.
             state.backfill = None;
         }
-        Self { session, entity: Arc::new(entity), state: Mutex::new(state), began_empty }
+        let writer =
+            Self { session, entity: Arc::new(entity), state: Mutex::new(state), began_empty };
+        if has_new_key {
+            writer.rekey().await?;
+        }
+        Ok(writer)
+    }
+
+    /// Moves each current row to the key that it has now. It is safe to repeat, and no state says
+    /// that the key has changed until it has finished.
+    async fn rekey(&self) -> Result<(), Error> {
+        let (store, entity) = (self.session.store, &*self.entity);
+        let mut rows = store.newest_raw(entity, 0, None).await?;
+        while let Some(last) = rows.last().map(|(row, _)| row.id.clone()) {
+            let mut moves = Vec::new();
+            for (row, _) in rows.into_iter().filter(|(row, _)| !row.is_deletion()) {
+                let key = row.current_key(entity);
+                if key.as_ref() != Some(&row.id) {
+                    let old = Observation::deletion(entity, row.id.clone());
+                    moves.extend(key.map(|id| Observation { id, ..row }).into_iter().chain([old]));
+                }
+            }
+            self.write(&moves, News::Unlogged, None).await?;
+            rows = store.newest_raw(entity, 0, Some(&last)).await?;
+        }
+        Ok(())
     }
 
     pub(super) fn state(&self) -> EntityState {

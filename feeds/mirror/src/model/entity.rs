@@ -1,6 +1,9 @@
 //! One mirrored entity.
 
-use super::field::{Field, Served};
+use super::{
+    field::{Field, Served},
+    key,
+};
 
 /// How new and changed rows are found between full walks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +24,8 @@ pub(crate) struct Entity {
     pub(crate) rescan_seconds: Option<u32>,
     pub(crate) deletable: bool,
     pub(crate) id_type: Served,
+    /// The field that tells rows with one id apart, such as Envio's `chainId`.
+    pub(crate) key_field: Option<String>,
     /// All but the id, sorted by name.
     pub(crate) fields: Vec<Field>,
     pub(crate) ignored: Vec<String>,
@@ -51,6 +56,20 @@ impl Entity {
             self.fields.push(Field::beside(&self.fields, name, served));
             self.fields.sort_by(|one, other| one.name.cmp(&other.name));
         }
+    }
+
+    /// Takes a key field, unless it has one. Rows cannot be told apart without it, so it is never ignored.
+    pub(crate) fn key_by(&mut self, name: &str, served: &Served) {
+        if self.key_field.is_none() {
+            self.key_field = Some(name.to_owned());
+            self.ignored.retain(|ignored| ignored != name);
+            self.adopt(name, served);
+        }
+    }
+
+    /// The id in one of its rows' keys.
+    pub(crate) fn id_in<'a>(&self, key: &'a str) -> &'a str {
+        if self.key_field.is_some() { key::split(key).1 } else { key }
     }
 
     /// Adds the fields that earlier runs adopted, in their old columns if those are still free.

@@ -3,6 +3,7 @@
 use ledgerproof_verify::{Fault, Finding, Store};
 
 use super::{
+    catalogue::LeftOut,
     cell,
     entity::Entity,
     field::{Field, Served},
@@ -22,9 +23,35 @@ fn edit(entity: &Entity, change: &str) -> String {
     format!("in the mirror file, {change}; then {}", command("sync", entity, ""))
 }
 
-pub(crate) fn entity_gone(entity: &Entity) -> Finding {
-    finding(entity, Fault::Missing, format!("the source does not serve {}", entity.name))
-        .mended_by(format!("remove {} from the mirror file; its tables are kept", entity.name))
+/// `why` is given if the source still has it, in a form that cannot be mirrored.
+pub(crate) fn entity_gone(entity: &Entity, why: Option<&String>) -> Finding {
+    let name = &entity.name;
+    let message = match why {
+        Some(why) => format!("{name} cannot be mirrored: {why}"),
+        None => format!("the source does not serve {name}"),
+    };
+    finding(entity, Fault::Missing, message)
+        .mended_by(format!("remove {name} from the mirror file; its tables are kept"))
+}
+
+pub(crate) fn left_out(LeftOut { entity, why }: &LeftOut) -> Finding {
+    Finding::new(Store::Mirror, entity, Fault::Missing, format!("it is not mirrored: {why}"))
+        .mended_by(
+            "in the mirror file, add what `mirror init` prints for it, or list it under `ignore`",
+        )
+}
+
+pub(crate) fn other_source(database: &str, why: &str) -> Finding {
+    let message = format!("the database belongs to another source: {why}");
+    Finding::new(Store::Mirror, database, Fault::Different, message).mended_by(
+        "set another `database` in the mirror file, or if this is that source, ledgerproof mirror adopt",
+    )
+}
+
+pub(crate) fn key_repeats(entity: &Entity, key: &str) -> Finding {
+    finding(entity, Fault::Missing, "the source serves several rows under one key")
+        .in_row(format!("id={key}"))
+        .mended_by(edit(entity, "set key = [\"id\", FIELD], with the field that tells them apart"))
 }
 
 pub(crate) fn field_gone(entity: &Entity, field: &str) -> Finding {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{cell, entity::Entity, field::ID, findings};
+use super::{cell, entity::Entity, field::ID, findings, key};
 use crate::Error;
 
 /// A row as JSON, sorted by key, with its values unparsed.
@@ -17,6 +17,7 @@ pub(crate) const DELETED: u128 = 0;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Observation {
+    /// The row's [`key`].
     pub(crate) id: String,
     /// Of the fields that are not null, so that a new field leaves the rows without it alone.
     pub(crate) hash: u128,
@@ -28,9 +29,11 @@ pub(crate) struct Observation {
 
 impl Observation {
     pub(crate) fn of(entity: &Entity, object: &Object<'_>) -> Result<Self, Error> {
-        let id = object.get(ID).filter(|id| !cell::is_null(id)).and_then(|id| cell::text(id));
-        let id =
-            id.ok_or_else(|| Error::Protocol(format!("a row of {} has no id", entity.name)))?;
+        let keyless = || Error::Protocol(format!("a row of {} has no id or key", entity.name));
+        Self::keyed(entity, key_of(entity, object).ok_or_else(keyless)?, object)
+    }
+
+    fn keyed(entity: &Entity, id: String, object: &Object<'_>) -> Result<Self, Error> {
         let size = object.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum();
 
         let (mut payload, mut hasher) = (String::with_capacity(size + 1), Sha256::new());
@@ -54,7 +57,7 @@ impl Observation {
                 .ok_or_else(|| findings::unfit(entity, field, &id, value.get()))?;
         }
         let hash = hasher.finalize().first_chunk().copied().map_or(DELETED, u128::from_le_bytes);
-        Ok(Self { id: id.into_owned(), hash, payload, cells })
+        Ok(Self { id, hash, payload, cells })
     }
 
     pub(crate) fn deletion(entity: &Entity, id: String) -> Self {
@@ -70,7 +73,12 @@ impl Observation {
         let object = serde_json::from_str(payload).map_err(|error| {
             Error::Database(format!("a raw payload of {} is not JSON: {error}", entity.name))
         })?;
-        Self::of(entity, &object)
+        Self::keyed(entity, id, &object)
+    }
+
+    /// The key that the entity now gives this row, if its payload has the fields for that.
+    pub(crate) fn current_key(&self, entity: &Entity) -> Option<String> {
+        key_of(entity, &serde_json::from_str(&self.payload).ok()?)
     }
 
     pub(crate) fn is_deletion(&self) -> bool {
@@ -87,4 +95,12 @@ impl Observation {
     pub(crate) fn bytes(&self) -> usize {
         size_of::<Self>() + self.id.len() + self.payload.capacity() + self.cells.capacity()
     }
+}
+
+fn key_of(entity: &Entity, object: &Object<'_>) -> Option<String> {
+    let text = |field: &str| cell::text(object.get(field).filter(|it| !cell::is_null(it))?);
+    Some(match &entity.key_field {
+        Some(field) => key::join(&text(field)?, &text(ID)?),
+        None => text(ID)?.into_owned(),
+    })
 }

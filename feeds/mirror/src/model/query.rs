@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::{
     entity::Entity,
-    field::{Field, ID},
+    field::{Field, ID, Served},
+    key,
 };
 
 /// A range of blocks, with both ends included. An open end has no bound.
@@ -67,22 +68,48 @@ impl Filter {
         }
     }
 
-    pub(crate) fn after(self, entity: &Entity, id: Option<&str>) -> Self {
-        match id {
-            Some(id) => self.and(ID, "_gt", &id_json(entity, id).to_string()),
+    /// The rows with a later id than that of `key`.
+    pub(crate) fn after(self, entity: &Entity, key: Option<&str>) -> Self {
+        match key {
+            Some(key) => self.and(ID, "_gt", &id_json(entity, key).to_string()),
             None => self,
         }
     }
 
-    pub(crate) fn among<'a>(entity: &Entity, ids: impl Iterator<Item = &'a String>) -> Self {
-        let ids: Value = ids.map(|id| id_json(entity, id)).collect();
+    /// The rows with the id of `key` that follow it, where an id can have several.
+    pub(crate) fn rest_of_id(self, entity: &Entity, key: &str) -> Option<Self> {
+        let field = entity.field(entity.key_field.as_ref()?)?;
+        let number = literal(&field.served, key::split(key).0).to_string();
+        Some(self.and(ID, "_eq", &id_json(entity, key).to_string()).and(
+            &field.name,
+            "_gt",
+            &number,
+        ))
+    }
+
+    /// The rows with the ids of these keys.
+    pub(crate) fn among<'a>(entity: &Entity, keys: impl Iterator<Item = &'a String>) -> Self {
+        let ids: Value = keys.map(|key| id_json(entity, key)).collect();
         Self::default().and(ID, "_in", &ids.to_string())
     }
 }
 
-fn id_json(entity: &Entity, id: &str) -> Value {
-    let number = id.parse::<i32>().ok().filter(|_| entity.id_type.shape() == "Int");
-    number.map_or_else(|| id.into(), Value::from)
+fn id_json(entity: &Entity, key: &str) -> Value {
+    literal(&entity.id_type, entity.id_in(key))
+}
+
+fn literal(served: &Served, text: &str) -> Value {
+    let number = text.parse::<i32>().ok().filter(|_| served.shape() == "Int");
+    number.map_or_else(|| text.into(), Value::from)
+}
+
+/// Where and how an entity's rows are asked for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Root {
+    pub(crate) field: String,
+    pub(crate) filter_type: String,
+    /// Hasura's `graphql-default` naming: `orderBy`, and `ASC` for `asc`.
+    pub(crate) is_camel_case: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,22 +151,30 @@ pub(crate) fn plain(selection: &str) -> String {
 /// The body of a request for one page, and for the head as it stands when the page is read.
 pub(crate) fn page(
     entity: &Entity,
+    root: &Root,
     filter: &Filter,
     order: Order<'_>,
     limit: u32,
     head: Option<HeadRoot>,
 ) -> String {
+    let (order_by, asc, desc) =
+        if root.is_camel_case { ("orderBy", "ASC", "DESC") } else { ("order_by", "asc", "desc") };
+    let by_key = match &entity.key_field {
+        Some(field) => format!("{{id: {asc}}}, {{{field}: {asc}}}"),
+        None => format!("{{id: {asc}}}"),
+    };
     // Hasura does not apply the keys of a single object in their written order.
     let (order, limit) = match order {
-        Order::Id => ("[{id: asc}]".to_owned(), limit),
-        Order::Rising(field) => (format!("[{{{field}: asc}}, {{id: asc}}]"), limit),
-        Order::Highest(field) => (format!("[{{{field}: desc}}]"), 1),
+        Order::Id => (format!("[{by_key}]"), limit),
+        Order::Rising(field) => (format!("[{{{field}: {asc}}}, {by_key}]"), limit),
+        Order::Highest(field) => (format!("[{{{field}: {desc}}}]"), 1),
     };
     let fields: Vec<_> = entity.fields.iter().map(|field| &*field.name).collect();
     let query = format!(
-        "query($where: {name}_bool_exp!) {{ \
-         rows: {name}(where: $where, order_by: {order}, limit: {limit}) {{ id {fields} }} {head} }}",
-        name = entity.name,
+        "query($where: {filter_type}!) {{ \
+         rows: {name}(where: $where, {order_by}: {order}, limit: {limit}) {{ id {fields} }} {head} }}",
+        filter_type = root.filter_type,
+        name = root.field,
         fields = fields.join(" "),
         head = head.map_or("", HeadRoot::selection),
     );

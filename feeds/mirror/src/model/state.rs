@@ -30,6 +30,8 @@ pub(crate) struct EntityState {
     pub(crate) table: String,
     /// The fields that the tables were last laid out for, adopted ones too.
     pub(crate) fields: Vec<Field>,
+    /// The key field of every current row in the raw log.
+    pub(crate) key_field: Option<String>,
     /// Every raw row up to this version is in the typed table.
     pub(crate) applied: u64,
     pub(crate) backfill: Option<Backfill>,
@@ -128,13 +130,14 @@ fn cursor_key(entity: &Entity) -> String {
 }
 
 impl EntityState {
-    /// The backfill, unless the entity has since gained a field or changed a type or its cursor.
+    /// The backfill, unless the entity has since gained a field or changed a type, its cursor or its key.
     pub(crate) fn backfill_for(&self, entity: &Entity) -> Option<&Backfill> {
         let was_fetched = |field: &Field| {
             let shape = field.served.shape();
             self.fields.iter().any(|old| old.name == field.name && old.served.shape() == shape)
         };
-        let holds = |it: &&Backfill| it.cursor == cursor_key(entity);
+        let holds =
+            |it: &&Backfill| it.cursor == cursor_key(entity) && self.key_field == entity.key_field;
         self.backfill.as_ref().filter(holds).filter(|_| entity.fields.iter().all(was_fetched))
     }
 
@@ -145,12 +148,17 @@ impl EntityState {
     pub(crate) fn lay_out_for(&mut self, entity: &Entity) {
         self.backfill = self.backfill_for(entity).cloned();
         self.fields.clone_from(&entity.fields);
+        self.key_field.clone_from(&entity.key_field);
         self.table.clone_from(&entity.table);
     }
 
-    /// The file's entity with the fields that were adopted since.
+    /// The file's entity with the fields and the key that were adopted since.
     pub(crate) fn widen(&self, entity: &Entity) -> Entity {
         let mut entity = entity.clone();
+        if let Some(field) = self.fields.iter().find(|it| Some(&it.name) == self.key_field.as_ref())
+        {
+            entity.key_by(&field.name, &field.served);
+        }
         entity.readopt(&self.fields);
         entity
     }

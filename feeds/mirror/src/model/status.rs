@@ -6,6 +6,7 @@ use ledgerproof_core::text::printable;
 use serde::Serialize;
 
 use super::{
+    catalogue::LeftOut,
     config::Settings,
     entity::{Cursor, Entity},
     reply::Head,
@@ -55,6 +56,7 @@ pub struct Status {
     /// Whether a writer holds the lease.
     pub has_writer: bool,
     pub entities: Vec<EntityStatus>,
+    pub left_out: Vec<LeftOut>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -194,6 +196,9 @@ impl fmt::Display for Status {
             let cells =
                 row.iter().enumerate().map(|(at, cell)| format!("{cell:wide$}", wide = width(at)));
             writeln!(f, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        for LeftOut { entity, why } in &self.left_out {
+            writeln!(f, "{entity} is not mirrored: {why}")?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::fmt;
 use url::Url;
 
 use super::{
-    catalogue::{Catalogue, Fields},
+    catalogue::{Catalogue, Fields, Listing},
     config::{BACKSTOP_SECONDS, Settings},
     field::{Field, ID},
     names::{self, RAW_TABLE},
@@ -41,14 +41,21 @@ impl fmt::Display for Suggestion<'_> {
         writeln!(f, "database = \"{database}\"\nworkers = {workers}")?;
         writeln!(f, "requests_per_second = {requests_per_second}")?;
 
+        for (name, why) in &self.catalogue.unusable {
+            writeln!(f, "# {name} is not mirrored: {why}")?;
+        }
+
         let mut tables = vec![RAW_TABLE.to_owned()];
-        for (name, fields) in &self.catalogue.entities {
+        for (name, Listing { fields, key_field, .. }) in &self.catalogue.entities {
             writeln!(f, "\n[entities.{name}]")?;
             let table = names::unused(name, |table| tables.iter().any(|taken| taken == table));
             if table != names::snake_case(name) {
                 writeln!(f, "table = \"{table}\"")?;
             }
             tables.push(table);
+            if let Some(field) = key_field {
+                writeln!(f, "key = [\"{ID}\", \"{field}\"]")?;
+            }
             match self.cursor(fields) {
                 Some((tier, cursor)) => writeln!(
                     f,

@@ -3,7 +3,10 @@
 use graphql_parser::query::{self as ast, Definition, OperationDefinition, Selection};
 use serde_json::{Map, Value};
 
-use super::{Table, World, schema};
+use super::{
+    World,
+    schema::{self, Naming},
+};
 
 type Field<'a> = ast::Field<'a, &'a str>;
 type Selections<'a> = ast::SelectionSet<'a, &'a str>;
@@ -32,8 +35,11 @@ pub(super) fn request(world: &mut World, request: &Value) -> Result<Vec<u8>, Str
     let mut out = br#"{"data":"#.to_vec();
     write_joined(&mut out, *b"{}", fields(roots)?, |out, root| {
         write_key(out, root);
-        if let Some(table) = world.tables.get(root.name) {
-            world.rows_served += list(table, root, &variables, world.row_cap, out)?;
+        let mut tables = world.tables.iter();
+        if let Some((name, _)) =
+            tables.find(|(name, it)| it.root.as_ref().unwrap_or(name) == root.name)
+        {
+            world.rows_served += list(world, name, root, &variables, out)?;
             return Ok(());
         }
         let value = match root.name {
@@ -49,24 +55,31 @@ pub(super) fn request(world: &mut World, request: &Value) -> Result<Vec<u8>, Str
 }
 
 fn list(
-    table: &Table,
+    world: &World,
+    type_name: &str,
     root: &Field<'_>,
     variables: &Variables<'_>,
-    cap: usize,
     out: &mut Vec<u8>,
 ) -> Result<usize, String> {
+    let (table, cap, naming) = (&world.tables[type_name], world.row_cap, Naming::of(world));
     let (mut filter, mut order, mut limit) = (Value::Null, Value::Null, cap);
     for (name, argument) in &root.arguments {
         let value = |of: &str| variables.resolve(argument, of);
         match *name {
-            "where" => filter = value(&format!("{}_bool_exp", root.name))?,
-            "order_by" => order = value(&format!("[{}_order_by!]", root.name))?,
+            "where" => filter = value(&format!("{type_name}{}", naming.filter_suffix))?,
+            name if name == naming.order_by => order = value("")?,
             "limit" => {
                 limit =
                     cap.min(serde_json::from_value(value("Int")?).map_err(|it| it.to_string())?);
             }
             other => return Err(format!("'{}' has no argument named '{other}'", root.name)),
         }
+    }
+    let arguments = format!("{filter}{order}");
+    if let Some(word) =
+        naming.foreign.iter().find(|word| arguments.contains(&format!("\"{word}\"")))
+    {
+        return Err(format!("'{word}' is not of this naming convention"));
     }
     let selected =
         fields(&root.selection_set)?.into_iter().map(|it| Ok((it, table.column(it.name)?)));

@@ -37,6 +37,8 @@ pub(crate) struct World {
     pub(crate) row_cap: usize,
     /// Envio before 2.28 has only `chain_metadata`.
     pub(crate) has_meta: bool,
+    /// Hasura's `graphql-default` naming.
+    pub(crate) is_camel_case: bool,
     pub(crate) token: Option<String>,
     pub(crate) latency: Duration,
     pub(crate) requests: usize,
@@ -112,6 +114,7 @@ impl Hasura {
             tip: 1000,
             row_cap: 1000,
             has_meta: true,
+            is_camel_case: false,
             token: None,
             latency: Duration::ZERO,
             requests: 0,

@@ -10,6 +10,27 @@ const META: &[&str] = &["chainId", "progressBlock", "bufferBlock", "sourceBlock"
 const CHAIN_METADATA: &[&str] =
     &["chain_id", "latest_processed_block", "latest_fetched_block_number", "block_height"];
 
+/// What differs between Hasura's naming conventions.
+pub(super) struct Naming {
+    pub(super) filter_suffix: &'static str,
+    pub(super) order_by: &'static str,
+    is_null: &'static str,
+    /// The other convention's words.
+    pub(super) foreign: [&'static str; 3],
+}
+
+impl Naming {
+    pub(super) fn of(world: &World) -> Self {
+        if world.is_camel_case {
+            let foreign = ["_is_null", "asc", "desc"];
+            Self { filter_suffix: "BoolExp", order_by: "orderBy", is_null: "_isNull", foreign }
+        } else {
+            let foreign = ["_isNull", "ASC", "DESC"];
+            Self { filter_suffix: "_bool_exp", order_by: "order_by", is_null: "_is_null", foreign }
+        }
+    }
+}
+
 fn head_roots(world: &World) -> Vec<(&'static str, &'static [&'static str])> {
     let meta = world.has_meta.then_some(("_meta", META));
     let roots = meta.into_iter().chain([("chain_metadata", CHAIN_METADATA)]);
@@ -27,24 +48,37 @@ pub(super) fn heads(world: &World, root: &str) -> Option<Value> {
 }
 
 pub(super) fn introspection(world: &World) -> Value {
+    let naming = Naming::of(world);
     let mut tables: BTreeMap<_, _> =
-        world.tables.iter().map(|(name, it)| (name.clone(), it.fields.clone())).collect();
-    tables.insert("raw_events".to_owned(), Table::new(&[("block_number", "Int!")]).fields);
+        world.tables.iter().map(|(name, it)| (name.as_str(), it)).collect();
+    let mut own = vec![("raw_events", Table::new(&[("block_number", "Int!")]))];
     for (root, fields) in head_roots(world) {
-        let fields: Vec<_> = fields.iter().map(|field| (*field, "Int")).collect();
-        tables.insert(root.to_owned(), Table::new(&fields).fields);
+        own.push((
+            root,
+            Table::new(&fields.iter().map(|field| (*field, "Int")).collect::<Vec<_>>()),
+        ));
     }
-    let field = |name: &str, of: &str| {
-        let kind = |name: &str| if tables.contains_key(name) { "OBJECT" } else { "SCALAR" };
-        json!({ "name": name, "type": reference(of, &kind) })
+    tables.extend(own.iter().map(|(name, table)| (*name, table)));
+    let kind = |name: &str| match name {
+        _ if tables.contains_key(name) => "OBJECT",
+        _ if name.ends_with(naming.filter_suffix) => "INPUT_OBJECT",
+        _ => "SCALAR",
     };
-    let (mut types, mut roots) = (vec![json!({ "name": "String", "fields": null })], Vec::new());
-    for (name, fields) in &tables {
-        let fields: Vec<_> = fields.iter().map(|(name, of)| field(name, of)).collect();
-        types.push(json!({ "name": name, "fields": fields }));
-        roots.extend([field(name, &format!("[{name}!]!")), field(&format!("{name}_by_pk"), name)]);
+    let field = |name: &str, of: &str, args: &[Value]| json!({ "name": name, "type": reference(of, &kind), "args": args });
+    let object = |name: &str, fields: &[Value]| json!({ "name": name, "fields": fields, "inputFields": null });
+    let comparison = json!({ "name": "Comparison", "fields": null, "inputFields": [{ "name": naming.is_null }] });
+    let (mut types, mut roots) = (vec![comparison], Vec::new());
+    for (name, table) in &tables {
+        let fields: Vec<_> = table.fields.iter().map(|(name, of)| field(name, of, &[])).collect();
+        types.push(object(name, &fields));
+        let filter = format!("{name}{}", naming.filter_suffix);
+        let paging = [("where", &*filter), (naming.order_by, "Order"), ("limit", "Int")];
+        let paging = paging.map(|(name, of)| field(name, of, &[]));
+        roots.push(field(table.root.as_deref().unwrap_or(name), &format!("[{name}!]!"), &paging));
+        let key: Vec<_> = table.primary_key.iter().map(|name| field(name, "Key!", &[])).collect();
+        roots.extend((!key.is_empty()).then(|| field(&format!("{name}_by_pk"), name, &key)));
     }
-    types.push(json!({ "name": "query_root", "fields": roots }));
+    types.push(object("query_root", &roots));
     json!({ "queryType": { "name": "query_root" }, "types": types })
 }
 

@@ -44,30 +44,36 @@ struct Conditions {
 pub(crate) struct Table {
     /// Names and types, starting with the id.
     pub(crate) fields: Vec<(String, String)>,
-    rows: BTreeMap<Collated, Vec<Value>>,
+    /// The root that lists it, if that is not its name.
+    pub(crate) root: Option<String>,
+    /// The arguments of the root for a single row. A view has none.
+    pub(crate) primary_key: Vec<String>,
+    /// By id and, in a table that has the field, by `chainId`.
+    rows: BTreeMap<(Collated, Option<i64>), Vec<Value>>,
 }
 
 impl Table {
     pub(super) fn new(fields: &[(&str, &str)]) -> Self {
         let fields = [("id", "String!")].iter().chain(fields);
         let fields = fields.map(|(name, of)| ((*name).to_owned(), (*of).to_owned())).collect();
-        Self { fields, rows: BTreeMap::new() }
+        Self { fields, root: None, primary_key: vec!["id".to_owned()], rows: BTreeMap::new() }
     }
 
     /// Inserts or replaces a row, given as an array in the order of the fields.
     pub(crate) fn put(&mut self, row: Value) {
         let row: Vec<Value> = serde_json::from_value(row).unwrap();
         assert_eq!(row.len(), self.fields.len());
-        self.rows.insert(Collated::of(row[0].as_str().unwrap()), row);
+        let chain = self.column("chainId").ok().and_then(|at| row[at].as_i64());
+        self.rows.insert((Collated::of(row[0].as_str().unwrap()), chain), row);
     }
 
     pub(crate) fn set(&mut self, id: &str, field: &str, value: impl Into<Value>) {
         let column = self.column(field).unwrap();
-        self.rows.get_mut(&Collated::of(id)).unwrap()[column] = value.into();
+        self.rows.get_mut(&(Collated::of(id), None)).unwrap()[column] = value.into();
     }
 
     pub(crate) fn remove(&mut self, id: &str) -> Option<Value> {
-        self.rows.remove(&Collated::of(id)).map(Value::from)
+        self.rows.remove(&(Collated::of(id), None)).map(Value::from)
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&[Value]) -> bool) {
@@ -97,7 +103,8 @@ impl Table {
     ) -> Result<Vec<&Vec<Value>>, String> {
         let mut conditions = Conditions::default();
         self.compile(filter, &mut conditions)?;
-        let from = conditions.after.map_or(Bound::Unbounded, Bound::Excluded);
+        let from =
+            conditions.after.map_or(Bound::Unbounded, |id| Bound::Excluded((id, Some(i64::MAX))));
         let rows = self.rows.range((from, Bound::Unbounded)).map(|(_, row)| row);
         let rows = rows.filter(|row| {
             conditions.tests.iter().all(|(at, test)| self.passes(*at, &row[*at], test))
@@ -107,7 +114,7 @@ impl Table {
         let objects = order.as_array().map_or(std::slice::from_ref(order), Vec::as_slice);
         let mut keys = Vec::new();
         for (name, direction) in objects.iter().filter_map(Value::as_object).flatten() {
-            keys.push((self.column(name)?, direction == "desc"));
+            keys.push((self.column(name)?, direction == "desc" || direction == "DESC"));
         }
         if keys == [(0, false)] {
             return Ok(rows.take(limit).collect());
@@ -144,7 +151,7 @@ impl Table {
                         into.tests.push((at, Test::Among(values.clone())));
                         continue;
                     }
-                    ("_is_null", Value::Bool(wanted)) => {
+                    ("_is_null" | "_isNull", Value::Bool(wanted)) => {
                         into.tests.push((at, Test::IsNull(*wanted)));
                         continue;
                     }

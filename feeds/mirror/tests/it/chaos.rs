@@ -1,9 +1,10 @@
-//! The source churns, even in mid-walk, while the mirror is killed again and again.
+//! The source churns, even in mid-walk, while the mirror is killed again and again. It also
+//! gains entities, and another source is pointed at the database.
 
 use std::sync::{Arc, Mutex};
 
 use axum::{http::StatusCode, response::IntoResponse};
-use ledgerproof_mirror::{Action, MassDeletion};
+use ledgerproof_mirror::{Action, Error, MassDeletion};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -33,7 +34,7 @@ impl Churn {
     fn step(&mut self, world: &mut World) {
         let (id, entity) = (self.id(), MUTABLE[self.random.random_range(0..3)]);
         let (block, value) = (world.progress, self.random.random_range(0..3).to_string());
-        match self.random.random_range(0..12) {
+        match self.random.random_range(0..16) {
             0..5 => {
                 let updated = self.random.random_bool(0.9).then_some(block / 50);
                 world.table(entity).put(json!([id, block, updated, value]));
@@ -47,6 +48,14 @@ impl Churn {
             8 => {
                 let kept = block - self.random.random_range(0..100);
                 world.table("Transfer").retain(|row| row[1].as_u64() <= Some(kept));
+            }
+            9..12 => {
+                let chain = self.random.random_range(1..8);
+                world.table("Account").put(json!([id, block, block / 50, value, chain]));
+            }
+            12 => {
+                let chain = self.random.random_range(1..8);
+                world.table("Account").retain(|row| row[0] != id || row[4] != chain);
             }
             _ => {
                 world.advance_to(block + self.random.random_range(1..40));
@@ -66,6 +75,10 @@ async fn check(seed: u64) {
     for (entity, tier) in MUTABLE.into_iter().zip([FIELD_CURSOR, DUAL, FULL_RESCAN]) {
         rig.add(entity, tier);
     }
+    let (mut random, mut kills) = (ChaCha8Rng::seed_from_u64(!seed), 0);
+    rig.add_per_chain("Account", [FIELD_CURSOR, DUAL, FULL_RESCAN][random.random_range(0..3)]);
+    rig.api.world().is_camel_case = random.random();
+    rig.api.world().table(MUTABLE[random.random_range(0..3)]).root = Some("renamed".to_owned());
     let churn =
         Arc::new(Mutex::new(Churn { random: ChaCha8Rng::seed_from_u64(seed), graves: Vec::new() }));
     let stir = |steps| (0..steps).for_each(|_| churn.lock().unwrap().step(&mut rig.api.world()));
@@ -77,7 +90,7 @@ async fn check(seed: u64) {
         churn.random.random_bool(0.02).then(|| StatusCode::TOO_MANY_REQUESTS.into_response())
     });
 
-    let (mut random, mut kills) = (ChaCha8Rng::seed_from_u64(!seed), 0);
+    let intrusion = random.random_range(ROUNDS / 2..ROUNDS);
     for round in 0..ROUNDS {
         let death = if random.random() { Death::Before } else { Death::After };
         let mut writes_left = random.random_range(1..=14);
@@ -96,11 +109,19 @@ async fn check(seed: u64) {
         if round == ROUNDS / 2 {
             rig.sync().await;
         }
+        if round == intrusion {
+            let rival = rig.rival().await;
+            rival.api.world().table("Transfer").retain(|_| false);
+            assert!(matches!(rival.mirror().sync(&[]).await, Err(Error::OtherSource(_))));
+            rig.api.world().create("Late", &[]);
+        }
         stir(30);
     }
     assert!(kills > ROUNDS / 2, "only {kills} kills");
 
     rig.api.world().stop_intercepting();
+    assert_eq!(rig.mirror().status().await.unwrap().left_out[0].entity, "Late");
+    rig.api.world().tables.remove("Late");
     rig.sync().await;
     clean(&rig.mirror().reconcile(&[], MassDeletion::Allow, Action::Write).await.unwrap());
     rig.assert_mirrored().await;
@@ -111,5 +132,5 @@ async fn check(seed: u64) {
 /// `MIRROR_SEED` tries another history.
 #[tokio::test]
 async fn views_equal_the_source_after_churn_and_kills() {
-    check(std::env::var("MIRROR_SEED").map_or(1, |seed| seed.parse().unwrap())).await;
+    Box::pin(check(std::env::var("MIRROR_SEED").map_or(1, |seed| seed.parse().unwrap()))).await;
 }

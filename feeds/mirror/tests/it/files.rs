@@ -112,6 +112,7 @@ fn a_faulty_file_is_refused_with_its_cause() {
         ("'dual'", "'dual'\ntable = 'raw_entities'", "the name raw_entities is taken"),
         ("'dual'", "'dual'\ntable = '_lease'", "\"_lease\" is not a short name in snake_case"),
         ("'dual'", "'dual'\nignore = ['note']", "both listed and ignored"),
+        ("'dual'", "'dual'\nkey = ['id', 'note']", "at most one non-null integer field"),
         ("cursor = 'block'", "", "its tier needs a `cursor`"),
         ("cursor = 'block'", "cursor = 'blok'", "\"blok\" is none of its fields"),
         ("'Int!'", "'Int'", "its cursor block must be a non-null integer"),

@@ -72,6 +72,24 @@ impl Rig {
         );
     }
 
+    /// As Envio serves an entity for each chain. The file is not told of the key.
+    pub(crate) fn add_per_chain(&mut self, entity: &str, tier: &str) {
+        self.add(entity, tier);
+        let mut world = self.api.world();
+        world.table(entity).add_field("chainId", "Int!");
+        world.table(entity).primary_key.push("chainId".to_owned());
+    }
+
+    /// Another source, whose file names this one's database.
+    pub(crate) async fn rival(&self) -> Self {
+        let mut rival = Self::empty().await;
+        rival.database.clone_from(&self.database);
+        rival.entities.clone_from(&self.entities);
+        rival.api.world().tables.clone_from(&self.api.world().tables);
+        rival.api.world().advance_to(self.api.world().progress);
+        rival
+    }
+
     pub(crate) fn set(&mut self, setting: &str) {
         let key = format!("{} =", setting.split(' ').next().unwrap());
         let others = self.settings.lines().filter(|line| !line.starts_with(&key));
@@ -174,10 +192,14 @@ impl Rig {
         let tables = self.api.world().tables.clone();
         for (name, table) in tables {
             let view = format!("DB.{}", name.to_lowercase());
-            let shown = self.select("id, block_number, updated_at, value", &view).await;
+            let is_per_chain = table.fields.get(4).is_some_and(|(name, _)| name == "chainId");
+            let (chain, width) = if is_per_chain { (", chain_id", 5) } else { ("", 4) };
+            let shown =
+                self.select(&format!("id, block_number, updated_at, value{chain}"), &view).await;
             let mut shown: Vec<_> =
                 shown.as_array().unwrap().iter().map(Value::to_string).collect();
-            let mut served: Vec<_> = table.rows().map(|row| json!(row[..4]).to_string()).collect();
+            let mut served: Vec<_> =
+                table.rows().map(|row| json!(row[..width]).to_string()).collect();
             shown.sort();
             served.sort();
             assert_eq!(shown, served, "{name}");

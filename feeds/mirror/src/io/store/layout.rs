@@ -7,11 +7,13 @@ use ledgerproof_ingest::Connection;
 use super::{SYNCED, Store, Target};
 use crate::{
     Error,
-    model::{entity::Entity, field::ID},
+    model::{entity::Entity, field::ID, key},
 };
 
 /// Groups by id as it reads, so memory does not grow with the table.
 pub(super) const IN_ORDER: &str = "SETTINGS optimize_aggregation_in_order = 1";
+/// The last column of a view whose ids repeat. It has the row's key, which the tables call `id`.
+pub(super) const KEY_COLUMN: &str = "_key";
 
 #[derive(PartialEq)]
 struct Column {
@@ -30,22 +32,23 @@ impl Layouts {
     }
 
     pub(in crate::io) fn fit(&self, entity: &Entity) -> bool {
-        let wanted = columns(entity);
-        let wanted = wanted.iter().filter(|column| !column.name.starts_with('_'));
+        let mut wanted = columns(entity);
+        wanted.retain(|column| !column.name.starts_with('_'));
+        wanted
+            .extend(entity.key_field.as_ref().map(|_| column(KEY_COLUMN, "String", String::new())));
         let is_same = |(a, b): (&Column, &Column)| a.name == b.name && a.sql_type == b.sql_type;
         let view_fits = |view: &Vec<Column>| {
-            view.len() == wanted.clone().count() && view.iter().zip(wanted).all(is_same)
+            view.len() == wanted.len() && view.iter().zip(&wanted).all(is_same)
         };
         self.table_fits(entity) && self.0.get(&entity.table).is_some_and(view_fits)
     }
 }
 
+fn column(name: &str, sql_type: &str, comment: String) -> Column {
+    Column { name: name.to_owned(), sql_type: sql_type.to_owned(), comment }
+}
+
 fn columns(entity: &Entity) -> Vec<Column> {
-    let column = |name: &str, sql_type: &str, comment: String| Column {
-        name: name.to_owned(),
-        sql_type: sql_type.to_owned(),
-        comment,
-    };
     let fixed = [
         column(ID, "String", entity.name.clone()),
         column("_version", "UInt64", String::new()),
@@ -139,15 +142,25 @@ impl Store {
     }
 
     pub(in crate::io) async fn create_view(&self, entity: &Entity) -> Result<(), Error> {
-        let columns = entity.fields.iter().map(|field| &field.column);
-        let columns = columns.map(|it| format!("{} AS {}", newest(it), Connection::name(it)));
-        let sql = format!(
-            "CREATE OR REPLACE VIEW {} AS SELECT {} FROM {} GROUP BY id \
-             HAVING NOT argMax(_deleted, _version) {IN_ORDER}",
-            self.table(&entity.table),
-            iter::once(ID.to_owned()).chain(columns).collect::<Vec<_>>().join(", "),
-            self.table(&Target::Typed.name(entity)),
-        );
+        let names = || entity.fields.iter().map(|field| &field.column);
+        let current = |key: String| {
+            let columns = names().map(|it| format!("{} AS {}", newest(it), Connection::name(it)));
+            format!(
+                "SELECT {} FROM {} GROUP BY id HAVING NOT argMax(_deleted, _version) {IN_ORDER}",
+                iter::once(key).chain(columns).collect::<Vec<_>>().join(", "),
+                self.table(&Target::Typed.name(entity)),
+            )
+        };
+        let select = match entity.key_field {
+            None => current(ID.to_owned()),
+            Some(_) => format!(
+                "SELECT {} AS id, {}, {KEY_COLUMN} FROM ({})",
+                key::ID_SQL,
+                names().map(|it| Connection::name(it)).collect::<Vec<_>>().join(", "),
+                current(format!("id AS {KEY_COLUMN}")),
+            ),
+        };
+        let sql = format!("CREATE OR REPLACE VIEW {} AS {select}", self.table(&entity.table));
         Ok(self.server.execute(&sql).await?)
     }
 }

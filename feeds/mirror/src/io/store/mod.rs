@@ -15,6 +15,7 @@ use crate::{
     Error,
     model::{
         names::RAW_TABLE,
+        owner::Owner,
         state::{EntityState, Seconds, SourceState},
     },
 };
@@ -23,6 +24,7 @@ const PROGRESS_TABLE: &str = "_progress";
 const LEASE_TABLE: &str = "_lease";
 /// The source's key among the entities'. GraphQL has no such name.
 pub(super) const SOURCE_KEY: &str = "(source)";
+pub(super) const OWNER_KEY: &str = "(owner)";
 
 /// After a power loss, progress must not outlive the rows that it speaks of.
 const SYNCED: &str =
@@ -40,6 +42,7 @@ pub(super) struct Store {
 /// The newest saved states.
 #[derive(Default)]
 pub(super) struct Saved {
+    pub(super) owner: Option<Owner>,
     pub(super) source: Option<SourceState>,
     entities: BTreeMap<String, EntityState>,
 }
@@ -47,6 +50,10 @@ pub(super) struct Saved {
 impl Saved {
     pub(super) fn of(&self, entity: &str) -> EntityState {
         self.entities.get(entity).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn entities(&self) -> impl Iterator<Item = &String> {
+        self.entities.keys()
     }
 
     /// The furthest that the source is known to have been.
@@ -127,10 +134,10 @@ impl Store {
         let sql = format!("SELECT entity, argMax(state, version) FROM {progress} GROUP BY entity");
         let mut saved = Saved::default();
         for (key, json) in self.server.fetch::<(String, String)>(&sql).await? {
-            if key == SOURCE_KEY {
-                saved.source = Some(read_state(&json)?);
-            } else {
-                saved.entities.insert(key, read_state(&json)?);
+            match key.as_str() {
+                OWNER_KEY => saved.owner = Some(read_state(&json)?),
+                SOURCE_KEY => saved.source = Some(read_state(&json)?),
+                _ => drop(saved.entities.insert(key, read_state(&json)?)),
             }
         }
         match (saved.source, chain) {

@@ -6,14 +6,14 @@ use ledgerproof_ingest::Connection;
 
 use super::{
     Store,
-    layout::{IN_ORDER, newest},
+    layout::{IN_ORDER, KEY_COLUMN, newest},
 };
 use crate::{
     Error,
     model::{
         cell,
         entity::Entity,
-        field::{Field, Storage},
+        field::{Field, ID, Storage},
         names::RAW_TABLE,
         observation::Observation,
         query::Blocks,
@@ -106,16 +106,32 @@ impl Store {
         Ok(self.server.fetch::<(String, u128)>(&sql).await?.into_iter().collect())
     }
 
+    /// The first ids of current rows.
+    pub(in crate::io) async fn sample_ids(
+        &self,
+        entity: &str,
+        limit: usize,
+    ) -> Result<Vec<String>, Error> {
+        let sql = format!(
+            "SELECT id FROM (SELECT id, deleted FROM {} WHERE entity = {} \
+             ORDER BY entity, id, version DESC LIMIT 1 BY id) WHERE NOT deleted LIMIT {limit}",
+            self.table(RAW_TABLE),
+            Connection::literal(entity),
+        );
+        Ok(self.server.fetch(&sql).await?)
+    }
+
     /// The cells that the view shows for each id.
     pub(in crate::io) async fn shown(
         &self,
         entity: &Entity,
         rows: &[Observation],
     ) -> Result<HashMap<String, Vec<u8>>, Error> {
+        let key = if entity.key_field.is_some() { KEY_COLUMN } else { ID };
         // The leading byte is there for an entity that has no field but its id.
         let sql = format!(
-            "SELECT substring(formatRowNoNewline('RowBinary', toUInt8(0){}), 2), id FROM {} \
-             WHERE id IN ({})",
+            "SELECT substring(formatRowNoNewline('RowBinary', toUInt8(0){}), 2), {key} FROM {} \
+             WHERE {key} IN ({})",
             field_columns(entity),
             self.table(&entity.table),
             id_list(rows),

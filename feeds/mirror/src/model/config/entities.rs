@@ -35,6 +35,7 @@ pub(super) struct Entry {
     rescan_seconds: Option<u32>,
     deletable: Option<bool>,
     table: Option<String>,
+    key: Option<Vec<String>>,
     #[serde(default)]
     ignore: Vec<String>,
     fields: BTreeMap<String, FieldEntry>,
@@ -120,9 +121,23 @@ impl Entry {
             rescan_seconds,
             deletable: self.deletable.unwrap_or(true),
             id_type: id.resolve(ID)?.served,
+            key_field: self.key_field(&fields)?,
             fields,
             ignored: self.ignore,
         })
+    }
+
+    fn key_field(&self, fields: &[Field]) -> Result<Option<String>, String> {
+        let fits = |name: &str| fields.iter().any(|it| it.name == name && it.served.can_be_block());
+        match self.key.as_deref() {
+            None => Ok(None),
+            Some([id]) if id == ID => Ok(None),
+            Some([id, other]) if id == ID && fits(other) => Ok(Some(other.clone())),
+            Some(_) => {
+                Err("its `key` must be \"id\", and then at most one non-null integer field"
+                    .to_owned())
+            }
+        }
     }
 
     fn schedule(&self, fields: &[Field]) -> Result<(Cursor, Option<u32>), String> {

@@ -40,6 +40,8 @@ pub(crate) struct Settings {
     pub(crate) halted_after_seconds: u32,
     pub(crate) lease_seconds: u32,
     pub(crate) max_deleted_percent: u32,
+    /// Entities that are left out on purpose.
+    pub(crate) ignore: Vec<String>,
     entities: BTreeMap<String, Entry>,
 }
 
@@ -63,6 +65,7 @@ impl Default for Settings {
             halted_after_seconds: 1800,
             lease_seconds: 15,
             max_deleted_percent: 10,
+            ignore: Vec::new(),
             entities: BTreeMap::new(),
         }
     }
