@@ -136,6 +136,19 @@ async fn a_dropped_table_is_found_and_rebuilt_from_the_raw_log() {
 }
 
 #[tokio::test]
+async fn lost_bookkeeping_loses_no_change_and_logs_none_twice() {
+    let rig = Rig::with(FULL_RESCAN, 3).await;
+    rig.sync().await;
+    for (value, table) in [("2", "_lease"), ("3", "_progress"), ("4", "_lease")] {
+        rig.execute(&format!("DROP TABLE DB.{table}")).await;
+        rig.put("r0", 0, value);
+        assert_eq!(rig.sync().await.written, 1);
+        rig.assert_mirrored().await;
+    }
+    assert_eq!(rig.history("r0").await, json!(["1", "2", "3", "4"]));
+}
+
+#[tokio::test]
 async fn a_database_refuses_a_second_chain() {
     let rig = Rig::with(FULL_RESCAN, 1).await;
     rig.sync().await;

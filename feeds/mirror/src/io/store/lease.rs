@@ -13,8 +13,8 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{LEASE_TABLE, Store};
-use crate::Error;
+use super::{LEASE_TABLE, PROGRESS_TABLE, Store};
+use crate::{Error, model::names::RAW_TABLE};
 
 /// How often a waiting writer looks whether the holder is alive.
 const LOOK_EVERY: Duration = Duration::from_millis(250);
@@ -56,12 +56,26 @@ impl Store {
         Ok(self.server.fetch(&sql).await?.into_iter().map(claim).collect())
     }
 
+    /// A version starts with its epoch, and must go on rising even if the claims are lost.
+    async fn last_written_epoch(&self) -> Result<u32, Error> {
+        let [raw, progress] = [RAW_TABLE, PROGRESS_TABLE].map(|it| self.table(it));
+        let sql = format!(
+            "SELECT toUInt32(bitShiftRight(max(version), 32)) \
+             FROM (SELECT version FROM {raw} UNION ALL SELECT version FROM {progress})"
+        );
+        Ok(self.server.fetch(&sql).await?.pop().unwrap_or(0))
+    }
+
     /// Waits out a dead writer's claim, refuses a living one's, and returns the next epoch.
     async fn vacancy(&self) -> Result<u32, Error> {
         let mut watched: Option<Claim> = None;
         loop {
             let claims = self.claims().await?;
-            let epoch = claims.first().map_or(0, |newest| newest.epoch).saturating_add(1);
+            let last_epoch = match claims.first() {
+                Some(newest) => newest.epoch,
+                None => self.last_written_epoch().await?,
+            };
+            let epoch = last_epoch.saturating_add(1);
             let Some(live) = claims.into_iter().find(|claim| claim.is_live) else {
                 return Ok(epoch);
             };
