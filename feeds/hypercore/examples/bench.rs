@@ -1,5 +1,7 @@
 //! Measures the feed on one core, on generated lines of a streaming node.
 
+mod lines;
+
 use std::{
     fs::{self, File},
     hint::black_box,
@@ -16,7 +18,7 @@ use ledgerproof_hypercore::{
     IngestOptions, Mode, NodeFiles, Normaliser, Stream, Warehouse, WarehouseOptions,
 };
 use nix::sys::resource::{UsageWho, getrusage};
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
@@ -50,13 +52,13 @@ fn main() -> Result<()> {
     let Arguments { diffs, statuses, json } = Arguments::parse();
     let folder = tempfile::tempdir()?;
     let diff_file = folder.path().join("diffs");
-    generate(&diff_file, diffs, diff)?;
+    generate(&diff_file, diffs, lines::diff)?;
     let rate = f64::from(diffs) / normalise(&diff_file, diffs)?;
     let python_rate = f64::from(diffs) / python(&diff_file)?;
     fs::remove_file(diff_file)?;
 
     let status_file = folder.path().join("statuses");
-    generate(&status_file, statuses, status)?;
+    generate(&status_file, statuses, lines::status)?;
     let megabytes = fs::metadata(&status_file)?.len() as f64 / 1e6;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let speed = megabytes / runtime.block_on(ingest(&status_file, statuses))?;
@@ -126,55 +128,8 @@ fn generate(
             Timestamp::new(1_767_261_600 + block / 15, i32::try_from(block % 15)? * 66_000_001)?;
         let local =
             time + jiff::SignedDuration::from_nanos(200_000_000 + line % LINES_OF_BLOCK * 9001);
-        writeln!(
-            out,
-            r#"{{"local_time":"{}","block_time":"{}","block_number":{},"events":[{}]}}"#,
-            zoneless(local),
-            zoneless(time),
-            1_000_000_000 + block,
-            event(&mut rng, 412_000_000_000 + line, time),
-        )?;
+        let event = event(&mut rng, 412_000_000_000 + line, time);
+        out.write_all(lines::line(local, time, 1_000_000_000 + block, &event).as_bytes())?;
     }
     Ok(out.flush()?)
-}
-
-fn zoneless(time: Timestamp) -> String {
-    format!("{time:.9}").replace('Z', "")
-}
-
-/// One of 2,000 users, a market among 200, a side and a price.
-fn actor(rng: &mut ChaCha8Rng) -> (String, String, char, String) {
-    let user =
-        rng.random_range(1..2000_u128).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835);
-    let coin = rng.random_range(0..200);
-    let price = format!("{}.{}", coin * 400 + rng.random_range(0..300), rng.random_range(0..10));
-    (
-        format!("0x5eaac7c4{user:032x}"),
-        format!("C{coin}"),
-        ['A', 'B'][rng.random_range(0..2)],
-        price,
-    )
-}
-
-fn diff(rng: &mut ChaCha8Rng, oid: i64, _: Timestamp) -> String {
-    let ((user, coin, side, px), sz) = (actor(rng), rng.random_range(1..99_999));
-    let diff = match rng.random_range(0..100) {
-        0 => format!(r#"{{"update":{{"origSz":"1.{sz}","newSz":"0.{sz}"}}}}"#),
-        1..=50 => format!(r#"{{"new":{{"sz":"0.{sz}"}}}}"#),
-        _ => r#""remove""#.to_owned(),
-    };
-    format!(
-        r#"{{"user":"{user}","oid":{oid},"coin":"{coin}","side":"{side}","px":"{px}","raw_book_diff":{diff}}}"#
-    )
-}
-
-fn status(rng: &mut ChaCha8Rng, oid: i64, time: Timestamp) -> String {
-    let ((user, coin, side, px), sz) = (actor(rng), rng.random_range(1..99_999));
-    let [cloid, high, low]: [u128; 3] = rng.random();
-    let hash = if oid % 3 == 0 { format!(r#""0x{high:032x}{low:032x}""#) } else { "null".into() };
-    let status = ["open", "canceled", "badAloPxRejected"][rng.random_range(0..3)];
-    let (millis, time) = (time.as_millisecond(), zoneless(time));
-    format!(
-        r#"{{"time":"{time}","user":"{user}","hash":{hash},"builder":null,"status":"{status}","order":{{"coin":"{coin}","side":"{side}","limitPx":"{px}","sz":"0.{sz}","oid":{oid},"timestamp":{millis},"triggerCondition":"N/A","isTrigger":false,"triggerPx":"0.0","children":[],"isPositionTpsl":false,"reduceOnly":false,"orderType":"Limit","origSz":"0.{sz}","tif":"Alo","cloid":"0x{cloid:032x}"}}}}"#
-    )
 }

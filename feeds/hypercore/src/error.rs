@@ -54,7 +54,7 @@ impl Error {
     }
 
     /// Whether the system failed to read a file, rather than its content being at fault.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         matches!(self, Self::Unreadable { cause, .. } if cause.raw_os_error().is_some())
     }
 }

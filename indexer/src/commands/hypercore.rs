@@ -64,6 +64,14 @@ Example:
         #[arg(value_parser = value_parser!(u64).range(1..))]
         interval: u64,
     },
+    /// Rebuild the catalog from the warehouse, or fill another one that is to take its place
+    #[command(
+        after_help = "Example:\n  ledgerproof hypercore recover --warehouse s3://market/hyperliquid"
+    )]
+    Recover {
+        #[command(flatten)]
+        target: Target,
+    },
     /// Hold the tables and their block counts to the files
     #[command(
         after_help = "Example:\n  ledgerproof hypercore verify ~/hl/data --warehouse warehouse"
@@ -135,6 +143,11 @@ impl Action {
                 let follow = follow.then_some(Duration::from_secs(interval));
                 ingest(files, &target.options(context), follow).await
             }
+            Self::Recover { target } => {
+                let warehouse = Warehouse::recover(&target.options(context)).await?;
+                output::print(format!("the tables are in {}", warehouse.catalog_name()))?;
+                Ok(Exit::Done)
+            }
             Self::Verify { input, target, format } => {
                 let files = input.find(NodeFiles::find)?;
                 let warehouse = Warehouse::open(&target.options(context)).await?;
@@ -193,7 +206,9 @@ async fn ingest(
     options.follow = follow;
     let stop = options.stop.clone();
     on_signal(move || stop.cancel())?;
-    let added = Warehouse::create(target).await?.ingest(files, &options).await?;
+    let mut warehouse = Warehouse::create(target).await?;
+    tracing::info!("the tables are in {}", warehouse.catalog_name());
+    let added = warehouse.ingest(files, &options).await?;
     output::print(format!(
         "added {} and {} in {}",
         counted(added.events, "event"),
@@ -201,7 +216,7 @@ async fn ingest(
         counted(added.commits, "commit"),
     ))?;
     let is_cut_short = follow.is_none() && options.stop.is_cancelled();
-    Ok(Exit::unless_failed(added.failures.count() == 0 && !is_cut_short))
+    Ok(Exit::unless_failed(added.failures.count() == 0 && added.losses.is_empty() && !is_cut_short))
 }
 
 fn show(report: &Report, format: Format) -> Result<Exit> {

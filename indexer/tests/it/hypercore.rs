@@ -41,6 +41,21 @@ mod with_the_feed {
         decode("notes", "fills").exits(2).logs(&["not node output"]);
         indexer.run(&["hypercore", "check", "fills"]).exits(1);
         indexer.run(&["hypercore", "verify", "fills", "--warehouse", "."]).exits(2);
+        for action in ["ingest", "verify"] {
+            indexer.run(&["hypercore", action, "fills", "--warehouse", "tables"]).exits(1);
+        }
+    }
+
+    #[test]
+    fn ingest_says_where_the_catalog_is_and_recover_fills_another() {
+        let indexer = Indexer::unconfigured();
+        let ingest = ["hypercore", "ingest", SAMPLES, "--warehouse", "tables"];
+        indexer.run(&ingest).exits(0).logs(&["tables/catalog.db"]);
+        let elsewhere = ["--warehouse", "tables", "--catalog", "other.db"];
+        assert!(
+            indexer.ok(&[&["hypercore", "recover"], &elsewhere[..]].concat()).contains("other.db")
+        );
+        indexer.ok(&[&["hypercore", "verify", SAMPLES], &elsewhere[..]].concat());
     }
 
     #[test]

@@ -47,12 +47,23 @@ pub(super) struct Lines {
     buffer: Vec<u8>,
     /// How much of the buffer has been handed out.
     given: usize,
+    /// Where the last piece began.
+    piece_start: Position,
 }
 
 impl Lines {
     pub(super) fn new(source: Plain, position: Position, is_final: bool, max: usize) -> Self {
         let source = source.take(u64::MAX);
-        Self { source, position, is_final, max_line_bytes: max, buffer: Vec::new(), given: 0 }
+        let piece_start = position.clone();
+        Self {
+            source,
+            position,
+            is_final,
+            max_line_bytes: max,
+            buffer: Vec::new(),
+            given: 0,
+            piece_start,
+        }
     }
 
     /// Hashes up to `bytes` more, before any line is read.
@@ -84,8 +95,18 @@ impl Lines {
             }
         };
         self.given = end;
+        self.piece_start = self.position.clone();
         self.position.pass(&self.buffer[..end]);
         Ok((end > 0).then(|| Piece::Lines(&self.buffer[..end])))
+    }
+
+    /// Takes back all but the first `used` bytes of the last run of lines.
+    pub(super) fn keep_only(&mut self, used: usize) {
+        if used < self.given {
+            self.given = used;
+            self.position = self.piece_start.clone();
+            self.position.pass(&self.buffer[..used]);
+        }
     }
 
     /// After the last piece: whether part of a line is left.

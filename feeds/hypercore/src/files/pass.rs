@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Normaliser, Rows,
     error::{Error, Result},
-    normalise::{BYTE_ORDER_MARK, Cursor, Micros},
+    normalise::{BYTE_ORDER_MARK, Copies, Cursor, Micros, StoredBlocks},
 };
 
 pub(crate) struct Pass<'a> {
@@ -69,6 +69,15 @@ impl Pass<'_> {
         self.lines.max_line_bytes = max_line_bytes;
     }
 
+    pub(crate) fn treat_copies(&mut self, copies: Copies) {
+        self.normaliser.treat_copies(copies);
+    }
+
+    /// Answers [`Rows::wanted_block`].
+    pub(crate) fn supply(&mut self, window: StoredBlocks) {
+        self.normaliser.supply(window);
+    }
+
     /// Ends the input after `bytes`, as an earlier reading ended it.
     pub(crate) fn stop_after(&mut self, bytes: u64, seals: bool) {
         self.lines.source.set_limit(bytes);
@@ -83,8 +92,15 @@ impl Pass<'_> {
 
     pub(crate) fn next(&mut self, now: Micros) -> Result<Option<Rows>> {
         let limit = self.lines.max_line_bytes;
+        let offset = self.lines.position.bytes;
         let rows = match self.lines.next().map_err(Error::unreadable(&self.file.path))? {
-            Some(Piece::Lines(lines)) => self.normaliser.read(lines, now),
+            Some(Piece::Lines(lines)) => {
+                let read = self.normaliser.read_at(lines, offset, now);
+                read.map(|(rows, used)| {
+                    self.lines.keep_only(used);
+                    rows
+                })
+            }
             Some(Piece::TooLong(start)) => {
                 let why = format!("longer than max-line-bytes ({limit}): only its start is kept");
                 self.normaliser.refuse(&start, &why, now)

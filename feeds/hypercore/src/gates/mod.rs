@@ -1,6 +1,7 @@
 //! Checks of files against the contract, and of the warehouse against the files.
 
 mod conformance;
+mod losses;
 mod tally;
 mod verify;
 
@@ -8,7 +9,12 @@ use std::path::Path;
 
 use ledgerproof_verify::{Fault, Finding, Store};
 
-use crate::{Error, files::NodeFile, normalise::Jump};
+pub(crate) use self::losses::Present;
+use crate::{
+    Error,
+    files::NodeFile,
+    normalise::{Jump, JumpKind},
+};
 
 fn of_file(file: &NodeFile, fault: Fault, message: impl Into<String>) -> Finding {
     Finding::new(Store::File, file.path.to_string_lossy(), fault, message)
@@ -20,6 +26,6 @@ fn unreadable(path: &Path, error: &Error) -> Finding {
 }
 
 fn jumped(file: &NodeFile, jump: Jump) -> Finding {
-    let fault = if jump.repeats() { Fault::Phantom } else { Fault::Missing };
+    let fault = if jump.kind == JumpKind::Hole { Fault::Missing } else { Fault::Phantom };
     of_file(file, fault, jump.to_string()).in_row(format!("line {}", jump.line))
 }

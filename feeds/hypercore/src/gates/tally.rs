@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::RecordBatch;
-use sha2::{Digest, Sha256};
 
-use crate::{
-    error::{Error, Result},
-    normalise::JsonRow,
-};
+use crate::normalise::{DIFFERS, JsonRow};
 
 /// The clock at ingest, which no file can vouch for.
 const BOOKKEEPING: [&str; 2] = ["ingest_ts", "first_seen_at"];
@@ -26,20 +22,14 @@ pub(super) struct Tally {
 pub(super) struct Tallies(BTreeMap<Option<i64>, Tally>);
 
 impl Tallies {
-    pub(super) fn add(&mut self, batch: &RecordBatch) -> Result<()> {
-        let mut json = Vec::new();
-        for row in JsonRow::all(batch) {
-            json.clear();
-            serde_json::to_writer(&mut json, &row.without(&BOOKKEEPING))
-                .map_err(Error::warehouse)?;
-            let hash =
-                Sha256::digest(&json).iter().fold(0, |sum, byte| sum << 8 | u128::from(*byte));
+    /// A line that differs from a stored block is judged against that block, and not counted here.
+    pub(super) fn add(&mut self, batch: &RecordBatch) {
+        for row in JsonRow::all(batch).filter(|row| row.text("reason") != Some(DIFFERS)) {
             let tally = self.0.entry(row.integer("block_number")).or_default();
             tally.rows += 1;
-            tally.digest = tally.digest.wrapping_add(hash);
+            tally.digest = tally.digest.wrapping_add(row.without(&BOOKKEEPING).digest());
             tally.events = tally.events.saturating_add(row.integer("event_count").unwrap_or(0));
         }
-        Ok(())
     }
 
     pub(super) fn rows(&self) -> u64 {

@@ -1,16 +1,16 @@
 //! Files against tables against `block_info`.
 
-use std::{cmp::Ordering, collections::BTreeSet};
+use std::{cmp::Ordering, collections::BTreeMap};
 
 use futures::TryStreamExt;
 use ledgerproof_verify::{Fault, Finding, GateReport, Report, Store};
 
-use super::{jumped, of_file, tally::Tallies, unreadable};
+use super::{Present, jumped, of_file, tally::Tallies, unreadable};
 use crate::{
     NodeFiles, Table, Warehouse, contract,
     error::{Error, Result},
     files::{NodeFile, Position},
-    normalise::Cursor,
+    normalise::{Copies, Cursor, JsonRow, JumpKind, widened},
     warehouse::Checkpoint,
 };
 
@@ -27,9 +27,13 @@ impl Warehouse {
                 "each file is ingested, and is as it was then",
                 "files",
             ),
-            rows: GateReport::new("rows", "the tables hold the files' rows and no others", "rows"),
+            rows: GateReport::new(
+                "rows",
+                "the tables hold each block of the files once, and no other rows",
+                "rows",
+            ),
             blocks: GateReport::new("block_info", "it agrees with files and tables", "blocks"),
-            seen: BTreeSet::new(),
+            seen: Present::new(),
         };
         for (path, error) in files.failures() {
             run.files.findings.push(unreadable(path, &error));
@@ -40,10 +44,16 @@ impl Warehouse {
                 Err(error) if error.is_of_one_file() => {
                     run.files.findings.push(unreadable(&file.path, &error));
                 }
+                Err(Error::Warehouse(why)) => {
+                    run.rows.findings.push(of_table(file.stream.table(), Fault::Unreadable, &why));
+                }
                 other => other?,
             }
         }
         run.totals().await?;
+        let losses = self.losses(&run.seen);
+        losses.present.into_iter().for_each(|loss| run.rows.findings.push(loss));
+        losses.past.into_iter().for_each(|loss| run.rows.warnings.push(loss));
         let absent = self.sources().count() - run.seen.len();
         let subject = format!("{} against {}", files.root.display(), self.location());
         let mut report = Report::new(subject, vec![run.files, run.rows, run.blocks]);
@@ -61,7 +71,7 @@ struct Run<'a> {
     files: GateReport,
     rows: GateReport,
     blocks: GateReport,
-    seen: BTreeSet<(Table, String)>,
+    seen: Present,
 }
 
 impl Run<'_> {
@@ -74,13 +84,8 @@ impl Run<'_> {
             self.files.findings.push(finding.mended_by(INGEST));
             return Ok(());
         };
-        self.seen.insert((table, source.clone()));
-        let Some(derived) = self.derive(file, &source, checkpoint)? else { return Ok(()) };
-        for overlap in self.warehouse.overlaps(table, &source, checkpoint) {
-            if overlap.other < source.as_str() {
-                self.blocks.warnings.push(of_file(file, Fault::Phantom, overlap.to_string()));
-            }
-        }
+        self.seen.insert((table, source.clone()), checkpoint.cursor.runs());
+        let Some(derived) = self.derive(file, &source, checkpoint).await? else { return Ok(()) };
 
         let mut stored = Vec::new();
         for (of, derived) in [table, Table::BlockInfo, Table::DeadLetters].into_iter().zip(derived)
@@ -112,11 +117,39 @@ impl Run<'_> {
                 }
             }
         }
+        self.doubles(table, &source, checkpoint).await
+    }
+
+    /// Finds the blocks among a file's heights that have more rows than places for them.
+    async fn doubles(&mut self, table: Table, source: &str, checkpoint: &Checkpoint) -> Result<()> {
+        let Some((first, last)) = checkpoint.cursor.heights else { return Ok(()) };
+        let mut blocks = BTreeMap::<i64, (i64, Option<(i64, i64)>)>::new();
+        let mut batches = self.warehouse.scan_block_info(table, &(first..=last)).await?;
+        while let Some(batch) = batches.try_next().await? {
+            for row in JsonRow::all(&batch) {
+                let (events, indices) =
+                    blocks.entry(row.integer("block_number").unwrap_or(0)).or_default();
+                *events += row.integer("event_count").unwrap_or(0);
+                for index in ["log_index_min", "log_index_max"]
+                    .map(|it| row.integer(it))
+                    .into_iter()
+                    .flatten()
+                {
+                    *indices = Some(widened(*indices, index));
+                }
+            }
+        }
+        for (block, (events, indices)) in blocks {
+            if indices.is_some_and(|(min, max)| events > max - min + 1) {
+                let finding = of_table(table, Fault::Phantom, "it has a block more than once");
+                self.rows.findings.push(finding.in_row(place(source, Some(block))));
+            }
+        }
         Ok(())
     }
 
     /// The events, blocks and dead letters of the ingested bytes, if those are still the file's.
-    fn derive(
+    async fn derive(
         &mut self,
         file: &NodeFile,
         source: &str,
@@ -125,20 +158,36 @@ impl Run<'_> {
         let mut pass = file.read(source, Cursor::after(checkpoint.after), Position::default())?;
         pass.limit_lines(checkpoint.max_line_bytes);
         pass.stop_after(checkpoint.bytes, !checkpoint.cursor.has_open_block());
+        pass.treat_copies(Copies::Replay(checkpoint.cursor.edits.clone()));
+        let table = file.stream.table();
+        let mut first_unheld = None;
         let [mut events, mut blocks, mut letters] = <[Tallies; 3]>::default();
         while let Some(rows) = pass.next(0)? {
-            events.add(&rows.events)?;
-            blocks.add(&rows.block_info)?;
-            letters.add(&rows.dead_letters)?;
-            rows.jumps.iter().for_each(|jump| self.blocks.warnings.push(jumped(file, *jump)));
+            events.add(&rows.events);
+            blocks.add(&rows.block_info);
+            letters.add(&rows.dead_letters);
+            for jump in rows.jumps.iter().filter(|jump| jump.kind == JumpKind::Back) {
+                self.blocks.warnings.push(jumped(file, *jump));
+            }
+            first_unheld = first_unheld.or(rows.unheld_lines.first().copied());
+            if let Some(block) = rows.wanted_block {
+                pass.supply(self.warehouse.stored_blocks(table, block).await?);
+            }
         }
-        blocks.add(&pass.open_block()?)?;
+        blocks.add(&pass.open_block()?);
         let sha256 = pass.position().sha256();
         if sha256 != checkpoint.sha256 {
             let finding = of_file(file, Fault::Different, "it is not what was ingested");
             let finding = finding.column("sha256", &*checkpoint.sha256, sha256);
             self.files.findings.push(finding.mended_by("restore the file"));
             return Ok(None);
+        }
+        self.seen.insert((table, source.to_owned()), pass.cursor().runs());
+        if let Some(line) = first_unheld {
+            let message = "it was left out as a copy, and the table does not hold its events";
+            self.rows
+                .findings
+                .push(of_file(file, Fault::Different, message).in_row(format!("line {line}")));
         }
         pass.go_on();
         while let Some(rows) = pass.next(0)? {
@@ -148,10 +197,6 @@ impl Run<'_> {
                 self.files.findings.push(of_file(file, Fault::Missing, message).mended_by(INGEST));
                 break;
             }
-        }
-        if letters.rows() > 0 {
-            let message = format!("lines that are in dead_letters: {}", letters.rows());
-            self.rows.warnings.push(of_file(file, Fault::Unreadable, message));
         }
         Ok(Some([events, blocks, letters]))
     }
@@ -187,7 +232,7 @@ async fn tally(
     let mut tallies = Tallies::default();
     let mut batches = warehouse.scan(table, stream, source).await?;
     while let Some(batch) = batches.try_next().await? {
-        tallies.add(&batch)?;
+        tallies.add(&batch);
     }
     Ok(tallies)
 }

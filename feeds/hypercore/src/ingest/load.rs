@@ -9,8 +9,8 @@ use crate::{
     Rows, Table, Warehouse, contract,
     error::{Error, Result},
     files::{NodeFile, Pass, Position},
-    normalise::{Cursor, JsonRow, Tip},
-    warehouse::{Checkpoint, Commit, TableWriter},
+    normalise::{Copies, Cursor, JsonRow, Tip, widened},
+    warehouse::{Checkpoint, Commit, OtherFiles, TableWriter},
 };
 
 /// The dead letters and jumps of one commit that are logged. The tables have them all.
@@ -26,23 +26,24 @@ pub(super) struct Load<'a> {
     pub(super) options: &'a IngestOptions,
 }
 
-pub(super) enum Outcome {
-    Read {
-        tip: Option<Tip>,
-        position: Position,
-    },
-    /// Another writer committed some of the same lines first.
-    Overtaken,
+/// Where a file was left.
+#[derive(Default)]
+pub(super) struct Loaded {
+    /// Its `source_file`, once it has a line.
+    pub(super) source: Option<String>,
+    pub(super) tip: Option<Tip>,
+    pub(super) position: Option<Position>,
 }
 
 impl Load<'_> {
+    /// `None` if another writer committed some of the same blocks first.
     pub(super) async fn run(
         &self,
         warehouse: &mut Warehouse,
         total: &mut Ingested,
-    ) -> Result<Outcome> {
+    ) -> Result<Option<Loaded>> {
         let Some(fingerprint) = self.file.fingerprint()? else {
-            return Ok(Outcome::Read { tip: self.after, position: Position::default() });
+            return Ok(Some(Loaded { tip: self.after, ..Loaded::default() }));
         };
         let (source, committed) = warehouse.source_of(self.file, &fingerprint);
         let mut committed = committed.cloned();
@@ -56,26 +57,29 @@ impl Load<'_> {
             ..Checkpoint::default()
         };
         let mut pass = self.resume(&source, committed.as_ref().unwrap_or(&start))?;
+        let others = warehouse.other_files(self.file.stream.table(), &source);
+        pass.treat_copies(Copies::Skip(others.runs()));
         let mut is_at_end = false;
         while !is_at_end && !self.options.stop.is_cancelled() {
             let from = committed.as_ref().unwrap_or(&start);
             let mut part = Part::new(warehouse, self.file.stream.table(), from.clone())?;
-            is_at_end = self.fill(&mut part, &mut pass).await?;
+            is_at_end = self.fill(warehouse, &mut part, &mut pass).await?;
             if (pass.position().bytes, pass.cursor()) == (from.bytes, &from.cursor) {
                 break;
             }
             let is_open = !is_at_end || pass.is_mid_line() || pass.cursor().has_open_block();
             part.checkpoint.stamp = (!is_open).then(|| self.stamp.to_owned());
-            if !part.commit(warehouse, &source, committed.as_ref(), &pass).await? {
-                return Ok(Outcome::Overtaken);
+            if !part.commit(warehouse, &source, committed.as_ref(), &others, &pass).await? {
+                return Ok(None);
             }
-            self.report(warehouse, &source, from, &part, total);
+            self.report(&source, from, &part, total);
             committed = Some(part.checkpoint);
         }
         if is_at_end && pass.is_mid_line() && self.options.follow.is_none() {
             total.warn(self.file, "it ends in the middle of a line, which a later run will read");
         }
-        Ok(Outcome::Read { tip: pass.cursor().tip, position: pass.position().clone() })
+        let position = Some(pass.position().clone());
+        Ok(Some(Loaded { source: Some(source), tip: pass.cursor().tip, position }))
     }
 
     /// Opens the file after the checkpoint, once sure that the bytes before it are the same.
@@ -92,24 +96,28 @@ impl Load<'_> {
     }
 
     /// Reads one commit's worth, and returns whether that reached the end.
-    async fn fill(&self, part: &mut Part, pass: &mut Pass<'_>) -> Result<bool> {
+    async fn fill(
+        &self,
+        warehouse: &Warehouse,
+        part: &mut Part,
+        pass: &mut Pass<'_>,
+    ) -> Result<bool> {
         let end = part.checkpoint.bytes.saturating_add(self.options.commit_bytes.max(1));
         while pass.position().bytes < end && !self.options.stop.is_cancelled() {
             let Some(rows) = pass.next(Timestamp::now().as_microsecond())? else { return Ok(true) };
             part.write(&rows).await?;
+            match rows.wanted_block {
+                // The rows to compare with may be this part's own, so they are committed first.
+                Some(_) if part.heights.is_some() => break,
+                Some(block) => pass.supply(warehouse.stored_blocks(part.table, block).await?),
+                None => {}
+            }
             tokio::task::yield_now().await;
         }
         Ok(false)
     }
 
-    fn report(
-        &self,
-        warehouse: &Warehouse,
-        source: &str,
-        from: &Checkpoint,
-        part: &Part,
-        total: &mut Ingested,
-    ) {
+    fn report(&self, source: &str, from: &Checkpoint, part: &Part, total: &mut Ingested) {
         let to = &part.checkpoint;
         let events = to.events - from.events;
         info!("{source}: {events} events, to byte {}", to.bytes);
@@ -124,12 +132,6 @@ impl Load<'_> {
                 total.warn(self.file, &format!("{rest} more of that kind"));
             }
         }
-        let reported = warehouse.overlaps(part.table, source, from);
-        for overlap in warehouse.overlaps(part.table, source, to) {
-            if reported.iter().all(|earlier| earlier.other != overlap.other) {
-                total.warn(self.file, &overlap.to_string());
-            }
-        }
     }
 }
 
@@ -140,6 +142,8 @@ struct Part {
     blocks: TableWriter,
     letters: TableWriter,
     checkpoint: Checkpoint,
+    /// The lowest and highest block that it adds rows to.
+    heights: Option<(i64, i64)>,
     jumps: Capped<String>,
     dead_letters: Capped<String>,
 }
@@ -152,6 +156,7 @@ impl Part {
             blocks: warehouse.writer(Table::BlockInfo)?,
             letters: warehouse.writer(Table::DeadLetters)?,
             checkpoint,
+            heights: None,
             jumps: Capped::default(),
             dead_letters: Capped::default(),
         })
@@ -164,6 +169,9 @@ impl Part {
         self.checkpoint.events += rows.events.num_rows() as u64;
         self.checkpoint.complete_blocks += rows.block_info.num_rows() as u64;
         self.checkpoint.dead_letters += rows.dead_letters.num_rows() as u64;
+        if let Some((low, high)) = rows.heights {
+            self.heights = Some(widened(Some(widened(self.heights, low)), high));
+        }
         rows.jumps.iter().for_each(|jump| self.jumps.push(format!("line {}: {jump}", jump.line)));
         for letter in JsonRow::all(&rows.dead_letters) {
             let line = letter.integer("source_line").unwrap_or_default();
@@ -178,19 +186,20 @@ impl Part {
         warehouse: &mut Warehouse,
         source: &str,
         from: Option<&Checkpoint>,
+        others: &OtherFiles,
         pass: &Pass<'_>,
     ) -> Result<bool> {
-        let mut blocks = self.blocks.finish().await?;
+        let blocks = self.blocks.finish().await?;
         self.blocks.write(&pass.open_block()?).await?;
         let open_block = self.blocks.finish().await?.pop();
         self.checkpoint.open_block_file = open_block.as_ref().map(|file| file.file_path().into());
-        blocks.extend(open_block);
         self.checkpoint.bytes = pass.position().bytes;
         self.checkpoint.sha256 = pass.position().sha256();
         self.checkpoint.cursor = pass.cursor().clone();
         let files = [self.events.finish().await?, blocks, self.letters.finish().await?];
-        warehouse
-            .commit(&Commit { table: self.table, source, from, to: &self.checkpoint, files })
-            .await
+        let Self { table, heights, ref checkpoint, .. } = *self;
+        let commit =
+            Commit { table, source, from, to: checkpoint, others, heights, files, open_block };
+        warehouse.commit(&commit).await
     }
 }

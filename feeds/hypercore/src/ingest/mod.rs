@@ -1,4 +1,4 @@
-//! Moves files into the warehouse, each line exactly once.
+//! Moves files into the warehouse, each block exactly once.
 
 mod load;
 
@@ -8,16 +8,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ledgerproof_verify::Capped;
+use ledgerproof_verify::{Capped, Finding};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
-use self::load::{Load, Outcome};
+use self::load::{Load, Loaded};
 use crate::{
     NodeFiles, Warehouse,
     error::{Error, Result},
     files::{NodeFile, Position, Relay},
-    normalise::Tip,
+    gates::Present,
 };
 
 /// How to ingest.
@@ -50,6 +50,9 @@ pub struct Ingested {
     pub warnings: Capped<String>,
     /// Files that could not be taken in. The others were.
     pub failures: Capped<Error>,
+    /// What the tables lack of these files, also from earlier runs: dead letters, differing copies
+    /// and holes.
+    pub losses: Vec<Finding>,
 }
 
 impl Ingested {
@@ -57,6 +60,13 @@ impl Ingested {
         let warning = format!("{}: {what}", file.path.display());
         warn!("{warning}");
         self.warnings.push(warning);
+    }
+
+    fn set_losses(&mut self, losses: Vec<Finding>) {
+        for loss in losses.iter().filter(|loss| !self.losses.contains(loss)) {
+            error!("{}: {}", loss.row.as_deref().unwrap_or_default(), loss.message);
+        }
+        self.losses = losses;
     }
 
     fn fail(&mut self, failure: Error) {
@@ -69,15 +79,14 @@ impl Ingested {
 struct Known {
     stamp: String,
     is_sealed: bool,
-    tip: Option<Tip>,
-    position: Option<Position>,
+    loaded: Loaded,
 }
 
 impl Known {
     /// Where to go on in a file that is untouched or has grown. Any other is hashed again.
     fn position_in(self, file: &NodeFile, stamp: &str) -> Option<Position> {
         let has_grown = |from: u64| file.stored_bytes().is_ok_and(|bytes| bytes > from);
-        self.position.filter(|position| self.stamp == stamp || has_grown(position.bytes))
+        self.loaded.position.filter(|position| self.stamp == stamp || has_grown(position.bytes))
     }
 }
 
@@ -122,9 +131,12 @@ impl Warehouse {
         known: &mut HashMap<PathBuf, Known>,
         ingested: &mut Ingested,
     ) -> Result<()> {
-        self.refresh().await?;
+        if self.catch_up().await? {
+            known.clear();
+        }
         let (mut earlier, mut relay) = (std::mem::take(known), Relay::default());
-        for file in files.files.iter().take_while(|_| !options.stop.is_cancelled()) {
+        let mut present = Present::new();
+        for file in &files.files {
             let stamp = match file.stamp() {
                 Ok(stamp) => stamp,
                 Err(error) => {
@@ -136,41 +148,51 @@ impl Warehouse {
             let is_sealed = file.is_sealed;
             let now = match (earlier.remove(&file.path), self.finished(file, &stamp)) {
                 (Some(known), _) if (&known.stamp, known.is_sealed) == (&stamp, is_sealed) => known,
-                (_, Some(done)) => Known { stamp, is_sealed, tip: done.cursor.tip, position: None },
+                (_, Some((source, done))) => {
+                    let loaded =
+                        Loaded { source: Some(source), tip: done.cursor.tip, position: None };
+                    Known { stamp, is_sealed, loaded }
+                }
+                (_, None) if options.stop.is_cancelled() => continue,
                 (known, None) => {
                     let position = known.and_then(|known| known.position_in(file, &stamp));
                     let after = relay.tip_before(file);
                     let load = Load { file, stamp: &stamp, after, position, options };
                     match self.load(load, ingested).await {
-                        Ok((tip, position)) => {
-                            Known { stamp, is_sealed, tip, position: Some(position) }
+                        Ok(loaded) => {
+                            // A backfill's one round may take days.
+                            self.clean_up_if_due(&options.stop).await?;
+                            Known { stamp, is_sealed, loaded }
                         }
                         Err(failure) if failure.is_of_one_file() => {
                             // No stamp matches an empty one, so the next round tries again.
-                            let stamp = if failure.may_pass() { String::new() } else { stamp };
+                            let stamp = if failure.is_transient() { String::new() } else { stamp };
                             ingested.fail(failure);
-                            Known { stamp, is_sealed, tip: None, position: None }
+                            Known { stamp, is_sealed, loaded: Loaded::default() }
                         }
                         Err(error) => return Err(error),
                     }
                 }
             };
-            relay.hand_on(file, now.tip);
+            relay.hand_on(file, now.loaded.tip);
+            let table = file.stream.table();
+            if let Some(source) = &now.loaded.source
+                && let Some(checkpoint) = self.checkpoint(table, source)
+            {
+                present.insert((table, source.clone()), checkpoint.cursor.runs());
+            }
             known.insert(file.path.clone(), now);
         }
-        Ok(())
+        ingested.set_losses(self.losses(&present).present);
+        self.clean_up_if_due(&options.stop).await
     }
 
-    async fn load(
-        &mut self,
-        load: Load<'_>,
-        ingested: &mut Ingested,
-    ) -> Result<(Option<Tip>, Position)> {
+    async fn load(&mut self, load: Load<'_>, ingested: &mut Ingested) -> Result<Loaded> {
         loop {
-            match load.run(self, ingested).await? {
-                Outcome::Read { tip, position } => return Ok((tip, position)),
-                Outcome::Overtaken => info!("{}: another writer is ahead", load.file.name),
+            if let Some(loaded) = load.run(self, ingested).await? {
+                return Ok(loaded);
             }
+            info!("{}: another writer is ahead", load.file.name);
         }
     }
 }

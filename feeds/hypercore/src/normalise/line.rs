@@ -45,6 +45,8 @@ impl Envelope {
 /// A line whose events are in their columns, and still lack the columns that lead a row.
 pub(super) struct Line<'a> {
     pub(super) envelope: Envelope,
+    /// How many of its first events were read and left out.
+    left_out: i64,
     /// By index of the event. The envelope's own go with event 0, even where there is none.
     pub(super) unknown: Vec<(i64, UnknownKeys<'a>)>,
 }
@@ -99,17 +101,22 @@ impl EventRows {
         Self { stream, own: specs.iter().skip(lead.len()).map(Column::new).collect(), lead }
     }
 
-    /// Takes all of a line's events, or none. [`Self::stamp`] must follow.
-    pub(super) fn read<'a>(&mut self, line: &'a [u8]) -> Checked<Line<'a>> {
-        let rows = self.own.first().map_or(0, Column::len);
+    /// Takes all of a line's events but the first `left_out`, or none. [`Self::stamp`] or
+    /// [`Self::take_back`] must follow.
+    pub(super) fn read<'a>(&mut self, line: &'a [u8], left_out: i64) -> Checked<Line<'a>> {
         let text = str::from_utf8(line).map_err(|error| {
             Violation::new(format!("byte {} is not UTF-8", error.valid_up_to() + 1))
         })?;
-        self.read_text(text)
-            .inspect_err(|_| self.own.iter_mut().for_each(|column| column.truncate(rows)))
+        self.read_text(text, left_out).inspect_err(|_| self.take_back())
     }
 
-    fn read_text<'a>(&mut self, text: &'a str) -> Checked<Line<'a>> {
+    /// Drops the events that are not stamped yet.
+    pub(super) fn take_back(&mut self) {
+        let rows = self.lead.first().map_or(0, |(_, column)| column.len());
+        self.own.iter_mut().for_each(|column| column.truncate(rows));
+    }
+
+    fn read_text<'a>(&mut self, text: &'a str, left_out: i64) -> Checked<Line<'a>> {
         let (mut number, mut block_time, mut local_time, mut events) = (None, None, None, None);
         let (mut unknown, mut of_envelope) = (Vec::new(), UnknownKeys::default());
         let mut scanner = Scanner::new(text);
@@ -118,7 +125,7 @@ impl EventRows {
                 "local_time" => local_time.replace(scalar::time(scanner)?),
                 "block_time" => block_time.replace(scalar::time(scanner)?),
                 "block_number" => number.replace(height(scanner)?),
-                "events" => events.replace(self.read_events(scanner, &mut unknown)?),
+                "events" => events.replace(self.read_events(scanner, left_out, &mut unknown)?),
                 _ => return of_envelope.read(scanner, key),
             };
             earlier.map_or(Ok(()), |_| Err(Violation::repeated_key()))
@@ -136,19 +143,22 @@ impl EventRows {
             }
             unknown[0].1.adopt("envelope", of_envelope);
         }
-        Ok(Line { envelope, unknown })
+        Ok(Line { envelope, left_out, unknown })
     }
 
     fn read_events<'a>(
         &mut self,
         scanner: &mut Scanner<'a>,
+        left_out: i64,
         unknown: &mut Vec<(i64, UnknownKeys<'a>)>,
     ) -> Checked<i64> {
         let mut count = 0;
         scanner.array(|scanner, _| {
             let mut keys = UnknownKeys::default();
             event::read(self.stream, scanner, &mut self.own, &mut keys)?;
-            if !keys.is_empty() {
+            if count < left_out {
+                self.take_back();
+            } else if !keys.is_empty() {
                 unknown.push((count, keys));
             }
             count += 1;
@@ -165,8 +175,8 @@ impl EventRows {
         origin: &Origin<'_>,
         counts: &mut KeyCounts,
     ) {
-        let mut unknown = line.unknown.iter().peekable();
-        for event in 0..line.envelope.events {
+        let mut unknown = line.unknown.iter().skip_while(|(of, _)| *of < line.left_out).peekable();
+        for event in line.left_out..line.envelope.events {
             let keys = unknown.next_if(|(of, _)| *of == event).map(|(_, keys)| keys.keep(counts));
             for (lead, column) in &mut self.lead {
                 column.push(match lead {

@@ -8,6 +8,7 @@ use arrow_array::{
 use arrow_schema::{DataType, TimeUnit};
 use jiff::Timestamp;
 use serde::{Serialize, Serializer, ser::Error};
+use sha2::{Digest, Sha256};
 
 /// One row of a batch.
 #[derive(Clone, Copy)]
@@ -29,6 +30,20 @@ impl<'a> JsonRow<'a> {
     pub(crate) fn integer(&self, column: &str) -> Option<i64> {
         let values = self.batch.column_by_name(column)?.as_primitive_opt::<Int64Type>()?;
         values.is_valid(self.row).then(|| values.value(self.row))
+    }
+
+    pub(super) fn time(&self, column: &str) -> Option<i64> {
+        let values =
+            self.batch.column_by_name(column)?.as_primitive_opt::<TimestampMicrosecondType>()?;
+        values.is_valid(self.row).then(|| values.value(self.row))
+    }
+
+    /// Half the SHA-256 of its JSON.
+    pub(crate) fn digest(&self) -> u128 {
+        let mut json = Vec::with_capacity(1024);
+        // A stored value that cannot be written ends the text early, and so changes the digest.
+        _ = serde_json::to_writer(&mut json, self);
+        Sha256::digest(&json).iter().fold(0, |sum, byte| sum << 8 | u128::from(*byte))
     }
 
     pub(crate) fn text(&self, column: &str) -> Option<&'a str> {

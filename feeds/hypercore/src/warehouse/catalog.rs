@@ -140,8 +140,16 @@ impl Catalog {
 
     pub(super) fn name(&self) -> String {
         match self {
-            Self::Embedded(path) => format!("the catalog {}", path.display()),
-            Self::Postgres(it) => format!("the catalog at {}:{}", it.get_host(), it.get_port()),
+            Self::Embedded(path) => {
+                format!(
+                    "the catalog {}",
+                    std::path::absolute(path).as_ref().unwrap_or(path).display()
+                )
+            }
+            Self::Postgres(it) => {
+                let database = it.get_database().unwrap_or_default();
+                format!("the catalog at {}:{}/{database}", it.get_host(), it.get_port())
+            }
         }
     }
 

@@ -1,7 +1,7 @@
 //! How much of each file the tables hold. It is a property of the file's event table, so it
 //! changes in the same commit as the rows and outlives their snapshots.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, sync::Arc};
 
 use iceberg::spec::TableMetadata;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ use crate::{
     Table,
     error::{Error, Result},
     files::NodeFile,
-    normalise::{Cursor, Tip},
+    normalise::{Cursor, Runs, Tip},
 };
 
 const PROPERTY_PREFIX: &str = "ledgerproof.file.";
@@ -66,16 +66,30 @@ impl Checkpoint {
     }
 }
 
-/// Heights that another file of the same table has too.
-pub(crate) struct Overlap<'a> {
-    pub(crate) other: &'a str,
-    heights: (i64, i64),
+/// The other files of a table, as they were when a file's lines were compared with them.
+pub(crate) struct OtherFiles {
+    own: String,
+    checkpoints: Arc<BTreeMap<String, Checkpoint>>,
 }
 
-impl fmt::Display for Overlap<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { other, heights: (first, last) } = self;
-        write!(f, "repeated heights: {other} also spans {first} to {last}, and every copy is kept")
+impl OtherFiles {
+    pub(crate) fn runs(&self) -> Runs {
+        let others = self.checkpoints.iter().filter(|(source, _)| **source != self.own);
+        others.flat_map(|(_, it)| it.cursor.runs().as_slice().to_vec()).collect()
+    }
+
+    /// Whether one of them may since have stored rows among these heights.
+    pub(super) fn have_gained(
+        &self,
+        now: &BTreeMap<String, Checkpoint>,
+        (first, last): (i64, i64),
+    ) -> bool {
+        let rows = |it: &Checkpoint| (it.events, it.complete_blocks);
+        now.iter().any(|(source, it)| {
+            *source != self.own
+                && self.checkpoints.get(source).map(rows) != Some(rows(it))
+                && it.cursor.runs().meets(first, last)
+        })
     }
 }
 
@@ -97,9 +111,10 @@ impl Warehouse {
         self.first_source(file, |checkpoint| checkpoint.fingerprint == print)
     }
 
-    /// The checkpoint of a file that has not been touched since it was read to its end.
-    pub(crate) fn finished(&self, file: &NodeFile, stamp: &str) -> Option<&Checkpoint> {
-        self.first_source(file, |checkpoint| checkpoint.stamp.as_deref() == Some(stamp)).1
+    /// The `source_file` and checkpoint of a file that has not been touched since it was read to its end.
+    pub(crate) fn finished(&self, file: &NodeFile, stamp: &str) -> Option<(String, &Checkpoint)> {
+        let (source, checkpoint) = self.first_source(file, |it| it.stamp.as_deref() == Some(stamp));
+        Some((source, checkpoint?))
     }
 
     fn first_source(
@@ -118,21 +133,8 @@ impl Warehouse {
         }
     }
 
-    pub(crate) fn overlaps(
-        &self,
-        table: Table,
-        source: &str,
-        own: &Checkpoint,
-    ) -> Vec<Overlap<'_>> {
-        let others = self.sources().filter(|(of, other, _)| *of == table && *other != source);
-        let overlaps = others.filter_map(|(_, other, theirs)| {
-            let (ours, spanned) = own.cursor.heights.zip(theirs.cursor.heights)?;
-            let (first, last) = (ours.0.max(spanned.0), ours.1.min(spanned.1));
-            // One block may end one hour's file and start the next.
-            let mut joints = own.after.iter().chain(&theirs.after);
-            let is_joint = first == last && joints.any(|tip| tip.number == first);
-            (first <= last && !is_joint).then_some(Overlap { other, heights: (first, last) })
-        });
-        overlaps.collect()
+    pub(crate) fn other_files(&self, table: Table, source: &str) -> OtherFiles {
+        let checkpoints = self.tables.get(&table).map(|it| Arc::clone(&it.checkpoints));
+        OtherFiles { own: source.to_owned(), checkpoints: checkpoints.unwrap_or_default() }
     }
 }

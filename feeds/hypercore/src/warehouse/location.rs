@@ -1,14 +1,20 @@
 //! Where a warehouse and its catalog are.
 
 use std::{
-    fs,
+    fs::{self, File},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use iceberg::io::FileIO;
+use jiff::Timestamp;
 use ledgerproof_ingest::bucket::BucketOptions;
+use uuid::Uuid;
 
-use super::{catalog::Catalog, s3};
+use super::{
+    catalog::Catalog,
+    s3::{self, S3},
+};
 use crate::error::{Error, Result};
 
 const CATALOG_FILE: &str = "catalog.db";
@@ -31,6 +37,50 @@ pub(super) struct Place {
     pub(super) root: String,
     pub(super) io: FileIO,
     pub(super) catalog: Catalog,
+    pub(super) is_default_catalog: bool,
+    s3: Option<S3>,
+}
+
+pub(super) fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+fn local(url: &str) -> &Path {
+    Path::new(url.strip_prefix("file://").unwrap_or(url))
+}
+
+impl Place {
+    /// Each file in a folder, and when it was written, in milliseconds.
+    pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, i64)>> {
+        if let Some(s3) = &self.s3 {
+            return Ok(s3.list(folder).await?);
+        }
+        let entries = match fs::read_dir(local(folder)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(|error| Error::Warehouse(format!("{folder}: {error}")))?,
+        };
+        // Another writer may delete a file meanwhile.
+        let dated = |entry: fs::DirEntry| {
+            let written_at = Timestamp::try_from(entry.metadata().ok()?.modified().ok()?).ok()?;
+            Some((format!("{folder}/{}", entry.file_name().to_str()?), written_at.as_millisecond()))
+        };
+        Ok(entries.flatten().filter_map(dated).collect())
+    }
+
+    /// A reader sees the old content or the new, never a part.
+    pub(super) async fn replace(&self, path: &str, content: Vec<u8>) -> Result<()> {
+        if self.s3.is_some() {
+            return Ok(self.io.new_output(path)?.write(content.into()).await?);
+        }
+        let draft = local(path).with_extension(format!("{}.tmp", Uuid::new_v4()));
+        let replace = || {
+            let mut file = File::create(&draft)?;
+            file.write_all(&content)?;
+            file.sync_all()?;
+            fs::rename(&draft, local(path))
+        };
+        replace().map_err(|error| Error::Warehouse(format!("{path}: {error}")))
+    }
 }
 
 impl WarehouseOptions {
@@ -41,14 +91,15 @@ impl WarehouseOptions {
 
     pub(super) async fn reach(&self, may_create: bool) -> Result<Place> {
         let catalog = self.catalog.as_deref().map(Catalog::parse).transpose()?;
-        let (root, io, folder) = match self.location.split_once("://") {
+        let (root, s3, folder) = match self.location.split_once("://") {
             Some(("s3", rest)) => {
                 let parts: Vec<_> = rest.split('/').filter(|part| !part.is_empty()).collect();
                 let bucket = parts.first().filter(|_| !parts.contains(&".."));
                 let bucket =
                     bucket.ok_or_else(|| self.unusable(&"it is not s3://bucket/prefix"))?;
-                let (io, path) = (s3::connect(bucket, &self.s3).await?, parts.join("/"));
-                (format!("s3://{path}"), io, self.home.join("hypercore").join(path))
+                let s3 = s3::connect(bucket, &self.s3).await?;
+                let path = parts.join("/");
+                (format!("s3://{path}"), Some(s3), self.home.join("hypercore").join(path))
             }
             Some(("file", path)) => self.folder(path.as_ref(), may_create)?,
             None => self.folder(self.location.as_ref(), may_create)?,
@@ -57,10 +108,11 @@ impl WarehouseOptions {
             }
         };
         let catalog = catalog.unwrap_or_else(|| Catalog::Embedded(folder.join(CATALOG_FILE)));
-        Ok(Place { root, io, catalog })
+        let io = s3.as_ref().map_or_else(FileIO::new_with_fs, S3::file_io);
+        Ok(Place { root, io, catalog, is_default_catalog: self.catalog.is_none(), s3 })
     }
 
-    fn folder(&self, path: &Path, may_create: bool) -> Result<(String, FileIO, PathBuf)> {
+    fn folder(&self, path: &Path, may_create: bool) -> Result<(String, Option<S3>, PathBuf)> {
         if may_create {
             fs::create_dir_all(path).map_err(|error| self.unusable(&error))?;
         }
@@ -68,7 +120,7 @@ impl WarehouseOptions {
         // Readers take Iceberg's paths for URLs, and nothing in them is escaped.
         let text = folder.to_str().filter(|text| !text.contains(['#', '?']));
         let text = text.ok_or_else(|| self.unusable(&"its path must be UTF-8, without # or ?"))?;
-        Ok((format!("file://{text}"), FileIO::new_with_fs(), folder))
+        Ok((format!("file://{text}"), None, folder))
     }
 
     fn unusable(&self, why: &dyn std::fmt::Display) -> Error {

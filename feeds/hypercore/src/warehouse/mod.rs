@@ -2,8 +2,14 @@
 
 mod catalog;
 mod checkpoint;
+mod cleanup;
+mod compaction;
+mod expiry;
+mod head;
 mod location;
+mod recovery;
 mod s3;
+mod scans;
 mod schema;
 mod snapshot;
 mod stored;
@@ -14,15 +20,14 @@ use std::{
     time::Duration,
 };
 
-use iceberg::{
-    expr::Reference,
-    scan::ArrowRecordBatchStream,
-    spec::{DataFile, Datum},
-};
+use iceberg::spec::DataFile;
 use uuid::Uuid;
 
 pub use self::location::WarehouseOptions;
-pub(crate) use self::{checkpoint::Checkpoint, writer::TableWriter};
+pub(crate) use self::{
+    checkpoint::{Checkpoint, OtherFiles},
+    writer::TableWriter,
+};
 use self::{
     location::Place,
     snapshot::Change,
@@ -34,8 +39,6 @@ use crate::{
 };
 
 const NAMESPACE: &str = "hypercore";
-/// Written once the tables are in a catalog, so that a second catalog does not fill them again.
-const MARKER: &str = "catalogued";
 /// A commit is tried again only when another writer's got in first.
 const COMMIT_ATTEMPTS: u32 = 50;
 
@@ -43,6 +46,9 @@ const COMMIT_ATTEMPTS: u32 = 50;
 pub struct Warehouse {
     place: Place,
     tables: BTreeMap<Table, Stored>,
+    /// What this process last wrote to the head.
+    published: head::Versions,
+    cleanup: cleanup::Schedule,
 }
 
 /// One file's next rows.
@@ -52,27 +58,32 @@ pub(crate) struct Commit<'a> {
     /// The checkpoint that the rows follow, and the one that they lead to.
     pub(crate) from: Option<&'a Checkpoint>,
     pub(crate) to: &'a Checkpoint,
+    /// The rows lie among these heights, and none of them is in those files.
+    pub(crate) heights: Option<(i64, i64)>,
+    pub(crate) others: &'a OtherFiles,
     /// For the event table, `block_info` and `dead_letters`.
     pub(crate) files: [Vec<DataFile>; 3],
+    pub(crate) open_block: Option<DataFile>,
 }
 
 impl Warehouse {
-    /// Opens a warehouse to write to it: creates what it lacks, and adds a later contract's columns.
+    fn at(place: Place) -> Self {
+        Self {
+            place,
+            tables: BTreeMap::new(),
+            published: BTreeMap::new(),
+            cleanup: cleanup::Schedule::default(),
+        }
+    }
+
+    /// Opens a warehouse to write to it: creates what it lacks, rebuilds a catalog that is lost or
+    /// out of date, and adds a later contract's columns.
     pub async fn create(options: &WarehouseOptions) -> Result<Self> {
-        let mut warehouse = Self { place: options.reach(true).await?, tables: BTreeMap::new() };
+        let mut warehouse = Self::at(options.reach(true).await?);
         warehouse.place.catalog.create().await?;
-        let marker = format!("{}/{NAMESPACE}/{MARKER}", warehouse.place.root);
-        let is_catalogued = warehouse.place.io.exists(&marker).await?;
         for _ in 0..COMMIT_ATTEMPTS {
-            warehouse.refresh().await?;
-            if is_catalogued && warehouse.tables.is_empty() {
-                let Place { root, catalog, .. } = &warehouse.place;
-                return Err(Error::Usage(format!(
-                    "{root} has tables that {} does not know: name their catalog with --catalog",
-                    catalog.name()
-                )));
-            }
-            let (io, mut staged) = (&warehouse.place.io, Staged::default());
+            warehouse.catch_up().await?;
+            let mut staged = Staged::default();
             for table in Table::ALL {
                 let stored = warehouse.tables.get(&table);
                 let builder = match stored {
@@ -80,23 +91,19 @@ impl Warehouse {
                     None => Some(schema::new_table(table, warehouse.location_of(table))?),
                 };
                 if let Some(builder) = builder {
-                    staged.add(table, io, stored.map(|it| &*it.pointer), builder).await?;
+                    staged.add(table, &warehouse.place.io, stored, builder).await?;
                 }
             }
-            if staged.swaps.is_empty() {
-                if !is_catalogued {
-                    io.new_output(&marker)?.write("These tables have a catalog.\n".into()).await?;
-                }
+            if staged.swaps.is_empty() || warehouse.swap(staged).await? {
                 return Ok(warehouse);
             }
-            warehouse.place.catalog.swap(&staged.swaps).await?;
         }
         Err(contended())
     }
 
     /// Opens a warehouse that exists, and writes nothing.
     pub async fn open(options: &WarehouseOptions) -> Result<Self> {
-        let mut warehouse = Self { place: options.reach(false).await?, tables: BTreeMap::new() };
+        let mut warehouse = Self::at(options.reach(false).await?);
         warehouse.refresh().await?;
         for table in Table::ALL {
             warehouse.stored(table)?;
@@ -104,30 +111,61 @@ impl Warehouse {
         Ok(warehouse)
     }
 
+    /// Says where the catalog is, with no password.
+    pub fn catalog_name(&self) -> String {
+        self.place.catalog.name()
+    }
+
     pub(crate) fn location(&self) -> &str {
         &self.place.root
     }
 
     /// Catches up with the catalog.
-    pub(crate) async fn refresh(&mut self) -> Result<()> {
-        let mut pointers = self.place.catalog.pointers().await?;
+    async fn refresh(&mut self) -> Result<()> {
+        let mut pointers = self.pointers().await?;
         for table in Table::ALL {
             let Some(pointer) = pointers.remove(table.name()) else {
                 self.tables.remove(&table);
                 continue;
             };
-            if !pointer.starts_with(&format!("{}/", self.location_of(table))) {
-                let catalog = self.place.catalog.name();
-                return Err(Error::Usage(format!(
-                    "{catalog} has {NAMESPACE}.{table} at {pointer}, outside this warehouse: \
-                     a catalog serves one warehouse, and Iceberg tables cannot be moved"
-                )));
-            }
             if self.tables.get(&table).is_none_or(|stored| stored.pointer != pointer) {
-                self.tables.insert(table, Stored::load(table, &self.place.io, pointer).await?);
+                self.tables.insert(table, self.load_table(table, pointer).await?);
             }
         }
         Ok(())
+    }
+
+    /// Refuses a catalog that serves another warehouse.
+    async fn pointers(&self) -> Result<BTreeMap<String, String>> {
+        let pointers = self.place.catalog.pointers().await?;
+        for table in Table::ALL {
+            if let Some(pointer) = pointers.get(table.name()) {
+                self.ensure_inside(table, pointer, &self.catalog_name())?;
+            }
+        }
+        Ok(pointers)
+    }
+
+    fn ensure_inside(&self, table: Table, path: &str, named_by: &str) -> Result<()> {
+        if format!("{path}/").starts_with(&format!("{}/", self.location_of(table))) {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "{named_by} has {NAMESPACE}.{table} at {path}, outside this warehouse: \
+             a catalog serves one warehouse, and Iceberg tables cannot be moved"
+        )))
+    }
+
+    async fn load_table(&self, table: Table, pointer: String) -> Result<Stored> {
+        if !self.place.io.exists(&pointer).await? {
+            return Err(Error::Warehouse(format!(
+                "{pointer} is gone: if {} or the warehouse is an old copy, run `ledgerproof hypercore recover`",
+                self.catalog_name()
+            )));
+        }
+        let stored = Stored::load(table, &self.place.io, pointer).await?;
+        self.ensure_inside(table, stored.iceberg.metadata().location(), &stored.pointer)?;
+        Ok(stored)
     }
 
     pub(crate) fn writer(&self, table: Table) -> Result<TableWriter> {
@@ -135,20 +173,25 @@ impl Warehouse {
     }
 
     /// Makes the rows of all three tables and the checkpoint visible at once. Does nothing and
-    /// returns false if another writer has moved the file's checkpoint.
+    /// returns false if another writer has moved the file's checkpoint, or stored the same heights.
     pub(crate) async fn commit(&mut self, commit: &Commit<'_>) -> Result<bool> {
         for attempt in 0..COMMIT_ATTEMPTS {
             self.refresh().await?;
-            if self.checkpoint(commit.table, commit.source) != commit.from {
+            let checkpoints = &self.stored(commit.table)?.checkpoints;
+            if checkpoints.get(commit.source) != commit.from
+                || commit.heights.is_some_and(|it| commit.others.have_gained(checkpoints, it))
+            {
+                self.discard(commit.files.iter().flatten().chain(&commit.open_block)).await;
                 return Ok(false);
             }
             let staged = self.stage(commit).await?;
-            if self.place.catalog.swap(&staged.swaps).await? {
-                for path in staged.expired {
-                    // One that stays behind harms nothing.
-                    self.place.io.delete(path).await.ok();
+            let changed: Vec<_> = staged.swaps.iter().map(|swap| swap.table).collect();
+            if self.swap(staged).await? {
+                self.cleanup.commits += 1;
+                for table in changed {
+                    self.compact_if_due(table).await?;
                 }
-                return self.refresh().await.map(|()| true);
+                return Ok(true);
             }
             let jitter = Duration::from_micros(Uuid::new_v4().as_u64_pair().1 % 20_000);
             tokio::time::sleep(jitter * attempt).await;
@@ -163,55 +206,61 @@ impl Warehouse {
             ("ledgerproof.source-bytes".to_owned(), commit.to.bytes.to_string()),
             ("ledgerproof.source-sha256".to_owned(), commit.to.sha256.clone()),
         ]);
-        let open_block = commit.from.and_then(|from| from.open_block_file.as_deref());
-        let tables =
-            [(commit.table, None), (Table::BlockInfo, open_block), (Table::DeadLetters, None)];
-        for ((table, removed), added) in tables.into_iter().zip(&commit.files) {
-            let (stored, change) =
-                (self.stored(table)?, Change { added, removed, notes: notes.clone() });
+        let was_open = commit.from.and_then(|from| from.open_block_file.as_deref());
+        let tables = [
+            (commit.table, None, None),
+            (Table::BlockInfo, commit.open_block.as_ref(), was_open),
+            (Table::DeadLetters, None, None),
+        ];
+        for ((table, transient, superseded), added) in tables.into_iter().zip(&commit.files) {
+            let has_rows = !added.is_empty() || transient.is_some();
+            if !has_rows && table != commit.table {
+                continue;
+            }
+            let stored = self.stored(table)?;
             let mut builder = stored.next_metadata();
             if table == commit.table {
                 builder = builder.set_properties([commit.to.property(commit.source)?].into())?;
-            } else if change.is_empty() {
-                continue;
             }
-            if !change.is_empty() {
-                builder = snapshot::add(builder, stored, change).await?;
+            if has_rows {
+                let change =
+                    Change::append(&stored.iceberg, added, transient, superseded, notes.clone());
+                builder = change.await?.write(&stored.iceberg, builder).await?;
             }
-            staged.add(table, &self.place.io, Some(&stored.pointer), builder).await?;
+            staged.add(table, &self.place.io, Some(stored), builder).await?;
         }
         Ok(staged)
     }
 
-    /// The rows of `table` that came from one file of `stream`.
-    pub(crate) async fn scan(
-        &self,
-        table: Table,
-        stream: Table,
-        source: &str,
-    ) -> Result<ArrowRecordBatchStream> {
-        let mut filter = Reference::new("source_file").equal_to(Datum::string(source));
-        if table != stream {
-            filter = filter.and(Reference::new("table").equal_to(Datum::string(stream.name())));
+    /// Commits, unless another writer has changed one of the tables.
+    async fn swap(&mut self, staged: Staged) -> Result<bool> {
+        if !self.place.catalog.swap(&staged.swaps).await? {
+            return Ok(false);
         }
-        let scan = self.stored(table)?.iceberg.scan().with_filter(filter);
-        Ok(scan.with_data_file_concurrency_limit(1).build()?.to_arrow().await?)
+        self.tables.extend(staged.tables);
+        self.publish().await.map(|()| true)
     }
 
-    /// The rows of a table, by its manifests.
-    pub(crate) async fn count(&self, table: Table) -> Result<u64> {
-        Ok(snapshot::rows(&snapshot::manifests(&self.stored(table)?.iceberg).await?))
+    /// Deletes data files that were never committed. One that stays behind harms nothing.
+    async fn discard(&self, files: impl IntoIterator<Item = &DataFile>) {
+        for file in files {
+            self.place.io.delete(file.file_path()).await.ok();
+        }
     }
 
     fn stored(&self, table: Table) -> Result<&Stored> {
         self.tables.get(&table).ok_or_else(|| {
-            let catalog = self.place.catalog.name();
+            let catalog = self.catalog_name();
             Error::Usage(format!("{catalog} has no {NAMESPACE}.{table}: run `hypercore ingest`"))
         })
     }
 
     fn location_of(&self, table: Table) -> String {
         format!("{}/{NAMESPACE}/{table}", self.place.root)
+    }
+
+    fn metadata_folder(&self, table: Table) -> String {
+        format!("{}/metadata", self.location_of(table))
     }
 }
 

@@ -30,7 +30,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// Connects, and makes sure that the bucket is there.
-pub(super) async fn connect(bucket: &str, options: &BucketOptions) -> Result<FileIO, Error> {
+pub(super) async fn connect(bucket: &str, options: &BucketOptions) -> Result<S3, Error> {
     let client = bucket::s3_client(options).await;
     let client = client.map_err(|why| Error::Usage(format!("cannot use S3: {why}")))?;
     let with_timeout = |timeout| {
@@ -48,12 +48,12 @@ pub(super) async fn connect(bucket: &str, options: &BucketOptions) -> Result<Fil
         };
         return Err(Error::Usage(format!("cannot use s3://{bucket}: {why}")));
     }
-    Ok(FileIOBuilder::new(Arc::new(S3 { client: with_timeout(REQUEST_TIMEOUT) })).build())
+    Ok(S3 { client: with_timeout(REQUEST_TIMEOUT) })
 }
 
 /// Iceberg wants a storage to be serialisable, for engines that ship it to workers. This one stays.
 #[derive(Clone, Debug, Serialize)]
-struct S3 {
+pub(super) struct S3 {
     #[serde(skip)]
     client: Client,
 }
@@ -65,6 +65,26 @@ impl<'de> Deserialize<'de> for S3 {
 }
 
 impl S3 {
+    pub(super) fn file_io(&self) -> FileIO {
+        FileIOBuilder::new(Arc::new(self.clone())).build()
+    }
+
+    /// Each object in a folder, and when it was written, in milliseconds.
+    pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, i64)>> {
+        let Object { client, bucket, key, .. } = self.object(folder)?;
+        let request =
+            client.list_objects_v2().bucket(&bucket).prefix(format!("{key}/")).delimiter("/");
+        let mut pages = request.into_paginator().send();
+        let mut listed = Vec::new();
+        while let Some(page) = pages.try_next().await.map_err(|error| failure(folder, &error))? {
+            listed.extend(page.contents().iter().filter_map(|object| {
+                let written_at = object.last_modified()?.to_millis().ok()?;
+                Some((format!("s3://{bucket}/{}", object.key()?), written_at))
+            }));
+        }
+        Ok(listed)
+    }
+
     fn object(&self, path: &str) -> Result<Object> {
         let parts = path.strip_prefix("s3://").and_then(|rest| rest.split_once('/'));
         let not_s3 = || iceberg::Error::new(ErrorKind::DataInvalid, format!("{path} is not on S3"));

@@ -7,6 +7,7 @@ use iceberg::spec::{
     SortOrder, StructType, TableMetadata, TableMetadataBuilder, Transform, Type,
 };
 
+use super::expiry::Retention;
 use crate::{
     Table,
     contract::{self, ColumnSpec, Form, Period},
@@ -14,8 +15,8 @@ use crate::{
 };
 
 const VERSION_PROPERTY: &str = "ledgerproof.contract.version";
-/// Earlier metadata files that stay, for readers that have just asked the catalog.
-const KEPT_METADATA_FILES: usize = 20;
+/// The earlier metadata files that the current one lists.
+const LOGGED_METADATA_FILES: usize = 20;
 
 pub(super) fn new_table(table: Table, location: String) -> Result<TableMetadataBuilder> {
     let schema = schema(table, &[], 0)?;
@@ -31,7 +32,8 @@ pub(super) fn new_table(table: Table, location: String) -> Result<TableMetadataB
     };
     let mut properties = version_property();
     properties
-        .insert("write.metadata.previous-versions-max".into(), KEPT_METADATA_FILES.to_string());
+        .insert("write.metadata.previous-versions-max".into(), LOGGED_METADATA_FILES.to_string());
+    properties.extend(Retention::default_properties());
     let (partitions, order) = (partitions.build()?, SortOrder::unsorted_order());
     Ok(TableMetadataBuilder::new(
         schema,
@@ -43,7 +45,7 @@ pub(super) fn new_table(table: Table, location: String) -> Result<TableMetadataB
     )?)
 }
 
-/// The change that brings a table of an older contract up to this one, if it needs any.
+/// The change that brings a table up to this contract and gives it a retention, if it needs any.
 pub(super) fn upgrade(
     table: Table,
     metadata: &TableMetadata,
@@ -52,14 +54,20 @@ pub(super) fn upgrade(
     let current = metadata.current_schema().as_struct();
     let schema = schema(table, current.fields(), metadata.last_column_id())?;
     let is_older = version(table, metadata)? < contract::version();
-    if !is_older && schema.as_struct() == current && is_partitioned_as_new(table, metadata)? {
-        return Ok(None);
-    } else if !is_older || !is_partitioned_as_new(table, metadata)? {
+    if (!is_older && schema.as_struct() != current) || !is_partitioned_as_new(table, metadata)? {
         return Err(Error::Usage(format!(
             "the columns, partitions or format of hypercore.{table} are no longer the contract's"
         )));
     }
-    let builder = metadata.clone().into_builder(Some(pointer.to_owned()));
+    let mut unset = Retention::default_properties();
+    unset.retain(|key, _| !metadata.properties().contains_key(key));
+    if !is_older && unset.is_empty() {
+        return Ok(None);
+    }
+    let builder = metadata.clone().into_builder(Some(pointer.to_owned())).set_properties(unset)?;
+    if !is_older {
+        return Ok(Some(builder));
+    }
     Ok(Some(builder.add_current_schema(schema)?.set_properties(version_property())?))
 }
 

@@ -1,11 +1,11 @@
 //! One table as of one metadata file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, sync::Arc};
 
 use iceberg::{
     MetadataLocation, Runtime, TableIdent,
     io::FileIO,
-    spec::{TableMetadata, TableMetadataBuilder},
+    spec::{MAIN_BRANCH, TableMetadata, TableMetadataBuilder},
 };
 use serde::Deserialize;
 
@@ -19,8 +19,9 @@ pub(super) struct Stored {
     pub(super) pointer: String,
     pub(super) iceberg: iceberg::table::Table,
     /// By `source_file`.
-    pub(super) checkpoints: BTreeMap<String, Checkpoint>,
-    pub(super) named_snapshots: BTreeSet<i64>,
+    pub(super) checkpoints: Arc<BTreeMap<String, Checkpoint>>,
+    /// The tags, and the branches other than the main one.
+    pub(super) refs: Vec<Ref>,
 }
 
 /// The part of the metadata that the library does not show.
@@ -30,10 +31,19 @@ struct Refs {
     refs: BTreeMap<String, Ref>,
 }
 
-#[derive(Deserialize)]
-struct Ref {
+#[derive(Clone, Deserialize)]
+pub(super) struct Ref {
     #[serde(rename = "snapshot-id")]
-    snapshot_id: i64,
+    pub(super) snapshot_id: i64,
+    #[serde(rename = "type")]
+    pub(super) kind: RefKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum RefKind {
+    Branch,
+    Tag,
 }
 
 impl Stored {
@@ -41,11 +51,22 @@ impl Stored {
         let json = io.new_input(&pointer)?.read().await?;
         let damaged = |error| Error::Warehouse(format!("{pointer} is damaged: {error}"));
         let metadata: TableMetadata = serde_json::from_slice(&json).map_err(damaged)?;
-        let Refs { refs } = serde_json::from_slice(&json).map_err(damaged)?;
+        let Refs { mut refs } = serde_json::from_slice(&json).map_err(damaged)?;
+        refs.remove(MAIN_BRANCH);
         schema::version(table, &metadata)?;
+        Self::new(table, io, pointer, metadata, refs.into_values().collect())
+    }
+
+    fn new(
+        table: Table,
+        io: &FileIO,
+        pointer: String,
+        metadata: TableMetadata,
+        refs: Vec<Ref>,
+    ) -> Result<Self> {
         Ok(Self {
-            checkpoints: Checkpoint::all_in(&metadata)?,
-            named_snapshots: refs.values().map(|it| it.snapshot_id).collect(),
+            checkpoints: Arc::new(Checkpoint::all_in(&metadata)?),
+            refs,
             iceberg: iceberg::table::Table::builder()
                 .identifier(TableIdent::from_strs([NAMESPACE, table.name()])?)
                 .metadata(metadata)
@@ -65,8 +86,8 @@ impl Stored {
 #[derive(Default)]
 pub(super) struct Staged {
     pub(super) swaps: Vec<Swap>,
-    /// Metadata files that drop out of the tables' logs with these swaps.
-    pub(super) expired: Vec<String>,
+    /// The tables as they will be.
+    pub(super) tables: Vec<(Table, Stored)>,
 }
 
 impl Staged {
@@ -74,20 +95,21 @@ impl Staged {
         &mut self,
         table: Table,
         io: &FileIO,
-        from: Option<&str>,
+        from: Option<&Stored>,
         builder: TableMetadataBuilder,
     ) -> Result<()> {
-        let built = builder.build()?;
+        let metadata = builder.build()?.metadata;
         let to = match from {
-            Some(pointer) => pointer.parse::<MetadataLocation>()?.with_next_version(),
-            None => MetadataLocation::try_new_with_metadata(&built.metadata)?,
+            Some(it) => it.pointer.parse::<MetadataLocation>()?.with_next_version().to_string(),
+            None => MetadataLocation::try_new_with_metadata(&metadata)?.to_string(),
         };
         // Unlike a plain write, closing a writer syncs the file to disk.
-        let mut file = io.new_output(to.to_string())?.writer().await?;
-        file.write(serde_json::to_vec(&built.metadata).map_err(Error::warehouse)?.into()).await?;
+        let mut file = io.new_output(&to)?.writer().await?;
+        file.write(serde_json::to_vec(&metadata).map_err(Error::warehouse)?.into()).await?;
         file.close().await?;
-        self.swaps.push(Swap { table, from: from.map(str::to_owned), to: to.to_string() });
-        self.expired.extend(built.expired_metadata_logs.into_iter().map(|log| log.metadata_file));
+        self.swaps.push(Swap { table, from: from.map(|it| it.pointer.clone()), to: to.clone() });
+        let refs = from.map(|it| it.refs.clone()).unwrap_or_default();
+        self.tables.push((table, Stored::new(table, io, to, metadata, refs)?));
         Ok(())
     }
 }

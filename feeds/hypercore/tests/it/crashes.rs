@@ -64,7 +64,7 @@ async fn a_kill_at_any_moment_loses_and_doubles_nothing() {
     assert_eq!(site.events().await, expected);
     assert_eq!(site.blocks().await, (0..40).map(|block| (block, 3)).collect::<Vec<_>>());
     assert_eq!(site.stored(Table::DeadLetters, ["source_line", "block_number"]).await.len(), 40);
-    site.assert_verifies().await;
+    assert_eq!(site.findings().await, ["lines that broke the contract, and gave no rows: 20"; 2]);
 }
 
 #[tokio::test]

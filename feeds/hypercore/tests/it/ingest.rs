@@ -8,7 +8,7 @@ use std::{
 use ledgerproof_hypercore::{Error, IngestOptions, Ingested, NodeFiles, Table, Warehouse};
 use sqlx::{Connection, PgConnection};
 
-use crate::support::{BY_BLOCK, HOUR_9, HOUR_10, Site, lines, lz4, postgres};
+use crate::support::{BY_BLOCK, HOUR_9, HOUR_10, ONE_BROKEN_LINE, Site, lines, lz4, postgres};
 
 #[tokio::test]
 async fn a_second_run_adds_nothing_wherever_and_however_the_file_is_kept() {
@@ -54,27 +54,16 @@ async fn a_growing_file_resumes_in_the_middle_of_a_line_and_of_a_block() {
 }
 
 #[tokio::test]
-async fn another_file_at_the_same_path_is_kept_too_and_its_heights_reported() {
+async fn another_file_at_the_same_path_adds_only_its_new_blocks() {
     let site = Site::with(BY_BLOCK, lines([1, 2]));
     site.ingest().await;
     fs::write(site.path(BY_BLOCK), lines([2, 3])).unwrap();
-    let warnings = site.ingest().await.warnings;
-    assert!(warnings.kept()[0].contains(&format!("{BY_BLOCK} also spans 2 to 2")), "{warnings:?}");
-    assert_eq!(site.events().await, [(1, 0), (2, 0), (2, 0), (3, 0)]);
-    let report = site.verify(&site.files()).await;
-    assert_eq!((report.ok(), report.gates[2].warnings.count()), (true, 1));
+    assert_eq!(site.ingest().await.events, 1);
+    assert_eq!(site.events().await, [(1, 0), (2, 0), (3, 0)]);
+    site.assert_verifies().await;
 
     fs::write(site.path(BY_BLOCK), lines([1, 2])).unwrap();
     assert_eq!(site.ingest().await.commits, 0);
-}
-
-#[tokio::test]
-async fn a_height_that_goes_back_is_kept_and_reported() {
-    let site = Site::with(HOUR_9, lines([5, 6, 5, 6]));
-    let warnings = site.ingest().await.warnings;
-    assert!(warnings.kept()[0].contains("line 3: repeated height: block 5 follows 6"));
-    assert_eq!(site.events().await, [(5, 0), (5, 0), (6, 0), (6, 0)]);
-    site.assert_verifies().await;
 }
 
 #[tokio::test]
@@ -175,13 +164,13 @@ async fn an_earlier_hour_that_is_still_being_copied_in_loses_nothing() {
 }
 
 #[tokio::test]
-async fn another_line_limit_doubles_nothing_and_fails_no_gate() {
+async fn another_line_limit_doubles_nothing_and_changes_no_row() {
     let site = Site::with(BY_BLOCK, format!("{}\n{}", "x".repeat(9_000), lines([1])));
     assert_eq!(site.ingest_from(site.files().with_max_line_bytes(1_000)).await.dead_letters, 1);
     site.append(BY_BLOCK, lines([2]));
     site.ingest().await;
     assert_eq!(site.events().await, [(1, 0), (2, 0)]);
-    site.assert_verifies().await;
+    assert_eq!(site.findings().await, [ONE_BROKEN_LINE]);
 }
 
 #[tokio::test]
@@ -196,13 +185,4 @@ async fn output_that_cannot_be_looked_into_is_a_failure() {
         assert_eq!((added.events, site.files().check().findings.count()), (1, 1));
         assert!(!site.verify(&site.files()).await.ok());
     }
-}
-
-#[tokio::test]
-async fn a_second_catalog_for_one_warehouse_is_refused() {
-    let mut site = Site::with(HOUR_9, lines([1]));
-    site.ingest().await;
-    site.options.catalog = site.folder.path().join("other.db").to_str().map(str::to_owned);
-    let error = Warehouse::create(&site.options).await.err().unwrap();
-    assert!(matches!(&error, Error::Usage(why) if why.ends_with("--catalog")), "{error}");
 }

@@ -200,7 +200,7 @@ fn by_block_every_line_is_a_block_and_odd_heights_are_reported() {
     assert_eq!(pick(&decode(&site.files(), Table::BlockInfo), &columns), expected);
     let gate = site.files().check();
     let warnings: Vec<_> = gate.warnings.kept().iter().map(|it| &*it.message).collect();
-    let repeated = "repeated height: block 5 follows 5, and every copy is kept";
+    let repeated = "repeated height: block 5 follows 5";
     assert_eq!(warnings, [repeated, "missing heights: block 8 follows 5"]);
 }
 

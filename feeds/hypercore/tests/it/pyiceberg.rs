@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use crate::{
     corpus::corpus,
-    support::{HOUR_10, Site, contract_folder, decode, lines},
+    support::{HOUR_10, ONE_BROKEN_LINE, Site, contract_folder, decode, lines},
 };
 
 /// Each table as pyiceberg sees it, after it has held the schema to the contract's.
@@ -58,7 +58,7 @@ async fn check(site: &Site) {
     site.ingest().await;
     site.append(HOUR_10, lines([102]).replace("T09:00:00", "T10:00:00") + "oops\n");
     site.ingest().await;
-    site.assert_verifies().await;
+    assert_eq!(site.findings().await, [ONE_BROKEN_LINE]);
     assert_eq!(site.ingest().await.commits, 0);
 
     let Some(mut tables) = read_back(site) else { return };
@@ -95,6 +95,12 @@ async fn it_reads_minio() {
     let client = s3_client(&site.options.s3).await.unwrap();
     client.create_bucket().bucket(bucket.bucket).send().await.unwrap();
     check(&site).await;
+
+    // The default catalog lies under the home, which a container loses.
+    fs::remove_dir_all(&site.options.home).unwrap();
+    site.append(HOUR_10, lines([103]));
+    assert_eq!(site.ingest().await.events, 1);
+    assert_eq!(site.findings().await, [ONE_BROKEN_LINE]);
 }
 
 #[tokio::test]
@@ -102,12 +108,14 @@ async fn it_counts_the_real_captures() {
     let Some(corpus) = corpus() else { return };
     let site = Site::new();
     let added = site.ingest_from(NodeFiles::find(&corpus).unwrap()).await;
-    assert_eq!((added.events, added.dead_letters), (55_564, 0));
+    // Two nodes wrote the same blocks, one in each mode. Each event is stored once.
+    let expected = [140 + 1332, 7769 + 41_592, 4 + 22];
+    assert_eq!((added.events, added.dead_letters), (expected.iter().sum::<u64>(), 0));
     let streamed = corpus.join("order_statuses/node_order_statuses_streaming");
     let report = site.verify(&NodeFiles::find(&streamed).unwrap()).await;
     assert!(report.ok(), "{report}");
 
     let Some(tables) = read_back(&site) else { return };
     let counts = ["raw_book_diffs", "order_statuses", "fills"].map(|name| &tables[name]["count"]);
-    assert_eq!(counts, [140 + 1332 + 1332, 7769 + 41_592 + 3351, 4 + 22 + 22]);
+    assert_eq!(counts, expected);
 }

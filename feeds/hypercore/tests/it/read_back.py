@@ -9,6 +9,7 @@ from typing import Any
 
 from jsonschema import Draft7Validator
 from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.table import StaticTable
 
 GENERATED = Path(__file__).parents[2] / "contract" / "generated"
 ARROW_TYPES = {"utf8": "string", "int": "long", "bool": "boolean", "timestamp": "timestamptz"}
@@ -43,6 +44,10 @@ def read(table: Any, name: str) -> dict[str, Any]:
     Draft7Validator.check_schema(schema)
     for row in rows:
         Draft7Validator(schema).validate(row)
+
+    # With no catalog, a reader finds the same version by the hint in the table's folder.
+    hinted = StaticTable.from_metadata(table.location(), table.io.properties)
+    assert hinted.metadata_location == table.metadata_location, name
 
     # A filter on the partition column finds its rows only if partitions and bounds are right.
     late = "block_time >= '2026-01-01T10:00:00+00:00'"

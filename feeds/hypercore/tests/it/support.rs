@@ -20,6 +20,7 @@ use tempfile::TempDir;
 pub(crate) const HOUR_9: &str = "node_raw_book_diffs_streaming/hourly/20260101/9";
 pub(crate) const HOUR_10: &str = "node_raw_book_diffs_streaming/hourly/20260101/10";
 pub(crate) const BY_BLOCK: &str = "node_raw_book_diffs_by_block/hourly/20260101/9";
+pub(crate) const ONE_BROKEN_LINE: &str = "lines that broke the contract, and gave no rows: 1";
 
 pub(crate) fn contract_folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("contract")
@@ -39,6 +40,20 @@ pub(crate) fn diff(oid: i64, diff: &str) -> String {
 /// One line for each block number, with one event.
 pub(crate) fn lines(blocks: impl IntoIterator<Item = i64>) -> String {
     blocks.into_iter().map(|block| line(block, &diff(block, r#""remove""#))).collect()
+}
+
+/// A line with these events of a block, written so many seconds into the hour. An event's `oid`
+/// is ten times its block, plus its number.
+pub(crate) fn written(second: u32, block: i64, events: impl IntoIterator<Item = i64>) -> String {
+    let events: Vec<_> =
+        events.into_iter().map(|it| diff(block * 10 + it, r#""remove""#)).collect();
+    let time = format!("09:{:02}:{:02}.5", second / 60, second % 60);
+    line(block, &events.join(",")).replace("09:00:01.5", &time)
+}
+
+/// A streaming line for each event, given by its `oid`.
+pub(crate) fn streamed(second: u32, oids: &[i64]) -> String {
+    oids.iter().map(|oid| written(second, oid / 10, [oid % 10])).collect()
 }
 
 pub(crate) fn lz4(plain: &[u8]) -> Vec<u8> {
@@ -122,8 +137,24 @@ impl Site {
         assert!(report.ok(), "{}", report.render(Format::Text));
     }
 
+    /// The messages of `verify`'s findings.
+    pub(crate) async fn findings(&self) -> Vec<String> {
+        self.verify(&self.files()).await.findings().map(|(_, it)| it.message.clone()).collect()
+    }
+
+    /// Holds the table to these events of [`written`], each at its own `log_index`.
+    pub(crate) async fn assert_holds(&self, oids: &[i64]) {
+        let expected: Vec<_> = oids.iter().map(|oid| (*oid, oid % 10)).collect();
+        assert_eq!(self.stored(Table::RawBookDiffs, ["oid", "log_index"]).await, expected);
+    }
+
+    /// A path under the warehouse's folder.
+    pub(crate) fn inside(&self, path: &str) -> PathBuf {
+        Path::new(&self.options.location).join(path)
+    }
+
     pub(crate) fn catalog(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(Path::new(&self.options.location).join("catalog.db")).unwrap()
+        rusqlite::Connection::open(self.inside("catalog.db")).unwrap()
     }
 
     pub(crate) fn pointer(&self, table: Table) -> String {

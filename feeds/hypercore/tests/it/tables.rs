@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ledgerproof_hypercore::{Error, IngestOptions, Table, Warehouse};
+use ledgerproof_hypercore::{Error, Table, Warehouse};
 use serde_json::json;
 
 use crate::support::{BY_BLOCK, HOUR_9, Site, lines, postgres};
@@ -31,29 +31,6 @@ async fn the_commit_that_adds_rows_records_the_file_and_its_hash() {
     let sha256 = "ca3d163bab055381827226140568f3bef7eaac187cebd76878e0b63e9e442356";
     assert_eq!(summary["ledgerproof.source-file"], BY_BLOCK);
     assert_eq!(summary["ledgerproof.source-sha256"], sha256);
-}
-
-#[tokio::test]
-async fn many_commits_leave_few_manifests_and_snapshots_and_all_rows() {
-    let site = Site::with(HOUR_9, lines(100..205));
-    let mut options = IngestOptions::default();
-    options.commit_bytes = 1;
-    let files = site.files().with_max_line_bytes(lines([100]).len());
-    let mut warehouse = Warehouse::create(&site.options).await.unwrap();
-    assert_eq!(warehouse.ingest(files, &options).await.unwrap().commits, 105);
-
-    let metadata = site.metadata(Table::RawBookDiffs);
-    let len = |key: &str| metadata[key].as_array().unwrap().len();
-    assert_eq!((len("snapshots"), len("metadata-log")), (100, 20));
-    let mut snapshots = metadata["snapshots"].as_array().unwrap().iter();
-    let current =
-        snapshots.find(|it| it["snapshot-id"] == metadata["current-snapshot-id"]).unwrap();
-    let list = fs::read(&current["manifest-list"].as_str().unwrap()["file://".len()..]).unwrap();
-    let list =
-        iceberg::spec::ManifestList::parse_with_version(&list, iceberg::spec::FormatVersion::V2);
-    assert!(list.unwrap().entries().len() <= 16);
-    assert_eq!(site.blocks().await, (100..205).map(|block| (block, 1)).collect::<Vec<_>>());
-    site.assert_verifies().await;
 }
 
 #[tokio::test]

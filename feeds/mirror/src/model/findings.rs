@@ -37,7 +37,7 @@ pub(crate) fn entity_gone(entity: &Entity, why: Option<&String>) -> Finding {
 pub(crate) fn left_out(LeftOut { entity, why }: &LeftOut) -> Finding {
     Finding::new(Store::Mirror, entity, Fault::Missing, format!("it is not mirrored: {why}"))
         .mended_by(
-            "in the mirror file, add what `mirror init` prints for it, or list it under `ignore`",
+            "in the mirror file, list it under `ignore`, or add its section if `mirror init` prints one",
         )
 }
 
