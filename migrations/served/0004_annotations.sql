@@ -11,6 +11,7 @@ CREATE TABLE undecoded (
 );
 CREATE INDEX ON undecoded (source, reason, ledger);
 CREATE INDEX ON undecoded (ledger);
+CREATE INDEX ON undecoded (contract, ledger) WHERE reason = 'unreadable';
 
 -- The inner hash of each fee bump from which a source read something.
 CREATE TABLE fee_bumps (

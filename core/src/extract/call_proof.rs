@@ -1,7 +1,5 @@
 //! Holds a contract call's return value and events to the hash in its result.
 
-use std::ops::RangeInclusive;
-
 use bytes::Bytes;
 use stellar_xdr::{ContractEvent, ContractEventType, OperationType};
 
@@ -13,14 +11,11 @@ use super::{
     transaction::Applied,
 };
 use crate::{
-    Hash, Network,
+    Hash,
     lake::Evidence,
+    sources::corrupt_restore_ledgers,
     xdr::{self, Node, Part},
 };
-
-/// Where pubnet restored balances that a protocol 23 bug had corrupted. Exports put a correcting
-/// mint or burn in front of such a call's events.
-const CORRECTED_LEDGERS: RangeInclusive<u32> = 58_774_376..=59_293_710;
 
 /// Later calls emit the shapes that exports rewrite older events into. The header's protocol decides
 /// this, because nothing commits to the version of the meta.
@@ -112,14 +107,15 @@ impl<'a> Extraction<'a> {
         Ok(Some(Call { original_events: Some(list.into()), ..commitment.call(Evidence::Proven) }))
     }
 
-    /// The call's own events follow the corrections unchanged, so they can still be proven.
+    /// Exports put a correcting mint or burn in front of the events of a call that restored a corrupt
+    /// balance. The call's own events follow unchanged, so they can still be proven.
     fn explain_corrections(
         &self,
         commitment: &Commitment<'a>,
         events: &[Node],
     ) -> Result<Option<Call<'a>>, Problem> {
-        if *self.network != Network::pubnet()
-            || !CORRECTED_LEDGERS.contains(&self.header.sequence.0)
+        if !corrupt_restore_ledgers(self.network)
+            .is_some_and(|it| it.contains(self.header.sequence))
         {
             return Ok(None);
         }

@@ -7,7 +7,7 @@ use crate::{
     ClassicAsset, ContractId,
     lake::{EventRow, Evidence},
     registry::Member,
-    served::{Fact, Origin, Place, ProtocolEvent, ServedRow},
+    served::{Fact, Origin, Place, ProtocolEvent, ServedRow, Undecoded, UndecodedReason},
     table::{Json, Label},
 };
 
@@ -112,6 +112,19 @@ impl Output<'_> {
     ) {
         let (contract, role) = (event.contract(), event.emitter.role.clone().into());
         self.push(position, ProtocolEvent { contract, role, kind, fields: fields.into() });
+    }
+
+    /// Notes that a token's event may be a movement that has no row. This is no finding, because any
+    /// stranger can emit one.
+    pub(crate) fn note_unreadable(&mut self, event: &Event) {
+        self.projection.annotations.undecoded.insert(Undecoded {
+            source: self.op.projector.name().clone(),
+            ledger: self.op.ledger.link().ledger,
+            tx_hash: Some(self.place.tx_hash),
+            contract: Some(event.contract()),
+            kind: None,
+            reason: UndecodedReason::Unreadable,
+        });
     }
 
     /// The rows that follow rest on entry changes, to which the header does not commit.

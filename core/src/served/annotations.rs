@@ -24,6 +24,8 @@ labels! {
         Unrecognised = "unrecognised",
         /// A stranger's event has a shape of a contract that a factory could have announced.
         Unadmitted = "unadmitted",
+        /// A watched token's event opens like a movement, but cannot be read as one.
+        Unreadable = "unreadable",
     }
 }
 

@@ -15,6 +15,7 @@ pub(crate) mod value;
 mod view;
 
 pub use self::{
+    corrupt_restores::corrupt_restore_ledgers,
     declared::{Declaration, DeclarationError, DeclaredEvent, check_declared},
     describe::{Checked, Description, Gate, ShapeDescription},
     shape::ShapeError,

@@ -92,3 +92,22 @@ fn without_a_lake_the_served_rows_are_the_same() {
     without.ok(&["verify", &chain, "--gate", "reconcile"]);
     assert_eq!(served(&without), served(&with_lake));
 }
+
+#[test]
+fn the_upgrade_removes_a_derivation_that_the_first_release_stored_twice() {
+    let indexer = Indexer::new();
+    indexer.ok(&["ingest", &indexer.generate(12)]);
+    let digest = indexer.digest();
+    let double = "INSERT INTO announcements \
+         SELECT source, id || '1', 1034, closed_at, evidence, tx_hash, tx_index, op_index, \
+             event_index, contract, role, tokens, reason, parent \
+         FROM announcements WHERE source = 'defindex' AND reason = 'derived'";
+    let unmigrate = "DO $$ BEGIN ALTER TABLE holdings DROP restored, DROP reason; \
+         DELETE FROM schema_migrations WHERE name = 'unknown_balances'; END $$";
+    indexer.ok(&["sql", "served", double]);
+    assert_ne!(indexer.digest(), digest);
+    indexer.ok(&["sql", "served", unmigrate]);
+    indexer.ok(&["rebuild", "--stale", "--write"]);
+    assert_eq!(indexer.digest(), digest);
+    indexer.ok(&["verify"]);
+}

@@ -8,9 +8,17 @@ use stellar_xdr::ContractEvent;
 
 use super::token;
 use crate::{
-    Address, ClassicAsset, LedgerSeq, Network,
+    Address, ClassicAsset, LedgerRange, LedgerSeq, Network,
     lake::{EntryChangeRow, EventRow, Evidence},
 };
+
+/// From the first ledger that restored a corrupt entry to the last.
+pub fn corrupt_restore_ledgers(network: &Network) -> Option<LedgerRange> {
+    if *network != Network::pubnet() {
+        return None;
+    }
+    LedgerRange::new(LedgerSeq(58_774_376), LedgerSeq(59_293_710))
+}
 
 pub(super) struct CorruptRestore {
     ledger: LedgerSeq,

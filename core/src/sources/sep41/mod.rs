@@ -1,6 +1,6 @@
 use stellar_xdr::{LedgerKey, ScVal};
 
-use super::{Gate, Source, corrupt_restores, shape::Outcome, token, value};
+use super::{Gate, Source, corrupt_restores, token, value};
 use crate::{
     ClassicAsset,
     lake::{ChangeKind, EntryChangeRow},
@@ -24,7 +24,8 @@ pub(super) const SOURCE: Source = Source {
          that the event names; any other token's events are its own claims. Classic operations \
          have events only in exports made with them. Fees are not transfers. Topics after the \
          parties are ignored. An event that uses a token's topic with another shape, or a negative \
-         amount, is kept as an `unfit_` kind. Each of the 24 balances that protocol 23 restored \
+         amount, is kept as an `unfit_` kind; if it opens like a movement, `/v1` calls that token's \
+         transfers incomplete. Each of the 24 balances that protocol 23 restored \
          with a wrong amount (CAP-76) is a mint or burn of the difference, with evidence \
          `uncommitted`, whether or not the export has an event for it.",
     )
@@ -45,9 +46,11 @@ impl Decoder for Sep41 {
     }
 
     fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
-        let movement = Movement::named(event.kind());
-        let Some(kind) = movement.filter(|_| event.shape.outcome != Outcome::Recorded) else {
+        let Some(kind) = Movement::named(event.kind()) else {
             out.record(event);
+            if event.kind().strip_prefix("unfit_").and_then(Movement::named).is_some() {
+                out.note_unreadable(event);
+            }
             return Ok(());
         };
         let fields = event.fields()?;
@@ -59,6 +62,7 @@ impl Decoder for Sep41 {
         if amount.is_negative() || is_ambiguous {
             let data = [("data".to_owned(), fields.json().into())].into_iter().collect();
             out.record_as(format!("unfit_{kind}").into(), event, 0, data);
+            out.note_unreadable(event);
             return Ok(());
         }
         let asset = further.first().and_then(token::named_asset);

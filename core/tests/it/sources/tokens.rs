@@ -3,7 +3,10 @@
 use ledgerproof_core::{
     ContractId, Network,
     project::{Needs, Projection, Watch},
-    served::ServedTable::{ProtocolEvents, TokenTransfers},
+    served::{
+        ServedTable::{ProtocolEvents, TokenTransfers},
+        UndecodedReason::{self, Unreadable},
+    },
     sources,
 };
 use ledgerproof_fixtures::{entry, event, id, val};
@@ -28,6 +31,10 @@ fn token_event(emitter: ContractId, kind: &str, parties: &[&str], data: ScVal) -
     let topics =
         [val::sym(kind)].into_iter().chain(parties).chain([val::string(id::asset_name(&usdc()))]);
     Bench::of("sep41").emit([event::new(emitter, topics, data)])
+}
+
+fn undecoded(found: &Projection) -> Vec<(Option<ContractId>, UndecodedReason)> {
+    found.annotations.undecoded.iter().map(|it| (it.contract, it.reason)).collect()
 }
 
 #[test]
@@ -82,7 +89,11 @@ fn what_does_not_fit_a_transfer_is_kept_apart_and_is_no_finding() {
         let found = token_event(CUSTOM, "transfer", &["a", "b"], data);
         assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["unfit_transfer"]]));
         assert_eq!((found.rows.len(), found.unrecognised.len()), (1, 0));
+        assert_eq!(undecoded(&found), [(Some(CUSTOM), Unreadable)]);
     }
+    let as_string = event::new(CUSTOM, [val::string("burn"), val::address(CUSTOM)], val::i128(5));
+    assert_eq!(undecoded(&Bench::of("sep41").emit([as_string])), [(Some(CUSTOM), Unreadable)]);
+    assert_eq!(undecoded(&token_event(CUSTOM, "approve", &["a"], ScVal::Void)), []);
     assert_eq!(token_event(CUSTOM, "paused", &[], ScVal::Void), Projection::default());
 }
 
@@ -110,7 +121,7 @@ fn further_topics_change_nothing_unless_they_hide_the_holder() {
     }
     let found = read(vec![val::sym("mint"), from.clone(), to, from]);
     assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["unfit_mint"]]));
-    assert_eq!(found.rows.len(), 1);
+    assert_eq!((found.rows.len(), undecoded(&found)), (1, vec![(Some(CUSTOM), Unreadable)]));
 }
 
 #[test]

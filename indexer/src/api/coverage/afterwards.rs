@@ -20,7 +20,8 @@ use crate::api::{
 const MAX_UNDECODED_ROWS: i64 = 10_000;
 
 /// A stranger matters only once a factory's event could have been missed: after a ledger that was
-/// not read, or an event that was not understood.
+/// not read, or an event that was not understood. Where one token is asked about, the others'
+/// unreadable events are not even read, or any stranger could use up the limit.
 const GAPS: &str = "\
     SELECT source, reason, lower(run), upper(run) - 1 \
     FROM unnest($3::text[], $4::bigint[], $5::text[]) AS asked(source, unread, contract), \
@@ -30,12 +31,18 @@ const GAPS: &str = "\
                     AND coalesce(kind = ANY($7), true) AND coalesce(tx_hash = $8, true)), '{}') \
                 + CASE WHEN count(*) < $9 THEN '{}' \
                     ELSE int8multirange(int8range(max(ledger), $2, '[]')) END AS runs \
-            FROM (SELECT * FROM undecoded u \
+            FROM ((SELECT * FROM undecoded u \
+                WHERE reason.reason = 'unreadable' AND u.reason = 'unreadable' \
+                    AND u.source = asked.source AND u.contract = asked.contract \
+                    AND ledger BETWEEN $1 AND $2 \
+                ORDER BY ledger LIMIT $9) \
+            UNION ALL (SELECT * FROM undecoded u \
                 WHERE u.source = asked.source AND u.reason = reason.reason AND ledger <= $2 \
+                    AND (reason.reason <> 'unreadable' OR asked.contract IS NULL) \
                     AND ledger >= greatest($1, CASE WHEN reason.reason = 'unadmitted' THEN \
                         least(unread, (SELECT min(ledger) FROM undecoded \
                             WHERE source = asked.source AND reason = 'unrecognised')) END) \
-                ORDER BY ledger LIMIT $9) found \
+                ORDER BY ledger LIMIT $9)) found \
         ) gaps, unnest(runs) AS run \
     UNION ALL SELECT unnest(replaced), 'replaced', first_ledger, last_ledger \
         FROM changes WHERE position > $10 \
@@ -58,7 +65,7 @@ pub(super) async fn gaps(
         .bind(&names)
         .bind(unread.collect::<Vec<_>>())
         .bind(emitters.collect::<Vec<_>>())
-        .bind(UndecodedReason::ALL.iter().map(|it| it.name()).collect::<Vec<_>>())
+        .bind(reasons(question))
         .bind(kinds(call, question))
         .bind(question.transaction.filter(|it| it.ledger.is_some()).map(|it| it.outer.to_string()))
         .bind(MAX_UNDECODED_ROWS)
@@ -82,6 +89,15 @@ pub(super) async fn gaps(
     Ok(gaps)
 }
 
+/// An unreadable token event has its row in `protocol_events`, and lacks only a transfer's.
+fn reasons(question: &Question) -> Vec<&'static str> {
+    let has_transfers = question.basis.tables.contains(&ServedTable::TokenTransfers);
+    let all = UndecodedReason::ALL.iter();
+    all.filter(|it| has_transfers || **it != UndecodedReason::Unreadable)
+        .map(|it| it.name())
+        .collect()
+}
+
 /// The kinds of event that can give the rows asked for. `None` for any.
 fn kinds<'a>(call: &'a Call, question: &Question) -> Option<Vec<&'a str>> {
     match question.basis.tables {
@@ -96,6 +112,7 @@ impl From<UndecodedReason> for Reason {
         match reason {
             UndecodedReason::Unrecognised => Self::NotUnderstood,
             UndecodedReason::Unadmitted => Self::FactoryHistoryUnread,
+            UndecodedReason::Unreadable => Self::UnreadableTokenEvent,
         }
     }
 }

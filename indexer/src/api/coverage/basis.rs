@@ -78,7 +78,7 @@ impl Basis {
     }
 
     /// Whether only watched assets have rows.
-    fn is_by_asset(self) -> bool {
+    pub(super) fn is_by_asset(self) -> bool {
         self.tables
             .iter()
             .all(|it| [ServedTable::TokenTransfers, ServedTable::Holdings].contains(it))

@@ -2,6 +2,7 @@
 
 mod afterwards;
 mod basis;
+mod corrupt_restores;
 
 use std::collections::BTreeMap;
 
@@ -70,6 +71,11 @@ enum Reason {
     /// Contracts here may be the source's, and the ledgers in which its factories would have
     /// announced them have not been read.
     FactoryHistoryUnread,
+    /// A token's event opens like a transfer, mint, burn or clawback, but cannot be read as one.
+    UnreadableTokenEvent,
+    /// Protocol 23 restored a balance with another amount than its holder had, and no row makes up
+    /// the difference.
+    CorruptRestore,
     /// An older release wrote these ledgers, and kept no record of what the answer depends on.
     OlderRelease,
 }
@@ -145,6 +151,7 @@ impl Coverage {
             }
             found.extend(own.into_iter().map(|(reason, ledgers)| (name.clone(), reason, ledgers)));
         }
+        found.extend(corrupt_restores::gaps(call, basis, &asked, &kept).await?);
         let answer = answer.await?;
         found.extend(afterwards::gaps(call, &question, &asked, &kept).await?);
 
