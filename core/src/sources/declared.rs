@@ -50,12 +50,15 @@ const RESERVED: &[&str] = &[
     "exchange_spans",
     "exchange_trades",
     "facts",
+    "fee_bumps",
     "followed_buckets",
     "fx_rates",
     "latest_prices",
     "ledgers",
     "pg",
     "sources",
+    "unannotated",
+    "undecoded",
     "verdict",
 ];
 

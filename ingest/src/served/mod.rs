@@ -150,7 +150,7 @@ impl ServedState {
 
     /// The written ledgers for which enabled sources lack fresh rows only because a release has
     /// changed or added those sources.
-    pub(crate) fn awaiting_upgrade(&self) -> RangeSet {
+    pub fn awaiting_upgrade(&self) -> RangeSet {
         let written = self.covered_by_any();
         let mut awaiting = self.owed();
         for (name, source) in self.enabled() {

@@ -44,7 +44,8 @@ fn bad_requests_are_refused_by_name_and_odd_text_is_only_data() {
     server.ask("/v1/nothing").is_problem(404, "openapi.json");
     server.send(server.request(Method::POST, "/v1/trades")).is_problem(405, "read-only");
     for odd in ["%27%20OR%20%27%27=%27", "%3Cb%3E%22%5C", "%25", "%7B%22swap%22%7D"] {
-        assert!(server.rows(&format!("/v1/events?kind={odd}")).is_empty(), "{odd}");
+        assert!(server.rows(&format!("/v1/prices?asset={odd}")).is_empty(), "{odd}");
+        server.ask(&format!("/v1/events?kind={odd}")).is_problem(400, "no source has such a kind");
     }
 }
 

@@ -47,7 +47,8 @@ pub(super) fn simulate(seed: u64, bug: Option<Bug>) -> Outcome {
     Outcome { trace, violation }
 }
 
-/// A follower of this release must catch up unaided. Failing one, a last ingest is run.
+/// A follower of this release must catch up unaided, but for history that an upgrade leaves in the
+/// bucket. For that, or failing such a follower, a last ingest is run.
 async fn play(world: &Arc<World>, observer: &Pipeline) {
     let exporter = spawn_local(export(world.clone()));
     let (processes, caught_up) = (Arc::default(), CancellationToken::new());
@@ -83,18 +84,28 @@ async fn play(world: &Arc<World>, observer: &Pipeline) {
         }
         caught_up.cancel();
         // It owes nothing if it was down then, or had yet to reach the served tier.
-        if follower.await.unwrap().is_some_and(|process| world.has_committed(process)) || !is_hasty
-        {
+        let has_committed = follower.await.unwrap().is_some_and(|it| world.has_committed(it));
+        if (has_committed || !is_hasty) && left_to_the_operator(observer).await.is_empty() {
             return;
         }
     }
     start(Actor::plain(Command::Ingest(story::whole())), CancellationToken::new()).await.unwrap();
 }
 
+/// An older release's ledgers that the lake does not keep. No follower reads those again.
+async fn left_to_the_operator(observer: &Pipeline) -> RangeSet {
+    let awaiting = observer.served().state().await.unwrap().awaiting_upgrade();
+    match observer.lake() {
+        Some(lake) => awaiting.difference(&lake.facts().await.unwrap().kept().into()),
+        None => awaiting,
+    }
+}
+
 async fn is_caught_up(observer: &Pipeline, may_be_stale: bool) -> bool {
     let (whole, state) = (RangeSet::from(story::whole()), observer.served().state().await.unwrap());
+    let deferred = left_to_the_operator(observer).await;
     let is_upgraded = state.sources.values().all(|source| source.version > 0);
-    let is_served = state.enabled().all(|(name, _)| state.fresh(name) == whole)
+    let is_served = state.enabled().all(|(name, _)| state.fresh(name).union(&deferred) == whole)
         || may_be_stale && state.covered_by_any() == whole;
     let mut is_in_lake = true;
     if let Some(lake) = observer.lake() {
