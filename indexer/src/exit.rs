@@ -102,6 +102,7 @@ fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {
 fn of_verify(error: &VerifyError) -> Exit {
     match error {
         VerifyError::Ingest(error) => of_ingest(error),
+        VerifyError::UntrustedBucket { .. } | VerifyError::UnconfirmedBucket(_) => Exit::Failed,
         VerifyError::ArchiveUnreachable { .. } => Exit::Unreachable,
         _ => Exit::Usage,
     }
@@ -111,7 +112,12 @@ fn of_ingest(error: &Error) -> Exit {
     match error {
         Error::Store(error) => of_store(error),
         Error::Bucket(error) => of_bucket(error),
-        Error::Contradiction { .. } | Error::UnreadableXdr(_) | Error::Worker(_) => Exit::Failed,
+        Error::Contradiction { .. }
+        | Error::OtherHistory { .. }
+        | Error::AgainstAnchor(_)
+        | Error::PoorerExport(_)
+        | Error::UnreadableXdr(_)
+        | Error::Worker(_) => Exit::Failed,
         _ => Exit::Usage,
     }
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{context::Context, exit::Exit};
 
-const DAY_MILLIS: i64 = 86_400_000;
+pub(crate) const DAY_MILLIS: i64 = 86_400_000;
 
 /// The genesis ledger has no meta, so no bucket has it.
 pub(crate) const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
@@ -48,9 +48,14 @@ impl FromStr for When {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let units = [("s", 1), ("m", 60), ("h", 3_600), ("d", 86_400), ("w", 604_800)];
+        // The longest month and year, so that an age never falls short of the calendar's.
+        let days = [("d", 1), ("w", 7), ("mo", 31), ("y", 366)].map(|(unit, n)| (unit, n * 86_400));
+        let units = [("s", 1), ("m", 60), ("h", 3_600)].into_iter().chain(days);
         let age = units.into_iter().find_map(|(unit, seconds)| {
-            Some(i64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?) * seconds * 1_000)
+            Some(
+                i64::from(text.strip_suffix(unit)?.parse::<u32>().ok()?)
+                    .saturating_mul(seconds * 1_000),
+            )
         });
         let millis = |text: &str| text.parse().ok().map(jiff::Timestamp::as_millisecond);
         (age.map(Self::Age))

@@ -2,7 +2,7 @@ use std::fmt;
 
 use ledgerproof_core::{LedgerSeq, Network, project::SourceError};
 
-use crate::bucket::BucketError;
+use crate::{Anchor, bucket::BucketError};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -77,14 +77,36 @@ pub enum Error {
     #[error("cannot tell the network of {bucket}: name it with --network")]
     UnknownNetwork { bucket: String },
     #[error(
-        "link check failed: the hashes of ledger {offered} contradict ledger {held} in {store}. If \
-         the network was reset, use new stores; otherwise run `ledgerproof repair`"
+        "link check failed: the hashes of ledger {offered} contradict ledger {held} in {store}. The \
+         bucket may be of another history: if the network was reset, use new stores. \
+         `ledgerproof verify` tells whether the store is damaged"
     )]
     Contradiction { store: Store, offered: LedgerSeq, held: LedgerSeq },
+    #[error(
+        "the bucket's history contradicts that of {store}: they part at ledger {ledger}. Check the \
+         bucket; if the network was reset, use new stores. If it is the stored chain that is false, \
+         `repair BUCKET --trusted LEDGER:HASH` replaces it, given a hash from another source that \
+         sides with the bucket"
+    )]
+    OtherHistory { store: Store, ledger: LedgerSeq },
+    #[error(
+        "the bucket contradicts a stored anchor: ledger {} was verified to have the trusted hash {}. \
+         The bucket is of another history, unless that hash was wrong: `repair --forget-anchors` \
+         withdraws it",
+        .0.ledger, .0.hash
+    )]
+    AgainstAnchor(Anchor),
+    #[error("another writer has just stored ledger {0} from a fuller export than this one")]
+    PoorerExport(LedgerSeq),
     #[error("{0}: this ledger's XDR is newer than this release or damaged. Upgrade ledgerproof")]
     UnreadableXdr(String),
     #[error("source {0} is disabled: enable it with `ingest --source`")]
     Disabled(String),
+    #[error(
+        "[sources.{name}] no longer has {dropped}, whose rows would be deleted. Put it back, or \
+         run `prune --drop-source {name}` and then `ingest --source {name}`"
+    )]
+    Narrowed { name: String, dropped: String },
     #[error("work stopped unexpectedly: {0}")]
     Worker(String),
 }

@@ -4,6 +4,7 @@
 //! are written once above those traits, in [`lake`] and [`served`], and the [`Pipeline`] drives them.
 
 mod address;
+mod anchor;
 pub mod bucket;
 mod clickhouse;
 mod error;
@@ -19,12 +20,13 @@ mod stores;
 mod workers;
 
 pub use self::{
+    anchor::Anchor,
     clickhouse::{ClickHouse, Connection, cluster_schema},
     error::{Error, Store, StoreError, describe},
     pipeline::{
-        BucketHealth, Digest, Estimate, Floors, Follow, Ingest, Options, Pipeline, Progress,
-        ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan, TableDigest,
-        TableHasher,
+        BucketHealth, Digest, Estimate, Floors, Follow, Hazard, Ingest, LedgersByStore, Options,
+        Pipeline, Progress, ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan,
+        TableDigest, TableHasher,
     },
     postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
     prove::{ProveError, prove},

@@ -61,6 +61,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0005_exchange_conflicts.sql"),
     },
+    Migration {
+        version: 6,
+        name: "trusted_hashes",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0006_trusted_hashes.sql"),
+    },
 ];
 
 impl Migration {

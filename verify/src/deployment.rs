@@ -20,6 +20,7 @@ const UNCOMMITTED: &str = "No ledger header commits to entry changes, or to clas
 
 #[derive(Clone)]
 pub(crate) struct Deployment {
+    pub(crate) pipeline: Pipeline,
     pub(crate) lake: Option<Lake>,
     pub(crate) served: Served,
     pub(crate) bucket: Option<Arc<dyn Bucket>>,
@@ -42,6 +43,7 @@ pub(crate) struct Run {
 impl Deployment {
     pub(crate) fn new(pipeline: &Pipeline, bucket: Option<Arc<dyn Bucket>>) -> Self {
         Self {
+            pipeline: pipeline.clone(),
             lake: pipeline.lake().cloned(),
             served: pipeline.served().clone(),
             bucket,
@@ -96,6 +98,7 @@ impl Deployment {
         if run.survey.network().is_none() {
             return Ok(());
         }
+        self.store_anchors(run).await;
         let outcome = (&run.outcome, ok);
         let (verdict, problem) = verdict::record(self, &run.survey, options, outcome).await?;
         run.report.verdict = Some(verdict);

@@ -1,3 +1,4 @@
+use ledgerproof_core::{Hash, LedgerSeq};
 use ledgerproof_ingest::{StoreError, bucket::BucketError};
 
 /// Why a run could not be finished. What is wrong with the data is reported, not raised.
@@ -7,6 +8,15 @@ pub enum VerifyError {
     Ingest(#[from] ledgerproof_ingest::Error),
     #[error("the history of code is in the lake, and there is none")]
     NoLake,
+    #[error(
+        "nothing was repaired: the bucket does not have ledger {ledger} with the trusted hash {hash}"
+    )]
+    UntrustedBucket { ledger: LedgerSeq, hash: Hash },
+    #[error(
+        "nothing was repaired: the stores have lost the hash of ledger {0}, and the bucket would \
+         replace its rows. Give --trusted with the hash of that ledger or a later one"
+    )]
+    UnconfirmedBucket(LedgerSeq),
     /// A wrong setting, or a file of another kind.
     #[error("cannot use {archive} as a history archive: {problem}")]
     Archive { archive: String, problem: String },

@@ -16,6 +16,7 @@ mod reference;
 mod repair;
 mod report;
 mod rows;
+mod stored_anchors;
 mod tally;
 mod unchecked;
 mod verdict;

@@ -51,6 +51,12 @@ impl LedgerRow {
         }
     }
 
+    /// Whether this export of the ledger has something that `other` leaves out.
+    pub fn is_fuller_than(&self, other: &Self) -> bool {
+        (self.has_classic_events && !other.has_classic_events)
+            || (self.has_diagnostics && !other.has_diagnostics)
+    }
+
     pub fn link(&self) -> Link {
         Link {
             ledger: self.ledger,

@@ -31,6 +31,26 @@ impl Watch {
         })
     }
 
+    /// What either watches.
+    pub fn union(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::All, _) | (_, Self::All) => Self::All,
+            (Self::None, watch) | (watch, Self::None) => watch.clone(),
+            (Self::Assets(one), Self::Assets(other)) => Self::Assets(one | other),
+        }
+    }
+
+    /// What both watch.
+    pub fn intersection(&self, other: &Self) -> Self {
+        match (self, other) {
+            (Self::All, watch) | (watch, Self::All) => watch.clone(),
+            (Self::Assets(one), Self::Assets(other)) if !one.is_disjoint(other) => {
+                Self::Assets(one & other)
+            }
+            _ => Self::None,
+        }
+    }
+
     pub fn covers(&self, asset: &ContractId) -> bool {
         match self {
             Self::None => false,

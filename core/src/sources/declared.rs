@@ -57,6 +57,7 @@ const RESERVED: &[&str] = &[
     "ledgers",
     "pg",
     "sources",
+    "trusted_hashes",
     "unannotated",
     "undecoded",
     "verdict",
@@ -117,6 +118,17 @@ pub fn check_declared(all: &BTreeMap<String, Declaration>) -> Result<(), Declara
 }
 
 impl Declaration {
+    /// A contract or an event of this declaration that a later one leaves out.
+    pub fn dropped_by(&self, later: &Self) -> Option<String> {
+        let contracts = self.contracts.difference(&later.contracts);
+        let contract = contracts.chain(self.factories.difference(&later.factories)).next();
+        let is_dropped =
+            |event: &&DeclaredEvent| later.events.iter().all(|it| it.name != event.name);
+        let event =
+            || self.events.iter().find(is_dropped).map(|it| format!("the event {:?}", it.name));
+        contract.map(|it| format!("the contract {it}")).or_else(event)
+    }
+
     pub(crate) fn source(&self) -> Source {
         let announces = self.events.iter().any(|event| event.announces.is_some());
         let gate = if announces { Gate::Factory } else { Gate::AllowList };

@@ -6,8 +6,8 @@ use anyhow::{Context as _, Result};
 use ledgerproof_ingest::{Follow, Stores};
 use tokio::net::TcpListener;
 
-use super::prune::RetentionFlags;
-use crate::{context::Context, ledgers::When, ops, status::Monitor};
+use super::prune::keep_pruning;
+use crate::{config::RetentionFlags, context::Context, ledgers::When, ops, status::Monitor};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Following")]
@@ -68,7 +68,7 @@ impl FollowFlags {
         );
         tokio::select! {
             followed = Box::pin(pipeline.follow(&follow)) => followed?,
-            () = retention.keep_applying(context, pipeline) => {}
+            () = keep_pruning(context, pipeline, retention) => {}
             () = ops::keep_reporting(stores, bucket.name()) => {}
             () = ops::keep_verifying(pipeline, bucket, self.verify_every.0) => {}
         }

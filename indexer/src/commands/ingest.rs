@@ -4,14 +4,14 @@ use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
-    Error, Follow, Ingest, Pipeline, Report,
+    Error, Follow, Ingest, Pipeline, Report, StoreError,
     bucket::{Bucket, Location},
     describe,
 };
 
-use super::{BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune::RetentionFlags};
+use super::{BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, watching};
 use crate::{
-    config::SourceFlags,
+    config::{RetentionFlags, SourceFlags},
     context::{Context, on_signal},
     exit::Exit,
     ledgers::{FIRST_EXPORTED, RangeFlags, held_by},
@@ -50,8 +50,16 @@ pub(crate) struct Args {
     #[command(flatten)]
     sources: SourceFlags,
 
+    /// Turn these sources off. They keep their rows. Remembered
+    #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
+    disable_source: Vec<String>,
+
     #[command(flatten)]
     retention: RetentionFlags,
+
+    /// Write pruned ledgers again: lower the stores' floors to the start of the range
+    #[arg(long)]
+    restore: bool,
 
     /// The form of the closing summary
     #[arg(long, default_value = "text")]
@@ -96,6 +104,13 @@ impl Args {
         let ingest = self.plan(context, pipeline, bucket, network).await?;
         mention_gaps(&ingest.ledgers);
 
+        let assets = self.sources.assets(&context.config);
+        self.review(context, pipeline, &ingest, &assets).await?;
+        let retention = self.retention.now(&context.config);
+        if self.restore {
+            pipeline.lower_floors(&ingest, retention).await?;
+        }
+
         let stopping = pipeline.clone();
         on_signal(move || stopping.stop())?;
         if self.following.follow {
@@ -106,9 +121,33 @@ impl Args {
         }
         announce(pipeline, &ingest).await?;
         let report = progress::of_pipeline("ingesting", pipeline, pipeline.ingest(&ingest)).await?;
-        self.retention.apply(context, pipeline).await?;
+        prune::apply_retention(pipeline, self.retention.now(&context.config)).await?;
+        watching::warn_misspelt(pipeline, &assets).await?;
         report_missing(&report.missing, ingest.bucket.name());
         conclude(&report, self.format)
+    }
+
+    async fn review(
+        &self,
+        context: &Context,
+        pipeline: &Pipeline,
+        ingest: &Ingest,
+        assets: &[String],
+    ) -> Result<()> {
+        let sources = self.sources.source_names(&context.config);
+        let review = watching::review(pipeline, ingest, &sources, assets, context.limits());
+        if !self.following.follow {
+            return review.await;
+        }
+        // A follower starts even while the served tier is down.
+        let review = async {
+            review.await?;
+            watching::warn_misspelt(pipeline, assets).await
+        };
+        match tokio::time::timeout(STORE_WAIT, review).await {
+            Ok(Err(error)) if !error.is::<StoreError>() && !error.is::<Error>() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn plan(
@@ -119,7 +158,8 @@ impl Args {
         network: Network,
     ) -> Result<Ingest> {
         let mut ingest = Ingest::new(bucket, network, RangeSet::new());
-        ingest.settings = self.sources.change(&context.config, &ingest.network)?;
+        let settings = self.sources.change(&context.config, &ingest.network)?;
+        ingest.settings = settings.disable(self.disable_source.iter().cloned());
         if let Some(location) = &self.archive {
             let archive = context.bucket(location).await?;
             let actual =
@@ -209,6 +249,14 @@ async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
         DecimalBytes(estimate.bucket_bytes),
         DecimalBytes(estimate.lake_bytes),
     );
+    let pruned = pipeline.pruned(&ingest.ledgers).await?;
+    for (store, ledgers) in [("the lake", pruned.lake), ("the served tier", pruned.served)] {
+        if !ledgers.is_empty() {
+            tracing::warn!(
+                "ledgers {ledgers:.5} stay pruned in {store}: --restore writes them again"
+            );
+        }
+    }
     Ok(())
 }
 
@@ -221,6 +269,7 @@ pub(super) fn conclude(report: &Report, format: Format) -> Result<Exit> {
     if !report.damaged.is_empty() {
         tracing::error!("the lake is damaged at {:.50}: run `ledgerproof repair`", report.damaged);
     }
+    report.describe_withheld().for_each(|problem| tracing::error!("{problem}"));
     if !report.left_stale.is_empty() {
         let ledgers = &report.left_stale;
         tracing::error!(

@@ -24,6 +24,7 @@ mod stack;
 mod status;
 mod verify;
 mod wasm;
+mod watching;
 
 use anyhow::Result;
 use clap::Subcommand;

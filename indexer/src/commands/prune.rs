@@ -1,47 +1,93 @@
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use ledgerproof_ingest::{Floors, Pipeline, Retention, describe};
+use anyhow::{Context as _, Result, ensure};
+use ledgerproof_core::{
+    LedgerRange,
+    project::{Watch, asset_key},
+    served::ServedTable,
+};
+use ledgerproof_ingest::{
+    Floors, Pipeline, Rebuild, Retention, bucket::Location, describe, served::SettingsChange,
+};
 
-use crate::{context::Context, exit::Exit, ledgers::When, output};
+use super::{ingest::conclude, rebuild::print_plan, watching};
+use crate::{
+    config::RetentionFlags,
+    context::Context,
+    exit::Exit,
+    output::{self, Format, counted},
+    progress,
+};
 
 /// A floor moves once a day, so this is often enough.
 const FOLLOWING_INTERVAL: Duration = Duration::from_hours(1);
 
-/// Delete old ledgers from either store, a whole UTC day at a time
+/// Delete old ledgers, a source's rows, or the rows of assets that are no longer wanted
 ///
-/// The store remembers its floor, so what is pruned is never taken for missing, and is not written
-/// again. The tables contracts, assets and holdings are never pruned.
+/// Ledgers go a whole UTC day at a time. The store remembers its floor, so what is pruned is never
+/// taken for missing, and only `ingest --restore` writes it again. The tables contracts, assets and
+/// holdings keep their old rows.
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ledgerproof prune --keep-lake 30d --write")]
+#[command(after_help = "\
+Examples:
+  ledgerproof prune --keep-lake 30d --write
+  ledgerproof prune --keep-assets native
+  ledgerproof prune --drop-source sdex")]
 pub(crate) struct Args {
+    /// With --keep-assets: read for the ledgers that the lake does not keep
+    #[arg(requires = "keep_assets")]
+    bucket: Option<Location>,
+
     #[command(flatten)]
     retention: RetentionFlags,
 
-    /// Delete, instead of only showing the new floors
+    /// Watch only these assets, or `none`, and delete the others' transfers and holdings
+    #[arg(long, value_name = "ASSET", value_delimiter = ',')]
+    keep_assets: Vec<String>,
+
+    /// Turn these sources off, and delete their rows
+    #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
+    drop_source: Vec<String>,
+
+    /// Delete, instead of only showing the plan
     #[arg(long)]
     write: bool,
 }
 
-#[derive(clap::Args)]
-pub(super) struct RetentionFlags {
-    /// Keep the lake from this date, or for this long, and prune the rest
-    #[arg(long, value_name = "WHEN", env = "LEDGERPROOF_KEEP_LAKE")]
-    keep_lake: Option<When>,
-
-    /// Keep the served tier from this date, or for this long, and prune the rest
-    #[arg(long, value_name = "WHEN", env = "LEDGERPROOF_KEEP_SERVED")]
-    keep_served: Option<When>,
-}
-
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let retention = self.retention.now(context);
-        ensure!(retention != Retention::default(), "give --keep-lake, --keep-served or both");
+        let retention = self.retention.now(&context.config);
+        let has_retention = retention != Retention::default();
+        ensure!(
+            has_retention || !self.keep_assets.is_empty() || !self.drop_source.is_empty(),
+            "give --keep-lake, --keep-served, --keep-assets or --drop-source"
+        );
         let stores = context.stores().await?;
-        let floors = stores.pipeline().floors(retention).await?;
+        let pipeline = stores.pipeline();
+        // What is wrong with any flag shows before anything is deleted.
+        let narrowing = self.narrowing(context, pipeline).await?;
+        if !self.drop_source.is_empty() {
+            self.drop_sources(context, pipeline).await?;
+        }
+        let exit = match narrowing {
+            Some(narrowing) => self.narrow(pipeline, &narrowing).await?,
+            None => Exit::Done,
+        };
+        if has_retention {
+            self.prune_ledgers(pipeline, retention).await?;
+        }
+        if !self.write {
+            tracing::info!("nothing was deleted: add --write");
+        }
+        Ok(exit)
+    }
+
+    async fn prune_ledgers(&self, pipeline: &Pipeline, retention: Retention) -> Result<()> {
+        let floors = pipeline.floors(retention).await?;
         if self.write {
-            stores.pipeline().prune(floors).await?;
+            prune_and_log(pipeline, floors).await?;
+        } else {
+            log_prunable(pipeline, floors, "would prune").await?;
         }
         let verb = if self.write { "is pruned" } else { "would be pruned" };
         for (store, floor) in [("the lake", floors.lake), ("the served tier", floors.served)] {
@@ -50,32 +96,93 @@ impl Args {
                 None => format!("{store} has nothing to prune"),
             })?;
         }
-        if !self.write && floors != Floors::default() {
-            tracing::info!("nothing was deleted: add --write");
+        Ok(())
+    }
+
+    async fn drop_sources(&self, context: &Context, pipeline: &Pipeline) -> Result<()> {
+        let network = pipeline.network().await?.context("the stores are empty")?;
+        let (served, change) = (pipeline.served(), SettingsChange::default());
+        let change = change.disable(self.drop_source.iter().cloned());
+        let state = change.applied_to(&served.state().await?, &network, context.limits())?;
+        let verb = if self.write { "turning off" } else { "would turn off" };
+        for source in &self.drop_source {
+            let mut counts = Vec::new();
+            for &table in ServedTable::ALL {
+                let rows = served.audit()?.count_rows(source, table).await?;
+                counts.extend((rows > 0).then(|| format!("{} of {table}", counted(rows, "row"))));
+            }
+            let rows = if counts.is_empty() { "no rows".to_owned() } else { counts.join(", ") };
+            let ledgers = state.covered(source);
+            output::print(format!("{verb} {source}, and deleting {rows} in ledgers {ledgers:.5}"))?;
         }
-        Ok(Exit::Done)
+        if self.write {
+            served.configure(&network, &change, context.limits()).await?;
+            for source in &self.drop_source {
+                pipeline.delete_disabled(source).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The rebuild that leaves only the assets to keep.
+    async fn narrowing(&self, context: &Context, pipeline: &Pipeline) -> Result<Option<Rebuild>> {
+        if self.keep_assets.is_empty() {
+            return Ok(None);
+        }
+        let network = pipeline.network().await?.context("the stores are empty")?;
+        let kept = Watch::parse(&self.keep_assets, &network)?;
+        let watched = watching::watched(&pipeline.served().state().await?);
+        for asset in self.keep_assets.iter().map(|asset| asset.trim()) {
+            watching::refuse_misspelt(pipeline, asset).await?;
+            let is_watched = asset_key(asset, &network).ok().is_none_or(|it| watched.covers(&it));
+            ensure!(is_watched, "{asset} is not watched: `ingest --watch` adds it");
+        }
+        let mut rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
+        rebuild.settings = SettingsChange::default().watch_only(kept);
+        rebuild.bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
+        Ok(Some(rebuild))
+    }
+
+    async fn narrow(&self, pipeline: &Pipeline, rebuild: &Rebuild) -> Result<Exit> {
+        let mut plan = pipeline.plan_rebuild(rebuild).await?;
+        progress::of_pipeline("comparing", pipeline, pipeline.preview(rebuild, &mut plan)).await?;
+        print_plan(&plan)?;
+        if !self.write {
+            return Ok(Exit::Done);
+        }
+        let report = progress::of_pipeline("pruning", pipeline, pipeline.rebuild(rebuild, &plan));
+        conclude(&report.await?, Format::Text)
     }
 }
 
-impl RetentionFlags {
-    fn now(&self, context: &Context) -> Retention {
-        Retention {
-            lake: self.keep_lake.or(context.config.keep_lake).map(When::start),
-            served: self.keep_served.or(context.config.keep_served).map(When::start),
+async fn log_prunable(pipeline: &Pipeline, floors: Floors, verb: &str) -> Result<()> {
+    let going = pipeline.prunable(floors).await?;
+    for (store, ledgers) in [("the lake", going.lake), ("the served tier", going.served)] {
+        if !ledgers.is_empty() {
+            tracing::info!(
+                "{verb} {} from {store}: {ledgers:.5}",
+                counted(ledgers.len(), "ledger")
+            );
         }
     }
+    Ok(())
+}
 
-    pub(super) async fn apply(&self, context: &Context, pipeline: &Pipeline) -> Result<()> {
-        Ok(pipeline.prune(pipeline.floors(self.now(context)).await?).await?)
-    }
+async fn prune_and_log(pipeline: &Pipeline, floors: Floors) -> Result<()> {
+    log_prunable(pipeline, floors, "pruning").await?;
+    Ok(pipeline.prune(floors).await?)
+}
 
-    /// Never returns.
-    pub(super) async fn keep_applying(&self, context: &Context, pipeline: &Pipeline) {
-        loop {
-            if let Err(error) = self.apply(context, pipeline).await {
-                tracing::warn!("pruning will be tried again: {}", describe(error.as_ref()));
-            }
-            tokio::time::sleep(FOLLOWING_INTERVAL).await;
+pub(super) async fn apply_retention(pipeline: &Pipeline, retention: Retention) -> Result<()> {
+    prune_and_log(pipeline, pipeline.floors(retention).await?).await
+}
+
+/// Never returns.
+pub(super) async fn keep_pruning(context: &Context, pipeline: &Pipeline, flags: &RetentionFlags) {
+    loop {
+        if let Err(error) = apply_retention(pipeline, flags.now(&context.config)).await {
+            tracing::warn!("pruning will be tried again: {}", describe(error.as_ref()));
         }
+        tokio::time::sleep(FOLLOWING_INTERVAL).await;
     }
 }

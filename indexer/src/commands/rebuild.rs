@@ -1,5 +1,5 @@
 use anyhow::{Result, anyhow};
-use ledgerproof_ingest::{Pipeline, Rebuild, RebuildPlan, bucket::Location};
+use ledgerproof_ingest::{Hazard, Pipeline, Rebuild, RebuildPlan, bucket::Location};
 use ledgerproof_verify::wasm;
 
 use super::ingest::conclude;
@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SOURCE", value_delimiter = ',', group = "what")]
     source: Vec<String>,
 
-    /// Whatever is stale, of any source. Also deletes the rows of disabled sources
+    /// Whatever is stale, of any source.
     #[arg(long, group = "what")]
     stale: bool,
 
@@ -76,6 +76,9 @@ impl Args {
             Format::Json => output::print_json(&plan)?,
             Format::Text => print_plan(&plan)?,
         }
+        if plan != RebuildPlan::default() {
+            tracing::info!("nothing was written: add --write");
+        }
         Ok(Exit::Done)
     }
 }
@@ -95,7 +98,7 @@ async fn has_unattested_code(pipeline: &Pipeline, plan: &RebuildPlan) -> Result<
     Ok(found)
 }
 
-fn print_plan(plan: &RebuildPlan) -> Result<()> {
+pub(super) fn print_plan(plan: &RebuildPlan) -> Result<()> {
     if *plan == RebuildPlan::default() {
         return output::print("nothing to rebuild");
     }
@@ -109,9 +112,9 @@ fn print_plan(plan: &RebuildPlan) -> Result<()> {
         let (name, ledgers) = (&source.source, &source.out_of_reach);
         output::print(format!("{name}: ledgers {ledgers:.5} are not in the lake; name a bucket"))?;
     }
-    for source in &plan.purged {
-        output::print(format!("{source} is disabled: its rows would be deleted"))?;
+    for source in plan.sources.iter().filter(|source| !source.poorer.is_empty()) {
+        let (name, ledgers, why) = (&source.source, &source.poorer, Hazard::PoorerExport);
+        output::print(format!("{name}: ledgers {ledgers:.5} would be left alone: {why}"))?;
     }
-    tracing::info!("nothing was written: add --write");
     Ok(())
 }

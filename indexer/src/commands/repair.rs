@@ -1,6 +1,6 @@
 use anyhow::Result;
 use ledgerproof_core::LedgerRange;
-use ledgerproof_ingest::{Pipeline, bucket::Location};
+use ledgerproof_ingest::{Anchor, Pipeline, bucket::Location};
 use ledgerproof_verify::repair;
 
 use super::verify::{AnchorFlags, Position};
@@ -10,6 +10,7 @@ use crate::{context::Context, exit::Exit, ledgers::RangeFlags, output};
 ///
 /// Lake ledgers are refilled from the bucket, and served rows are derived again from the lake. Each
 /// replacement is read before anything is removed, and the next repair finishes an interrupted one.
+/// A bucket of another history is refused, unless a trusted hash sides with it.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -29,6 +30,10 @@ pub(crate) struct Args {
     #[arg(long, requires_all = ["from", "to"], conflicts_with = "bucket")]
     forget: bool,
 
+    /// Instead: withdraw the range's stored anchors, as after a trusted hash that proved wrong
+    #[arg(long, conflicts_with_all = ["bucket", "forget"])]
+    forget_anchors: bool,
+
     /// Mend, instead of only showing the plan
     #[arg(long)]
     write: bool,
@@ -41,6 +46,10 @@ impl Args {
         let pipeline = stores.pipeline();
         if self.forget {
             return forget(pipeline, numbered, self.write).await;
+        }
+        if self.forget_anchors {
+            let range = self.range.in_stores(pipeline).await?;
+            return forget_anchors(pipeline, range, self.write).await;
         }
         let bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
         let mut options = self.anchors.into_options();
@@ -62,9 +71,30 @@ async fn forget(pipeline: &Pipeline, range: LedgerRange, write: bool) -> Result<
         output::print(format!("the stores lack nothing that they were asked for in {range}"))?;
     } else if write {
         pipeline.forget(&lacking).await?;
-        output::print(format!("no longer expecting {lacking:.10}"))?;
+        let again = pipeline.awaited(range).await?.intersection(&lacking);
+        output::print(format!("no longer expecting {:.10}", lacking.difference(&again)))?;
+        if !again.is_empty() {
+            tracing::error!("a running ingest has asked for {again:.10} again");
+            return Ok(Exit::Failed);
+        }
     } else {
         output::print(format!("would stop expecting {lacking:.10}; add --write"))?;
+    }
+    Ok(Exit::Done)
+}
+
+async fn forget_anchors(pipeline: &Pipeline, range: LedgerRange, write: bool) -> Result<Exit> {
+    let anchors = pipeline.anchors(range).await?;
+    let verb = if write { "forgetting" } else { "would forget" };
+    for Anchor { ledger, hash } in &anchors {
+        output::print(format!("{verb} {ledger}:{hash}"))?;
+    }
+    if anchors.is_empty() {
+        output::print("no anchor is stored in that range")?;
+    } else if write {
+        pipeline.forget_anchors(range).await?;
+    } else {
+        tracing::info!("nothing was written: add --write");
     }
     Ok(Exit::Done)
 }

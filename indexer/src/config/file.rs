@@ -16,7 +16,7 @@ use ledgerproof_core::{
 };
 use serde::Deserialize;
 
-use crate::ledgers::When;
+use super::retention::Keep;
 
 const DEFAULT_FILE: &str = "ledgerproof.toml";
 
@@ -39,8 +39,8 @@ pub(crate) struct Config {
     pub(super) source: Vec<String>,
     #[serde(deserialize_with = "words")]
     pub(super) watch: Vec<String>,
-    pub(crate) keep_lake: Option<When>,
-    pub(crate) keep_served: Option<When>,
+    pub(super) keep_lake: Option<Keep>,
+    pub(super) keep_served: Option<Keep>,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) token: Option<String>,
     pub(crate) max_page_rows: Option<NonZeroU32>,

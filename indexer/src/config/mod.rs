@@ -2,6 +2,7 @@
 
 mod file;
 mod path;
+mod retention;
 mod sources;
 
 use std::{num::NonZeroUsize, path::PathBuf};
@@ -10,7 +11,7 @@ use clap::{Args, builder::BoolishValueParser};
 use ledgerproof_core::Network;
 
 pub(crate) use self::path::{read_settings, typed_path};
-pub(crate) use self::{file::Config, sources::SourceFlags};
+pub(crate) use self::{file::Config, retention::RetentionFlags, sources::SourceFlags};
 use crate::output::LogFormat;
 
 /// The flags that every command takes.

@@ -9,25 +9,29 @@ use super::Config;
 
 #[derive(Args, Clone, Default)]
 pub(crate) struct SourceFlags {
-    /// Run only these sources, or `all`. Remembered [default: as before; at first, all]
+    /// Run these sources, or `all`: on new stores only these, and later these too. Remembered
+    /// [default: as before; at first, all]
     #[arg(long, value_name = "SOURCE", env = "LEDGERPROOF_SOURCE", value_delimiter = ',')]
     pub(crate) source: Vec<String>,
 
-    /// Keep transfers and holdings of these assets (native, CODE:ISSUER or C…), or of `all` or
-    /// `none`. Remembered [default: as before; at first, none]
+    /// Keep transfers and holdings of these assets (native, CODE:ISSUER or C…) too, or of `all`.
+    /// Remembered; `prune --keep-assets` narrows it [default: as before; at first, none]
     #[arg(long, value_name = "ASSET", env = "LEDGERPROOF_WATCH", value_delimiter = ',')]
     pub(crate) watch: Vec<String>,
 }
 
 impl SourceFlags {
-    /// What the flags and the file say. What they leave out stays as it is stored.
+    pub(crate) fn source_names(&self, file: &Config) -> Vec<String> {
+        flag_or_file(&self.source, &file.source)
+    }
+
+    pub(crate) fn assets(&self, file: &Config) -> Vec<String> {
+        flag_or_file(&self.watch, &file.watch)
+    }
+
+    /// What the flags and the file add. What they leave out stays as it is stored.
     pub(crate) fn change(&self, file: &Config, network: &Network) -> Result<SettingsChange> {
-        let or_file = |flag: &Vec<String>, file: &Vec<String>| {
-            let words = if flag.is_empty() { file } else { flag };
-            words.iter().map(|word| word.trim().to_owned()).collect::<Vec<_>>()
-        };
-        let (names, assets) =
-            (or_file(&self.source, &file.source), or_file(&self.watch, &file.watch));
+        let (names, assets) = (self.source_names(file), self.assets(file));
         let (declared, audited) = (file.sources.clone(), file.audited.clone());
         let mut change = SettingsChange::default().edit(move |all| {
             for (name, declaration) in &declared {
@@ -45,7 +49,12 @@ impl SourceFlags {
         Ok(match &names[..] {
             [] => change,
             [all] if all == "all" => change.enable(Enabled::All),
-            _ => change.enable(Enabled::Only(names.into_iter().collect())),
+            _ => change.enable(Enabled::Named(names.into_iter().collect())),
         })
     }
+}
+
+fn flag_or_file(flag: &[String], file: &[String]) -> Vec<String> {
+    let words = if flag.is_empty() { file } else { flag };
+    words.iter().map(|word| word.trim().to_owned()).collect()
 }

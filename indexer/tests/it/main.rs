@@ -18,6 +18,7 @@ mod mirror;
 mod output;
 mod pipes;
 mod proofs;
+mod pruning;
 mod refusals;
 mod settings;
 mod support;

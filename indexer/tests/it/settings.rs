@@ -6,12 +6,6 @@ use crate::support::{Indexer, object_key};
 
 const TRADES_BY_SOURCE: &str = "SELECT source, count(*) FROM trades GROUP BY 1 ORDER BY 1";
 
-fn sources(rows: &[Value]) -> Vec<&str> {
-    let mut sources: Vec<_> = rows.iter().map(|row| row["source"].as_str().unwrap()).collect();
-    sources.dedup();
-    sources
-}
-
 #[test]
 fn a_flag_beats_a_variable_which_beats_the_file() {
     let indexer = Indexer::unconfigured();
@@ -98,21 +92,6 @@ fn times_select_ledgers_in_a_bucket_and_in_the_stores() {
 }
 
 #[test]
-fn sources_are_remembered_and_a_disabled_one_keeps_its_rows_until_a_rebuild() {
-    let indexer = Indexer::new();
-    let chain = indexer.generate(30);
-    indexer.ok(&["ingest", &chain, "--to", "1040", "--source", "sdex,soroswap"]);
-    indexer.ok(&["ingest", &chain]);
-    assert_eq!(sources(&indexer.sql("served", TRADES_BY_SOURCE)), ["sdex", "soroswap"]);
-    indexer.ok(&["ingest", &chain, "--source", "sdex"]);
-    assert!(indexer.ok(&["rebuild", "--stale"]).contains("soroswap is disabled"));
-    assert_eq!(sources(&indexer.sql("served", TRADES_BY_SOURCE)), ["sdex", "soroswap"]);
-    indexer.ok(&["rebuild", "--stale", "--write"]);
-    assert_eq!(sources(&indexer.sql("served", TRADES_BY_SOURCE)), ["sdex"]);
-    indexer.ok(&["verify", &chain]);
-}
-
-#[test]
 fn a_discovered_factory_can_be_added_and_taken_back() {
     let indexer = Indexer::new();
     let chain = indexer.generate(30);
@@ -148,7 +127,7 @@ fn a_command_that_leaves_rows_stale_says_so() {
     let part = indexer.run(&["rebuild", "--stale", "--to", "1026", "--write"]);
     part.exits(0).logs(&["ledgers 1027-1029 are left stale"]);
 
-    indexer.ok(&["ingest", &chain, "--source", "sdex"]);
+    indexer.ok(&["ingest", &chain, "--disable-source", "aquarius"]);
     let router = "CAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAABSC4";
     let added = indexer.run(&["registry", "add", "aquarius", router, "--role", "router"]);
     added.exits(0).logs(&["aquarius is disabled"]);
@@ -178,6 +157,16 @@ fn a_declared_source_fills_itself_in_and_gets_a_typed_view() {
         indexer.sql("served", "SELECT count(*) FROM mine_reserves WHERE new_reserve_0 > 0");
     assert_eq!(counted[0]["count"], pair["count"]);
     indexer.ok(&["verify", &chain]);
+
+    let declared = std::fs::read_to_string(indexer.dir().join("ledgerproof.toml")).unwrap();
+    indexer.write("ledgerproof.toml", declared.replace("\"reserves\"", "\"synced\""));
+    indexer.run(&["ingest", &chain]).exits(2).logs(&["event \"reserves\"", "--drop-source mine"]);
+    indexer.ok(&["prune", "--drop-source", "mine", "--write"]);
+    indexer.ok(&["ingest", &chain, "--source", "mine"]);
+    assert_eq!(
+        indexer.sql("served", "SELECT count(*) FROM mine_synced")[0]["count"],
+        pair["count"]
+    );
 }
 
 #[test]

@@ -14,7 +14,7 @@ use ledgerproof_core::{
 
 use super::{ClickHouse, quote, row_binary};
 use crate::{
-    Store, StoreError,
+    Anchor, Store, StoreError,
     lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
 };
 
@@ -35,15 +35,15 @@ impl LakeStore for ClickHouse {
     async fn facts(&self) -> Result<LakeFacts> {
         let (noted, requested) = futures::try_join!(
             self.fetch::<(String, String)>(
-                "SELECT name, value FROM facts ORDER BY noted_at, value"
+                "SELECT name, value FROM facts WHERE name != 'anchor' ORDER BY noted_at, value"
             ),
-            self.requested(),
+            self.requests(),
         )?;
         let values = |wanted| noted.iter().filter(move |(name, _)| name == wanted).map(|it| &it.1);
         Ok(LakeFacts {
             network: values("network").next().map(|it| Network::from_passphrase(it)),
             floor: values("floor").filter_map(|floor| floor.parse().ok()).max(),
-            requested,
+            requested: requested.into(),
         })
     }
 
@@ -53,6 +53,30 @@ impl LakeStore for ClickHouse {
 
     async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
         self.note("floor", &floor.to_string()).await
+    }
+
+    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
+        self.delete_where("facts", &format!("name = 'floor' AND toUInt32OrZero(value) > {floor}"))
+            .await
+    }
+
+    async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>> {
+        let sql = format!("SELECT DISTINCT value FROM facts WHERE {}", anchors_in(range));
+        let parse = |value: &String| {
+            let (ledger, hash) = value.split_once(':')?;
+            Some(Anchor { ledger: ledger.parse().ok()?, hash: hash.parse().ok()? })
+        };
+        let mut anchors: Vec<_> = self.fetch(&sql).await?.iter().filter_map(parse).collect();
+        anchors.sort();
+        Ok(anchors)
+    }
+
+    async fn note_anchor(&self, Anchor { ledger, hash }: Anchor) -> Result<()> {
+        self.note("anchor", &format!("{ledger}:{hash}")).await
+    }
+
+    async fn delete_anchors(&self, range: LedgerRange) -> Result<()> {
+        self.delete_where("facts", &anchors_in(range)).await
     }
 
     async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
@@ -65,13 +89,22 @@ impl LakeStore for ClickHouse {
         Ok(())
     }
 
-    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()> {
-        let mut rest = self.requested().await?;
-        rest.remove(ledgers);
-        let (first, last) = (ledgers.first(), ledgers.last());
-        let overlapping = format!("first_ledger <= {last} AND last_ledger >= {first}");
-        self.delete_where("requested_ranges", &overlapping).await?;
-        self.note_requested(&rest).await
+    async fn requests(&self) -> Result<Vec<LedgerRange>> {
+        let sql = "SELECT first_ledger, max(last_ledger) FROM requested_ranges \
+                   GROUP BY first_ledger ORDER BY first_ledger";
+        let ranges = self.fetch(sql).await?.into_iter();
+        Ok(ranges.filter_map(|(a, z)| LedgerRange::new(LedgerSeq(a), LedgerSeq(z))).collect())
+    }
+
+    async fn delete_requests(&self, requests: &[LedgerRange]) -> Result<()> {
+        let no_longer = |request: &LedgerRange| {
+            format!("(first_ledger = {} AND last_ledger <= {})", request.first(), request.last())
+        };
+        for requests in requests.chunks(RANGES_PER_STATEMENT) {
+            let filter = requests.iter().map(no_longer).collect::<Vec<_>>().join(" OR ");
+            self.delete_where("requested_ranges", &filter).await?;
+        }
+        Ok(())
     }
 
     async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
@@ -198,13 +231,6 @@ impl ClickHouse {
         self.execute(&format!("INSERT INTO facts (name, value) SELECT '{name}', {value}")).await
     }
 
-    async fn requested(&self) -> Result<RangeSet> {
-        let sql =
-            "SELECT first_ledger, max(last_ledger) FROM requested_ranges GROUP BY first_ledger";
-        let ranges = self.fetch(sql).await?.into_iter();
-        Ok(ranges.filter_map(|(a, z)| LedgerRange::new(LedgerSeq(a), LedgerSeq(z))).collect())
-    }
-
     /// Not a lightweight deletion: a hidden row of a higher version would still win a merge.
     async fn delete_where(&self, table: &str, filter: &str) -> Result<()> {
         let cluster = self.session().await?.cluster.as_ref();
@@ -286,6 +312,12 @@ impl ClickHouse {
         let rows = self.workers.run(move || row_binary::decode(&body)).await;
         rows.map_err(|error| StoreError::refused(Store::Lake, error))?
     }
+}
+
+/// An anchor is a row of `facts` whose value is `LEDGER:HASH`.
+fn anchors_in(range: LedgerRange) -> String {
+    let ledger = "toUInt32OrZero(splitByChar(':', value)[1])";
+    format!("name = 'anchor' AND {ledger} BETWEEN {} AND {}", range.first(), range.last())
 }
 
 fn any_of(ranges: &[LedgerRange]) -> String {

@@ -92,6 +92,27 @@ impl Lake {
         if new.is_empty() { Ok(()) } else { self.store.note_requested(&new).await }
     }
 
+    /// Takes ledgers out of those requested. A request that a writer makes meanwhile stays.
+    pub(crate) async fn withdraw(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
+        let mut affected = self.store.requests().await?;
+        affected.retain(|request| !ledgers.within(*request).is_empty());
+        let rest = affected.iter().copied().collect::<RangeSet>().difference(ledgers);
+        // A remainder that starts where its request did is lost in a merge with it. So all but its
+        // first ledger is noted beforehand, and an interruption costs at most that one.
+        let beyond_first = rest.ranges().filter_map(|range| range.after(range.first()));
+        self.store.note_requested(&beyond_first.collect()).await?;
+        self.store.delete_requests(&affected).await?;
+        self.store.note_requested(&rest).await
+    }
+
+    /// The lower floor is noted first, so that an interruption leaves the old one in force.
+    pub(crate) async fn lower_floor(&self, floor: Option<LedgerSeq>) -> Result<(), StoreError> {
+        if let Some(floor) = floor {
+            self.store.note_floor(floor).await?;
+        }
+        self.store.delete_floors_above(floor.unwrap_or(LedgerSeq(0))).await
+    }
+
     pub async fn coverage(&self, within: &RangeSet) -> Result<LakeCoverage, StoreError> {
         let mut coverage = LakeCoverage::default();
         let around = within.ranges().map(LedgerRange::with_neighbours).collect();

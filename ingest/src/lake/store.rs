@@ -12,7 +12,7 @@ use ledgerproof_core::{
     table::BadCell,
 };
 
-use crate::StoreError;
+use crate::{Anchor, StoreError};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -88,10 +88,23 @@ pub trait LakeStore: Send + Sync {
     /// The highest floor to be noted stays.
     async fn note_floor(&self, floor: LedgerSeq) -> Result<()>;
 
+    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()>;
+
+    /// Ascending.
+    async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>>;
+
+    async fn note_anchor(&self, anchor: Anchor) -> Result<()>;
+
+    async fn delete_anchors(&self, range: LedgerRange) -> Result<()>;
+
+    /// Each range is one request. Of those with the same first ledger, the longest stays.
     async fn note_requested(&self, ledgers: &RangeSet) -> Result<()>;
 
-    /// Takes ledgers out of those requested.
-    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()>;
+    /// Ascending. They may overlap.
+    async fn requests(&self) -> Result<Vec<LedgerRange>>;
+
+    /// Deletes these requests, but none that has grown longer since.
+    async fn delete_requests(&self, requests: &[LedgerRange]) -> Result<()>;
 
     /// Ascending. Two runs may touch without a broken link between them.
     async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>>;

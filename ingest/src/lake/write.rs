@@ -8,19 +8,32 @@ use ledgerproof_core::{
 };
 
 use super::{Lake, Target};
-use crate::{Error, Store, StoreError};
+use crate::{Error, Store, StoreError, anchor};
 
 const HEADS: Target = Target::Rows(LakeTable::Ledgers);
 
+/// Which of some offered ledgers are stored already.
+#[derive(Default)]
+struct Held {
+    current: RangeSet,
+    stale: RangeSet,
+    /// Stale too, but from a fuller export than the offered one.
+    fuller: RangeSet,
+}
+
 impl Lake {
-    /// Adds consecutive ledgers. Those already here are left alone, unless they are stale.
-    pub(crate) async fn write(&self, ledgers: &[Arc<LakeLedger>]) -> Result<(), Error> {
-        let (current, stale) = self.check_links(ledgers).await?;
+    /// Adds consecutive ledgers. Those already here are left alone, unless they are stale. Returns
+    /// the stale ones that stay because they are from a fuller export.
+    pub(crate) async fn write(&self, ledgers: &[Arc<LakeLedger>]) -> Result<RangeSet, Error> {
+        let Held { current, stale, fuller } = self.check_links(ledgers).await?;
+        let staying = current.union(&fuller);
         let new: Vec<_> =
-            ledgers.iter().filter(|it| !current.contains(it.sequence())).cloned().collect();
-        if new.is_empty() {
-            return Ok(());
-        }
+            ledgers.iter().filter(|it| !staying.contains(it.sequence())).cloned().collect();
+        let Some(span) = new.iter().map(|it| it.sequence()).collect::<RangeSet>().span() else {
+            return Ok(fuller);
+        };
+        let links: Vec<_> = new.iter().map(|ledger| ledger.head.link()).collect();
+        anchor::check_all(&self.store.anchors(span.with_neighbours()).await?, &links)?;
         self.insert_children(&new).await?;
         self.store.insert(HEADS, &new).await?;
         if !stale.is_empty() {
@@ -30,7 +43,8 @@ impl Lake {
             }
         }
         // A rival that wrote a neighbour meanwhile did not see these ledgers either.
-        self.check_links(ledgers).await.map(drop)
+        self.check_links(ledgers).await?;
+        Ok(fuller)
     }
 
     /// Puts these ledgers, given in ascending order, in place of whatever is stored for them. If
@@ -87,32 +101,35 @@ impl Lake {
         Ok(())
     }
 
-    /// Holds consecutive ledgers to those stored in and beside their range, and returns which of
-    /// them are stored already: the current ones, then the stale ones.
-    async fn check_links(
-        &self,
-        ledgers: &[Arc<LakeLedger>],
-    ) -> Result<(RangeSet, RangeSet), Error> {
-        let (mut current, mut stale) = (RangeSet::new(), RangeSet::new());
+    /// Holds consecutive ledgers to those stored in and beside their range.
+    async fn check_links(&self, ledgers: &[Arc<LakeLedger>]) -> Result<Held, Error> {
+        let mut found = Held::default();
         let ends = ledgers.first().zip(ledgers.last());
         let Some(range) = ends.and_then(|(a, z)| LedgerRange::new(a.sequence(), z.sequence()))
         else {
-            return Ok((current, stale));
+            return Ok(found);
         };
         for held in self.store.heads(range.with_neighbours()).await? {
             let Ok(held) = held.row else { continue };
             let nearest = held.ledger.clamp(range.first(), range.last());
-            let offered = ledgers.get((nearest.0 - range.first().0) as usize);
-            if offered.is_some_and(|offered| offered.head.link().contradicts(&held.link())) {
+            let Some(offered) = ledgers.get((nearest.0 - range.first().0) as usize) else {
+                continue;
+            };
+            if offered.head.link().contradicts(&held.link()) {
                 let (store, offered, held) = (Store::Lake, nearest, held.ledger);
                 return Err(Error::Contradiction { store, offered, held });
             }
-            if range.contains(held.ledger) {
-                let is_stale = held.extractor_version < EXTRACTOR_VERSION;
-                if is_stale { &mut stale } else { &mut current }
-                    .insert(LedgerRange::single(nearest));
-            }
+            let kind = if !range.contains(held.ledger) {
+                continue;
+            } else if held.extractor_version >= EXTRACTOR_VERSION {
+                &mut found.current
+            } else if held.is_fuller_than(&offered.head) {
+                &mut found.fuller
+            } else {
+                &mut found.stale
+            };
+            kind.insert(LedgerRange::single(nearest));
         }
-        Ok((current, stale))
+        Ok(found)
     }
 }

@@ -12,7 +12,7 @@ use futures::{SinkExt, StreamExt, TryStreamExt, channel::mpsc};
 use ledgerproof_core::{LedgerRange, RangeSet};
 
 use super::{
-    Pipeline,
+    Hazard, Pipeline,
     fill::{Fill, Pass, Work},
     locked,
     window::{Batch, Batcher},
@@ -21,7 +21,7 @@ use crate::{
     Error, Reading,
     bucket::Bucket,
     reader::{Job, jobs, spawned},
-    served::Lease,
+    served::{Export, Lease},
 };
 
 /// While the lake syncs one window, it can take in the next.
@@ -167,27 +167,37 @@ impl Fill<'_> {
     ) -> Result<(), Error> {
         let write = |(mut batch, leases): Leased| {
             let pipeline = self.lake.map(|_| self.pipeline.clone());
+            let is_served_up = self.served.is_some();
             batch.ledgers.retain(|ledger| asked.contains(ledger.sequence()));
             spawned(async move {
+                let mut poorer = RangeSet::new();
                 if let Some(pipeline) = pipeline {
-                    pipeline.write_to_lake(&batch).await?;
+                    if is_served_up {
+                        poorer = pipeline.poorer_than_served(&batch).await?;
+                        batch.ledgers.retain(|ledger| !poorer.contains(ledger.sequence()));
+                    }
+                    poorer.extend(pipeline.write_to_lake(&batch).await?.ranges());
                 }
                 drop(leases);
-                Ok(batch.range)
+                Ok((batch.range, poorer))
             })
         };
         let written = windows.map(write).buffered(LAKE_WRITES_AT_ONCE);
-        written
-            .map_ok(|range| self.note(|report| report.ingested.insert(range)))
-            .try_collect()
-            .await
+        let note = |(range, poorer): (LedgerRange, RangeSet)| {
+            self.note(|report| {
+                report.ingested.insert(range);
+                report.withhold(Hazard::PoorerExport, &poorer);
+            });
+        };
+        written.map_ok(note).try_collect().await
     }
 
     async fn write_served(&self, mut windows: mpsc::Receiver<Leased>) -> Result<(), Error> {
         while let Some((batch, _leases)) = windows.next().await {
             if self.served.is_some() {
                 let derived = self.pipeline.derive_batch(batch, |name| self.takes(name)).await?;
-                self.note_commit(self.pipeline.commit(derived).await?);
+                let committed = self.pipeline.commit(derived).await?;
+                self.note(|report| report.note_commit(committed));
             }
         }
         Ok(())
@@ -205,14 +215,25 @@ impl Claims {
 }
 
 impl Pipeline {
-    pub(super) async fn write_to_lake(&self, batch: &Batch) -> Result<(), Error> {
-        let Some(lake) = &self.lake else { return Ok(()) };
+    /// Returns the ledgers that the lake keeps from a fuller export instead.
+    pub(super) async fn write_to_lake(&self, batch: &Batch) -> Result<RangeSet, Error> {
+        let mut poorer = RangeSet::new();
+        let Some(lake) = &self.lake else { return Ok(poorer) };
         // The lake may have been asked for only parts of a window.
         for run in batch.ledgers.chunk_by(|a, b| a.sequence().next() == Some(b.sequence())) {
-            lake.write(run).await?;
+            poorer.extend(lake.write(run).await?.ranges());
         }
         self.progress.update(|progress| progress.written_to_lake += batch.ledgers.len() as u64);
-        Ok(())
+        Ok(poorer)
+    }
+
+    /// The lake must not take these: the served rows could never be derived from it again.
+    async fn poorer_than_served(&self, batch: &Batch) -> Result<RangeSet, Error> {
+        if batch.ledgers.iter().all(|ledger| ledger.head.has_classic_events) {
+            return Ok(RangeSet::new());
+        }
+        let stored = self.served.store().snapshot().await?.links(batch.range).await?;
+        Ok(Export::new(batch.ledgers.iter().map(|it| it.head.link()), []).fuller_links(&stored))
     }
 
     pub(super) fn note_reading(&self, reading: &Reading) {

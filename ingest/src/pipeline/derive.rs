@@ -7,11 +7,11 @@ use std::{
 };
 
 use ledgerproof_core::{
-    LedgerRange,
+    LedgerRange, RangeSet,
     project::{LedgerInput, Needs},
 };
 
-use super::{Pipeline, locked, window::Batch};
+use super::{Hazard, Pipeline, Report, locked, window::Batch};
 use crate::{
     Error, StoreError,
     error::describe,
@@ -21,13 +21,30 @@ use crate::{
 /// How often a commit may lose to a rival's change of the registry. What is left stays uncovered.
 const COMMIT_ATTEMPTS: usize = 20;
 
+/// Where a window's inputs may have come from. Those of a bucket have just passed every hash check.
+#[derive(Clone, Copy)]
+pub(super) enum Origin {
+    Bucket,
+    Lake,
+}
+
+/// The sources that a window is to be derived for.
+#[derive(Clone)]
+pub(super) struct Due {
+    pub(super) sources: Vec<ActiveSource>,
+    /// Whether any source has written in the window before.
+    replaces: bool,
+}
+
 /// A window's rows, ready to commit.
 pub(super) struct Derived {
-    window: Window,
+    pub(super) window: Window,
+    pub(super) origin: Origin,
+    pub(super) replaces: bool,
     /// Kept in case the rows must be derived again under a newer registry.
     inputs: Arc<Vec<LedgerInput>>,
     needs: Needs,
-    writes: Vec<SourceWrite>,
+    pub(super) writes: Vec<SourceWrite>,
     failed: BTreeMap<String, String>,
 }
 
@@ -38,6 +55,7 @@ pub(super) struct Committed {
     pub(super) unrecognised: u64,
     /// By source, why it wrote nothing.
     pub(super) failed: BTreeMap<String, String>,
+    pub(super) withheld: BTreeMap<Hazard, RangeSet>,
 }
 
 pub(super) fn needs_of(sources: &[ActiveSource]) -> Needs {
@@ -53,22 +71,29 @@ impl Pipeline {
         Ok((state, active))
     }
 
-    /// Replaces every enabled source's rows in a range, and the stored links too, whatever is
-    /// there. `inputs` must hold each ledger of the range with all that the sources need, or be
-    /// empty to leave the range uncovered. Returns the sources that failed, and why.
+    /// Has the registries read again. One that was edited by hand keeps its revision.
+    pub fn clear_source_cache(&self) {
+        locked(&self.sources).clear();
+    }
+
+    /// Replaces every enabled source's rows in a range, and the stored links too, unless there is a
+    /// [`Hazard`]. `inputs` must hold each ledger of the range with all that the sources need.
     pub async fn overwrite(
         &self,
         range: LedgerRange,
         inputs: Vec<LedgerInput>,
-    ) -> Result<BTreeMap<String, String>, Error> {
-        let sequences = inputs.iter().map(|input| input.link().ledger);
-        if !inputs.is_empty() && !sequences.eq(range.ledgers()) {
+    ) -> Result<Report, Error> {
+        if !inputs.iter().map(|input| input.link().ledger).eq(range.ledgers()) {
             return Err(Error::Worker(format!("the replacement for ledgers {range} has holes")));
         }
         let (_, sources) = self.sources().await?;
-        let mut derived = self.derive(range, inputs, needs_of(&sources), sources).await?;
+        let (needs, due) = (needs_of(&sources), Due { sources, replaces: true });
+        let mut derived = self.derive(range, inputs, needs, due, Origin::Lake).await?;
         derived.window.stored_links = Links::Overwrite;
-        Ok(self.commit(derived).await?.failed)
+        let mut report = Report::default();
+        report.note_commit(self.commit(derived).await?);
+        report.rederived = RangeSet::from(range).difference(&report.withheld_ledgers());
+        Ok(report)
     }
 
     /// The live path: derives from memory, for the sources that lack any of the window.
@@ -77,24 +102,24 @@ impl Pipeline {
         batch: Batch,
         takes: impl Fn(&str) -> bool,
     ) -> Result<Derived, Error> {
-        let (range, sources) = (batch.range, self.sources_lacking(batch.range, takes).await?);
-        let needs = needs_of(&sources);
+        let (range, due) = (batch.range, self.sources_lacking(batch.range, takes).await?);
+        let needs = needs_of(&due.sources);
         let inputs = move || batch.ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
         let inputs =
-            if sources.is_empty() { vec![] } else { self.options.workers.run(inputs).await? };
-        self.derive(range, inputs, needs, sources).await
+            if due.sources.is_empty() { vec![] } else { self.options.workers.run(inputs).await? };
+        self.derive(range, inputs, needs, due, Origin::Bucket).await
     }
 
     pub(super) async fn sources_lacking(
         &self,
         range: LedgerRange,
         takes: impl Fn(&str) -> bool,
-    ) -> Result<Vec<ActiveSource>, StoreError> {
+    ) -> Result<Due, StoreError> {
         let (state, mut sources) = self.sources().await?;
         sources.retain(|it| {
             takes(it.name()) && state.fresh(it.name()).within(range).len() < range.len()
         });
-        Ok(sources)
+        Ok(Due { sources, replaces: !state.covered_by_any().within(range).is_empty() })
     }
 
     pub(super) async fn derive(
@@ -102,13 +127,24 @@ impl Pipeline {
         range: LedgerRange,
         inputs: Vec<LedgerInput>,
         needs: Needs,
-        sources: Vec<ActiveSource>,
+        Due { sources, replaces }: Due,
+        origin: Origin,
     ) -> Result<Derived, Error> {
         let links = inputs.iter().map(|input| *input.link()).collect();
         let window = Window { range, links, stored_links: Links::Respect };
-        let (writes, failed) = Default::default();
-        self.project(Derived { window, inputs: inputs.into(), needs, writes, failed }, sources)
+        let (inputs, (writes, failed)) = (inputs.into(), Default::default());
+        self.project(Derived { window, origin, replaces, inputs, needs, writes, failed }, sources)
             .await
+    }
+
+    /// Derives a run of a window's ledgers as a window of its own.
+    async fn derive_part(&self, whole: &Derived, run: LedgerRange) -> Result<Derived, Error> {
+        let inputs = whole.inputs.iter().filter(|it| run.contains(it.link().ledger)).cloned();
+        let sources = whole.writes.iter().map(|write| write.source.clone()).collect();
+        let due = Due { sources, replaces: whole.replaces };
+        let mut part = self.derive(run, inputs.collect(), whole.needs, due, whole.origin).await?;
+        part.window.stored_links = whole.window.stored_links;
+        Ok(part)
     }
 
     async fn project(
@@ -132,10 +168,44 @@ impl Pipeline {
         Ok(self.options.workers.run(project).await?)
     }
 
-    pub(super) async fn commit(&self, mut derived: Derived) -> Result<Committed, Error> {
-        let mut committed = Committed::default();
+    /// Writes a window, around the ledgers in which that would be hazardous.
+    pub(super) async fn commit(&self, derived: Derived) -> Result<Committed, Error> {
+        let (range, mut committed) = (derived.window.range, Committed::default());
+        let mut pending = vec![derived];
+        while let Some(derived) = pending.pop() {
+            pending.extend(self.commit_or_split(derived, &mut committed).await?.into_iter().rev());
+        }
+        self.progress.update(|progress| {
+            progress.written_to_served += range.len() * u64::from(committed.wrote);
+            progress.unrecognised += committed.unrecognised;
+        });
+        Ok(committed)
+    }
+
+    /// If some ledgers must be withheld, writes nothing and returns the runs between them.
+    async fn commit_or_split(
+        &self,
+        mut derived: Derived,
+        committed: &mut Committed,
+    ) -> Result<Vec<Derived>, Error> {
+        let mut parts = Vec::new();
         for _ in 0..COMMIT_ATTEMPTS {
-            let outdated = self.commit_once(&derived, &mut committed).await?;
+            let assessment = self.assess(&derived).await?;
+            if !assessment.hazards.is_empty() {
+                let mut rest = RangeSet::from(derived.window.range);
+                for (hazard, ledgers) in assessment.hazards {
+                    rest = rest.difference(&ledgers);
+                    committed.withheld.entry(hazard).or_default().extend(ledgers.ranges());
+                }
+                for run in Vec::from(rest) {
+                    parts.push(self.derive_part(&derived, run).await?);
+                }
+                break;
+            }
+            if !assessment.enriched.is_empty() {
+                self.served.mark_stale(&assessment.enriched).await?;
+            }
+            let outdated = self.commit_once(&derived, committed).await?;
             if outdated.is_empty() {
                 break;
             }
@@ -146,11 +216,7 @@ impl Pipeline {
             derived = self.project(derived, sources).await?;
         }
         committed.failed.extend(derived.failed);
-        self.progress.update(|progress| {
-            progress.written_to_served += derived.window.range.len() * u64::from(committed.wrote);
-            progress.unrecognised += committed.unrecognised;
-        });
-        Ok(committed)
+        Ok(parts)
     }
 
     /// Returns the sources whose rows were derived under settings or a registry that have changed.

@@ -8,7 +8,7 @@ use std::{
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet};
 
-use super::{Pipeline, Report, derive::Committed, locked};
+use super::{Pipeline, Report, locked};
 use crate::{
     Error,
     bucket::Bucket,
@@ -107,6 +107,8 @@ impl<'a> Fill<'a> {
                 self.backfill(&work).await?
             } else if !work.from_lake.is_empty() {
                 self.rederive(&work.from_lake).await?
+            } else if self.lake.is_some() && self.pipeline.await_lake(&work.from_bucket).await? {
+                Pass::Shared
             } else {
                 self.note(|report| report.left_stale.extend(work.from_bucket.ranges()));
                 break;
@@ -199,6 +201,9 @@ impl<'a> Fill<'a> {
         self.note(|report| {
             report.left_stale = report.left_stale.union(&report.missing.difference(&self.wanted));
             report.missing = report.missing.intersection(&self.wanted);
+            let withheld = report.withheld_ledgers();
+            report.ingested = report.ingested.difference(&withheld);
+            report.rederived = report.rederived.difference(&withheld);
         });
         match self.served {
             Some(served) => Ok(served.store().refresh_rollups().await?),
@@ -228,12 +233,5 @@ impl<'a> Fill<'a> {
 
     pub(super) fn note<T>(&self, change: impl FnOnce(&mut Report) -> T) {
         change(&mut locked(&self.report));
-    }
-
-    pub(super) fn note_commit(&self, committed: Committed) {
-        self.note(|report| {
-            report.unrecognised += committed.unrecognised;
-            report.failed_sources.extend(committed.failed);
-        });
     }
 }

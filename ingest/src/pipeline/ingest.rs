@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use futures::{TryStreamExt, future::try_join_all};
-use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::Link, table::Row};
+use futures::future::try_join_all;
+use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 
 use super::{Pipeline, Report, fill::Fill, report::warn_left_stale};
-use crate::{Error, Reading, Store, bucket::Bucket, served::SettingsChange};
+use crate::{Error, Store, bucket::Bucket, served::SettingsChange};
 
 /// The lake takes about this many times the space of a bucket's objects, as a fraction.
 const LAKE_PER_BUCKET: (u64, u64) = (17, 10);
@@ -89,7 +89,7 @@ impl Pipeline {
     }
 
     /// Neither store is changed unless both can take the bucket.
-    async fn admit(&self, ingest: &Ingest) -> Result<(), Error> {
+    pub(super) async fn admit(&self, ingest: &Ingest) -> Result<(), Error> {
         let state = self.served.state().await?;
         if let Some(actual) = state.network().filter(|held| **held != ingest.network) {
             return Err(Error::wrong_network(Store::Served, actual.clone(), &ingest.network));
@@ -101,57 +101,29 @@ impl Pipeline {
 
     pub(super) async fn admit_to_lake(&self, ingest: &Ingest) -> Result<(), Error> {
         let Some(lake) = &self.lake else { return Ok(()) };
-        let held = lake.claim(&ingest.network).await?.requested;
-        for offered in self.samples(ingest, &held).await? {
-            let stored = lake.store().heads(LedgerRange::single(offered.ledger)).await?;
-            if stored.iter().flat_map(|head| &head.row).any(|head| head.hash != offered.hash) {
-                return Err(contradiction(Store::Lake, offered.ledger));
-            }
-        }
-        Ok(())
+        lake.claim(&ingest.network).await?;
+        self.check_buckets(Store::Lake, ingest).await
     }
 
     pub(super) async fn admit_to_served(&self, ingest: &Ingest) -> Result<(), Error> {
-        let state = self.served.state().await?;
-        if state.network() == Some(&ingest.network) {
-            for offered in self.samples(ingest, &state.covered_by_any()).await? {
-                let mut snapshot = self.served.store().snapshot().await?;
-                let stored = snapshot.links(LedgerRange::single(offered.ledger)).await?;
-                if stored.iter().any(|link| link.get("hash") != offered.record().get("hash")) {
-                    return Err(contradiction(Store::Served, offered.ledger));
-                }
-            }
+        if self.served.state().await?.network() == Some(&ingest.network) {
+            self.check_buckets(Store::Served, ingest).await?;
         }
         let limits = &self.options.limits;
         self.served.configure(&ingest.network, &ingest.settings, limits).await.map(drop)
     }
 
-    /// The bucket's own word on the first and last ledger that it shares with a store. After a
-    /// network's reset they differ, even if no ledger to be written has a stored neighbour.
-    async fn samples(&self, ingest: &Ingest, held: &RangeSet) -> Result<Vec<Link>, Error> {
-        if held.is_empty() {
-            return Ok(Vec::new());
+    async fn check_buckets(&self, store: Store, ingest: &Ingest) -> Result<(), Error> {
+        self.check_history(store, &ingest.bucket, &ingest.network).await?;
+        match &ingest.archive {
+            Some(archive) => self.check_history(store, archive, &ingest.network).await,
+            None => Ok(()),
         }
-        let shared = ingest.bucket.bounds().await?.and_then(|bounds| held.within(bounds).span());
-        let ends = shared.into_iter().flat_map(|shared| [shared.first(), shared.last()]).collect();
-        let link = |reading| match reading {
-            Reading::Checked(checked) => futures::future::ok(Some(checked.ledger.head.link())),
-            Reading::Refused(_) => futures::future::ok(None),
-        };
-        self.reader(&ingest.bucket, &ingest.network)
-            .read(&ends)
-            .try_filter_map(link)
-            .try_collect()
-            .await
     }
 }
 
-fn contradiction(store: Store, ledger: LedgerSeq) -> Error {
-    Error::Contradiction { store, offered: ledger, held: ledger }
-}
-
 /// What is left of a range from the `index`th ledger of them all.
-fn nth(ranges: &[LedgerRange], mut index: u64) -> Option<LedgerRange> {
+pub(super) fn nth(ranges: &[LedgerRange], mut index: u64) -> Option<LedgerRange> {
     for range in ranges {
         if index < range.len() {
             return LedgerRange::new(

@@ -9,7 +9,10 @@ mod digest;
 mod digest_rollups;
 mod fill;
 mod follow;
+mod hazard;
+mod history;
 mod ingest;
+mod preview;
 mod progress;
 mod rebuild;
 mod rederive;
@@ -26,11 +29,12 @@ use tokio_util::sync::CancellationToken;
 pub use self::{
     digest::{Digest, TableDigest, TableHasher},
     follow::Follow,
+    hazard::Hazard,
     ingest::{Estimate, Ingest},
     progress::{BucketHealth, Progress, ProgressReading},
     rebuild::{Rebuild, RebuildPlan, SourcePlan},
     report::Report,
-    retention::{Floors, Retention},
+    retention::{Floors, LedgersByStore, Retention},
 };
 use crate::{
     Error, Reader, Workers,

@@ -1,20 +1,17 @@
-//! Deriving served rows again on request, and showing beforehand what that would change.
+//! Deriving served rows again on request.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
 use ledgerproof_core::{
     LedgerRange, Network, RangeSet,
-    project::{LedgerInput, Needs, Projector, SourceError},
-    registry::Announced,
-    served::{ServedRow, ServedTable},
-    table::Record,
+    project::{LedgerInput, Needs, SourceError},
 };
 use serde::Serialize;
 
 use super::{Pipeline, Report, fill::Fill, rederive::WINDOW_ROWS, report::warn_left_stale};
 use crate::{
-    Error, Reading,
+    Error, Reading, Store,
     bucket::Bucket,
     served::{ServedState, SettingsChange},
 };
@@ -31,11 +28,13 @@ pub struct Rebuild {
     pub range: LedgerRange,
     /// Read for the ledgers that the lake does not keep.
     pub bucket: Option<Arc<dyn Bucket>>,
+    /// Stored first, so that the plan shows what it leads to.
+    pub settings: SettingsChange,
 }
 
 impl Rebuild {
     pub fn new(sources: Vec<String>, range: LedgerRange) -> Self {
-        Self { sources, range, bucket: None }
+        Self { sources, range, bucket: None, settings: SettingsChange::default() }
     }
 }
 
@@ -44,8 +43,6 @@ impl Rebuild {
 pub struct RebuildPlan {
     /// Only those with anything to do.
     pub sources: Vec<SourcePlan>,
-    /// Disabled sources whose rows in the range would be deleted.
-    pub purged: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -55,6 +52,9 @@ pub struct SourcePlan {
     pub ledgers: RangeSet,
     /// Due, but not in the lake and with no bucket to read.
     pub out_of_reach: RangeSet,
+    /// Stored from a fuller export than would be read, and so left alone. [`Pipeline::preview`]
+    /// finds them.
+    pub poorer: RangeSet,
     /// Rows; counted by [`Pipeline::preview`].
     pub added: u64,
     pub removed: u64,
@@ -64,7 +64,7 @@ pub struct SourcePlan {
 impl Pipeline {
     /// Which ledgers a rebuild would derive. Writes nothing.
     pub async fn plan_rebuild(&self, rebuild: &Rebuild) -> Result<RebuildPlan, Error> {
-        let Some((_, state)) = self.upgraded_state().await? else {
+        let Some((network, state)) = self.planned_state(rebuild).await? else {
             return Ok(RebuildPlan::default());
         };
         if let Some(name) = rebuild.sources.iter().find(|it| !state.sources.contains_key(*it)) {
@@ -75,8 +75,17 @@ impl Pipeline {
         {
             return Err(Error::Disabled(name.clone()));
         }
-        let in_lake = self.in_lake(&rebuild.range.into()).await?;
-        let known = state.covered_by_any().within(rebuild.range).union(&in_lake);
+        let written = state.covered_by_any().within(rebuild.range);
+        let mut in_lake = self.in_lake(&rebuild.range.into()).await?;
+        let elsewhere = written.difference(&in_lake);
+        if let Some(bucket) = &rebuild.bucket {
+            if !elsewhere.is_empty() {
+                self.check_history(Store::Served, bucket, &network).await?;
+            }
+        } else if !rebuild.sources.is_empty() && self.await_lake(&elsewhere).await? {
+            in_lake.extend(self.in_lake(&elsewhere).await?.ranges());
+        }
+        let known = written.union(&in_lake);
         let mut plan = RebuildPlan::default();
         for (name, _) in state.enabled() {
             let due = match &rebuild.sources[..] {
@@ -90,56 +99,15 @@ impl Pipeline {
             let source = SourcePlan { source, ledgers, out_of_reach, ..SourcePlan::default() };
             plan.sources.extend((!due.is_empty()).then_some(source));
         }
-        let disabled =
-            state.sources.iter().filter(|(_, it)| !it.enabled && rebuild.sources.is_empty());
-        let has_rows = |name: &&String| !state.covered(name).within(rebuild.range).is_empty();
-        plan.purged = disabled.map(|(name, _)| name).filter(has_rows).cloned().collect();
         Ok(plan)
-    }
-
-    /// Derives a plan's rows and counts how they differ from the stored ones. Writes nothing.
-    pub async fn preview(&self, rebuild: &Rebuild, plan: &mut RebuildPlan) -> Result<(), Error> {
-        let Some((network, state)) = self.upgraded_state().await? else { return Ok(()) };
-        self.progress
-            .update(|it| it.planned += plan.sources.iter().map(|it| it.ledgers.len()).sum::<u64>());
-        for source in &mut plan.sources {
-            let Some(projector) = state.projector(&source.source, &self.options.limits) else {
-                continue;
-            };
-            let stored =
-                self.served.store().snapshot().await?.announcements(&source.source, None).await?;
-            let mut announced = Announced::from_records(&stored);
-            let (needs, bucket) = (projector.needs(), rebuild.bucket.as_ref());
-            let mut windows = pin!(self.inputs(&source.ledgers, needs, bucket, &network).await?);
-            while let Some(inputs) = windows.try_next().await? {
-                let ledgers: RangeSet = inputs.iter().map(|input| input.link().ledger).collect();
-                let deriving = projector.clone();
-                let derive = move || (deriving.project(&inputs, &announced).rows, announced);
-                let rows;
-                (rows, announced) = self.options.workers.run(derive).await?;
-                announced.learn(&rows);
-                self.count_differences(&state, &projector, &ledgers, &rows, source).await?;
-                self.progress.update(|progress| progress.done += ledgers.len());
-            }
-        }
-        Ok(())
     }
 
     /// Carries out a plan. Readers see each window's old rows or its new ones, never neither. If
     /// it is interrupted, the same rebuild resumes, and so does any ingest.
     pub async fn rebuild(&self, rebuild: &Rebuild, plan: &RebuildPlan) -> Result<Report, Error> {
         let Some(network) = self.network().await? else { return Ok(Report::default()) };
-        let state = self
-            .served
-            .configure(&network, &SettingsChange::default(), &self.options.limits)
-            .await?;
-        for name in &plan.purged {
-            let covered = Vec::from(state.covered(name).within(rebuild.range));
-            for window in covered.into_iter().flat_map(|it| it.chunks(self.options.window_ledgers))
-            {
-                self.served.purge(name, window, &self.options.limits).await?;
-            }
-        }
+        let state =
+            self.served.configure(&network, &rebuild.settings, &self.options.limits).await?;
         let forced = plan.sources.iter().filter(|it| rebuild.sources.contains(&it.source));
         for source in forced.clone() {
             self.served.begin_rebuild(&source.source, rebuild.range, &source.ledgers).await?;
@@ -159,11 +127,21 @@ impl Pipeline {
             next = staled.span().and_then(|span| span.after(scope.last()));
         }
         for source in forced.filter(|_| !report.stopped_early) {
-            self.served.end_rebuild(&source.source).await?;
+            self.served.end_rebuild(&source.source, &state, &report.withheld_ledgers()).await?;
             report.left_stale.extend(source.out_of_reach.ranges());
         }
         warn_left_stale(&self.served.state().await?.owed().difference(&report.left_stale));
         Ok(report)
+    }
+
+    /// Deletes every row of a source that is disabled. An interrupted call is finished by the next.
+    pub async fn delete_disabled(&self, source: &str) -> Result<(), Error> {
+        for range in Vec::from(self.served.state().await?.covered(source)) {
+            for window in range.chunks(self.options.window_ledgers) {
+                self.served.purge(source, window, &self.options.limits).await?;
+            }
+        }
+        Ok(self.served.store().refresh_rollups().await?)
     }
 
     /// What sources need of some ledgers, a window at a time: first all that the lake does not
@@ -202,43 +180,14 @@ impl Pipeline {
         Ok(lake.coverage(&ledgers.within(lake.facts().await?.kept())).await?.current())
     }
 
-    /// The state as it will be once this release has stored its sources' versions.
-    async fn upgraded_state(&self) -> Result<Option<(Network, ServedState)>, Error> {
+    /// The state as it will be once the rebuild's settings and this release's versions are stored.
+    pub(super) async fn planned_state(
+        &self,
+        rebuild: &Rebuild,
+    ) -> Result<Option<(Network, ServedState)>, Error> {
         let Some(network) = self.network().await? else { return Ok(None) };
         let stored = self.served.state().await?;
-        let state =
-            SettingsChange::default().applied_to(&stored, &network, &self.options.limits)?;
+        let state = rebuild.settings.applied_to(&stored, &network, &self.options.limits)?;
         Ok(Some((network, state)))
-    }
-
-    async fn count_differences(
-        &self,
-        state: &ServedState,
-        projector: &Projector,
-        ledgers: &RangeSet,
-        rows: &[ServedRow],
-        plan: &mut SourcePlan,
-    ) -> Result<(), Error> {
-        let id = |record: &Record| record.text("id").unwrap_or_default().to_owned();
-        let mut snapshot = self.served.store().snapshot().await?;
-        for &table in ServedTable::ALL {
-            let kept = state.facts.kept(table);
-            let rows =
-                rows.iter().filter(|it| it.table() == table && kept.contains(it.origin.ledger));
-            let mut derived: BTreeMap<_, _> =
-                rows.map(|it| (it.origin.id.clone(), it.record())).collect();
-            for range in ledgers.ranges() {
-                let stored = snapshot.rows(table, range).await?;
-                for stored in stored.iter().filter(|it| it.text("source") == Some(projector.name()))
-                {
-                    match derived.remove(&id(stored)) {
-                        Some(derived) => plan.changed += u64::from(derived != *stored),
-                        None => plan.removed += 1,
-                    }
-                }
-            }
-            plan.added += derived.len() as u64;
-        }
-        Ok(())
     }
 }

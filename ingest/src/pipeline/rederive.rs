@@ -8,14 +8,13 @@ use ledgerproof_core::{LedgerRange, RangeSet, project::LedgerInput};
 
 use super::{
     Pipeline,
-    derive::{Derived, needs_of},
+    derive::{Derived, Due, Origin, needs_of},
     fill::{Fill, Pass},
 };
 use crate::{
     Error,
     lake::{Damage, Lake},
     reader::spawned,
-    served::ActiveSource,
 };
 
 /// A window's rows in the tables that its sources read. This bounds memory, and how long a commit
@@ -47,15 +46,16 @@ impl Fill<'_> {
             windows.map_ok(move |window| (window, lease.clone())).err_into::<Error>()
         });
         let derived = windows.try_flatten().and_then(|(window, lease)| async move {
-            let sources = pipeline.sources_lacking(window, |name| self.takes(name)).await?;
-            let derived = spawned(derive_from(pipeline.clone(), lake.clone(), window, sources));
+            let due = pipeline.sources_lacking(window, |name| self.takes(name)).await?;
+            let derived = spawned(derive_from(pipeline.clone(), lake.clone(), window, due));
             Ok(async move { Ok((window, derived.await?, lease)) })
         });
         let committed = derived.try_buffered(pipeline.options.workers.count()).try_for_each(
             |(window, (runs, damaged), lease)| async move {
                 self.note(|report| damaged.iter().for_each(|damage| report.note_damage(damage)));
                 for (range, derived) in runs {
-                    self.note_commit(pipeline.commit(derived).await?);
+                    let committed = pipeline.commit(derived).await?;
+                    self.note(|report| report.note_commit(committed));
                     self.note(|report| report.rederived.insert(range));
                 }
                 pipeline.progress.update(|progress| progress.done += window.len());
@@ -73,19 +73,19 @@ async fn derive_from(
     pipeline: Pipeline,
     lake: Lake,
     window: LedgerRange,
-    sources: Vec<ActiveSource>,
+    due: Due,
 ) -> Result<(Vec<(LedgerRange, Derived)>, Vec<Damage>), Error> {
-    if sources.is_empty() {
+    if due.sources.is_empty() {
         return Ok(Default::default());
     }
-    let needs = needs_of(&sources);
+    let needs = needs_of(&due.sources);
     let inputs = lake.inputs(window, needs).await?;
     let whole: RangeSet = inputs.ledgers.iter().map(|input| input.link().ledger).collect();
     let (mut ledgers, mut runs) = (inputs.ledgers.into_iter().peekable(), Vec::new());
     for range in whole.ranges() {
         let is_inside = |input: &LedgerInput| range.contains(input.link().ledger);
         let run = std::iter::from_fn(|| ledgers.next_if(is_inside)).collect();
-        runs.push((range, pipeline.derive(range, run, needs, sources.clone()).await?));
+        runs.push((range, pipeline.derive(range, run, needs, due.clone(), Origin::Lake).await?));
     }
     Ok((runs, inputs.damaged))
 }

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use ledgerproof_core::RangeSet;
 use serde::Serialize;
 
+use super::{Hazard, derive::Committed};
 use crate::{Refusal, lake::Damage};
 
 /// A report quotes this many problems. Its ranges hold them all.
@@ -24,6 +25,8 @@ pub struct Report {
     pub damaged: RangeSet,
     /// Why, for the first of those refused or damaged.
     pub problems: Vec<String>,
+    /// Left as they were stored, because replacing them could have lost true rows.
+    pub withheld: BTreeMap<Hazard, RangeSet>,
     /// Stale, and neither in the lake nor in a bucket to derive again.
     pub left_stale: RangeSet,
     /// The sources that stopped, and why. The others carried on.
@@ -41,16 +44,40 @@ impl Report {
     }
 
     pub(super) fn given_up(&self) -> RangeSet {
-        self.missing.union(&self.refused).union(&self.damaged)
+        self.missing.union(&self.refused).union(&self.damaged).union(&self.withheld_ledgers())
     }
 
-    pub(super) fn absorb(&mut self, later: Self) {
+    /// A sentence for each reason that ledgers were withheld.
+    pub fn describe_withheld(&self) -> impl Iterator<Item = String> {
+        self.withheld
+            .iter()
+            .map(|(why, ledgers)| format!("ledgers {ledgers:.10} were left alone: {why}"))
+    }
+
+    pub(super) fn withheld_ledgers(&self) -> RangeSet {
+        self.withheld.values().flat_map(RangeSet::ranges).collect()
+    }
+
+    pub(super) fn withhold(&mut self, hazard: Hazard, ledgers: &RangeSet) {
+        if !ledgers.is_empty() {
+            self.withheld.entry(hazard).or_default().extend(ledgers.ranges());
+        }
+    }
+
+    pub(super) fn note_commit(&mut self, committed: Committed) {
+        self.unrecognised += committed.unrecognised;
+        self.failed_sources.extend(committed.failed);
+        committed.withheld.iter().for_each(|(hazard, ledgers)| self.withhold(*hazard, ledgers));
+    }
+
+    pub fn absorb(&mut self, later: Self) {
         self.ingested.extend(later.ingested.ranges());
         self.rederived.extend(later.rederived.ranges());
         self.missing.extend(later.missing.ranges());
         self.refused.extend(later.refused.ranges());
         self.damaged.extend(later.damaged.ranges());
         self.left_stale.extend(later.left_stale.ranges());
+        later.withheld.iter().for_each(|(hazard, ledgers)| self.withhold(*hazard, ledgers));
         later.problems.into_iter().for_each(|problem| self.quote(problem));
         self.failed_sources.extend(later.failed_sources);
         self.unrecognised += later.unrecognised;

@@ -7,8 +7,8 @@ use std::{sync::Mutex, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::TryStreamExt;
-use ledgerproof_core::{LedgerRange, LedgerSeq};
-use tokio::sync::mpsc;
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
+use tokio::{sync::mpsc, time::Instant};
 
 use super::{
     BucketHealth, Follow, Pipeline, locked,
@@ -18,6 +18,10 @@ use crate::{Checked, Error, Reading, Store, bucket::BucketError, error::describe
 
 /// The ledgers that may wait for one store. The tail also skips ahead to stay this near the tip.
 pub(super) const QUEUED_LEDGERS: u32 = 128;
+
+/// How far the lake may trail the served tier at the tip. A ledger takes it about 135 ms.
+const LAKE_LAG: Duration = Duration::from_secs(5);
+const LAKE_POLL: Duration = Duration::from_millis(100);
 
 /// Delays between attempts at something that keeps failing.
 pub(super) fn back_off() -> impl Iterator<Item = Duration> {
@@ -120,7 +124,7 @@ impl Tail<'_> {
     async fn add_to_lake(&self, batch: &Batch) -> Result<(), Error> {
         let Some(lake) = self.pipeline.lake() else { return Ok(()) };
         lake.request(&batch.range.into()).await?;
-        self.pipeline.write_to_lake(batch).await
+        self.pipeline.write_to_lake(batch).await.map(drop)
     }
 
     /// Takes and returns the last ledger of the latest window that every source wrote.
@@ -145,6 +149,27 @@ impl Tail<'_> {
 }
 
 impl Pipeline {
+    /// A writer gives the newest ledgers to the served tier before the lake has them. Waits for
+    /// those among `absent`, and returns whether any has arrived.
+    pub(super) async fn await_lake(&self, absent: &RangeSet) -> Result<bool, Error> {
+        let Some(lake) = self.lake.as_ref().filter(|_| !absent.is_empty()) else {
+            return Ok(false);
+        };
+        let (state, facts) = (self.served.state().await?, lake.facts().await?);
+        let Some(written) = state.covered_by_any().span() else { return Ok(false) };
+        let tip = LedgerSeq(written.last().0.saturating_sub(QUEUED_LEDGERS));
+        let asked = state.followed().union(&facts.requested).within(facts.kept());
+        let due = absent.intersection(&asked).within(LedgerRange::starting_at(tip));
+        let deadline = Instant::now() + LAKE_LAG;
+        loop {
+            let arrived = lake.coverage(&due).await?.current();
+            if arrived == due || Instant::now() >= deadline {
+                return Ok(!arrived.is_empty());
+            }
+            tokio::time::sleep(LAKE_POLL).await;
+        }
+    }
+
     /// Notes whether a store is up, and returns that. Only an error that waiting cannot cure is
     /// passed on.
     pub(super) fn tolerate(&self, store: Store, result: Result<(), Error>) -> Result<bool, Error> {

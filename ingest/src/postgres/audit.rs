@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, RangeSet,
-    served::AnnotationTable,
+    served::{AnnotationTable, ServedTable},
     table::{Json, Record},
 };
 use sqlx::{
@@ -101,6 +101,17 @@ impl ServedAudit for Postgres {
         Ok(unannotated)
     }
 
+    async fn linked(&self, within: &RangeSet) -> Result<RangeSet> {
+        let sql = "SELECT min(ledger), max(ledger) FROM ( \
+                SELECT ledger, ledger - row_number() OVER (ORDER BY ledger) AS run \
+                FROM unnest($1, $2) AS asked(low, high) JOIN ledgers ON ledger BETWEEN low AND high \
+                WHERE hash ~ '^[0-9a-f]{64}$' \
+            ) numbered GROUP BY run";
+        let (lows, highs): (Vec<_>, Vec<_>) = within.ranges().map(bounds).unzip();
+        let runs = self.all(sqlx::query_as(sql).bind(lows).bind(highs)).await?;
+        Ok(runs.into_iter().map(|(first, last)| range(first, last)).collect())
+    }
+
     async fn unknown_contract_sources(&self) -> Result<Vec<String>> {
         let sql = "SELECT source FROM contracts EXCEPT SELECT source FROM sources LIMIT $1";
         let sources = self.all(sqlx::query_as(sql).bind(MAX_STRAYS)).await?;
@@ -120,6 +131,18 @@ impl ServedAudit for Postgres {
     async fn asset_names(&self, keys: &[String]) -> Result<BTreeMap<String, String>> {
         let query = sqlx::query_as("SELECT asset, name FROM assets WHERE asset = ANY($1)");
         Ok(self.all(query.bind(keys)).await?.into_iter().collect())
+    }
+
+    async fn asset_spellings(&self, name: &str) -> Result<Vec<String>> {
+        let sql = "SELECT name FROM assets WHERE lower(name) = lower($1) ORDER BY name";
+        let names = self.all(sqlx::query_as(sql).bind(name)).await?;
+        Ok(names.into_iter().map(|(name,)| name).collect())
+    }
+
+    async fn count_rows(&self, source: &str, table: ServedTable) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {table} WHERE source = $1");
+        let counts = self.all::<(i64,)>(sqlx::query_as(AssertSqlSafe(sql)).bind(source)).await?;
+        Ok(counts.into_iter().map(|(count,)| count.cast_unsigned()).sum())
     }
 
     async fn assets_after(&self, key: Option<&str>) -> Result<Vec<(String, String)>> {

@@ -21,7 +21,7 @@ use super::{
     rollups, state, views,
 };
 use crate::{
-    StoreError,
+    Anchor, StoreError,
     served::{
         Change, Lock, Rollups, ServedFacts, ServedState, ServedTx, SourceState, window_tables,
     },
@@ -133,6 +133,28 @@ impl ServedTx for Tx {
         self.copy("ledgers", links).await
     }
 
+    async fn anchors(&mut self, range: LedgerRange) -> Result<Vec<Anchor>> {
+        let sql = "SELECT ledger, hash FROM trusted_hashes WHERE ledger BETWEEN $1 AND $2 ORDER BY ledger";
+        let (first, last) = bounds(range);
+        let rows = sqlx::query_as(sql).bind(first).bind(last).fetch_all(&mut *self.inner).await;
+        let anchor = |(ledger, hash): (i64, String)| {
+            Some(Anchor { ledger: LedgerSeq(state::narrow(ledger)), hash: hash.parse().ok()? })
+        };
+        Ok(self.explain(rows)?.into_iter().filter_map(anchor).collect())
+    }
+
+    async fn put_anchors(&mut self, range: LedgerRange, anchors: &[Anchor]) -> Result<()> {
+        self.execute(over(
+            range,
+            "DELETE FROM trusted_hashes WHERE ledger BETWEEN $1 AND $2".into(),
+        ))
+        .await?;
+        let (ledgers, hashes): (Vec<_>, Vec<_>) =
+            anchors.iter().map(|it| (i64::from(it.ledger.0), it.hash.to_string())).unzip();
+        let insert = sqlx::query("INSERT INTO trusted_hashes SELECT * FROM unnest($1, $2)");
+        self.execute(insert.bind(ledgers).bind(hashes)).await
+    }
+
     async fn first_closed_since(&mut self, time: Timestamp) -> Result<Option<LedgerSeq>> {
         let sql = "SELECT ledger FROM ledgers WHERE closed_at >= $1::timestamptz \
                    ORDER BY closed_at, ledger LIMIT 1";
@@ -147,6 +169,20 @@ impl ServedTx for Tx {
             "SELECT {list} FROM {table} WHERE ledger BETWEEN $1 AND $2 ORDER BY ledger, id, source"
         );
         self.records(table.columns(), over(range, sql)).await
+    }
+
+    async fn rows_of(
+        &mut self,
+        sources: &[String],
+        table: ServedTable,
+        range: LedgerRange,
+    ) -> Result<Vec<Record>> {
+        let sql = format!(
+            "SELECT {} FROM {table} WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3) \
+             ORDER BY ledger, id, source",
+            select_list(table.columns()),
+        );
+        self.records(table.columns(), over(range, sql).bind(sources)).await
     }
 
     async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use ledgerproof_core::{
     LedgerRange, RangeSet,
     registry::Announced,
-    served::AnnotationTable,
+    served::{AnnotationTable, ServedTable},
     table::{Json, Record},
 };
 
@@ -48,6 +48,9 @@ pub trait ServedAudit: Send + Sync {
     /// By source, the ledgers that were written before annotations were kept.
     async fn unannotated(&self) -> Result<BTreeMap<String, RangeSet>>;
 
+    /// Those of these ledgers that have a row in `ledgers` with a hash.
+    async fn linked(&self, within: &RangeSet) -> Result<RangeSet>;
+
     /// The sources that `contracts` has and `sources` does not.
     async fn unknown_contract_sources(&self) -> Result<Vec<String>>;
 
@@ -55,6 +58,11 @@ pub trait ServedAudit: Send + Sync {
     async fn delete_unplaced(&self) -> Result<()>;
 
     async fn asset_names(&self, keys: &[String]) -> Result<BTreeMap<String, String>>;
+
+    /// The names in `assets` that equal this one if case is ignored.
+    async fn asset_spellings(&self, name: &str) -> Result<Vec<String>>;
+
+    async fn count_rows(&self, source: &str, table: ServedTable) -> Result<u64>;
 
     /// A page of keys and names, in the order of the keys.
     async fn assets_after(&self, key: Option<&str>) -> Result<Vec<(String, String)>>;

@@ -14,8 +14,8 @@ use ledgerproof_core::{
     table::{Record, Row},
 };
 
-use super::{ActiveSource, Change, Lock, Served, ServedState, ServedTx, SourceState};
-use crate::{Error, Store, StoreError};
+use super::{ActiveSource, Change, Export, Lock, Served, ServedState, ServedTx, SourceState};
+use crate::{Error, Store, StoreError, anchor};
 
 /// Consecutive ledgers.
 #[derive(Clone)]
@@ -220,6 +220,10 @@ async fn write_links(tx: &mut dyn ServedTx, window: &Window) -> Result<(), Error
                 return Err(Error::Contradiction { store: Store::Served, offered, held });
             }
         }
+    }
+    anchor::check_all(&tx.anchors(window.range.with_neighbours()).await?, &window.links)?;
+    if let Some(fuller) = Export::new(window.links.clone(), []).fuller_links(&stored).span() {
+        return Err(Error::PoorerExport(fuller.first()));
     }
     stored.retain(|record| record.ledger().is_some_and(|ledger| window.range.contains(ledger)));
     if !stored.into_iter().eq(window.links.iter().map(Row::record)) {

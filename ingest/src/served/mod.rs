@@ -2,6 +2,7 @@
 
 mod audit;
 mod commit;
+mod export;
 mod rollups;
 mod settings;
 mod store;
@@ -18,6 +19,7 @@ use ledgerproof_core::{
 pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
 pub use self::{
     audit::{Logged, ServedAudit, Stray},
+    export::{Export, stored_hash},
     rollups::{Hour, Rollups},
     settings::{Enabled, SettingsChange},
     store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
@@ -51,7 +53,7 @@ impl ActiveSource {
         self.projector.name()
     }
 
-    fn is_current(&self, state: &SourceState) -> bool {
+    pub(crate) fn is_current(&self, state: &SourceState) -> bool {
         (self.stamp, self.registry_revision) == (state.stamp(), state.registry_revision)
     }
 }

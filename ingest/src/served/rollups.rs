@@ -50,16 +50,17 @@ pub trait Rollups: Send {
     /// Marks whatever is stored for an hour and its day, and whatever ought to be.
     async fn distrust(&mut self, hour: Hour) -> Result<()>;
 
-    /// Deletes all stray candles, and marks every stored price.
-    async fn sweep(&mut self) -> Result<()>;
+    /// Deletes the stray candles and marks the stored prices, except those of `spared` ledgers.
+    async fn sweep(&mut self, spared: &RangeSet) -> Result<()>;
 }
 
 impl Served {
-    /// Computes again the rollups that these ledgers bear on, whatever they hold now.
-    pub async fn mend_rollups(&self, ledgers: &RangeSet) -> Result<()> {
+    /// Computes again the rollups that these ledgers bear on, whatever they hold now. Those of
+    /// `unchecked` ledgers may be truer than the rows that they would be computed from.
+    pub async fn mend_rollups(&self, ledgers: &RangeSet, unchecked: &RangeSet) -> Result<()> {
         let mut tx = self.store.begin().await?;
         let Some(rollups) = tx.rollups() else { return Ok(()) };
-        rollups.sweep().await?;
+        rollups.sweep(unchecked).await?;
         let hours = rollups.hours(ledgers).await?;
         tx.commit().await?;
         for hour in hours {

@@ -9,20 +9,20 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Projector, SourceError, SourceSettings, Watch},
     registry::Announced,
-    served::ServedTable,
+    served::{Coverage, ServedTable},
     sources,
 };
 
 use super::{Lock, Served, ServedFacts, ServedState, ServedTx, SourceState};
 use crate::{Error, Store, StoreError};
 
-/// Which sources run.
+/// Which sources to turn on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Enabled {
     /// Those of later releases too.
     All,
-    /// The others keep their rows, but write no more.
-    Only(BTreeSet<String>),
+    /// Only these, if nothing is written yet. Otherwise those that run already go on running.
+    Named(BTreeSet<String>),
 }
 
 type Edit = dyn Fn(&mut BTreeMap<String, SourceSettings>) + Send + Sync;
@@ -31,12 +31,19 @@ type Edit = dyn Fn(&mut BTreeMap<String, SourceSettings>) + Send + Sync;
 #[derive(Clone, Default)]
 pub struct SettingsChange {
     enabled: Option<Enabled>,
+    disabled: BTreeSet<String>,
     edits: Vec<Arc<Edit>>,
 }
 
 impl SettingsChange {
     pub fn enable(self, enabled: Enabled) -> Self {
         Self { enabled: Some(enabled), ..self }
+    }
+
+    /// These keep their rows, but write no more, whatever [`Self::enable`] says.
+    pub fn disable(mut self, sources: impl IntoIterator<Item = String>) -> Self {
+        self.disabled.extend(sources);
+        self
     }
 
     /// `edit` is given every source's stored settings by name. It adds a name to declare a source.
@@ -48,11 +55,20 @@ impl SettingsChange {
         self
     }
 
-    /// Gives `watch` to every source that watches assets.
-    pub fn watch(self, watch: Watch) -> Self {
+    /// Watches these assets too.
+    pub fn watch(self, more: Watch) -> Self {
+        self.edit_watch(move |watched| watched.union(&more))
+    }
+
+    /// Stops watching all other assets, whose rows go when they are derived again.
+    pub fn watch_only(self, kept: Watch) -> Self {
+        self.edit_watch(move |watched| watched.intersection(&kept))
+    }
+
+    fn edit_watch(self, edit: impl Fn(&Watch) -> Watch + Send + Sync + 'static) -> Self {
         self.edit(move |all| {
             for (_, settings) in all.iter_mut().filter(|(name, _)| sources::watches_assets(name)) {
-                settings.watch.clone_from(&watch);
+                settings.watch = edit(&settings.watch);
             }
         })
     }
@@ -69,17 +85,21 @@ impl SettingsChange {
         let stored = old.sources.iter();
         settings.extend(stored.filter_map(|(name, it)| Some((name.clone(), it.settings.clone()?))));
         self.edits.iter().for_each(|edit| edit(&mut settings));
-        if let Some(Enabled::Only(names)) = &self.enabled
-            && let Some(unknown) = names.iter().find(|name| !settings.contains_key(*name))
-        {
+        let chosen = match &self.enabled {
+            Some(Enabled::Named(names)) => Some(names),
+            _ => None,
+        };
+        let mut mentioned = chosen.into_iter().flatten().chain(&self.disabled);
+        if let Some(unknown) = mentioned.find(|name| !settings.contains_key(*name)) {
             return Err(SourceError::Unknown(unknown.clone()));
         }
 
         let written = old.covered_by_any().span();
         let mut new = old.clone();
         new.facts.network = Some(network.clone());
-        if let Some(enabled) = &self.enabled {
-            new.facts.all_sources = *enabled == Enabled::All;
+        let is_first_choice = chosen.is_some() && written.is_none();
+        if is_first_choice || self.enabled == Some(Enabled::All) {
+            new.facts.all_sources = !is_first_choice;
         }
         for (name, settings) in settings {
             let old = old.sources.get(&name);
@@ -99,9 +119,11 @@ impl SettingsChange {
             }
             let is_declared = built_in.is_none();
             let enabled = match &self.enabled {
+                _ if self.disabled.contains(&name) => false,
                 Some(Enabled::All) => true,
-                Some(Enabled::Only(names)) => names.contains(&name),
-                None => old.map_or(new.facts.all_sources || is_declared, |old| old.enabled),
+                Some(Enabled::Named(names)) if names.contains(&name) => true,
+                _ if is_first_choice => false,
+                _ => old.map_or(new.facts.all_sources || is_declared, |old| old.enabled),
             };
             let stored = old.and_then(|old| old.settings.as_ref());
             let reshapes = !stored.is_some_and(|stored| stored.gives_same_rows(&settings));
@@ -131,9 +153,12 @@ impl Served {
         change: &SettingsChange,
         limits: &Limits,
     ) -> Result<ServedState, Error> {
-        let apply = |old: &ServedState| match old.network().filter(|held| *held != network) {
-            Some(actual) => Err(Error::wrong_network(Store::Served, actual.clone(), network)),
-            None => Ok(change.applied_to(old, network, limits)?),
+        let apply = |old: &ServedState| {
+            if let Some(actual) = old.network().filter(|held| *held != network) {
+                return Err(Error::wrong_network(Store::Served, actual.clone(), network));
+            }
+            let new = change.applied_to(old, network, limits)?;
+            check_declarations(old, &new).map(|()| new)
         };
         let seen = self.state().await?;
         if apply(&seen)? == seen {
@@ -148,7 +173,10 @@ impl Served {
         {
             tx.put_source(name, source).await?;
             if let Some(projector) = new.projector(name, limits) {
-                write_contracts(tx.as_mut(), &projector).await?;
+                // Otherwise `contracts` stays, as the witness of an announcement that was lost.
+                if old.sources.get(name).map(SourceState::stamp) != Some(source.stamp()) {
+                    write_contracts(tx.as_mut(), &projector).await?;
+                }
                 tx.put_views(name, &projector.views()).await?;
             }
         }
@@ -190,12 +218,47 @@ impl Served {
         tx.commit().await
     }
 
-    pub(crate) async fn end_rebuild(&self, source: &str) -> Result<(), StoreError> {
+    /// `untouched` were marked stale and then left alone. Those that were fresh `before` are so
+    /// again, unless the source has moved on.
+    pub(crate) async fn end_rebuild(
+        &self,
+        source: &str,
+        before: &ServedState,
+        untouched: &RangeSet,
+    ) -> Result<(), StoreError> {
         let mut tx = self.store.begin().await?;
         tx.lock(&[Lock::Source(source.into())]).await?;
-        if let Some(stored) = tx.state().await?.sources.remove(source) {
-            tx.put_source(source, &SourceState { rebuilding: None, ..stored }).await?;
+        let mut state = tx.state().await?;
+        let fresh =
+            untouched.intersection(&before.fresh(source)).intersection(&state.stale(source));
+        let Some(stored) = state.sources.remove(source) else { return Ok(()) };
+        let basis = |it: &SourceState| (it.stamp(), it.registry_revision);
+        let is_unmoved = before.sources.get(source).map(basis) == Some(basis(&stored))
+            && before.facts.floor == state.facts.floor;
+        if is_unmoved && !fresh.is_empty() {
+            let mut coverage = state.coverage.remove(source).unwrap_or_default();
+            fresh.ranges().for_each(|range| coverage.stamp(range, stored.stamp()));
+            tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
         }
+        tx.put_source(source, &SourceState { rebuilding: None, ..stored }).await?;
+        tx.commit().await
+    }
+
+    /// Makes every source's rows in these ledgers due again.
+    pub(crate) async fn mark_stale(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
+        let (mut tx, state) = self.lock_everything().await?;
+        mark_stale(tx.as_mut(), state.coverage, ledgers).await?;
+        tx.commit().await
+    }
+
+    /// Makes the pruned ledgers from `floor` on stale, so that they are derived again.
+    pub(crate) async fn lower_floor(&self, floor: Option<LedgerSeq>) -> Result<(), StoreError> {
+        let (mut tx, ServedState { facts, coverage, .. }) = self.lock_everything().await?;
+        let last = facts.floor.and_then(LedgerSeq::previous);
+        let pruned = last.and_then(|last| LedgerRange::new(floor.unwrap_or(LedgerSeq(0)), last));
+        let Some(pruned) = pruned else { return Ok(()) };
+        mark_stale(tx.as_mut(), coverage, &pruned.into()).await?;
+        tx.put_facts(&ServedFacts { floor, ..facts }).await?;
         tx.commit().await
     }
 
@@ -239,6 +302,29 @@ impl Served {
         let state = tx.state().await?;
         Ok((tx, state))
     }
+}
+
+/// Refuses a declaration that has lost a part for which there may be rows.
+fn check_declarations(old: &ServedState, new: &ServedState) -> Result<(), Error> {
+    for name in old.sources.keys().filter(|name| !old.covered(name).is_empty()) {
+        let [was, is] = [old, new]
+            .map(|state| state.sources.get(name)?.settings.as_ref()?.declaration.as_ref());
+        if let Some(dropped) = was.zip(is).and_then(|(was, is)| was.dropped_by(is)) {
+            return Err(Error::Narrowed { name: name.clone(), dropped });
+        }
+    }
+    Ok(())
+}
+
+async fn mark_stale(
+    tx: &mut dyn ServedTx,
+    mut by_source: BTreeMap<String, Coverage>,
+    ledgers: &RangeSet,
+) -> Result<(), StoreError> {
+    for coverage in by_source.values_mut() {
+        ledgers.ranges().for_each(|range| coverage.mark_stale(range));
+    }
+    tx.put_coverage(&by_source).await
 }
 
 pub(super) async fn write_contracts(

@@ -13,7 +13,7 @@ use ledgerproof_core::{
     table::Record,
 };
 
-use crate::StoreError;
+use crate::{Anchor, StoreError};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -142,11 +142,29 @@ pub trait ServedTx: Send {
     /// Replaces the rows of `ledgers` in a range.
     async fn put_links(&mut self, range: LedgerRange, links: &[Link]) -> Result<()>;
 
+    /// Ascending.
+    async fn anchors(&mut self, range: LedgerRange) -> Result<Vec<Anchor>>;
+
+    /// Replaces the anchors in a range.
+    async fn put_anchors(&mut self, range: LedgerRange, anchors: &[Anchor]) -> Result<()>;
+
     /// The first ledger that closed at or after a time.
     async fn first_closed_since(&mut self, time: Timestamp) -> Result<Option<LedgerSeq>>;
 
     /// In the order of `(ledger, id, source)`.
     async fn rows(&mut self, table: ServedTable, range: LedgerRange) -> Result<Vec<Record>>;
+
+    /// Those of [`Self::rows`] that some sources wrote.
+    async fn rows_of(
+        &mut self,
+        sources: &[String],
+        table: ServedTable,
+        range: LedgerRange,
+    ) -> Result<Vec<Record>> {
+        let mut rows = self.rows(table, range).await?;
+        rows.retain(|row| sources.iter().any(|source| row.text("source") == Some(source)));
+        Ok(rows)
+    }
 
     /// Deletes some sources' rows in a range from every table, and marks rollups dirty.
     async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()>;

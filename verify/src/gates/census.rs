@@ -21,8 +21,7 @@ pub(crate) fn compare(bucket: &LakeLedger, lake: &LakeLedger) -> Census {
         let finding = finding.column("hash", theirs.hash.to_string(), ours.hash.to_string());
         return Census::Compared(vec![finding]);
     }
-    let lacks_events = ours.has_classic_events && !theirs.has_classic_events;
-    if lacks_events || (ours.has_diagnostics && !theirs.has_diagnostics) {
+    if ours.is_fuller_than(theirs) {
         let what = "not compared: the lake has this ledger from a fuller export than the bucket's";
         let finding = (heads.at(ours.ledger, Fault::Unknown, what))
             .column("has_classic_events", theirs.has_classic_events, ours.has_classic_events)

@@ -100,5 +100,5 @@ pub(crate) fn no_writer(source: &str) -> Finding {
     let finding = Table { name: "sources", ..Table::COVERAGE }.finding(Fault::Unknown, what);
     finding
         .of_source(source)
-        .mended_by("upgrade ledgerproof, or leave the source out with --source")
+        .mended_by("upgrade ledgerproof, or turn the source off with `ingest --disable-source`")
 }

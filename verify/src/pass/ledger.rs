@@ -112,7 +112,12 @@ impl Pass {
 
     fn check_anchor(&self, rows: &LakeLedger, store: Store) -> Vec<Finding> {
         let anchors = self.anchors.get(&rows.sequence()).into_iter().flatten();
-        let broken = anchors.filter_map(|hash| chain::check_anchor(&rows.head.link(), *hash));
+        let from = self.stored_anchors.partition_point(|it| it.ledger < rows.sequence());
+        let stored = self.stored_anchors.iter().skip(from);
+        let stored = stored.take_while(|it| it.ledger == rows.sequence()).map(|it| &it.hash);
+        let hashes: BTreeSet<_> = anchors.chain(stored).collect();
+        let broken =
+            hashes.into_iter().filter_map(|it| chain::check_anchor(&rows.head.link(), *it));
         broken.map(|finding| Finding { store, ..finding }).collect()
     }
 

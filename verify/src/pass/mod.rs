@@ -22,7 +22,7 @@ mod windows;
 use std::{collections::BTreeMap, sync::Arc};
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet, project::Needs};
-use ledgerproof_ingest::{Workers, lake::Lake, served::Served};
+use ledgerproof_ingest::{Anchor, Workers, lake::Lake, served::Served};
 
 use self::survey::Survey;
 pub(crate) use self::{anchors::anchored, walk::Outcome};
@@ -56,6 +56,8 @@ pub(crate) struct Pass {
     anchors: BTreeMap<LedgerSeq, Vec<Hash>>,
     /// The anchors that came from the history archive.
     archived: RangeSet,
+    /// Those of earlier runs, ascending.
+    stored_anchors: Vec<Anchor>,
 }
 
 impl Pass {
@@ -81,6 +83,7 @@ impl Pass {
             context: RangeSet::new(),
             anchors: BTreeMap::new(),
             archived: RangeSet::new(),
+            stored_anchors: deployment.pipeline.anchors(options.range).await?,
         };
         pass.gather_anchors().await?;
         if pass.derives() {

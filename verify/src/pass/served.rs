@@ -11,6 +11,7 @@ use ledgerproof_core::{
     served::{AnnotationTable, ServedTable},
     table::{Json, Record, Row},
 };
+use ledgerproof_ingest::served::Export;
 
 use super::{Pass, derive::Derived, survey::unpruned};
 use crate::{
@@ -19,6 +20,7 @@ use crate::{
     gates::timestamps,
     rows::Table,
     tally::{Seen, Subject},
+    unchecked::SkipReason,
 };
 
 const ORIGIN: &str = "a fresh derivation";
@@ -92,7 +94,8 @@ impl Pass {
 
     fn compare(&self, expected: &Expected, stored: &Stored) -> Seen {
         let mut seen = Seen::default();
-        let disputed = self.compare_links(expected, stored, &mut seen);
+        let fuller = from_fuller_export(expected, stored);
+        let disputed = self.compare_links(expected, stored, &fuller, &mut seen).union(&fuller);
         let closed = close_times(expected, stored, &disputed);
         let nothing = Derived::default();
         for (table, rows) in &stored.rows {
@@ -119,6 +122,12 @@ impl Pass {
             let fresh = source.fresh.within(expected.range);
             let derived = expected.sources.get(source.name()).unwrap_or(&nothing);
             let compared = derived.ledgers.difference(&disputed);
+            let unseen = fresh.intersection(&fuller);
+            seen.passed_over.extend((!unseen.is_empty()).then_some((
+                Gate::Reconcile,
+                SkipReason::PoorerExport,
+                unseen,
+            )));
             let subject = Subject::Source(source.name().into());
             seen.checked.push((Gate::Reconcile, subject.clone(), compared));
             seen.checked.push((Gate::Timestamps, subject, fresh.intersection(&sound)));
@@ -128,7 +137,13 @@ impl Pass {
     }
 
     /// Returns the ledgers of which the two stores hold different ones, with no bucket to decide.
-    fn compare_links(&self, expected: &Expected, stored: &Stored, seen: &mut Seen) -> RangeSet {
+    fn compare_links(
+        &self,
+        expected: &Expected,
+        stored: &Stored,
+        fuller: &RangeSet,
+        seen: &mut Seen,
+    ) -> RangeSet {
         let mut disputed = RangeSet::new();
         let due = self.survey.served_ledgers().within(expected.range);
         for ledger in due.ledgers().chain(stored.links.keys().copied()).collect::<BTreeSet<_>>() {
@@ -141,6 +156,10 @@ impl Pass {
             };
             seen.count(Gate::Reconcile, 1);
             seen.read_tables(Gate::Reconcile, [Table::LINKS]);
+            let mut link = *link;
+            if let Some(found) = found.filter(|_| fuller.contains(ledger)) {
+                link.has_classic_events |= found.get("has_classic_events") == true;
+            }
             let link = link.record();
             let other = found.map(|it| it.get("hash")).filter(|hash| *hash != link.get("hash"));
             if let Some(other) = other.filter(|_| !is_confirmed) {
@@ -213,6 +232,15 @@ fn by_source<'a>(expected: &'a Expected, rows: &'a [Record]) -> BTreeMap<&'a str
         by_source.entry(row.text("source").unwrap_or_default()).or_default().push(row);
     }
     by_source
+}
+
+/// The ledgers whose stored rows have something that the export at hand leaves out, so that it
+/// cannot speak for them.
+fn from_fuller_export(expected: &Expected, stored: &Stored) -> RangeSet {
+    let derived = expected.sources.values().flat_map(|derived| derived.rows.values().flatten());
+    let export = Export::new(expected.links.values().map(|(link, _)| *link), derived);
+    let by_rows = stored.rows.iter().map(|(table, rows)| export.fuller_rows(*table, rows));
+    by_rows.fold(export.fuller_links(stored.links.values()), |all, more| all.union(&more))
 }
 
 /// By the header where there is one, and else by the served tier's own `ledgers`.

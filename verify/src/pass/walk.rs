@@ -44,6 +44,8 @@ pub(crate) struct Outcome {
     /// Those of them that have a trusted hash.
     pub(crate) anchors: RangeSet,
     pub(crate) trusted: BTreeMap<LedgerSeq, Vec<Hash>>,
+    /// By source, the checked ledgers whose announcements were derived afresh.
+    pub(crate) derived: BTreeMap<String, RangeSet>,
     /// How many calls' events the header commits to, but not as the export has them.
     pub(crate) unproven: u64,
     /// By source.
@@ -112,7 +114,9 @@ impl Pass {
         self.report_unused_anchors(&mut walk);
         self.add_notes(&mut walk);
         let decoding = walk.derivers.iter().map(|it| (it.name().to_owned(), it.decoding.clone()));
+        let derived = walk.derivers.iter().map(|it| (it.name().to_owned(), it.checked.clone()));
         Ok(Outcome {
+            derived: derived.collect(),
             decoding: decoding.collect(),
             unchecked: self.unchecked(&walk).await?,
             audit: self.audit(&mut walk),

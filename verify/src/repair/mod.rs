@@ -1,21 +1,26 @@
 //! Mends what the gates find, and checks again.
 
 mod apply;
+mod bucket;
+mod damage;
 mod plan;
+mod registry;
+mod rollups;
 
 use std::{fmt, sync::Arc};
 
-use ledgerproof_core::{LedgerRange, RangeSet, text::printable};
+use ledgerproof_core::{RangeSet, text::printable};
 use ledgerproof_ingest::{Pipeline, bucket::Bucket};
 
 use self::apply::Mender;
-pub(crate) use self::plan::Damage;
+pub(crate) use self::damage::Damage;
 pub use self::plan::Plan;
 use crate::{
-    Capped, Gate, OnProgress, Options, Report, Status, VerifyError,
+    Capped, Gate, OnProgress, Options, Report, Status, Unchecked, VerifyError,
     deployment::{Deployment, Run, Scope},
     error::Result,
     report::counted,
+    unchecked::{Severity, SkipReason},
 };
 
 /// The gates whose findings are about stored rows.
@@ -35,19 +40,24 @@ pub struct Repair {
     pub plan: Plan,
     /// Why some of it could not be done.
     pub problems: Capped<String>,
+    /// The stored ledgers that nothing at hand could vouch for.
+    pub unchecked: Vec<Unchecked>,
     /// The mended ledgers, checked again. `None` if it was only asked for its plan.
     pub after: Option<Report>,
 }
 
 impl Repair {
-    /// Whether the stores have no finding now, and nothing was left undone.
+    /// Whether the stores have no finding now, and nothing was left undone or unchecked.
     pub fn ok(&self) -> bool {
-        count(self.after.as_ref().unwrap_or(&self.before)) == 0 && self.problems.count() == 0
+        count(self.after.as_ref().unwrap_or(&self.before)) == 0
+            && self.problems.count() == 0
+            && self.unchecked.is_empty()
     }
 }
 
 /// Runs the gates that judge stored rows, whichever `options` names, and with `write` mends what
-/// they find. The lake can only be mended from a bucket.
+/// they find. The lake can only be mended from a bucket. A bucket that is of another history, or
+/// fails a trusted hash, is an error, and nothing is written.
 pub async fn repair(
     pipeline: &Pipeline,
     bucket: Option<Arc<dyn Bucket>>,
@@ -56,39 +66,57 @@ pub async fn repair(
     progress: OnProgress<'_>,
 ) -> std::result::Result<Repair, VerifyError> {
     let deployment = Deployment::new(pipeline, bucket);
-    let options = Options { gates: GATES.into(), strict: false, ..options.clone() };
-    let is_whole = options.range == LedgerRange::ALL && !options.incremental;
-    let mut run = examine(&deployment, &options, Scope::AsAsked, write, progress).await?;
-    let mut plan = Plan::of(&run, &deployment, is_whole).await?;
+    let mut options = Options { gates: GATES.into(), strict: false, ..options.clone() };
+    let mut run = examine(&deployment, &mut options, None, progress).await?;
+    let mut doubted = RangeSet::new();
+    let mut plan = Plan::of(&run, &deployment, &options, &doubted).await?;
+    // Only now, so that a bucket that is refused leaves the verdict alone too.
+    if write {
+        record(&deployment, &mut run, &options).await?;
+    }
     let mut repair = Repair {
         before: run.report.clone(),
         plan: Plan::default(),
         problems: Capped::default(),
+        unchecked: unvouched(&run).collect(),
         after: None,
     };
     let Some(network) = run.survey.network().cloned().filter(|_| write) else {
-        plan.foresee_settling(pipeline, &deployment).await?;
+        plan.foresee_settling(&deployment).await?;
         return Ok(Repair { plan, ..repair });
     };
     for _ in 0..ROUNDS {
         let mut again = run.outcome.tally.failed();
         again.extend(plan.ledgers());
         repair.problems = Capped::default();
-        let (trusted, problems) = (&run.outcome.trusted, &mut repair.problems);
-        let mut mender =
-            Mender { pipeline, deployment: &deployment, network: &network, trusted, problems };
-        let done = mender.apply(plan).await?;
-        repair.plan.settle.extend(mender.settle(options.range).await?.ranges());
-        let is_stuck = done.is_empty();
+        let problems = &mut repair.problems;
+        let mut mender = Mender {
+            deployment: &deployment,
+            network: &network,
+            problems,
+            doubted: RangeSet::new(),
+        };
+        let done = mender.apply(plan, options.range).await?;
+        let is_stuck = done.is_empty() && mender.doubted == doubted;
+        doubted = mender.doubted;
+        again.extend(doubted.ranges());
         repair.plan.absorb(done);
 
         let written = deployment.served.audit()?.logged(run.survey.log.position).await?;
         again.extend(written.touched.values().flat_map(RangeSet::ranges));
-        if !again.is_empty() || count(&run.report) > 0 {
-            run = examine(&deployment, &options, Scope::Only(again), write, progress).await?;
+        if again.is_empty() && count(&run.report) == 0 {
+            break;
         }
-        plan = Plan::of(&run, &deployment, is_whole).await?;
-        repair.plan.needs_bucket = plan.needs_bucket.clone();
+        run = examine(&deployment, &mut options, Some(again), progress).await?;
+        plan = Plan::of(&run, &deployment, &options, &doubted).await?;
+        record(&deployment, &mut run, &options).await?;
+        repair.unchecked.retain_mut(|it| {
+            it.ledgers = it.ledgers.difference(&run.outcome.work);
+            !it.ledgers.is_empty()
+        });
+        repair.unchecked.extend(unvouched(&run));
+        repair.plan.needs_bucket.clone_from(&plan.needs_bucket);
+        repair.plan.withheld.clone_from(&plan.withheld);
         if plan.is_empty() || is_stuck {
             break;
         }
@@ -96,20 +124,38 @@ pub async fn repair(
     Ok(Repair { after: Some(run.report), ..repair })
 }
 
+/// Checks `only` these ledgers, or else all that were asked for. Where rollups are wrong, it widens
+/// the range to their whole days.
 async fn examine(
     deployment: &Deployment,
-    options: &Options,
-    scope: Scope,
-    write: bool,
+    options: &mut Options,
+    only: Option<RangeSet>,
     progress: OnProgress<'_>,
 ) -> Result<Run> {
-    let mut run = deployment.examine(options, scope, progress).await?;
-    run.report.gates.iter_mut().for_each(|gate| gate.required = false);
-    if write {
-        let ok = count(&run.report) == 0;
-        deployment.record(&mut run, options, ok).await?;
+    let asked = only.as_ref().map_or(options.range.into(), |it| it.within(options.range));
+    let mut run =
+        deployment.examine(options, only.map_or(Scope::AsAsked, Scope::Only), progress).await?;
+    let days =
+        RangeSet::from(rollups::days_of(&run.outcome.tally.damage.rollups, deployment).await?);
+    if let Some(more) = days.intersection(&run.survey.served_ledgers()).difference(&asked).span() {
+        options.range = options.range.hull(more);
+        run = deployment.examine(options, Scope::Only(asked.union(&days)), progress).await?;
     }
+    run.report.gates.iter_mut().for_each(|gate| gate.required = false);
     Ok(run)
+}
+
+async fn record(deployment: &Deployment, run: &mut Run, options: &Options) -> Result<()> {
+    let ok = count(&run.report) == 0;
+    deployment.record(run, options, ok).await
+}
+
+/// The stored ledgers that a run could not hold to anything, and so may be damaged too.
+fn unvouched(run: &Run) -> impl Iterator<Item = Unchecked> {
+    let is_unvouched = |it: &&Unchecked| {
+        it.reason.severity() == Severity::Unvouched || it.reason == SkipReason::PoorerExport
+    };
+    run.report.unchecked.iter().filter(is_unvouched).cloned()
 }
 
 fn count(report: &Report) -> u64 {
@@ -137,8 +183,14 @@ impl fmt::Display for Repair {
         if !self.plan.needs_bucket.is_empty() {
             writeln!(f, "Name a bucket to mend {:.10}.", self.plan.needs_bucket)?;
         }
+        for (why, ledgers) in &self.plan.withheld {
+            writeln!(f, "Left alone: {ledgers:.10}: {}.", printable(why))?;
+        }
         for problem in self.problems.kept() {
             writeln!(f, "Not done: {}", printable(problem))?;
+        }
+        for unchecked in &self.unchecked {
+            writeln!(f, "Not checked: {}: {}.", unchecked.place(), unchecked.why)?;
         }
         match &self.after {
             None => writeln!(f, "Nothing was written. Add --write to repair."),

@@ -5,87 +5,16 @@ use std::{
     fmt,
 };
 
-use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, text::printable};
-use ledgerproof_ingest::{Pipeline, Rebuild};
+use ledgerproof_core::{LedgerRange, RangeSet, text::printable};
+use ledgerproof_ingest::{Hazard, Rebuild};
 use serde::Serialize;
 
+use super::{bucket, registry, rollups};
 use crate::{
-    Fault, Finding, Gate, Store,
+    Options,
     deployment::{Deployment, Run},
     error::Result,
-    rows::Table,
 };
-
-/// Every finding of a run, those that its report leaves out too, sorted by what mends it.
-#[derive(Default)]
-pub(crate) struct Damage {
-    lake: RangeSet,
-    unrequested: RangeSet,
-    disputed: RangeSet,
-    served: RangeSet,
-    /// By source.
-    phantom_rows: BTreeMap<String, RangeSet>,
-    phantom_coverage: BTreeMap<String, RangeSet>,
-    phantom_links: RangeSet,
-    contracts: BTreeSet<String>,
-    /// By key, the right name or else none.
-    assets: BTreeMap<String, Option<String>>,
-    rollups: RangeSet,
-    /// Where the rows are wrong that rollups are checked against.
-    pub(crate) beneath_rollups: RangeSet,
-}
-
-impl Damage {
-    pub(crate) fn needs_bucket(finding: &Finding) -> bool {
-        finding.fault == Fault::Disputed
-            || (finding.store == Store::Lake && finding.table != Table::REQUESTS.name)
-    }
-
-    pub(crate) fn note(&mut self, gate: Gate, finding: &Finding) {
-        let is_mendable = match gate {
-            Gate::Parity => finding.store == Store::Lake,
-            Gate::Recognition | Gate::Wasm => false,
-            _ => true,
-        };
-        if !is_mendable || finding.store == Store::Bucket || finding.fault == Fault::Unknown {
-            return;
-        }
-        let is = |table: Table| (finding.store, &*finding.table) == (table.store, table.name);
-        let source = finding.source.clone().unwrap_or_default();
-        if [
-            ServedTable::Trades.into(),
-            ServedTable::OracleUpdates.into(),
-            Table::LINKS,
-            Table::COVERAGE,
-        ]
-        .into_iter()
-        .any(is)
-        {
-            self.beneath_rollups.extend(finding.ledgers());
-        }
-        let ledgers = match finding.fault {
-            Fault::Disputed => &mut self.disputed,
-            _ if is(Table::REQUESTS) => &mut self.unrequested,
-            _ if finding.store == Store::Lake => &mut self.lake,
-            _ if is(Table::CONTRACTS) => return self.contracts.extend([source]),
-            _ if is(Table::ASSETS) => return self.note_asset(finding),
-            _ if is(Table::CANDLES) || is(Table::LATEST_PRICES) => &mut self.rollups,
-            Fault::Phantom if is(Table::LINKS) => &mut self.phantom_links,
-            Fault::Phantom if is(Table::COVERAGE) => {
-                self.phantom_coverage.entry(source).or_default()
-            }
-            Fault::Phantom => self.phantom_rows.entry(source).or_default(),
-            _ => &mut self.served,
-        };
-        ledgers.extend(finding.ledgers());
-    }
-
-    fn note_asset(&mut self, finding: &Finding) {
-        let key = finding.row.as_ref().and_then(|row| row.strip_prefix("asset="));
-        let name = finding.expected.get("name").and_then(|name| name.as_str());
-        self.assets.extend(key.map(|key| (key.to_owned(), name.map(str::to_owned))));
-    }
-}
 
 /// What a repair writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -112,70 +41,119 @@ pub struct Plan {
     pub rollups: RangeSet,
     /// Ledgers that nothing can be done for without a bucket.
     pub needs_bucket: RangeSet,
+    /// By reason, the ledgers whose findings stay, because mending them could lose true rows.
+    pub withheld: BTreeMap<String, RangeSet>,
+    /// Where announcements must be mended, before any later ledger is derived.
+    pub(super) announcing: RangeSet,
+    /// Where the rows that rollups are computed from are not known to be right.
+    pub(super) unchecked: RangeSet,
 }
 
 impl Plan {
-    /// `is_whole` says that the run has derived every stored row, and so knows every asset in use.
-    pub(super) async fn of(run: &Run, deployment: &Deployment, is_whole: bool) -> Result<Self> {
+    /// `doubted` are stale ledgers that wait for their registry to be checked. Fails if nothing may
+    /// be written from the bucket.
+    pub(super) async fn of(
+        run: &Run,
+        deployment: &Deployment,
+        options: &Options,
+        doubted: &RangeSet,
+    ) -> Result<Self> {
         let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+        // That the served tier has a ledger shows that it was asked for, whatever the lake says.
         let remove = damage.lake.intersection(&damage.unrequested);
+        let remove = remove.difference(&survey.served.covered_by_any());
+        let is_disabled =
+            |it: &&String| survey.served.sources.get(*it).is_some_and(|it| !it.enabled);
         let mut plan = Self {
             refill: damage.lake.difference(&remove),
             request: damage.unrequested.difference(&remove),
             remove,
-            rederive: damage.served.clone(),
-            discard_links: damage.phantom_links.clone(),
-            contracts: damage.contracts.clone(),
+            rederive: damage.served.union(doubted),
+            contracts: damage.contracts.keys().filter(|it| !is_disabled(it)).cloned().collect(),
             assets: damage.assets.clone(),
-            rollups: damage.rollups.clone(),
             ..Self::default()
         };
+        // Only a run that has derived every stored row knows every asset in use.
+        let is_whole = options.range == LedgerRange::ALL && !options.incremental;
         plan.assets.retain(|_, name| name.is_some() || is_whole);
-        for (source, ledgers) in &damage.phantom_rows {
-            plan.sort_phantoms(source, ledgers, &survey.written_by(source));
-        }
-        for (source, ledgers) in &damage.phantom_coverage {
-            // It may be the log that lost an entry. Ledgers with a link were written by someone.
-            let is_known = survey.served.sources.contains_key(source);
-            let linked = deployment.served.audit()?.strays(None, ledgers).await?;
-            let onwards = linked.iter().filter(|_| is_known).map(|it| it.ledgers);
-            plan.sort_phantoms(source, ledgers, &onwards.collect());
-        }
-        if deployment.bucket.is_none() {
-            plan.needs_bucket = std::mem::take(&mut plan.refill).union(&damage.disputed);
+        plan.sort_phantoms(run, deployment).await?;
+        plan.announcing = damage.announcing.intersection(&plan.rederive);
+        registry::check(&mut plan, run, deployment).await?;
+        plan.rederive = plan.rederive.difference(&damage.disputed);
+        rollups::plan(&mut plan, run, deployment).await?;
+        if let Some(bucket) = &deployment.bucket {
+            let poorer = bucket::check(bucket, &plan, run, deployment, options).await?;
+            plan.refill = plan.refill.difference(&poorer);
+            plan.rederive = plan.rederive.difference(&poorer);
+            plan.withhold(Hazard::PoorerExport, &poorer);
+        } else {
             let underivable = plan.rederive.difference(&survey.lake.current());
-            plan.needs_bucket = plan.needs_bucket.union(&underivable);
-            plan.rederive = plan.rederive.difference(&plan.needs_bucket);
+            let unmendable = std::mem::take(&mut plan.refill).union(&underivable);
+            plan.rederive = plan.rederive.difference(&unmendable);
+            plan.needs_bucket = plan.needs_bucket.union(&unmendable).union(&damage.disputed);
         }
         Ok(plan)
     }
 
+    pub(super) fn withhold(&mut self, why: impl fmt::Display, ledgers: &RangeSet) {
+        if !ledgers.is_empty() {
+            self.withheld.entry(why.to_string()).or_default().extend(ledgers.ranges());
+        }
+    }
+
+    /// It may be the coverage or the log that lost an entry. So what a known source has in a ledger
+    /// that either store knows of is derived again, and only the rest is deleted.
+    async fn sort_phantoms(&mut self, run: &Run, deployment: &Deployment) -> Result<()> {
+        let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+        let rows =
+            damage.phantom_rows.iter().map(|(source, it)| (source, it, survey.written_by(source)));
+        let coverage =
+            damage.phantom_coverage.iter().map(|(source, it)| (source, it, RangeSet::new()));
+        for (source, phantoms, mut written) in rows.chain(coverage).collect::<Vec<_>>() {
+            if survey.served.sources.contains_key(source) {
+                let linked = deployment.served.audit()?.linked(phantoms).await?;
+                written = written.union(&linked).union(&survey.lake.held.difference(&self.remove));
+            }
+            self.rederive.extend(phantoms.intersection(&written).ranges());
+            for range in phantoms.difference(&written).ranges() {
+                self.discard.entry(source.clone()).or_default().insert(range);
+            }
+        }
+        self.discard_links = damage.phantom_links.difference(&self.rederive);
+        Ok(())
+    }
+
     /// Adds what is stale or underived now. A repair that writes learns that as it goes.
-    pub(super) async fn foresee_settling(
-        &mut self,
-        pipeline: &Pipeline,
-        deployment: &Deployment,
-    ) -> Result<()> {
-        let mut rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
-        rebuild.bucket.clone_from(&deployment.bucket);
+    pub(super) async fn foresee_settling(&mut self, deployment: &Deployment) -> Result<()> {
+        let rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
         let planned: RangeSet = self.ledgers().chain(self.remove.ranges()).collect();
-        for source in pipeline.plan_rebuild(&rebuild).await?.sources {
+        for source in deployment.pipeline.plan_rebuild(&rebuild).await?.sources {
             self.settle.extend(source.ledgers.difference(&planned).ranges());
-            self.needs_bucket.extend(source.out_of_reach.difference(&planned).ranges());
+            let beyond_lake =
+                if deployment.bucket.is_some() { &mut self.settle } else { &mut self.needs_bucket };
+            beyond_lake.extend(source.out_of_reach.difference(&planned).ranges());
         }
         Ok(())
     }
 
-    fn sort_phantoms(&mut self, source: &str, phantoms: &RangeSet, written: &RangeSet) {
-        self.rederive.extend(phantoms.intersection(written).ranges());
-        for range in phantoms.difference(written).ranges() {
-            self.discard.entry(source.to_owned()).or_default().insert(range);
-        }
-    }
-
     /// Whether it writes nothing.
     pub fn is_empty(&self) -> bool {
-        *self == Self { needs_bucket: self.needs_bucket.clone(), ..Self::default() }
+        self.steps().iter().all(|(_, ledgers)| ledgers.is_empty())
+            && self.discard.is_empty()
+            && self.contracts.is_empty()
+            && self.assets.is_empty()
+    }
+
+    fn steps(&self) -> [(&'static str, &RangeSet); 7] {
+        [
+            ("refill the lake from the bucket", &self.refill),
+            ("remove from the lake", &self.remove),
+            ("record as asked of the lake", &self.request),
+            ("derive the served rows again", &self.rederive),
+            ("derive what is stale or underived", &self.settle),
+            ("delete from the served `ledgers`", &self.discard_links),
+            ("compute the rollups again", &self.rollups),
+        ]
     }
 
     pub(super) fn absorb(&mut self, later: Self) {
@@ -183,6 +161,7 @@ impl Plan {
         self.remove.extend(later.remove.ranges());
         self.request.extend(later.request.ranges());
         self.rederive.extend(later.rederive.ranges());
+        self.settle.extend(later.settle.ranges());
         for (source, ledgers) in later.discard {
             self.discard.entry(source).or_default().extend(ledgers.ranges());
         }
@@ -190,7 +169,6 @@ impl Plan {
         self.contracts.extend(later.contracts);
         self.assets.extend(later.assets);
         self.rollups.extend(later.rollups.ranges());
-        self.needs_bucket = later.needs_bucket;
     }
 
     pub(super) fn ledgers(&self) -> impl Iterator<Item = LedgerRange> {
@@ -202,16 +180,7 @@ impl Plan {
 /// A line for each step.
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let steps = [
-            ("refill the lake from the bucket", &self.refill),
-            ("remove from the lake", &self.remove),
-            ("record as asked of the lake", &self.request),
-            ("derive the served rows again", &self.rederive),
-            ("derive what is stale or underived", &self.settle),
-            ("delete from the served `ledgers`", &self.discard_links),
-            ("compute the rollups again", &self.rollups),
-        ];
-        for (step, ledgers) in steps.into_iter().filter(|(_, ledgers)| !ledgers.is_empty()) {
+        for (step, ledgers) in self.steps().into_iter().filter(|(_, it)| !it.is_empty()) {
             writeln!(f, "  {step}: {ledgers:.10}")?;
         }
         for (source, ledgers) in &self.discard {

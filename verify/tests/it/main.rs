@@ -1,6 +1,6 @@
 //! The verifier on trial, against real stores.
 
-#![allow(clippy::unwrap_used, clippy::panic, reason = "tests")]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
 mod anchors;
 mod code;
@@ -11,6 +11,7 @@ mod overclaims;
 mod repairs;
 mod reports;
 mod sabotage;
+mod safety;
 mod support;
 mod unchecked;
 mod verdicts;

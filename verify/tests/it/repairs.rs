@@ -50,25 +50,12 @@ fn nothing_is_removed_for_a_replacement_that_is_absent_or_does_not_link() {
             ))
             .await;
         let damaged = world.digest().await;
-        for (ledger, why) in
-            [(chain[3].clone(), "does not have"), (forged(&chain[1]), "does not link")]
-        {
-            let repair = world.repair_from(Some(&Folder::of(&[ledger]).await), true).await;
-            assert!(!repair.ok() && repair.to_string().contains(why), "{repair}");
-            assert_eq!(world.digest().await, damaged);
-        }
-    });
-}
-
-#[test]
-fn a_forged_tip_in_both_stores_is_replaced_by_the_buckets() {
-    block_on(async {
-        let real = small_chain(3);
-        let honest = World::of(&real).await;
-        let world = World::of(&[&real[..2], &[forged(&real[2])]].concat()).await;
-        let repair = world.repair_from(Some(&honest.folder), true).await;
-        assert!(repair.ok(), "{repair}");
-        assert_eq!(world.digest().await, honest.digest().await);
+        let lacking = world.repair_from(Some(&Folder::of(&chain[3..]).await), true).await;
+        assert!(!lacking.ok() && lacking.to_string().contains("does not have"), "{lacking}");
+        let (other, options) = (Folder::of(&[forged(&chain[1])]).await, Options::default());
+        let refused = repair(world.pipeline(), Some(other.bucket.clone()), &options, true, &|_| ());
+        assert!(refused.await.unwrap_err().to_string().contains("part at ledger 1025"));
+        assert_eq!(world.digest().await, damaged);
     });
 }
 

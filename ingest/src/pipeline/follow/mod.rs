@@ -273,8 +273,8 @@ fn log_once(report: &Report, logged: &mut BTreeSet<String>) {
     let stale = report.left_stale.ranges().take(100).map(|stale| {
         format!("ledgers {stale} are stale, and neither the lake nor a bucket has them")
     });
-    let problems: BTreeSet<_> =
-        holes.chain(stalled).chain(stale).chain(report.problems.iter().cloned()).collect();
+    let quoted = report.problems.iter().cloned().chain(report.describe_withheld());
+    let problems: BTreeSet<_> = holes.chain(stalled).chain(stale).chain(quoted).collect();
     for problem in problems.difference(logged) {
         tracing::error!("{problem}");
     }

@@ -133,10 +133,20 @@ impl Rollups for Tx {
         self.execute(query.bind(hour.starts_at.to_string())).await
     }
 
-    async fn sweep(&mut self) -> Result<()> {
+    async fn sweep(&mut self, spared: &RangeSet) -> Result<()> {
         self.take_turn().await?;
-        let feeds = mark_feeds("latest_prices");
-        let sql = format!("WITH feeds AS ({feeds}) DELETE FROM candles WHERE {STRAYS}");
-        self.execute(sqlx::query(AssertSqlSafe(sql))).await
+        let unspared = |ledger| {
+            format!(
+                "NOT EXISTS (SELECT FROM unnest($1, $2) AS run(low, high) \
+                 WHERE {ledger} BETWEEN low AND high)"
+            )
+        };
+        let sql = format!(
+            "WITH feeds AS ({}) DELETE FROM candles WHERE {STRAYS} AND {}",
+            mark_feeds(&format!("latest_prices WHERE {}", unspared("latest_prices.ledger"))),
+            unspared("candles.first_ledger"),
+        );
+        let (lows, highs): (Vec<_>, Vec<_>) = spared.ranges().map(bounds).unzip();
+        self.execute(sqlx::query(AssertSqlSafe(sql)).bind(lows).bind(highs)).await
     }
 }

@@ -1,7 +1,7 @@
 //! The rollups follow the rows, whatever happens to those and in whatever order.
 
 use futures::future::join_all;
-use ledgerproof_core::{LedgerRange, LedgerSeq};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
 use ledgerproof_fixtures::{Generator, Plan};
 use ledgerproof_ingest::Floors;
 use rand::{SeedableRng, seq::SliceRandom};
@@ -116,7 +116,11 @@ async fn the_latest_price_is_the_one_published_last_not_the_one_relayed_last() {
     let postdate = "UPDATE oracle_updates SET published_at = '2030-01-01Z' \
                     WHERE id = (SELECT min(id) FROM oracle_updates) RETURNING id";
     let id = tier.sql(postdate).await;
-    tier.pipeline().served().mend_rollups(&LedgerRange::ALL.into()).await.unwrap();
+    tier.pipeline()
+        .served()
+        .mend_rollups(&LedgerRange::ALL.into(), &RangeSet::new())
+        .await
+        .unwrap();
     tier.check().await;
     assert_eq!(tier.sql("SELECT min(id) FROM latest_prices").await, id);
 }

@@ -1,6 +1,6 @@
 //! What a candle holds, against figures worked out by hand.
 
-use ledgerproof_core::{ClassicAsset, LedgerRange, LedgerSeq, Network};
+use ledgerproof_core::{ClassicAsset, LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_fixtures::{Chain, Fill, Op, Tx, id};
 use stellar_xdr::Asset;
 
@@ -45,7 +45,11 @@ async fn check(tier: &Tier, assets: [Asset; 2], source: &str, expected: &str) {
 
 async fn change_trades(tier: &Tier, sql: &str) {
     tier.sql(sql).await;
-    tier.pipeline().served().mend_rollups(&LedgerRange::ALL.into()).await.unwrap();
+    tier.pipeline()
+        .served()
+        .mend_rollups(&LedgerRange::ALL.into(), &RangeSet::new())
+        .await
+        .unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]

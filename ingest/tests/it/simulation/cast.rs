@@ -33,7 +33,7 @@ const ALWAYS_ON: [&str; 3] = ["sdex", "sep41", "soroswap"];
 pub(super) enum Command {
     Ingest(LedgerRange),
     Follow,
-    /// Of one source, or of whatever is stale.
+    /// Of one source, or of whatever is stale once a disabled source's rows are deleted.
     Rebuild(Option<&'static str>, LedgerRange),
     Prune(Retention),
 }
@@ -185,6 +185,9 @@ impl Actor {
                 let mut rebuild =
                     Rebuild::new(source.map(String::from).into_iter().collect(), range);
                 rebuild.bucket = world.one_in(2).then(|| reach(&world.bucket));
+                if source.is_none() {
+                    pipeline.delete_disabled("reflector").await?;
+                }
                 pipeline.rebuild(&rebuild, &pipeline.plan_rebuild(&rebuild).await?).await?;
             }
             Command::Prune(retention) => pipeline.prune(pipeline.floors(retention).await?).await?,

@@ -5,11 +5,11 @@ use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
 use ledgerproof_fixtures::Chain;
 use ledgerproof_ingest::{
-    Follow, Ingest, Options, Pipeline, Store, Workers, served::SettingsChange,
+    Follow, Ingest, Options, Pipeline, Rebuild, Store, Workers, served::SettingsChange,
 };
 
 use crate::support::{
-    deployment::{Deployment, clean, eventually, ingest_from, ingest_of},
+    deployment::{Deployment, clean, eventually, ingest_from, ingest_of, rebuild},
     layer::{Connections, Cut, Outage, Pause},
     memory::{self, MemoryBucket, objects},
     story::{self, range},
@@ -217,4 +217,24 @@ async fn follower_derives_again_what_is_stale_beyond_its_buckets_newest_ledger()
     Export::through(123)
         .follow(&stores.pipeline(without_threads()), range(120, 123), caught_up)
         .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn rebuild_beside_a_follower_waits_for_the_tip_to_reach_the_lake() {
+    let (stores, export) = (memory::connect(true), Export::through(131));
+    let observer = stores.clone().pipeline(without_threads());
+    clean(observer.ingest(&ingest_of(range(120, 130))).await.unwrap());
+    let slow_lake = Pause::before("ledgers");
+    let follower = stores.clone().through(slow_lake.clone()).pipeline(without_threads());
+    // The rebuild has then asked the lake once, and found no tip.
+    let second_look = Pause::after(1, "runs");
+    let rebuilder = stores.through(second_look.clone()).pipeline(without_threads());
+    let meanwhile = async {
+        holds(&observer, Store::Served, story::whole()).await;
+        let sdex = Rebuild::new(vec!["sdex".into()], LedgerRange::ALL);
+        let resume = second_look.during(slow_lake.during(async {}));
+        let (report, ()) = tokio::join!(rebuild(&rebuilder, &sdex), resume);
+        assert_eq!(clean(report.unwrap()).rederived, story::whole().into());
+    };
+    export.follow(&follower, range(131, 131), meanwhile).await;
 }

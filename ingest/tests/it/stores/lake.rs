@@ -124,3 +124,24 @@ async fn failed_mutation_does_not_block_later_deletes() {
     stores.pipeline().lake().unwrap().remove(&range(120, 121).into()).await.unwrap();
     assert_eq!(stores.lake_sql("SELECT min(ledger) FROM operations").await, json!([[122]]));
 }
+
+#[tokio::test]
+async fn forgetting_ledgers_keeps_what_a_writer_asks_for_meanwhile() {
+    let (stores, pause) = (Deployment::lake_alone(), Pause::before("delete_requests"));
+    stores.ingest(range(120, 123)).await;
+    let (pipeline, forgetter) = (stores.pipeline(), stores.through(pause.clone()));
+    let lake = pipeline.lake().unwrap();
+    lake.request(&range(120, 125).into()).await.unwrap();
+    let awaited = pipeline.awaited(LedgerRange::ALL).await.unwrap();
+    assert_eq!(awaited, range(124, 125).into());
+
+    let follower = pause.during(stores.ingest(range(126, 126)));
+    tokio::join!(forgetter.forget(&awaited), follower).0.unwrap();
+    assert!(lake.facts().await.unwrap().requested.contains(LedgerSeq(126)));
+
+    // This one arrives under the old request, between the look and the forgetting.
+    stores.ingest(range(124, 124)).await;
+    pipeline.forget(&awaited).await.unwrap();
+    let requested = lake.facts().await.unwrap().requested;
+    assert_eq!(requested, vec![range(120, 124), range(126, 126)].into());
+}

@@ -53,13 +53,17 @@ async fn without_a_lake_the_bucket_is_read_again_and_what_is_out_of_reach_is_rep
 }
 
 #[tokio::test]
-async fn disabled_source_keeps_its_rows_until_purged_and_comes_back_whole() {
+async fn disabled_source_keeps_its_rows_until_they_are_deleted_and_comes_back_whole() {
     let stores = Deployment::without_lake();
     stores.ingest(story::whole()).await;
     clean(change(&stores, &story::only(&["sdex"])).await);
     assert_eq!(stores.count("trades").await, 10);
     clean(rebuild(&stores.pipeline(), &Rebuild::new(Vec::new(), range(120, 125))).await.unwrap());
-    assert_eq!(stores.count("trades").await, 7);
+    assert_eq!(stores.count("trades").await, 10);
+    for source in ["soroswap", "sdex"] {
+        stores.pipeline().delete_disabled(source).await.unwrap();
+    }
+    assert_eq!(stores.count("trades").await, 3);
     stores.ingest(story::whole()).await;
     stores.assert_holds_the_story().await;
 }

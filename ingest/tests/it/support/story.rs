@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 use ledgerproof_core::{
     ContractId, Hash, LedgerRange, LedgerSeq, Network,
     project::{AddedContract, Watch},
+    sources,
 };
 use ledgerproof_fixtures::{Chain, Fill, Format, Op, Tx, encode, entry, event, id, val};
 use ledgerproof_ingest::served::{Enabled, SettingsChange};
@@ -52,8 +53,10 @@ pub(crate) fn exported_as(format: Format) -> Vec<LedgerCloseMeta> {
 }
 
 pub(crate) fn only(sources: &[&str]) -> SettingsChange {
-    let names = sources.iter().map(ToString::to_string).collect();
-    SettingsChange::default().enable(Enabled::Only(names))
+    let names: BTreeSet<_> = sources.iter().map(ToString::to_string).collect();
+    let others =
+        sources::names().into_iter().filter(|name| !names.contains(name)).collect::<Vec<_>>();
+    SettingsChange::default().enable(Enabled::Named(names)).disable(others)
 }
 
 /// Whether to believe the factory that announces a pair in ledger 122, which trades twice.

@@ -37,10 +37,15 @@ async fn first_network_and_highest_floor_stay(store: Arc<dyn LakeStore>) {
         store.note_floor(LedgerSeq(floor)).await.unwrap();
         store.note_requested(&asked.into()).await.unwrap();
     }
-    store.withdraw_requested(range(8, 9)).await.unwrap();
+    store.note_requested(&range(30, 40).into()).await.unwrap();
+    store.delete_requests(&[range(5, 10), range(30, 40)]).await.unwrap();
+    assert_eq!(store.requests().await.unwrap(), [range(5, 20)]);
     let (network, floor) = (Some(Network::testnet()), Some(LedgerSeq(9)));
-    let requested = vec![range(5, 7), range(10, 20)].into();
+    let requested = range(5, 20).into();
     assert_eq!(store.facts().await.unwrap(), LakeFacts { network, floor, requested });
+
+    store.delete_floors_above(LedgerSeq(7)).await.unwrap();
+    assert_eq!(store.facts().await.unwrap().floor, Some(LedgerSeq(7)));
 }
 
 async fn rows_come_back_once_in_key_order_and_filtered_by_needs(store: Arc<dyn LakeStore>) {

@@ -9,7 +9,7 @@ use ledgerproof_core::{
     project::{Needs, TxHash},
 };
 use ledgerproof_ingest::{
-    Store,
+    Anchor, Store,
     lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
 };
 
@@ -61,8 +61,28 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
         self.write("note_requested", self.inner.note_requested(ledgers)).await
     }
 
-    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()> {
-        self.write("withdraw_requested", self.inner.withdraw_requested(ledgers)).await
+    async fn requests(&self) -> Result<Vec<LedgerRange>> {
+        self.read("requests", self.inner.requests()).await
+    }
+
+    async fn delete_requests(&self, requests: &[LedgerRange]) -> Result<()> {
+        self.write("delete_requests", self.inner.delete_requests(requests)).await
+    }
+
+    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
+        self.write("delete_floors_above", self.inner.delete_floors_above(floor)).await
+    }
+
+    async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>> {
+        self.read("anchors", self.inner.anchors(range)).await
+    }
+
+    async fn note_anchor(&self, anchor: Anchor) -> Result<()> {
+        self.write("note_anchor", self.inner.note_anchor(anchor)).await
+    }
+
+    async fn delete_anchors(&self, range: LedgerRange) -> Result<()> {
+        self.write("delete_anchors", self.inner.delete_anchors(range)).await
     }
 
     async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {

@@ -10,7 +10,7 @@ use ledgerproof_core::{
     table::Record,
 };
 use ledgerproof_ingest::{
-    Store,
+    Anchor, Store,
     served::{
         Change, Lease, Lock, Rollups, ServedFacts, ServedState, ServedStore, ServedTx, SourceState,
     },
@@ -100,6 +100,15 @@ impl ServedTx for Layered<Tx> {
 
     async fn put_links(&mut self, range: LedgerRange, links: &[Link]) -> Result<()> {
         around(&*self.layer, call("put_links"), self.inner.inner.put_links(range, links)).await
+    }
+
+    async fn anchors(&mut self, range: LedgerRange) -> Result<Vec<Anchor>> {
+        around(&*self.layer, call("anchors"), self.inner.inner.anchors(range)).await
+    }
+
+    async fn put_anchors(&mut self, range: LedgerRange, anchors: &[Anchor]) -> Result<()> {
+        around(&*self.layer, call("put_anchors"), self.inner.inner.put_anchors(range, anchors))
+            .await
     }
 
     async fn first_closed_since(&mut self, time: Timestamp) -> Result<Option<LedgerSeq>> {

@@ -13,7 +13,7 @@ use ledgerproof_core::{
     table::{Cell, Row},
 };
 use ledgerproof_ingest::{
-    StoreError,
+    Anchor, StoreError,
     lake::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
 };
 
@@ -24,7 +24,11 @@ pub(crate) struct MemoryLake(Mutex<Tables>);
 
 #[derive(Default)]
 struct Tables {
-    facts: LakeFacts,
+    network: Option<Network>,
+    floors: BTreeSet<LedgerSeq>,
+    anchors: BTreeSet<Anchor>,
+    /// By first ledger.
+    requests: BTreeMap<LedgerSeq, LedgerRange>,
     /// Each with the number of the write that stored it.
     heads: BTreeMap<LedgerSeq, (LedgerRow, u64)>,
     writes: u64,
@@ -33,6 +37,13 @@ struct Tables {
     events: Children<EventRow>,
     changes: Children<EntryChangeRow>,
     hashes: BTreeSet<(LedgerSeq, u64)>,
+}
+
+impl Tables {
+    fn facts(&self) -> LakeFacts {
+        let requested = self.requests.values().copied().collect();
+        LakeFacts { network: self.network.clone(), floor: self.floors.last().copied(), requested }
+    }
 }
 
 /// By ledger and digest prefix, and then by the table's key.
@@ -106,39 +117,67 @@ impl MemoryLake {
             let indexed = tables.hashes.range((*ledger, 0)..=(*ledger, u64::MAX)).count() as u64;
             found != LakeTable::CHILDREN.map(|table| head.row_count(table)) || indexed < found[0]
         };
-        ledgers.filter(|it| tables.facts.kept().contains(*it)).filter(is_hollow).collect()
+        let kept = tables.facts().kept();
+        ledgers.filter(|it| kept.contains(*it)).filter(is_hollow).collect()
     }
 
     pub(crate) fn unrequested(&self) -> Option<LedgerSeq> {
         let tables = self.tables();
-        tables.heads.keys().copied().find(|it| !tables.facts.requested.contains(*it))
+        let requested = tables.facts().requested;
+        tables.heads.keys().copied().find(|it| !requested.contains(*it))
     }
 }
 
 #[async_trait]
 impl LakeStore for MemoryLake {
     async fn facts(&self) -> Result<LakeFacts> {
-        Ok(self.tables().facts.clone())
+        Ok(self.tables().facts())
     }
 
     async fn note_network(&self, network: &Network) -> Result<()> {
-        self.tables().facts.network.get_or_insert_with(|| network.clone());
+        self.tables().network.get_or_insert_with(|| network.clone());
         Ok(())
     }
 
     async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
-        let facts = &mut self.tables().facts;
-        facts.floor = facts.floor.max(Some(floor));
+        self.tables().floors.insert(floor);
+        Ok(())
+    }
+
+    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
+        self.tables().floors.retain(|noted| *noted <= floor);
+        Ok(())
+    }
+
+    async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>> {
+        Ok(self.tables().anchors.iter().filter(|it| range.contains(it.ledger)).copied().collect())
+    }
+
+    async fn note_anchor(&self, anchor: Anchor) -> Result<()> {
+        self.tables().anchors.insert(anchor);
+        Ok(())
+    }
+
+    async fn delete_anchors(&self, range: LedgerRange) -> Result<()> {
+        self.tables().anchors.retain(|anchor| !range.contains(anchor.ledger));
         Ok(())
     }
 
     async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
-        self.tables().facts.requested.extend(ledgers.ranges());
+        let mut tables = self.tables();
+        for range in ledgers.ranges() {
+            let longest = tables.requests.entry(range.first()).or_insert(range);
+            *longest = longest.hull(range);
+        }
         Ok(())
     }
 
-    async fn withdraw_requested(&self, ledgers: LedgerRange) -> Result<()> {
-        self.tables().facts.requested.remove(ledgers);
+    async fn requests(&self) -> Result<Vec<LedgerRange>> {
+        Ok(self.tables().requests.values().copied().collect())
+    }
+
+    async fn delete_requests(&self, requests: &[LedgerRange]) -> Result<()> {
+        self.tables().requests.retain(|_, request| !requests.contains(request));
         Ok(())
     }
 

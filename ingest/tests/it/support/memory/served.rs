@@ -13,7 +13,7 @@ use ledgerproof_core::{
     table::{Record, Row},
 };
 use ledgerproof_ingest::{
-    Store, StoreError,
+    Anchor, Store, StoreError,
     served::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
 };
 use tokio::sync::{Mutex as Held, OwnedMutexGuard};
@@ -187,6 +187,19 @@ impl ServedTx for Tx {
             let stored = Arc::make_mut(&mut tables.links);
             stored.retain(|ledger, _| !range.contains(*ledger));
             stored.extend(links.iter().map(|link| (link.ledger, *link)));
+        })
+    }
+
+    async fn anchors(&mut self, range: LedgerRange) -> Result<Vec<Anchor>> {
+        Ok(self.view()?.anchors.iter().filter(|it| range.contains(it.ledger)).copied().collect())
+    }
+
+    async fn put_anchors(&mut self, range: LedgerRange, anchors: &[Anchor]) -> Result<()> {
+        let anchors = anchors.to_vec();
+        self.write(move |tables| {
+            tables.anchors.retain(|anchor| !range.contains(anchor.ledger));
+            tables.anchors.extend(&anchors);
+            tables.anchors.sort();
         })
     }
 

@@ -6,6 +6,7 @@ use ledgerproof_core::{
     registry::ContractRow,
     served::{Coverage, Fact, ServedRow, ServedTable},
 };
+use ledgerproof_ingest::Anchor;
 use ledgerproof_ingest::served::{ServedFacts, ServedState, SourceState};
 
 /// One source's rows by ledger, in the order of `(table, id)`.
@@ -18,6 +19,7 @@ pub(crate) struct Tables {
     pub(crate) sources: Arc<BTreeMap<String, SourceState>>,
     pub(crate) coverage: BTreeMap<String, Arc<Coverage>>,
     pub(crate) links: Arc<BTreeMap<LedgerSeq, Link>>,
+    pub(super) anchors: Vec<Anchor>,
     pub(crate) rows: BTreeMap<String, Arc<Rows>>,
     pub(super) contracts: Arc<BTreeMap<(String, String), ContractRow>>,
 }

@@ -1,0 +1,194 @@
+//! Which rows a source gives depends on the contracts that it admits. So before a repair deletes or
+//! changes a row, it derives that row's announcement afresh, rather than believe the stored one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::TryStreamExt;
+use ledgerproof_core::{
+    ContractId, LedgerRange, LedgerSeq, RangeSet,
+    project::LedgerInput,
+    registry::Announced,
+    served::ServedTable,
+    table::{Record, Row},
+};
+use ledgerproof_ingest::served::stored_hash;
+
+use super::Plan;
+use crate::{
+    deployment::{Deployment, Run},
+    error::Result,
+    pass::survey::Source,
+};
+
+const LEDGERS_AT_ONCE: u32 = 1_000;
+
+/// Adds to a plan the announcements that must be mended first, and takes out of it what rests on
+/// announcements that cannot be derived.
+pub(super) async fn check(plan: &mut Plan, run: &Run, deployment: &Deployment) -> Result<()> {
+    let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+    for source in &survey.sources {
+        let name = source.name();
+        let is_enabled = survey.served.sources.get(name).is_some_and(|it| it.enabled);
+        if !is_enabled || !source.projector.tables().contains(&ServedTable::Announcements) {
+            continue;
+        }
+        // A stale ledger has no findings, and is derived along with any other source's.
+        let mut replaced = survey.served.stale(name);
+        replaced.extend(damage.replaced.get(name).into_iter().flat_map(RangeSet::ranges));
+        let replaced = replaced.intersection(&plan.rederive);
+        let misstated = damage.contracts.get(name);
+        let last = misstated.map(|_| LedgerRange::ALL).or(replaced.span()).map(LedgerRange::last);
+        let Some(earlier) = last.and_then(|last| LedgerRange::new(LedgerSeq(0), last)) else {
+            continue;
+        };
+        let history = survey.written_by(name).within(earlier);
+        if run.outcome.derived.get(name).is_some_and(|it| history.difference(it).is_empty()) {
+            continue;
+        }
+
+        let audit = Audit { source, run, deployment };
+        let mut suspects = audit.contracts_named_in(&replaced).await?;
+        suspects.extend(misstated.into_iter().flatten());
+        match audit.wrong_announcements(&suspects, &history).await? {
+            Audited::Wrong(ledgers) => {
+                plan.announcing.extend(ledgers.ranges());
+                plan.rederive.extend(ledgers.ranges());
+            }
+            Audited::Unreadable(ledgers) => {
+                plan.rederive = plan.rederive.difference(&replaced);
+                plan.contracts.remove(name);
+                let why = format!(
+                    "the rows of {name} depend on its announcements in {ledgers:.3}, and neither \
+                     the lake nor the bucket has those ledgers sound"
+                );
+                plan.withhold(why, if replaced.is_empty() { &ledgers } else { &replaced });
+                if deployment.bucket.is_none() {
+                    plan.needs_bucket.extend(ledgers.ranges());
+                }
+            }
+        }
+    }
+    Ok(())
+}
+
+enum Audited {
+    /// The ledgers whose stored announcements are not the chain's.
+    Wrong(RangeSet),
+    Unreadable(RangeSet),
+}
+
+struct Audit<'a> {
+    source: &'a Source,
+    run: &'a Run,
+    deployment: &'a Deployment,
+}
+
+impl Audit<'_> {
+    async fn contracts_named_in(&self, ledgers: &RangeSet) -> Result<BTreeSet<ContractId>> {
+        let (name, mut contracts) = ([self.source.name().to_owned()], BTreeSet::new());
+        for chunk in chunks(ledgers) {
+            let mut snapshot = self.deployment.served.store().snapshot().await?;
+            for &table in self.source.projector.tables() {
+                let rows = snapshot.rows_of(&name, table, chunk).await?;
+                contracts.extend(rows.iter().filter_map(contract_of));
+            }
+        }
+        Ok(contracts)
+    }
+
+    /// Looks where either table says that the suspects were announced. Only if one of them is then
+    /// still unaccounted for is all of `history` read.
+    async fn wrong_announcements(
+        &self,
+        suspects: &BTreeSet<ContractId>,
+        history: &RangeSet,
+    ) -> Result<Audited> {
+        let Source { projector, announcements, contracts, .. } = self.source;
+        let stored = Announced::from_records(announcements);
+        let is_suspect = |row: &&Record| contract_of(row).is_some_and(|it| suspects.contains(&it));
+        let pointers = announcements.iter().chain(contracts).filter(is_suspect);
+        let pointers =
+            pointers.filter_map(Record::ledger).collect::<RangeSet>().intersection(history);
+        let (mut derived, mut unreadable) = self.derive(&pointers, Some(&stored)).await?;
+
+        let is_listed = |contract: &ContractId| {
+            let listed = projector.contract_row(contract, &Announced::default());
+            listed.is_some_and(|row| contracts.contains(&row.record()))
+        };
+        let mut compared = suspects.clone();
+        if unreadable.is_empty()
+            && suspects.iter().any(|it| derived.get(it).is_none() && !is_listed(it))
+        {
+            (derived, unreadable) = self.derive(history, None).await?;
+            let span = history.span().unwrap_or(LedgerRange::ALL);
+            compared.extend(stored.within(span).chain(derived.within(span)));
+        }
+        if !unreadable.is_empty() {
+            return Ok(Audited::Unreadable(unreadable));
+        }
+        let both = compared.iter().map(|it| [stored.get(it), derived.get(it)]);
+        let wrong = both.filter(|[stored, derived]| stored != derived).flatten().flatten();
+        Ok(Audited::Wrong(
+            wrong.map(|(ledger, _)| ledger).collect::<RangeSet>().intersection(history),
+        ))
+    }
+
+    /// What these ledgers announce, and which of them could not be read. Contracts from elsewhere
+    /// are admitted as `known` has them, or else not at all.
+    async fn derive(
+        &self,
+        ledgers: &RangeSet,
+        known: Option<&Announced>,
+    ) -> Result<(Announced, RangeSet)> {
+        let (mut learned, mut unreadable) = (Announced::default(), ledgers.clone());
+        for chunk in chunks(ledgers) {
+            let inputs = self.sound_inputs(chunk).await?;
+            if inputs.len() as u64 != chunk.len() {
+                for input in &inputs {
+                    unreadable.remove(LedgerRange::single(input.link().ledger));
+                }
+                break;
+            }
+            unreadable.remove(chunk);
+            let (projector, admitted) =
+                (self.source.projector.clone(), known.unwrap_or(&learned).clone());
+            let rows =
+                self.deployment.workers.run(move || projector.project(&inputs, &admitted).rows);
+            learned.learn(&rows.await?);
+        }
+        Ok((learned, unreadable))
+    }
+
+    /// Ascending. Those that have the hash that the served tier knows them by and, if they are said
+    /// to announce anything, their digest.
+    async fn sound_inputs(&self, range: LedgerRange) -> Result<Vec<LedgerInput>> {
+        let Deployment { pipeline, served, bucket, .. } = self.deployment;
+        let Some(network) = self.run.survey.network() else { return Ok(Vec::new()) };
+        let needs = self.source.projector.needs();
+        let inputs = pipeline.inputs(&range.into(), needs, bucket.as_ref(), network).await?;
+        let mut inputs: Vec<_> = inputs.try_concat().await?;
+        inputs.sort_by_key(|input| input.link().ledger);
+
+        let announcing: RangeSet = self.source.announcing_ledgers().collect();
+        let damaged = pipeline.failing_digest(&announcing.within(range)).await?;
+        let links = served.store().snapshot().await?.links(range).await?;
+        let hashes: BTreeMap<_, _> =
+            links.iter().filter_map(|it| it.ledger().zip(stored_hash(it, "hash"))).collect();
+        let in_lake = &self.run.survey.lake.held;
+        inputs.retain(|input| {
+            let ledger = input.link().ledger;
+            let is_ours =
+                hashes.get(&ledger).map_or(in_lake.contains(ledger), |it| *it == input.link().hash);
+            is_ours && !damaged.contains(ledger)
+        });
+        Ok(inputs)
+    }
+}
+
+fn chunks(ledgers: &RangeSet) -> impl Iterator<Item = LedgerRange> + use<> {
+    Vec::from(ledgers.clone()).into_iter().flat_map(|range| range.chunks(LEDGERS_AT_ONCE))
+}
+
+fn contract_of(row: &Record) -> Option<ContractId> {
+    row.text("contract")?.parse().ok()
+}
