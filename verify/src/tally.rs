@@ -15,6 +15,8 @@ const KEPT_PER_PLACE: usize = 3;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Subject {
     Lake,
+    /// Its damage says nothing of the stores.
+    Bucket,
     Source(String),
     /// The tables that all sources share.
     EverySource,
@@ -32,6 +34,8 @@ pub(crate) struct Seen {
     pub(crate) passed_over: Vec<(Gate, SkipReason, RangeSet)>,
     /// Ledgers that a writer changed while they were read.
     pub(crate) changing: RangeSet,
+    /// Ledgers that do not have a hash that this run was given.
+    pub(crate) contradicted: RangeSet,
 }
 
 impl Seen {
@@ -70,6 +74,7 @@ impl Seen {
         self.tables.extend(other.tables);
         self.passed_over.extend(other.passed_over);
         self.changing.extend(other.changing.ranges());
+        self.contradicted.extend(other.contradicted.ranges());
     }
 
     /// Drops the findings that an earlier reading did not have too. Their ledgers are changing, so
@@ -109,6 +114,7 @@ pub(crate) struct Tally {
     pub(crate) gates: BTreeMap<Gate, GateTally>,
     pub(crate) damage: Damage,
     pub(crate) changing: RangeSet,
+    pub(crate) contradicted: RangeSet,
     strict: bool,
     /// The bucket as it is written in a command.
     bucket: Option<String>,
@@ -127,6 +133,7 @@ impl Tally {
             gates,
             damage: Damage::default(),
             changing: RangeSet::new(),
+            contradicted: RangeSet::new(),
             strict: options.strict,
             bucket: bucket.map(quoted),
         }
@@ -154,6 +161,7 @@ impl Tally {
             self.with(gate, |it| _ = it.report.tables.insert(format!("{}.{table}", store.name())));
         }
         self.changing.extend(seen.changing.ranges());
+        self.contradicted.extend(seen.contradicted.ranges());
     }
 
     /// Findings about what the run was asked, which count against no stored ledger.
@@ -228,6 +236,7 @@ impl Tally {
 
 fn subject_of(gate: Gate, finding: &Finding) -> Subject {
     match (gate, &finding.source) {
+        (Gate::Census, _) if finding.store == Store::Bucket => Subject::Bucket,
         (Gate::Chain | Gate::Census, _) => Subject::Lake,
         (_, Some(source)) => Subject::Source(source.clone()),
         (_, None) => Subject::EverySource,

@@ -98,7 +98,7 @@ impl SkipReason {
             }
             Self::ServedPruned => (
                 Explained,
-                "retention has pruned their rows, and the holdings that stay are not compared",
+                "retention has pruned their rows; holdings stay, and are compared only with the lake",
                 "none",
             ),
             Self::BeingWritten => {

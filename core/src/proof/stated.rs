@@ -30,8 +30,9 @@ impl Proof {
                 })?;
                 let found = index.get(&(table, source.clone(), id.clone()));
                 let other_version = self.other_version(&source, &versions);
-                let outdated = found.is_none()
-                    && other_version.is_some_and(|(theirs, ours)| (1..ours).contains(&theirs));
+                let is_read_now = |&table| index.contains_key(&(table, source.clone(), id.clone()));
+                let outdated = self.is_unfit_event(table, &source, stated)
+                    && ServedTable::ALL.iter().any(is_read_now);
                 let difference = match found.and_then(|at| rows.get_mut(*at)) {
                     None => Some("the transaction gives no such row".to_owned()),
                     Some(row) if row.stated => Some("it is stated twice".to_owned()),
@@ -51,6 +52,14 @@ impl Proof {
         rows.extend(stated_only.into_iter().filter(|row| row.stated));
         rows.sort_by(|a, b| a.row.text("id").cmp(&b.row.text("id")));
         Ok((rows, unsupported))
+    }
+
+    /// Version 1 of `sep41` kept a token event with further topics as unfit. No other row that a
+    /// release gave has been withdrawn, and a file's versions are its own word, so no other is excused.
+    fn is_unfit_event(&self, table: ServedTable, source: &str, stated: &Json) -> bool {
+        (table, source, self.versions.get(source))
+            == (ServedTable::ProtocolEvents, "sep41", Some(&1))
+            && stated["kind"].as_str().is_some_and(|kind| kind.starts_with("unfit_"))
     }
 
     /// The source's version in the file and in this release, if they differ.

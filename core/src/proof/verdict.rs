@@ -53,8 +53,8 @@ pub struct UnsupportedRow {
     pub source: String,
     pub id: String,
     pub why: String,
-    /// The file puts it down to an earlier decoder, and this release derives nothing in its place
-    /// that contradicts it. It is not proven, and does not fail the proof.
+    /// It says only that an earlier decoder could not read an event that this one reads. It is not
+    /// proven, and does not fail the proof.
     pub outdated: bool,
 }
 

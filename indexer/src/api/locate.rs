@@ -27,10 +27,13 @@ impl From<&TransactionRow> for Located {
     }
 }
 
-/// The lake is asked only about ledgers whose fee bumps the served tier does not know.
+/// The lake is asked only where the served tier lacks some ledgers, or their fee bumps.
 pub(super) async fn locate(call: &Call, hash: Hash) -> Result<Located> {
     let mut located = locate_in_served(call, hash).await?;
-    if located.unsearched.is_empty() {
+    let stored = RangeSet::from_iter(call.snapshot.stored);
+    let mut enabled = call.snapshot.sources.values().filter(|it| it.enabled);
+    let is_whole = enabled.all(|it| it.covered == stored) && located.unsearched.is_empty();
+    if located.ledger.is_some() || is_whole {
         return Ok(located);
     }
     match call.api.lake_transaction(hash).await {

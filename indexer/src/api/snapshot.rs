@@ -97,13 +97,13 @@ impl Api {
     }
 
     async fn verdict(&self, before: Option<&Snapshot>) -> Result<(Arc<Verdict>, u64)> {
-        let audit = self.stores.pipeline().served().audit()?;
-        let revision = audit.verdict_revision().await?;
+        let served = self.stores.pipeline().served();
+        let revision = served.audit()?.verdict_revision().await?;
         if let Some(before) = before.filter(|it| it.verdict.1 == revision) {
             return Ok(before.verdict.clone());
         }
-        let (verdict, revision) = audit.verdict().await?.unwrap_or_default();
-        Ok((Arc::new(serde_json::from_value(verdict).unwrap_or_default()), revision))
+        let (verdict, revision) = Verdict::as_stored(served).await?;
+        Ok((Arc::new(verdict), revision))
     }
 }
 
@@ -135,9 +135,6 @@ impl Source {
             let projector = Projector::new(name, &settings, &network_of(&state.facts), limits);
             projector.ok().map(|projector| projector.describe().into())
         };
-        // The store learns of a newer decoder only when something writes to it.
-        let is_superseded =
-            description.as_ref().zip(stored).is_some_and(|(ours, it)| ours.version > it.version);
         let is_awaited = state.facts.all_sources && state.network().is_some();
         let history = description.as_ref().and_then(|it| it.factory_history);
         let standing = verdict.sources.iter().find(|it| it.name == name);
@@ -156,7 +153,7 @@ impl Source {
             settings,
             description,
             covered: state.covered(name),
-            stale: if is_superseded { state.covered(name) } else { state.stale(name) },
+            stale: state.outdated(name),
         }
     }
 

@@ -141,8 +141,8 @@ impl Monitor {
         let sources = state.sources.iter().map(|(name, source)| SourceStatus {
             name: name.clone(),
             enabled: source.enabled,
-            covered: state.fresh(name),
-            stale: state.stale(name),
+            covered: state.covered(name).difference(&state.outdated(name)),
+            stale: state.outdated(name),
             missing: if source.enabled {
                 due.difference(&state.covered(name))
             } else {

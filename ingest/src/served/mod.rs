@@ -14,6 +14,7 @@ use ledgerproof_core::{
     project::Projector,
     registry::Announced,
     served::{AnnotationTable, Coverage, ServedTable, Stamp},
+    sources,
 };
 
 pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
@@ -133,6 +134,15 @@ impl ServedState {
 
     pub fn stale(&self, source: &str) -> RangeSet {
         self.covered(source).difference(&self.fresh(source))
+    }
+
+    /// What is stale, and what will be once this release has written to the store.
+    pub fn outdated(&self, source: &str) -> RangeSet {
+        let stored = self.sources.get(source).filter(|it| {
+            it.settings.as_ref().is_some_and(|settings| settings.declaration.is_none())
+        });
+        let is_superseded = stored.is_some_and(|it| sources::version(source) > Some(it.version));
+        if is_superseded { self.covered(source) } else { self.stale(source) }
     }
 
     /// The ledgers in which a source may have met contracts without knowing them for its own: all

@@ -9,7 +9,11 @@ use ledgerproof_core::{
 
 use ledgerproof_ingest::served::window_tables;
 
-use super::{Pass, derive::Deriver, survey::unpruned};
+use super::{
+    Pass,
+    derive::Deriver,
+    survey::{kept_by, unpruned},
+};
 use crate::{
     Fault, Finding, Gate, Store,
     error::Result,
@@ -72,8 +76,9 @@ impl Pass {
     pub(super) async fn drop_moved(&self, seen: &mut Seen) -> Result<()> {
         let now = self.served.state().await?;
         let log = self.served.audit()?.logged(self.survey.log.position).await?;
-        let pruned = RangeSet::from(LedgerRange::ALL).difference(&unpruned(&now).into());
         let moved = |source: Option<&String>| {
+            let kept = source.map_or(unpruned(&now), |it| kept_by(&now, it));
+            let pruned = RangeSet::from(LedgerRange::ALL).difference(&kept.into());
             let written =
                 log.touched.iter().filter(|(name, _)| source.is_none_or(|it| it == *name));
             let written: RangeSet = written.flat_map(|(_, ledgers)| ledgers.ranges()).collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ledgerproof_core::{
-    LedgerSeq,
+    LedgerRange, LedgerSeq,
     lake::{EXTRACTOR_VERSION, Evidence, LakeLedger, LakeTable},
     project::LedgerInput,
 };
@@ -69,7 +69,8 @@ impl Pass {
                 seen.check_ledger(Gate::Chain, ledger);
                 seen.read_tables(Gate::Chain, [Table::OBJECTS]);
             }
-            seen.find(Gate::Chain, self.check_anchor(&theirs, Store::Bucket));
+            let broken = self.check_anchor(&theirs, Store::Bucket, &mut seen);
+            seen.find(Gate::Chain, broken);
             return (seen, Some(self.basis(theirs, false, true)));
         };
         let census =
@@ -97,7 +98,7 @@ impl Pass {
             return false;
         }
         if findings.is_empty() {
-            findings.extend(self.check_anchor(stored, Store::Lake));
+            findings.extend(self.check_anchor(stored, Store::Lake, seen));
         }
         let is_sound = findings.is_empty();
         if let Some(indexed) = found.indexed.as_ref().filter(|_| is_sound) {
@@ -110,8 +111,11 @@ impl Pass {
         is_sound
     }
 
-    fn check_anchor(&self, rows: &LakeLedger, store: Store) -> Vec<Finding> {
+    fn check_anchor(&self, rows: &LakeLedger, store: Store, seen: &mut Seen) -> Vec<Finding> {
         let anchors = self.anchors.get(&rows.sequence()).into_iter().flatten();
+        if anchors.clone().any(|hash| *hash != rows.head.hash) {
+            seen.contradicted.insert(LedgerRange::single(rows.sequence()));
+        }
         let from = self.stored_anchors.partition_point(|it| it.ledger < rows.sequence());
         let stored = self.stored_anchors.iter().skip(from);
         let stored = stored.take_while(|it| it.ledger == rows.sequence()).map(|it| &it.hash);

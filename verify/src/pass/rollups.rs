@@ -78,9 +78,14 @@ impl Pass {
         let mut snapshot = self.served.store().snapshot().await?;
         let Some(rollups) = snapshot.rollups() else { return Ok(()) };
         let mut hours = rollups.hours(&self.work.within(unpruned(&self.survey.served))).await?;
-        if self.options.range == LedgerRange::ALL && !self.options.incremental {
+        let is_whole = self.options.range == LedgerRange::ALL && !self.options.incremental;
+        // A run that could clear a stray's failure must look for it.
+        let failed = self.survey.failed.within(self.options.range);
+        if is_whole || !failed.is_empty() {
             let strays = rollups.stray_candles().await?;
-            let findings = strays.iter().map(stray).map(|it| (Gate::Reconcile, it)).collect();
+            let is_due = |it: &Finding| is_whole || it.ledger.is_some_and(|it| failed.contains(it));
+            let strays = strays.iter().map(stray).filter(is_due);
+            let findings = strays.map(|it| (Gate::Reconcile, it)).collect();
             tally.add(Seen { findings, ..Seen::default() });
         }
         snapshot.commit().await?;
@@ -209,7 +214,7 @@ fn believed(mut prices: LatestPrices, stored: &[Record], elsewhere: &RangeSet) -
     prices.finish()
 }
 
-/// Only a run over everything looks for these.
+/// Only a run over everything looks for new ones.
 fn stray(row: &Record) -> Finding {
     Table::CANDLES
         .about(row, Fault::Phantom, "no covered ledger closed in a period that starts then")

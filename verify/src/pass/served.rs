@@ -71,18 +71,22 @@ impl Pass {
 
     async fn read_served(&self, expected: &Expected) -> Result<Stored> {
         let mut stored = Stored::default();
-        let Some(range) = expected.range.intersection(unpruned(&self.survey.served)) else {
-            return Ok(stored);
-        };
         let mut snapshot = self.served.store().snapshot().await?;
-        let links = snapshot.links(range).await?.into_iter();
-        stored.links = links.filter_map(|link| Some((link.ledger()?, link))).collect();
+        if let Some(range) = expected.range.intersection(unpruned(&self.survey.served)) {
+            let links = snapshot.links(range).await?.into_iter();
+            stored.links = links.filter_map(|link| Some((link.ledger()?, link))).collect();
+        }
         for &table in ServedTable::ALL {
-            stored.rows.push((table, snapshot.rows(table, range).await?));
+            let rows = match expected.range.intersection(self.survey.served.facts.kept(table)) {
+                Some(range) => snapshot.rows(table, range).await?,
+                None => Vec::new(),
+            };
+            stored.rows.push((table, rows));
         }
         snapshot.commit().await?;
         for &table in AnnotationTable::ALL {
-            stored.annotations.push((table, self.served.audit()?.annotations(table, range).await?));
+            let annotations = self.served.audit()?.annotations(table, expected.range).await?;
+            stored.annotations.push((table, annotations));
         }
         let keys = expected.sources.values().flat_map(|derived| derived.assets.keys());
         let keys: Vec<_> = keys.map(ToString::to_string).collect();

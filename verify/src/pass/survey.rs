@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Needs, Projector},
+    served::ServedTable,
     table::Record,
 };
 use ledgerproof_ingest::{
@@ -12,7 +13,7 @@ use ledgerproof_ingest::{
     served::{Logged, Served, ServedState, SourceState},
 };
 
-use crate::error::Result;
+use crate::{Standing, Verdict, error::Result};
 
 pub(crate) struct Survey {
     /// Both empty where there is no lake.
@@ -23,6 +24,8 @@ pub(crate) struct Survey {
     pub(crate) log: Logged,
     /// By source. Read before `served` too.
     pub(crate) unannotated: BTreeMap<String, RangeSet>,
+    /// Where the served tier has failed, by the stored verdict.
+    pub(crate) failed: RangeSet,
     /// Those that this release can derive.
     pub(crate) sources: Vec<Source>,
     /// Those of which it has a newer version than the store has seen. All their rows are stale.
@@ -58,6 +61,7 @@ impl Survey {
         let (lake_facts, lake) = survey_lake(lake).await?;
         let log = served.audit()?.logged(0).await?;
         let unannotated = served.audit()?.unannotated().await?;
+        let (verdict, _) = Verdict::as_stored(served).await?;
         let mut snapshot = served.store().snapshot().await?;
         let state = snapshot.state().await?;
         let (mut sources, mut outdated) = (Vec::new(), Vec::new());
@@ -68,13 +72,18 @@ impl Survey {
             };
             sources.push(Source {
                 projector,
-                fresh: state.fresh(name).within(unpruned(&state)),
+                fresh: state.fresh(name).within(kept_by(&state, name)),
                 announcements: snapshot.announcements(name, None).await?,
                 contracts: snapshot.contracts(name).await?,
             });
         }
         snapshot.commit().await?;
-        Ok(Self { lake_facts, lake, served: state, log, unannotated, sources, outdated })
+        let failed = |it: &Standing| {
+            it.failures().intersection(&state.covered(&it.name)).within(kept_by(&state, &it.name))
+        };
+        let failed = verdict.sources.iter().map(failed).flat_map(Vec::from);
+        let failed = failed.chain(verdict.failed.values().flat_map(RangeSet::ranges)).collect();
+        Ok(Self { lake_facts, lake, served: state, log, unannotated, failed, sources, outdated })
     }
 
     pub(crate) fn network(&self) -> Option<&Network> {
@@ -95,16 +104,19 @@ impl Survey {
         self.served.covered_by_any().intersection(&logged).within(unpruned(&self.served))
     }
 
-    /// The ledgers that either store has.
+    /// The ledgers that either store has. Below both floors only holdings are left, and they are
+    /// worth a bucket's ledger only where they have failed.
     pub(crate) fn stored_ledgers(&self) -> RangeSet {
-        self.lake.held.union(&self.served_ledgers())
+        let failed = self.failed.intersection(&self.served.covered_by_any());
+        let left = failed.difference(&unpruned(&self.served).into());
+        self.lake.held.union(&self.served_ledgers()).union(&left)
     }
 
     pub(crate) fn stale(&self, source: &str) -> RangeSet {
         let is_outdated = self.outdated.iter().any(|name| name == source);
         let stale =
             if is_outdated { self.served.covered(source) } else { self.served.stale(source) };
-        stale.within(unpruned(&self.served))
+        stale.within(kept_by(&self.served, source))
     }
 
     /// By its coverage or by the log. Where those differ there is a finding of its own.
@@ -142,4 +154,10 @@ fn is_outdated(state: &ServedState, name: &str, limits: &Limits) -> bool {
 
 pub(crate) fn unpruned(state: &ServedState) -> LedgerRange {
     state.facts.floor.map_or(LedgerRange::ALL, LedgerRange::starting_at)
+}
+
+/// Where a source has all its rows. Retention takes none from the one that writes `holdings`.
+pub(crate) fn kept_by(state: &ServedState, source: &str) -> LedgerRange {
+    let holdings = ServedTable::Holdings;
+    if source == holdings.name() { state.facts.kept(holdings) } else { unpruned(state) }
 }

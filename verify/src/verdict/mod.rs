@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::standing::{Standing, Stop, Verified};
 pub(crate) use self::store::{load, now, record};
+use crate::Gate;
 
 /// An incremental run also goes over this share of the verified ledgers again,
 const REVISITED_SHARE: u64 = 16;
@@ -29,6 +30,8 @@ pub struct Verdict {
     pub failed: BTreeMap<String, RangeSet>,
     /// Stored ledgers for which the last run that tried found nothing to compare with.
     pub unvouched: RangeSet,
+    /// Ledgers that lack a hash that some run was told to trust. Only an anchor clears them.
+    pub contradicted: RangeSet,
     /// The ledgers that link up to a trusted hash.
     pub anchored: RangeSet,
     pub lake: Option<Standing>,
@@ -43,15 +46,20 @@ impl Verdict {
         self.lake.iter().chain(&self.sources)
     }
 
-    /// The ledgers in which a source's rows, or what they rest on, failed their last check.
+    /// The ledgers in which a source's rows, or what they rest on, failed their last check. Neither
+    /// unaudited code nor a damaged bucket is a fault in those.
     pub fn failures_of(&self, source: &str) -> RangeSet {
         let own = self.sources.iter().filter(|it| it.name == source);
-        let failed = self.lake.iter().chain(own).flat_map(|it| it.failed.values());
-        failed.chain(self.failed.values()).flat_map(RangeSet::ranges).collect()
+        let own = self.lake.iter().chain(own).flat_map(|it| &it.failed);
+        let own = own.filter(|(gate, _)| *gate != Gate::Wasm.name());
+        let shared = self.failed.iter().filter(|(gate, _)| *gate != Gate::Census.name());
+        let failed = own.chain(shared).map(|(_, ledgers)| ledgers);
+        failed.chain([&self.unvouched, &self.contradicted]).flat_map(RangeSet::ranges).collect()
     }
 
     fn other_failures(&self) -> RangeSet {
-        self.failed.values().flat_map(RangeSet::ranges).chain(self.unvouched.ranges()).collect()
+        let failed = self.failed.values().chain([&self.unvouched, &self.contradicted]);
+        failed.flat_map(RangeSet::ranges).collect()
     }
 
     fn has_failure(&self) -> bool {
@@ -107,6 +115,13 @@ impl fmt::Display for Verdict {
         }
         if !self.unvouched.is_empty() {
             writeln!(f, "Nothing vouches for {:.5}.", self.unvouched)?;
+        }
+        if !self.contradicted.is_empty() {
+            let ledgers = &self.contradicted;
+            writeln!(
+                f,
+                "A trusted hash contradicts {ledgers:.5}, until one that is trusted holds."
+            )?;
         }
         f.write_str(&self.anchoring())
     }

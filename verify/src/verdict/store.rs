@@ -3,7 +3,10 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
-use ledgerproof_ingest::served::Logged;
+use ledgerproof_ingest::{
+    StoreError,
+    served::{Logged, Served},
+};
 
 use super::{
     Standing, Verdict,
@@ -15,7 +18,7 @@ use crate::{
     error::Result,
     pass::{
         Outcome, anchored,
-        survey::{Survey, unpruned},
+        survey::{Survey, kept_by, unpruned},
     },
     tally::Subject,
     unchecked::Severity,
@@ -34,18 +37,17 @@ pub(crate) fn now() -> Timestamp {
 /// The stored verdict, less whatever was written or made stale since, and its revision.
 pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Verdict, u64)> {
     let audit = deployment.served.audit()?;
-    let (stored, revision) = audit.verdict().await?.unwrap_or_default();
-    // One that cannot be read vouches for nothing, and the next run replaces it.
-    let mut verdict: Verdict = serde_json::from_value(stored).unwrap_or_default();
+    let (mut verdict, revision) = Verdict::as_stored(&deployment.served).await?;
     let written = audit.logged(verdict.log_position).await?;
     verdict.log_position = written.position;
     let lake = verdict.lake.take().unwrap_or_else(|| named("lake"));
-    if deployment.lake.is_some() {
-        verdict.lake = Some(lake);
+    let has_lake = deployment.lake.is_some();
+    verdict.lake = if has_lake {
+        Some(lake)
     } else {
         // Leaving the lake out of a run must not clear its failures.
-        note_gate(&mut verdict.failed, Gate::Chain.name(), &RangeSet::new(), &lake.failures());
-    }
+        (!lake.failed.is_empty()).then(|| Standing { failed: lake.failed, ..named("lake") })
+    };
     let mut old = std::mem::take(&mut verdict.sources);
     for (name, source) in &survey.served.sources {
         let known = old.extract_if(.., |it| it.name == *name).next();
@@ -54,7 +56,7 @@ pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Ve
             verdict.sources.push(known.unwrap_or_else(|| named(name)));
         }
     }
-    for (subject, standing) in verdict.subjects() {
+    for (subject, standing) in verdict.subjects(has_lake) {
         standing.settle(&holding(&subject, survey, &written), &RangeSet::new(), now());
     }
     verdict.clip_anchored(survey);
@@ -74,7 +76,7 @@ pub(crate) async fn record(
     loop {
         let (mut verdict, revision) = load(deployment, survey).await?;
         let written = audit.logged(survey.log.position).await?;
-        for (subject, standing) in verdict.subjects() {
+        for (subject, standing) in verdict.subjects(deployment.lake.is_some()) {
             let holding = holding(&subject, survey, &written);
             take_run(standing, &subject, holding, options.range, outcome);
             take_decoding(standing, &subject, survey, outcome);
@@ -158,11 +160,16 @@ fn holding(subject: &Subject, survey: &Survey, written: &Logged) -> Holding {
         };
     };
     let kept = unpruned(&survey.served);
+    let within_reach = survey.stored_ledgers().union(&kept.into());
     let is_enabled = survey.served.sources.get(name).is_some_and(|source| source.enabled);
     let due = is_enabled.then(|| survey.served_ledgers().union(&requested.within(kept)));
     Holding {
         due: due.unwrap_or_default(),
-        written: survey.served.covered(name).within(kept),
+        written: survey
+            .served
+            .covered(name)
+            .within(kept_by(&survey.served, name))
+            .intersection(&within_reach),
         stale: survey.stale(name),
         rewritten: written.touched.get(name).cloned().unwrap_or_default(),
     }
@@ -173,9 +180,20 @@ fn named(name: &str) -> Standing {
 }
 
 impl Verdict {
-    fn subjects(&mut self) -> impl Iterator<Item = (Subject, &mut Standing)> {
+    /// With its revision, and as the last run left it.
+    pub async fn as_stored(served: &Served) -> std::result::Result<(Self, u64), StoreError> {
+        let (stored, revision) = served.audit()?.verdict().await?.unwrap_or_default();
+        // One that cannot be read vouches for nothing, and the next run replaces it.
+        Ok((serde_json::from_value(stored).unwrap_or_default(), revision))
+    }
+
+    fn subjects(&mut self, has_lake: bool) -> impl Iterator<Item = (Subject, &mut Standing)> {
         let sources = self.sources.iter_mut().map(|it| (Subject::Source(it.name.clone()), it));
-        self.lake.iter_mut().map(|lake| (Subject::Lake, lake)).chain(sources)
+        self.lake
+            .iter_mut()
+            .filter(move |_| has_lake)
+            .map(|lake| (Subject::Lake, lake))
+            .chain(sources)
     }
 
     /// Keeps the failures that no standing took, and what went unvouched, until a run clears them.
@@ -183,7 +201,8 @@ impl Verdict {
         let unstored = RangeSet::from(range).difference(&survey.stored_ledgers());
         let no_ledger = LedgerRange::single(NO_LEDGER);
         for (&gate, tally) in &outcome.tally.gates {
-            let standings = self.standings().filter_map(|it| it.failed.get(gate.name()));
+            let lake = self.lake.iter().filter(|_| outcome.audit.settings.has_lake);
+            let standings = lake.chain(&self.sources).filter_map(|it| it.failed.get(gate.name()));
             let taken: RangeSet = standings.flat_map(RangeSet::ranges).collect();
             let mut failed = RangeSet::from_iter(tally.has_unplaced.then_some(no_ledger));
             for ledgers in tally.failed.values() {
@@ -197,6 +216,10 @@ impl Verdict {
             checked.insert(no_ledger);
             note_gate(&mut self.failed, gate.name(), &checked, &failed);
         }
+
+        let cleared = anchored(&outcome.sound, &outcome.anchors).union(&unstored);
+        self.contradicted =
+            self.contradicted.difference(&cleared).union(&outcome.tally.contradicted);
 
         // Only a run that judges both stores can tell that nothing is left in doubt.
         if [Gate::Chain, Gate::Reconcile].iter().all(|it| outcome.tally.gates.contains_key(it)) {

@@ -127,6 +127,10 @@ impl World {
         Self { stores, folder, network, lake_url, served_url }
     }
 
+    pub(crate) fn without_lake(self) -> Self {
+        Self::at(self.folder, self.network, None, self.served_url)
+    }
+
     /// As after one store's database was dropped.
     pub(crate) fn with_new(self, store: Store) -> Self {
         let names = TestStores::new();

@@ -248,3 +248,55 @@ fn a_report_tells_an_auditor_what_was_checked_and_how_to_repeat_it() {
         }
     });
 }
+
+#[test]
+fn a_failure_is_cleared_only_by_a_run_that_looks_for_it() {
+    block_on(async {
+        let chain = generated(3);
+        let world = World::of(&chain).await;
+        let incremental = Options { incremental: true, ..Options::default() };
+        let trusting = |hash| {
+            let trusted = vec![Trusted { ledger: LedgerSeq(FIRST + 2), hash }];
+            Options { trusted, ..Options::default() }
+        };
+        assert!(!world.verify(&trusting(Hash::default())).await.ok());
+        assert_ok(&world.verify(&Options::default()).await);
+        assert!(!is_green(&world).await);
+        assert_ok(&world.verify(&trusting(Hash(chain[2].header().hash.0))).await);
+        assert!(is_green(&world).await);
+
+        let stray = "INSERT INTO candles SELECT period, '2020-01-01', source, base, quote, \
+            first_ledger, last_ledger, trades, base_volume, quote_volume FROM candles LIMIT 1";
+        world.served_sql(stray).await;
+        for options in [&Options::default(), &incremental, &within(FIRST, FIRST + 2)] {
+            assert!(!world.verify(options).await.ok());
+        }
+        assert!(world.repair_from(None, true).await.ok());
+
+        world.lake_sql("ALTER TABLE transactions DELETE WHERE ledger = 1025").await;
+        assert!(!world.verify(&Options::default()).await.ok());
+        let world = world.without_lake();
+        assert_ok(&world.verify(&Options::default()).await);
+        assert!(!is_green(&world).await);
+    });
+}
+
+#[test]
+fn holdings_are_checked_below_the_served_floor() {
+    block_on(async {
+        let world = World::of(&generated(4)).await;
+        prune(&world, None, Some(FIRST + 3)).await;
+        assert_ok(&world.verify_alone(&Options::default()).await);
+        let digest = world.digest().await.served;
+        world.served_sql("DELETE FROM holdings WHERE ledger = 1025").await;
+        let report = world.verify_alone(&Options::default()).await;
+        assert_eq!(blamed(&report, "reconcile"), range(FIRST + 1, FIRST + 1).into());
+
+        prune(&world, Some(FIRST + 3), None).await;
+        world.verify_alone(&Options::default()).await;
+        assert!(!is_green(&world).await);
+        let repair = world.repair_from(Some(&world.folder), true).await;
+        assert!(repair.ok() && is_green(&world).await, "{repair}");
+        assert_eq!(world.digest().await.served, digest);
+    });
+}

@@ -78,7 +78,11 @@ fn a_row_that_only_an_earlier_decoder_gave_is_named_and_fails_nothing() {
     let text = verdict.to_string();
     assert!(text.split_once("Not proven").unwrap().1.contains("sep41 protocol_events"), "{text}");
 
-    // No version excuses a changed value, and only an earlier one excuses an added row.
+    // No version excuses an added row or a changed value.
+    let mut invented = current["rows"]["token_transfers"][0].clone();
+    invented["id"] = format!("{}7", id.as_str().unwrap()).into();
+    let added = with(&current, "/rows/token_transfers/0", invented);
+    assert!(check(&with(&added, "/versions/sep41", 1)).is_err());
     let changed = with(&current, "/rows/token_transfers/0/amount", "22");
     assert!(check(&with(&changed, "/versions/sep41", 1)).is_err());
     for version in [json!(0), current["versions"]["sep41"].clone(), json!(u32::MAX)] {

@@ -67,7 +67,7 @@ pub(super) async fn gaps(
         .bind(emitters.collect::<Vec<_>>())
         .bind(reasons(question))
         .bind(kinds(call, question))
-        .bind(question.transaction.filter(|it| it.ledger.is_some()).map(|it| it.outer.to_string()))
+        .bind(question.transaction.map(|it| it.outer.to_string()))
         .bind(MAX_UNDECODED_ROWS)
         .bind(snapshot.position);
 

@@ -64,7 +64,7 @@ enum Reason {
     NoClassicEvents,
     /// The asset is not watched; or none was named, and not all are watched.
     NotWatched,
-    /// The last check of these ledgers found something wrong.
+    /// The last check of these ledgers found something wrong, or nothing to vouch for them.
     Failed,
     /// An admitted contract's event or call was not understood.
     NotUnderstood,
@@ -93,6 +93,18 @@ pub(super) struct Question<'a> {
 impl Question<'_> {
     pub(super) fn new(basis: Basis, span: Span) -> Self {
         Self { basis, span, sources: None, transaction: None }
+    }
+
+    /// Whether it is about a window that the basis's own sources had no part in.
+    fn is_of_other_sources(&self, call: &Call) -> bool {
+        let named = call.params.text("source");
+        let mut sources = call.snapshot.sources.iter();
+        self.sources.is_some()
+            && sources.any(|(name, source)| {
+                named.is_none_or(|it| it == name)
+                    && source.enabled
+                    && self.basis.is_fed_by(name, source)
+            })
     }
 
     fn asks(&self, call: &Call, name: &String, source: &Source) -> bool {
@@ -162,7 +174,7 @@ impl Coverage {
         for ((name, reason), ledgers) in merged {
             coverage.add(reason, Some(&name), ledgers);
         }
-        if asked.is_empty() && question.sources.is_none() {
+        if asked.is_empty() && !question.is_of_other_sources(call) {
             coverage.add(Reason::NotIndexed, None, range.into());
         }
         coverage.complete = coverage.gaps.is_empty();

@@ -5,7 +5,7 @@ use ledgerproof_fixtures::{Batching, Chain, Op, Tx, event, id, val, write_bucket
 use serde_json::Value;
 
 use super::{Server, gaps, items, plain, without_lake};
-use crate::support::Indexer;
+use crate::support::{Indexer, object_key};
 
 const ROUTER: &str = "CBQDHNBFBZYE4MKPWBSJOPIYLW4SFSXAXUTSXJN76GNKYVYPCKWC6QUK";
 
@@ -65,6 +65,8 @@ fn an_event_that_was_not_understood_is_a_gap_in_its_own_ledger() {
         &format!("/v1/trades?tx_hash={}", plain(&page["data"][0]["tx_hash"])),
         &[],
     );
+
+    assert_gaps(&server, &format!("/v1/trades?tx_hash={}", "2".repeat(64)), &[]);
 
     // The record of it is verified like any row.
     indexer.ok(&["sql", "served", "DELETE FROM undecoded"]);
@@ -195,4 +197,24 @@ fn coverage_keeps_the_operators_hosts_and_paths_to_itself() {
     assert_eq!(status["lake_error"], "the lake does not answer");
     assert_eq!(status["summary"], "access to the bucket is denied");
     assert!(!status.to_string().contains("private"), "{status}");
+}
+
+#[test]
+fn rows_that_nothing_vouched_for_are_a_gap_and_unaudited_code_or_a_damaged_bucket_is_not() {
+    let indexer = without_lake();
+    write_chain(&indexer, [add_pool(), swap(&[3_000, 2_990, 9])].map(by_alice));
+    indexer.ok(&["ingest", "chain"]);
+    indexer.run(&["verify"]).exits(1);
+    let server = Server::start(&indexer, &[]);
+    assert_eq!(gaps(&server.get("/v1/trades")), ["failed 1024-1025"]);
+    let report = indexer.run(&["verify", "chain", "--strict"]).exits(1);
+    assert!(report.stdout.ends_with("findings in wasm\n"), "{}", report.stdout);
+    assert_gaps(&server, "/v1/trades", &[]);
+
+    let indexer = Indexer::new();
+    write_chain(&indexer, [by_alice(add_pool())]);
+    indexer.ok(&["ingest", "chain"]);
+    indexer.write(&format!("chain/{}", object_key(1_024)), "damaged");
+    indexer.run(&["verify", "chain"]).exits(1);
+    assert!(gaps(&Server::start(&indexer, &[]).get("/v1/trades")).is_empty());
 }

@@ -208,6 +208,7 @@ fn a_commit_is_not_covered_where_its_rows_are_not_all_there() {
     assert_eq!(commits("table=token_transfers"), [whole.clone(), lacking.clone()]);
     assert_eq!(commits(""), [whole.clone(), lacking]);
     assert_eq!(commits("table=trades"), [whole.clone(), whole]);
+    assert_eq!(commits("table=token_transfers&source=sdex")[0], json!([false, "not_indexed"]));
 }
 
 #[test]

@@ -90,6 +90,9 @@ fn the_first_releases_stores_open_verify_and_give_the_same_answers() {
     assert_eq!(gaps(&server.get("/v1/trades?source=soroswap")), ["older_release 1024-1047"]);
     assert!(gaps(&server.get("/v1/trades?source=sdex")).is_empty());
 
+    let sources = items(&server.get("/v1/coverage")["served"]["sources"]);
+    assert!(sources.iter().any(|it| it["name"] == "aquarius" && it["stale"][0]["first"] == 1_024));
+
     let report = indexer.json(&["verify", "--format", "json"]);
     let unchecked = items(&report["unchecked"]);
     assert!(unchecked.iter().all(|it| it["why"] == "their rows are stale"), "{unchecked:?}");
