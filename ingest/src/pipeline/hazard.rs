@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     Error,
-    served::{Export, Links, ServedState, ServedTx, SourceWrite, Window},
+    served::{Export, Links, ServedState, ServedTx, SourceWrite, Window, key, stored_contract},
 };
 
 /// About 25 busy ledgers.
@@ -145,10 +145,6 @@ impl Pipeline {
     }
 }
 
-fn key(row: &Record) -> [Option<&str>; 2] {
-    [row.text("source"), row.text("id")]
-}
-
 /// The ledgers of the rows at stake whose contract the registry has lost or garbled.
 async fn misadmitted_in(
     snapshot: &mut dyn ServedTx,
@@ -159,7 +155,8 @@ async fn misadmitted_in(
 ) -> Result<RangeSet, Error> {
     let (projector, range) = (&source.projector, window.range);
     let own = at_stake.iter().filter(|row| row.text("source") == Some(source.name()));
-    let own: Vec<_> = own.filter_map(|row| Some((contract_of(row)?, row.ledger()?, row))).collect();
+    let own: Vec<_> =
+        own.filter_map(|row| Some((stored_contract(row)?, row.ledger()?, row))).collect();
     if own.is_empty() || !projector.tables().contains(&ServedTable::Announcements) {
         return Ok(RangeSet::new());
     }
@@ -171,7 +168,7 @@ async fn misadmitted_in(
 
     let stored = snapshot.contracts(source.name()).await?;
     let stored: BTreeMap<_, _> =
-        stored.iter().filter_map(|row| Some((contract_of(row)?, row))).collect();
+        stored.iter().filter_map(|row| Some((stored_contract(row)?, row))).collect();
     let is_garbled = |contract: &ContractId| {
         let is_afresh = [&afresh, &source.announced]
             .iter()
@@ -196,10 +193,6 @@ async fn misadmitted_in(
     let doubted =
         own.into_iter().filter(|(it, ledger, row)| is_garbled(it) || is_lost(it, *ledger, row));
     Ok(doubted.map(|(_, ledger, _)| ledger).collect())
-}
-
-fn contract_of(row: &Record) -> Option<ContractId> {
-    row.text("contract")?.parse().ok()
 }
 
 /// The ledgers at stake that no stored hash ties to the offered chain. The commit holds the window

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ledgerproof_core::{
-    Hash, LedgerSeq, RangeSet,
+    ContractId, Hash, LedgerSeq, RangeSet,
     lake::{Evidence, Link},
     served::ServedTable,
     table::Record,
@@ -62,7 +62,13 @@ pub fn stored_hash(link: &Record, column: &str) -> Option<Hash> {
     link.text(column)?.parse().ok()
 }
 
-fn key(row: &Record) -> [Option<&str>; 2] {
+/// The contract that a stored row names, if it names one.
+pub fn stored_contract(row: &Record) -> Option<ContractId> {
+    row.text("contract")?.parse().ok()
+}
+
+/// What tells the rows of one table apart.
+pub(crate) fn key(row: &Record) -> [Option<&str>; 2] {
     [row.text("source"), row.text("id")]
 }
 

@@ -17,13 +17,16 @@ use ledgerproof_core::{
     sources,
 };
 
-pub(crate) use self::commit::{Links, Outcome, SourceWrite, Window};
 pub use self::{
     audit::{Logged, ServedAudit, Stray},
-    export::{Export, stored_hash},
+    export::{Export, stored_contract, stored_hash},
     rollups::{Hour, Rollups},
     settings::{Enabled, SettingsChange},
     store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
+};
+pub(crate) use self::{
+    commit::{Links, Outcome, SourceWrite, Window},
+    export::key,
 };
 use crate::StoreError;
 

@@ -53,6 +53,8 @@ struct Comparison {
     /// A store has a sound ledger of another hash.
     parted: RangeSet,
     first_parted: BTreeMap<LedgerSeq, Store>,
+    /// The first anchor that the bucket contradicts.
+    broken_anchor: Option<Error>,
     /// The first link that the repair would break, to a ledger that it does not write.
     broken_link: Option<Error>,
     poorer: RangeSet,
@@ -128,8 +130,11 @@ impl Comparison {
         }
         let from = anchors.partition_point(|it| it.ledger.next() < Some(ledger));
         let mut near = anchors.iter().skip(from).take_while(|it| it.ledger <= ledger);
-        near.clone().try_for_each(|anchor| anchor.check(offered))?;
-        if !given.is_empty() || near.any(|anchor| anchor.ledger == ledger) {
+        if let Err(error) = near.clone().try_for_each(|anchor| anchor.check(offered)) {
+            self.broken_anchor.get_or_insert(error);
+        }
+        let is_anchored = near.any(|it| *it == Anchor { ledger, hash: offered.hash });
+        if !given.is_empty() || is_anchored {
             self.trusted.insert(LedgerRange::single(ledger));
             self.confirmed.insert(LedgerRange::single(ledger));
         }
@@ -162,13 +167,16 @@ impl Comparison {
         }
     }
 
-    async fn conclude(self, reader: &Reader, at_stake: &RangeSet) -> Result<RangeSet> {
+    async fn conclude(mut self, reader: &Reader, at_stake: &RangeSet) -> Result<RangeSet> {
         for (parted, (&ledger, &store)) in
             Vec::from(self.parted.clone()).into_iter().zip(&self.first_parted)
         {
             if !self.is_trusted(reader, parted).await? {
                 return Err(Error::OtherHistory { store, ledger }.into());
             }
+        }
+        if let Some(error) = self.broken_anchor.take() {
+            return Err(error.into());
         }
         for run in Vec::from(self.offered.difference(&self.parted)) {
             let confirmed = self.confirmed.within(run).span();

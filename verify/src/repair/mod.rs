@@ -194,6 +194,9 @@ impl fmt::Display for Repair {
         }
         match &self.after {
             None => writeln!(f, "Nothing was written. Add --write to repair."),
+            Some(after) if count(after) == 0 && self.plan.is_empty() => {
+                writeln!(f, "Nothing was written.")
+            }
             Some(after) if count(after) == 0 => writeln!(f, "Checked again: no findings."),
             Some(after) => {
                 for (gate, finding) in after.findings().take(SHOWN_FINDINGS) {

@@ -11,7 +11,7 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Record, Row},
 };
-use ledgerproof_ingest::served::stored_hash;
+use ledgerproof_ingest::served::{stored_contract, stored_hash};
 
 use super::Plan;
 use crate::{
@@ -90,7 +90,7 @@ impl Audit<'_> {
             let mut snapshot = self.deployment.served.store().snapshot().await?;
             for &table in self.source.projector.tables() {
                 let rows = snapshot.rows_of(&name, table, chunk).await?;
-                contracts.extend(rows.iter().filter_map(contract_of));
+                contracts.extend(rows.iter().filter_map(stored_contract));
             }
         }
         Ok(contracts)
@@ -105,7 +105,8 @@ impl Audit<'_> {
     ) -> Result<Audited> {
         let Source { projector, announcements, contracts, .. } = self.source;
         let stored = Announced::from_records(announcements);
-        let is_suspect = |row: &&Record| contract_of(row).is_some_and(|it| suspects.contains(&it));
+        let is_suspect =
+            |row: &&Record| stored_contract(row).is_some_and(|it| suspects.contains(&it));
         let pointers = announcements.iter().chain(contracts).filter(is_suspect);
         let pointers =
             pointers.filter_map(Record::ledger).collect::<RangeSet>().intersection(history);
@@ -187,8 +188,4 @@ impl Audit<'_> {
 
 fn chunks(ledgers: &RangeSet) -> impl Iterator<Item = LedgerRange> + use<> {
     Vec::from(ledgers.clone()).into_iter().flat_map(|range| range.chunks(LEDGERS_AT_ONCE))
-}
-
-fn contract_of(row: &Record) -> Option<ContractId> {
-    row.text("contract")?.parse().ok()
 }

@@ -94,6 +94,8 @@ fn a_stored_anchor_outweighs_a_later_trusted_hash_until_it_is_forgotten() {
         let (before, bucket) = (world.digest().await, Folder::of(&other).await);
         let repair = async || world.try_repair(Some(&bucket), &trusting(&other[3])).await;
         assert_refused(repair().await, "stored anchor: ledger 1026");
+        let untrusted = world.try_repair(Some(&bucket), &Options::default()).await;
+        assert_refused(untrusted, "they part at ledger 1025");
         assert_eq!(world.digest().await, before);
 
         world.pipeline().forget_anchors(all).await.unwrap();

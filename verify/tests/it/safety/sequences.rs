@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeSet, env, ops::Range};
 
+use futures::{StreamExt, stream};
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Network,
     lake::{LakeLedger, LakeTable},
@@ -80,9 +81,10 @@ fn no_sequence_of_commands_loses_a_true_row_that_none_was_asked_to_remove() {
     });
     block_on(async {
         let setting = Setting::new().await;
-        for seed in seeds {
-            Box::pin(Trial::new(&setting, seed).await.run()).await;
-        }
+        // Side by side, since a repair spends seconds waiting for a writer to fill a lake's holes.
+        let setting = &setting;
+        let trial = |seed| async move { Box::pin(Trial::new(setting, seed).await.run()).await };
+        stream::iter(seeds).for_each_concurrent(4, trial).await;
     });
 }
 
