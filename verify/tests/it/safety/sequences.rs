@@ -24,7 +24,9 @@ use super::{fork, poorer, story, trusting};
 use crate::support::{Folder, World, block_on, lake_rows, range};
 
 const SEEDS: Range<u64> = 0..4;
-const STEPS: usize = 12;
+/// A step costs several times as much with a lake, so only every fourth seed has one.
+const STEPS_WITH_LAKE: usize = 5;
+const STEPS_WITHOUT_LAKE: usize = 20;
 const FIRST: u32 = 120;
 const LEDGERS: u32 = 12;
 
@@ -35,7 +37,8 @@ const SERVED_DAMAGE: &[&str] = &[
     "DELETE FROM token_transfers WHERE #",
     "DELETE FROM oracle_updates WHERE #",
     "DELETE FROM announcements WHERE #",
-    "UPDATE announcements SET tokens = '[]' WHERE #",
+    "DELETE FROM announcements",
+    "UPDATE announcements SET tokens = '[]'",
     "DELETE FROM contracts WHERE #",
     "DELETE FROM ledgers WHERE #",
     "UPDATE ledgers SET has_classic_events = false WHERE #",
@@ -120,8 +123,8 @@ async fn served_rows(world: &World) -> Rows {
 
 impl<'a> Trial<'a> {
     async fn new(setting: &'a Setting, seed: u64) -> Self {
-        let mut dice = ChaCha8Rng::seed_from_u64(seed);
-        let has_lake = dice.random_bool(0.5);
+        let dice = ChaCha8Rng::seed_from_u64(seed);
+        let has_lake = seed.is_multiple_of(4);
         let world = World::empty(Folder::of(&setting.chain).await, Network::generated(), has_lake);
         Self { setting, world, dice, story: format!("seed {seed}, lake: {has_lake}") }
     }
@@ -129,15 +132,19 @@ impl<'a> Trial<'a> {
     async fn run(mut self) {
         // The stores' history is the true one only if it is the first that they see.
         let first = usize::from(self.dice.random_bool(0.2));
-        let start =
-            range(FIRST + self.dice.random_range(0..3), FIRST + self.dice.random_range(5..LEDGERS));
+        let start = range(
+            FIRST + self.dice.random_range(0..4_u32).saturating_sub(2),
+            FIRST + self.dice.random_range(5..LEDGERS),
+        );
         self.ingest(first, start).await;
-        for _ in 0..STEPS {
+        let has_lake = self.world.pipeline().lake().is_some();
+        for _ in 0..if has_lake { STEPS_WITH_LAKE } else { STEPS_WITHOUT_LAKE } {
             match self.dice.random_range(0..12) {
-                0..4 => self.damage().await,
-                4 => self.prune().await,
-                _ => self.command().await,
+                0..6 => self.damage().await,
+                6 => self.prune().await,
+                _ => {}
             }
+            self.command().await;
         }
         self.recover().await;
     }
@@ -153,11 +160,16 @@ impl<'a> Trial<'a> {
     }
 
     fn some_source(&mut self) -> &'static str {
-        story::SOURCES.choose(&mut self.dice).unwrap()
+        // This one's rows depend on other rows.
+        if self.dice.random_bool(0.4) {
+            "soroswap"
+        } else {
+            story::SOURCES.choose(&mut self.dice).unwrap()
+        }
     }
 
     async fn damage(&mut self) {
-        let in_lake = self.world.pipeline().lake().is_some() && self.dice.random_bool(0.35);
+        let in_lake = self.world.pipeline().lake().is_some() && self.dice.random_bool(0.6);
         let (ledgers, source) = (self.some_ledgers(), self.some_source());
         let sql = if in_lake { LAKE_DAMAGE } else { SERVED_DAMAGE }.choose(&mut self.dice).unwrap();
         let condition = format!("ledger BETWEEN {} AND {}", ledgers.first(), ledgers.last());
@@ -185,9 +197,9 @@ impl<'a> Trial<'a> {
             (*[0, 0, 1, 1, 2, 3].choose(&mut self.dice).unwrap(), self.some_ledgers());
         let named = Some(&self.setting.buckets[bucket]).filter(|_| self.dice.random_bool(0.75));
         let (name, folder) = named.map(|(name, folder)| (*name, folder)).unzip();
-        match self.dice.random_range(0..4) {
+        match self.dice.random_range(0..5) {
             0 => self.ingest(bucket, ledgers).await,
-            1 => {
+            1 | 2 => {
                 let sources = [self.some_source()];
                 let sources = if self.dice.random_bool(0.7) { &sources[..] } else { &[] };
                 let report = self.world.try_rebuild(folder, sources, ledgers).await;
