@@ -102,14 +102,14 @@ impl ServedAudit for Postgres {
     }
 
     async fn linked(&self, within: &RangeSet) -> Result<RangeSet> {
-        let sql = "SELECT min(ledger), max(ledger) FROM ( \
-                SELECT ledger, ledger - row_number() OVER (ORDER BY ledger) AS run \
-                FROM unnest($1, $2) AS asked(low, high) JOIN ledgers ON ledger BETWEEN low AND high \
-                WHERE hash ~ '^[0-9a-f]{64}$' \
-            ) numbered GROUP BY run";
-        let (lows, highs): (Vec<_>, Vec<_>) = within.ranges().map(bounds).unzip();
-        let runs = self.all(sqlx::query_as(sql).bind(lows).bind(highs)).await?;
-        Ok(runs.into_iter().map(|(first, last)| range(first, last)).collect())
+        self.ledgers_of("SELECT ledger FROM ledgers WHERE hash ~ $3", "^[0-9a-f]{64}$", within)
+            .await
+    }
+
+    async fn with_rows(&self, source: &str, within: &RangeSet) -> Result<RangeSet> {
+        let select = |table| format!("SELECT ledger FROM {table} WHERE source = $3");
+        let selects: Vec<_> = window_tables().map(select).collect();
+        self.ledgers_of(&selects.join(" UNION ALL "), source, within).await
     }
 
     async fn unknown_contract_sources(&self) -> Result<Vec<String>> {
@@ -189,6 +189,20 @@ impl ServedAudit for Postgres {
 }
 
 impl Postgres {
+    /// The ledgers that `select` gives within some ranges. It takes `value` as `$3`.
+    async fn ledgers_of(&self, select: &str, value: &str, within: &RangeSet) -> Result<RangeSet> {
+        let sql = format!(
+            "SELECT min(ledger), max(ledger) FROM ( \
+                SELECT ledger, ledger - dense_rank() OVER (ORDER BY ledger) AS run \
+                FROM unnest($1, $2) AS asked(low, high) \
+                    JOIN ({select}) selected ON ledger BETWEEN low AND high \
+            ) numbered GROUP BY run"
+        );
+        let (lows, highs): (Vec<_>, Vec<_>) = within.ranges().map(bounds).unzip();
+        let query = sqlx::query_as(AssertSqlSafe(sql)).bind(lows).bind(highs).bind(value);
+        Ok(self.all(query).await?.into_iter().map(|(first, last)| range(first, last)).collect())
+    }
+
     async fn all<T>(&self, query: Query<'_, T>) -> Result<Vec<T>>
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,

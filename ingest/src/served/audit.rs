@@ -51,6 +51,9 @@ pub trait ServedAudit: Send + Sync {
     /// Those of these ledgers that have a row in `ledgers` with a hash.
     async fn linked(&self, within: &RangeSet) -> Result<RangeSet>;
 
+    /// Those of these ledgers in which a source has any row.
+    async fn with_rows(&self, source: &str, within: &RangeSet) -> Result<RangeSet>;
+
     /// The sources that `contracts` has and `sources` does not.
     async fn unknown_contract_sources(&self) -> Result<Vec<String>>;
 

@@ -19,7 +19,7 @@ pub(super) struct Mender<'a> {
     pub(super) network: &'a Network,
     /// What could not be done, and why.
     pub(super) problems: &'a mut Capped<String>,
-    /// Stale ledgers that were not derived, because the registry must be checked first.
+    /// Stale ledgers that were not derived, because their registry or bucket must be checked first.
     pub(super) doubted: RangeSet,
 }
 
@@ -112,7 +112,9 @@ impl Mender<'_> {
             }
         }
         self.note_unwritten(&report);
-        self.doubted = report.withheld.get(&Hazard::DamagedRegistry).cloned().unwrap_or_default();
+        let hazards = [Hazard::DamagedRegistry, Hazard::MissingHash];
+        let doubted = hazards.iter().filter_map(|hazard| report.withheld.get(hazard));
+        self.doubted = doubted.flat_map(RangeSet::ranges).collect();
         Ok(report.rederived.union(&report.ingested))
     }
 

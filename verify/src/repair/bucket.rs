@@ -112,7 +112,12 @@ pub(super) async fn check(
 
 /// The ledgers in which deriving again may delete or change a served row.
 fn at_stake(run: &Run) -> RangeSet {
-    let stale = run.survey.served.coverage.keys().map(|source| run.survey.stale(source));
+    let stale = run
+        .survey
+        .served
+        .coverage
+        .keys()
+        .flat_map(|it| [run.survey.stale(it), run.survey.served.stale(it)]);
     run.outcome.tally.damage.replaced.values().cloned().chain(stale).flat_map(Vec::from).collect()
 }
 

@@ -50,7 +50,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// `doubted` are stale ledgers that wait for their registry to be checked. Fails if nothing may
+    /// `doubted` are stale ledgers that only a repair may derive again. Fails if nothing may
     /// be written from the bucket.
     pub(super) async fn of(
         run: &Run,
@@ -102,16 +102,24 @@ impl Plan {
     }
 
     /// It may be the coverage or the log that lost an entry. So what a known source has in a ledger
-    /// that either store knows of is derived again, and only the rest is deleted.
+    /// that a store or the bucket knows of is derived again, and only the rest is deleted.
     async fn sort_phantoms(&mut self, run: &Run, deployment: &Deployment) -> Result<()> {
         let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+        let mut possible = survey.served.covered_by_any();
+        possible.extend(match &deployment.bucket {
+            Some(bucket) => bucket.bounds().await?,
+            None => Some(LedgerRange::ALL),
+        });
         let rows =
             damage.phantom_rows.iter().map(|(source, it)| (source, it, survey.written_by(source)));
         let coverage =
             damage.phantom_coverage.iter().map(|(source, it)| (source, it, RangeSet::new()));
         for (source, phantoms, mut written) in rows.chain(coverage).collect::<Vec<_>>() {
             if survey.served.sources.contains_key(source) {
-                let linked = deployment.served.audit()?.linked(phantoms).await?;
+                let audit = deployment.served.audit()?;
+                let linked = audit.linked(phantoms).await?;
+                let unlinked = phantoms.difference(&linked).intersection(&possible);
+                written.extend(audit.with_rows(source, &unlinked).await?.ranges());
                 written = written.union(&linked).union(&survey.lake.held.difference(&self.remove));
             }
             self.rederive.extend(phantoms.intersection(&written).ranges());

@@ -46,7 +46,7 @@ pub(super) async fn check(plan: &mut Plan, run: &Run, deployment: &Deployment) -
             continue;
         }
 
-        let audit = Audit { source, run, deployment };
+        let audit = Audit { source, run, deployment, planned: plan.rederive.clone() };
         let mut suspects = audit.contracts_named_in(&replaced).await?;
         suspects.extend(misstated.into_iter().flatten());
         match audit.wrong_announcements(&suspects, &history).await? {
@@ -81,6 +81,8 @@ struct Audit<'a> {
     source: &'a Source,
     run: &'a Run,
     deployment: &'a Deployment,
+    /// To be derived again, so their stored hashes may be the wrong ones.
+    planned: RangeSet,
 }
 
 impl Audit<'_> {
@@ -160,8 +162,8 @@ impl Audit<'_> {
         Ok((learned, unreadable))
     }
 
-    /// Ascending. Those that have the hash that the served tier knows them by and, if they are said
-    /// to announce anything, their digest.
+    /// Ascending. Those that the served tier knows by no other hash and that, if they are said to
+    /// announce anything, have their digest.
     async fn sound_inputs(&self, range: LedgerRange) -> Result<Vec<LedgerInput>> {
         let Deployment { pipeline, served, bucket, .. } = self.deployment;
         let Some(network) = self.run.survey.network() else { return Ok(Vec::new()) };
@@ -175,11 +177,10 @@ impl Audit<'_> {
         let links = served.store().snapshot().await?.links(range).await?;
         let hashes: BTreeMap<_, _> =
             links.iter().filter_map(|it| it.ledger().zip(stored_hash(it, "hash"))).collect();
-        let in_lake = &self.run.survey.lake.held;
         inputs.retain(|input| {
             let ledger = input.link().ledger;
-            let is_ours =
-                hashes.get(&ledger).map_or(in_lake.contains(ledger), |it| *it == input.link().hash);
+            let is_ours = self.planned.contains(ledger)
+                || hashes.get(&ledger).is_none_or(|it| *it == input.link().hash);
             is_ours && !damaged.contains(ledger)
         });
         Ok(inputs)

@@ -126,6 +126,22 @@ fn rows_whose_coverage_and_log_are_both_lost_are_derived_again_and_not_deleted()
 }
 
 #[test]
+fn rows_whose_log_and_hashes_are_both_lost_are_not_deleted() {
+    block_on(async {
+        let world = World::holding(&small_chain(4), false).await;
+        let whole = world.digest().await;
+        world.served_sql("DELETE FROM ledgers WHERE ledger < 1026").await;
+        for sql in ["DELETE FROM changes", "DELETE FROM coverage WHERE source = 'comet'"] {
+            world.served_sql(sql).await;
+            assert!(!world.repair_from(None, true).await.ok());
+            assert_eq!(world.count("protocol_events").await, 4);
+        }
+        assert!(world.repair_from(Some(&world.folder), true).await.ok());
+        assert_eq!(world.digest().await, whole);
+    });
+}
+
+#[test]
 fn a_rebuild_does_not_replace_rows_from_a_lake_ledger_that_fails_its_digest() {
     block_on(async {
         let world = World::of(&small_chain(3)).await;
