@@ -5,21 +5,21 @@ use std::{borrow::Cow, ops::Range};
 use ethnum::{I256, U256};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use ledgerproof_ingest::Connection;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
-use super::field::Storage;
+use super::{field::Storage, raw::RawJson};
 
 pub(crate) const NULL: u8 = 1;
 pub(crate) const PRESENT: u8 = 0;
 /// The years 1900 to 2299, which is what `DateTime64` holds.
 const TIME_SECONDS: Range<i64> = -2_208_988_800..10_413_792_000;
 
-pub(crate) fn is_null(value: &RawValue) -> bool {
+pub(crate) fn is_null(value: RawJson<'_>) -> bool {
     value.get() == "null"
 }
 
 /// A string's content, or any other value as the source wrote it: a number never meets a float.
-pub(crate) fn text(value: &RawValue) -> Option<Cow<'_, str>> {
+pub(crate) fn text(value: RawJson<'_>) -> Option<Cow<'_, str>> {
     let json = value.get();
     match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(escaped) if escaped.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
@@ -29,7 +29,7 @@ pub(crate) fn text(value: &RawValue) -> Option<Cow<'_, str>> {
 }
 
 /// Returns `None` if the column cannot hold the value.
-pub(crate) fn encode(storage: Storage, value: &RawValue, out: &mut Vec<u8>) -> Option<()> {
+pub(crate) fn encode(storage: Storage, value: RawJson<'_>, out: &mut Vec<u8>) -> Option<()> {
     if is_null(value) {
         out.push(NULL);
         return Some(());

@@ -13,6 +13,7 @@ pub(crate) mod observation;
 pub(crate) mod outcome;
 pub(crate) mod owner;
 pub(crate) mod query;
+pub(crate) mod raw;
 pub(crate) mod reply;
 pub(crate) mod state;
 pub(crate) mod status;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use super::{cell, entity::Entity, field::ID, findings, key};
+use super::{cell, entity::Entity, field::ID, findings, key, raw::RawJson};
 use crate::Error;
 
 /// A row as JSON, sorted by key, with its values unparsed.
-pub(crate) type Object<'a> = BTreeMap<&'a str, &'a RawValue>;
+pub(crate) type Object<'a> = BTreeMap<&'a str, RawJson<'a>>;
 
 /// The hash of a deletion. Being deleted is a state like any other, so a row that returns
 /// unchanged is still a change.
@@ -43,7 +42,7 @@ impl Observation {
             for part in ["\"", name, "\":", value.get()] {
                 payload.push_str(part);
             }
-            if !cell::is_null(value) {
+            if !cell::is_null(*value) {
                 hasher.update(&payload[start..]);
             }
         }
@@ -52,7 +51,7 @@ impl Observation {
         let mut cells = Vec::with_capacity(size);
         for field in &entity.fields {
             // A payload from before the field was added lacks it.
-            let value = object.get(&*field.name).copied().unwrap_or(RawValue::NULL);
+            let value = object.get(&*field.name).copied().unwrap_or(RawJson::NULL);
             cell::encode(field.storage, value, &mut cells)
                 .ok_or_else(|| findings::unfit(entity, field, &id, value.get()))?;
         }
@@ -98,7 +97,8 @@ impl Observation {
 }
 
 fn key_of(entity: &Entity, object: &Object<'_>) -> Option<String> {
-    let text = |field: &str| cell::text(object.get(field).filter(|it| !cell::is_null(it))?);
+    let text =
+        |field: &str| cell::text(object.get(field).copied().filter(|it| !cell::is_null(*it))?);
     Some(match &entity.key_field {
         Some(field) => key::join(&text(field)?, &text(ID)?),
         None => text(ID)?.into_owned(),

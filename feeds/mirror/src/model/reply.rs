@@ -2,12 +2,13 @@
 
 use ledgerproof_core::text::printable;
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 
 use super::{
     cell,
     entity::Entity,
     observation::{Object, Observation},
+    raw::RawJson,
 };
 use crate::Error;
 
@@ -91,11 +92,11 @@ pub(crate) fn page(entity: &Entity, body: &[u8]) -> Result<Page, Error> {
 
 /// Before its first block, Envio reports null or -1.
 fn head(object: &Object<'_>) -> Result<Head, Error> {
-    let parse = |value: &&RawValue| {
+    let parse = |value: RawJson<'_>| {
         if cell::is_null(value) { Some(0) } else { cell::text(value)?.parse::<i64>().ok() }
     };
     let number = |key: &str| {
-        let number = object.get(key).and_then(parse).map(|it| it.max(0).unsigned_abs());
+        let number = object.get(key).copied().and_then(parse).map(|it| it.max(0).unsigned_abs());
         number.ok_or_else(|| Error::Protocol(format!("its head has no {key} number")))
     };
     Ok(Head { chain: number("chain")?, progress: number("progress")?, tip: number("tip")? })

@@ -4,7 +4,7 @@ use graphql_parser::query::{self as ast, Definition, OperationDefinition, Select
 use serde_json::{Map, Value};
 
 use super::{
-    World,
+    VERBATIM, World,
     schema::{self, Naming},
 };
 
@@ -88,6 +88,10 @@ fn list(
     write_joined(out, *b"[]", &rows, |out, row| {
         write_joined(out, *b"{}", &selected, |out, (field, column)| {
             write_key(out, field);
+            if let Some(json) = world.verbatim.filter(|_| row[*column] == VERBATIM) {
+                out.extend_from_slice(json.as_bytes());
+                return Ok(());
+            }
             serde_json::to_writer(out, &row[*column]).map_err(|error| error.to_string())
         })
     })?;

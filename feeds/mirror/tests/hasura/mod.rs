@@ -26,6 +26,9 @@ use tokio::{net::TcpListener, task::JoinHandle};
 
 pub(crate) use self::table::Table;
 
+/// A cell that is served as [`World::verbatim`].
+pub(crate) const VERBATIM: &str = "<verbatim>";
+
 /// Runs before each request, with its body. It may change the world, or answer in its place.
 type Hook = Box<dyn FnMut(&mut World, &str) -> Option<Response> + Send>;
 
@@ -39,6 +42,8 @@ pub(crate) struct World {
     pub(crate) has_meta: bool,
     /// Hasura's `graphql-default` naming.
     pub(crate) is_camel_case: bool,
+    /// JSON that a `Value` would not keep as it is.
+    pub(crate) verbatim: Option<&'static str>,
     pub(crate) token: Option<String>,
     pub(crate) latency: Duration,
     pub(crate) requests: usize,
@@ -115,6 +120,7 @@ impl Hasura {
             row_cap: 1000,
             has_meta: true,
             is_camel_case: false,
+            verbatim: None,
             token: None,
             latency: Duration::ZERO,
             requests: 0,

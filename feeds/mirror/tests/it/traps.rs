@@ -4,7 +4,7 @@ use ledgerproof_mirror::{Action, Error, MassDeletion};
 use serde_json::{Value, json};
 
 use crate::{
-    hasura::failure,
+    hasura::{VERBATIM, failure},
     relay::{Death, kill_sync},
     rig::{
         BLOCK_CURSOR, CAP, DUAL, FIELD_CURSOR, FULL_RESCAN, ITEM, Rig, clean, is_later_page, put,
@@ -302,4 +302,28 @@ async fn only_a_finished_walk_deletes_and_only_what_the_source_denies() {
     assert_eq!(clean(&rig.reconcile().await).deleted, 1);
     assert_eq!(rig.history("r0").await, json!(["1"]));
     rig.assert_mirrored().await;
+}
+
+#[tokio::test]
+async fn a_json_cell_is_stored_as_written_whatever_its_keys() {
+    let cells = [
+        r#"{"$serde_json::private::RawValue":"1"}"#,
+        r#"[{"a": {"\u0024serde_json::private::RawValue" : 1.10}}]"#,
+        r#"{"$serde_json::private::Number":"x"}"#,
+    ];
+    for cell in cells {
+        let mut rig = Rig::with(FULL_RESCAN, 0).await;
+        rig.items(|items| items.add_field("data", "jsonb"));
+        rig.entities.push_str("\ndata = 'jsonb'");
+        rig.api.world().verbatim = Some(cell);
+        rig.items(|items| items.put(json!(["x", 1, 1, "1", VERBATIM])));
+        rig.sync().await;
+        assert_eq!(rig.select("data", "DB.item").await, json!([[cell]]));
+
+        // The view is now rebuilt from the raw log.
+        rig.entities = rig.entities.replace("'jsonb'", "{ type = 'jsonb', column = 'renamed' }");
+        rig.sync().await;
+        assert_eq!(rig.select("renamed", "DB.item").await, json!([[cell]]));
+        assert_eq!(rig.findings().await, [""; 0]);
+    }
 }
