@@ -138,7 +138,10 @@ fn a_venue_that_keeps_failing_is_unreachable() {
 
 /// A bank whose files have a rate for each of the last 1, 90 or 120 days, but for those so many days
 /// old, and the paths asked for.
-fn bank(beside: &Indexer, lacking: Range<usize>) -> (Indexer, Listener, Arc<Mutex<Vec<String>>>) {
+pub(super) fn bank(
+    beside: &Indexer,
+    lacking: Range<usize>,
+) -> (Indexer, Listener, Arc<Mutex<Vec<String>>>) {
     let asked = Arc::<Mutex<Vec<String>>>::default();
     let log = asked.clone();
     let bank = Listener::new(move |stream| {

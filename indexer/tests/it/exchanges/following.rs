@@ -2,10 +2,12 @@
 
 use jiff::Timestamp;
 use rand::{RngExt, seq::SliceRandom};
+use serde_json::json;
 use url::Url;
 
 use super::{
     Market,
+    backfill::bank,
     mock::{MockVenue, Order, Switch},
     wire::Wire,
 };
@@ -25,13 +27,49 @@ enum Fault {
     Delist,
     /// A second, different trade with the newest one's id.
     SameId,
+    /// A backfill beside the follower asks again for the start that the venue no longer has.
+    PrunedStart,
+    /// The ECB's files end some days ago, and later go on.
+    StoppedRates,
+    /// The follower is restarted with another of Kraken's names for its market.
+    OtherName,
 }
 
 fn start(market: &Market) -> Process {
+    start_with(market, &[])
+}
+
+fn start_with(market: &Market, flags: &[&str]) -> Process {
     market.venue.state().socket = None;
-    let follower = market.indexer.spawn(FOLLOW);
+    let follower = market.indexer.spawn(&[FOLLOW, flags].concat());
     market.await_subscription();
     follower
+}
+
+/// Waits for exactly the trades that the venue has not forgotten.
+#[track_caller]
+fn expect_all_kept(market: &Market) {
+    let forgotten = market.venue.state().forgotten;
+    market.expect_stored(|index| index >= forgotten);
+}
+
+fn backfill_pruned_start(market: &Market) {
+    market.indexer.run(&["exchanges", "backfill", "--since", "90d", "--pair", "XLM/USD"]).exits(1);
+    let standing = market.settled();
+    assert!(standing["lost_gaps"] == 1 && standing["gaps"][0]["after_id"].is_null(), "{standing}");
+}
+
+fn stop_and_resume_rates(market: &mut Market) {
+    let backfill = ["exchanges", "backfill", "--since", "40d"];
+    for days in [market.random.random_range(6..30), 0] {
+        let (ecb, _bank, _) = bank(&market.indexer, 0..days);
+        ecb.run(&backfill).exits(i32::from(days > 0));
+        let standing = market.standing("EUR/*");
+        assert_eq!(standing["fresh"], days == 0, "{standing}");
+        assert_eq!(standing["problem"].is_null(), days == 0, "{standing}");
+        let stored = ecb.sql("served", "SELECT count(*) FROM fx_rates");
+        assert_eq!(stored, [json!({"count": 41 - days})]);
+    }
 }
 
 /// Each fault ends with a socket subscribed and no trade after the missed ones.
@@ -67,7 +105,7 @@ fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
                 (market.venue.state().limits_due == 0).then_some(())
             });
             // A process that is killed in a pause would not know of it.
-            market.expect_stored(|_| true);
+            expect_all_kept(market);
         }
         Fault::Delist => {
             market.venue.state().has_delisted = true;
@@ -77,7 +115,7 @@ fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
             miss(market);
         }
         Fault::SameId => {
-            market.expect_stored(|_| true);
+            expect_all_kept(market);
             let mut twin = market.venue.state().trades.last().unwrap().clone();
             "7".clone_into(&mut twin.amount);
             // A socket that is about to be replaced may swallow it.
@@ -85,6 +123,14 @@ fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
                 market.order(Order::Send(market.venue.wire.frame(&twin)));
                 (market.standing("XLM/USD")["conflicts"] == 1).then_some(())
             });
+        }
+        Fault::PrunedStart => backfill_pruned_start(market),
+        Fault::StoppedRates => stop_and_resume_rates(market),
+        Fault::OtherName => {
+            drop(follower);
+            miss(market);
+            let name = ["XXLM/ZUSD", "XXLM/USD", "XLM/ZUSD"][market.random.random_range(0..3)];
+            return start_with(market, &["--pair", &format!("OLD/USD,{name}")]);
         }
         Fault::Kill => {
             drop(follower);
@@ -97,23 +143,35 @@ fn suffer(market: &mut Market, fault: Fault, follower: Process) -> Process {
 }
 
 fn survives(wire: Wire) {
-    use Fault::{BrokenFrame, Delist, Drop, HalfOpen, Kill, Repeat, SameId, TooManyRequests};
+    use Fault::{
+        BrokenFrame, Delist, Drop, HalfOpen, Kill, OtherName, PrunedStart, Repeat, SameId,
+        StoppedRates, TooManyRequests,
+    };
     let mut market = Market::new(wire).with_old_pair();
+    // The venue has only the last day of its trades, one to an hour.
+    let pruned: u8 = market.random.random_range(1..7);
+    market.history(24 + i64::from(pruned));
+    market.venue.state().forgotten = pruned.into();
+    backfill_pruned_start(&market);
     let mut follower = start(&market);
     market.trade(3);
-    market.expect_stored(|_| true);
-    let mut faults = [Drop, HalfOpen, Repeat, BrokenFrame, TooManyRequests, Kill, Delist, SameId];
+    expect_all_kept(&market);
+    let mut faults = vec![Drop, HalfOpen, Repeat, BrokenFrame, TooManyRequests, Kill, Delist];
+    faults.extend([SameId, PrunedStart, StoppedRates]);
+    faults.extend((wire == Wire::Kraken).then_some(OtherName));
     faults.shuffle(&mut market.random);
     // The last is followed by a quiet market, in which no later id shows what is missing.
     for fault in faults.into_iter().chain([Drop]) {
         market.trade(2);
         follower = suffer(&mut market, fault, follower);
     }
-    market.expect_stored(|_| true);
+    expect_all_kept(&market);
     let standing = market.settled();
-    assert!(standing["lost_gaps"] == 0 && standing["fresh"] == true, "{standing}");
+    assert!(standing["lost_gaps"] == 1 && standing["fresh"] == true, "{standing}");
     assert_eq!(market.venue.state().requests_in_a_pause, 0);
     assert_eq!(standing["conflicts"], 1);
+    let pairs = market.indexer.sql("served", "SELECT pair FROM exchange_markets ORDER BY pair");
+    assert_eq!(pairs, ["EUR/*", "OLD/USD", "XLM/USD"].map(|pair| json!({"pair": pair})));
     eventually("only the delisted pair has a problem", || {
         let has_problem = |pair| !market.standing(pair)["problem"].is_null();
         (has_problem("OLD/USD") && !has_problem("XLM/USD")).then_some(())
@@ -124,13 +182,14 @@ fn survives(wire: Wire) {
     market.trade(7);
     market.venue.state().forgotten = kept + 4;
     let follower = start(&market);
-    market.expect_stored(|index| !(kept..kept + 4).contains(&index));
+    market
+        .expect_stored(|index| index >= usize::from(pruned) && !(kept..kept + 4).contains(&index));
     let (standing, trades) = (market.settled(), market.venue.state().trades.clone());
     let gap = &standing["gaps"][0];
-    assert!(standing["lost_gaps"] == 1 && gap["lost"] == true, "{standing}");
+    assert!(standing["lost_gaps"] == 2 && gap["lost"] == true, "{standing}");
     assert_eq!(gap["after_id"], trades[kept - 1].id.to_string());
     assert_eq!(gap["before_id"], trades[kept + 4].id.to_string());
-    assert!(market.indexer.ok(&["status"]).contains("0 open, 1 lost"));
+    assert!(market.indexer.ok(&["status"]).contains("0 open, 2 lost"));
     follower.terminate().exits(0);
 }
 
