@@ -97,36 +97,37 @@ async fn unreachable_files(
 ) -> Result<BTreeSet<String>> {
     let metadata = table.metadata();
     let is_kept = |it: &SnapshotRef| kept.contains(&it.snapshot_id());
+    let current = metadata.current_snapshot_id();
+    let main: Vec<_> = current.into_iter().flat_map(|id| ancestry(metadata, id)).collect();
+    let unbroken = main.iter().take_while(|it| is_kept(it)).count();
+    let ids = |snapshots: &[&SnapshotRef]| -> HashSet<_> {
+        snapshots.iter().map(|it| it.snapshot_id()).collect()
+    };
+    let (unbroken_ids, earlier_ids) = (ids(&main[..unbroken]), ids(&main[unbroken..]));
+    let (staying, expired): (Vec<_>, Vec<_>) = metadata.snapshots().partition(|it| is_kept(it));
+    let mut apart = staying.clone();
+    apart.retain(|it| !unbroken_ids.contains(&it.snapshot_id()));
+
     let mut files = BTreeSet::new();
-    // A manifest passes from parent to child, so a kept snapshot that shares one with an expired
-    // snapshot got it through one of these.
-    let mut borders = BTreeSet::new();
-    for snapshot in metadata.snapshots() {
-        let parent = snapshot.parent_snapshot_id().and_then(|id| metadata.snapshot_by_id(id));
-        if !is_kept(snapshot) {
-            files.insert(snapshot.manifest_list().to_owned());
-            files.extend(
-                manifests_of(table, snapshot).await?.into_iter().map(|it| it.manifest_path),
-            );
-            borders.extend(parent.filter(|it| is_kept(it)).map(|it| it.snapshot_id()));
-        } else if !parent.is_some_and(is_kept) {
-            borders.insert(snapshot.snapshot_id());
-        }
+    for snapshot in &expired {
+        files.insert(snapshot.manifest_list().to_owned());
+        files.extend(manifests_of(table, snapshot).await?.into_iter().map(|it| it.manifest_path));
     }
-    for snapshot in borders.into_iter().filter_map(|id| metadata.snapshot_by_id(id)) {
+    // A manifest passes from parent to child. So if only ancestors expire, the oldest snapshot of
+    // the main branch's unbroken end names all that the newer ones share with them.
+    let holders = if expired.iter().all(|it| earlier_ids.contains(&it.snapshot_id())) {
+        apart.iter().chain(main[..unbroken].last()).copied().collect()
+    } else {
+        staying
+    };
+    for snapshot in holders {
         for manifest in manifests_of(table, snapshot).await? {
             files.remove(&manifest.manifest_path);
         }
     }
 
-    let Some(current) = metadata.current_snapshot_id() else { return Ok(files) };
-    let main: Vec<_> = ancestry(metadata, current).collect();
-    let unbroken = main.iter().take_while(|it| is_kept(it)).count();
-    let unbroken_ids: HashSet<_> = main[..unbroken].iter().map(|it| it.snapshot_id()).collect();
     // A tag or a branch may hold any file that is as old as itself.
-    let apart =
-        metadata.snapshots().filter(|it| is_kept(it) && !unbroken_ids.contains(&it.snapshot_id()));
-    let held_up_to = apart.map(|it| it.sequence_number()).max();
+    let held_up_to = apart.iter().map(|it| it.sequence_number()).max();
     // What a snapshot removed was last named by its parent.
     for snapshot in main.iter().skip(unbroken.saturating_sub(1)) {
         for manifest in manifests_of(table, snapshot).await? {

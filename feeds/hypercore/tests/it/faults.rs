@@ -1,4 +1,5 @@
-//! A seeded node that restarts, tears lines and has a twin, over a catalog that gets lost.
+//! A seeded node that restarts, tears lines and has a twin, over a catalog that gets lost and
+//! tables whose old versions expire.
 
 use std::{env, fs};
 
@@ -6,7 +7,10 @@ use ledgerproof_hypercore::Table;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::support::{Site, written};
+use crate::{
+    support::{Site, written},
+    versions::{AGE, COUNT, TABLES, assert_every_version_is_whole, set, snapshots, tag},
+};
 
 const BLOCKS: i64 = 24;
 
@@ -68,6 +72,20 @@ impl Scene {
         }
     }
 
+    /// From now on each ingest expires all but the last few snapshots, and the tagged ones.
+    async fn expire(&mut self) {
+        self.site.ingest().await;
+        set(&self.site, AGE, "0");
+        set(&self.site, COUNT, &self.random.random_range(1..4).to_string());
+        for table in TABLES {
+            for snapshot in snapshots(&self.site, table) {
+                if self.random.random_ratio(1, 4) {
+                    tag(&self.site, table, &snapshot);
+                }
+            }
+        }
+    }
+
     async fn run(&mut self, damage: Damage) {
         let mode = self.mode();
         let lines = lines_of(&self.chain, mode);
@@ -95,6 +113,7 @@ impl Scene {
                 Some(6) => self.twin().await,
                 Some(7..10) => self.harm_catalog(),
                 Some(10..14) => drop(self.site.ingest().await),
+                Some(14 | 15) => self.expire().await,
                 _ => {}
             }
             let is_broken = damage == Damage::BrokenLine && next == damaged;
@@ -108,7 +127,8 @@ impl Scene {
     }
 }
 
-async fn check(seed: u64) {
+/// Returns whether any snapshot expired.
+async fn check(seed: u64) -> bool {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let lossy = [Damage::Hole, Damage::BrokenLine, Damage::DifferentCopy];
     let damage =
@@ -137,13 +157,18 @@ async fn check(seed: u64) {
     } else {
         site.assert_holds(&oids).await;
     }
+    assert_every_version_is_whole(&site);
+    site.metadata(Table::BlockInfo)["last-sequence-number"]
+        != snapshots(&site, Table::BlockInfo).len()
 }
 
 /// `HYPERCORE_SEEDS` tries more histories.
 #[tokio::test]
 async fn the_tables_end_with_the_chains_exact_events_or_a_failing_verdict() {
+    let mut has_expired = false;
     for seed in 0..env::var("HYPERCORE_SEEDS").map_or(12, |seeds| seeds.parse().unwrap()) {
         eprintln!("seed {seed}");
-        Box::pin(check(seed)).await;
+        has_expired |= Box::pin(check(seed)).await;
     }
+    assert!(has_expired, "no history drew an expiry");
 }

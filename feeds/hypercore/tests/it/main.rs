@@ -16,3 +16,4 @@ mod support;
 mod tables;
 mod upkeep;
 mod verify;
+mod versions;

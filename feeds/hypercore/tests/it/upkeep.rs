@@ -1,88 +1,16 @@
 //! Old versions stay as long as promised, and then leave nothing behind.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    ops::Range,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+use std::fs;
+
+use ledgerproof_hypercore::Table;
+
+use crate::{
+    support::Site,
+    versions::{
+        AGE, COUNT, TABLES, age, assert_every_version_is_whole, commit, local, named_by, on_disk,
+        set, snapshots, tag,
+    },
 };
-
-use iceberg::spec::{FormatVersion, Manifest, ManifestList};
-use ledgerproof_hypercore::{IngestOptions, Table, Warehouse};
-use serde_json::{Value, json};
-use walkdir::WalkDir;
-
-use crate::support::{HOUR_9, Site, lines};
-
-const TABLES: [Table; 2] = [Table::RawBookDiffs, Table::BlockInfo];
-const AGE: &str = "history.expire.max-snapshot-age-ms";
-const COUNT: &str = "history.expire.min-snapshots-to-keep";
-
-/// A commit for each block.
-async fn commit(site: &Site, blocks: Range<i64>) {
-    site.append(HOUR_9, lines(blocks));
-    let mut options = IngestOptions::default();
-    options.commit_bytes = 1;
-    let files = site.files().with_max_line_bytes(lines([100]).len());
-    Warehouse::create(&site.options).await.unwrap().ingest(files, &options).await.unwrap();
-}
-
-fn set(site: &Site, property: &str, value: &str) {
-    for table in TABLES {
-        site.edit_metadata(table, |it| it["properties"][property] = value.into());
-    }
-}
-
-fn local(url: &str) -> PathBuf {
-    Path::new(url.strip_prefix("file://").unwrap()).to_owned()
-}
-
-fn snapshots(site: &Site, table: Table) -> Vec<Value> {
-    let mut snapshots = site.metadata(table)["snapshots"].as_array().unwrap().clone();
-    snapshots.sort_by_key(|it| it["sequence-number"].as_i64());
-    snapshots
-}
-
-/// The manifest lists, manifests and data files that these snapshots need.
-fn named_by(snapshots: &[Value]) -> BTreeSet<PathBuf> {
-    let mut files = BTreeSet::new();
-    for snapshot in snapshots {
-        let path = local(snapshot["manifest-list"].as_str().unwrap());
-        let list = ManifestList::parse_with_version(&fs::read(&path).unwrap(), FormatVersion::V2);
-        files.insert(path);
-        for path in list.unwrap().entries().iter().map(|it| local(&it.manifest_path)) {
-            if files.insert(path.clone()) {
-                let manifest = Manifest::parse_avro(&fs::read(path).unwrap()).unwrap();
-                let live = manifest.entries().iter().filter(|it| it.is_alive());
-                files.extend(live.map(|it| local(it.file_path())));
-            }
-        }
-    }
-    files
-}
-
-fn on_disk(site: &Site, table: Table, extensions: &[&str]) -> BTreeSet<PathBuf> {
-    let folder = site.inside(&format!("hypercore/{table}")).canonicalize().unwrap();
-    let paths = WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path);
-    paths
-        .filter(|path| path.extension().is_some_and(|it| extensions.iter().any(|end| it == *end)))
-        .collect()
-}
-
-/// Makes all that a table has so far look three days old.
-fn age(site: &Site, table: Table) {
-    let by = Duration::from_hours(72);
-    site.edit_metadata(table, |metadata| {
-        for snapshot in metadata["snapshots"].as_array_mut().unwrap() {
-            let millis = snapshot["timestamp-ms"].as_u64().unwrap();
-            snapshot["timestamp-ms"] = (millis - by.as_secs() * 1000).into();
-        }
-    });
-    for path in on_disk(site, table, &["avro", "json"]) {
-        File::open(path).unwrap().set_modified(SystemTime::now() - by).unwrap();
-    }
-}
 
 #[tokio::test]
 async fn many_commits_leave_few_files_in_the_table_and_every_version_readable() {
@@ -107,10 +35,7 @@ async fn old_versions_expire_with_their_files_but_for_a_tagged_one() {
     let site = Site::new();
     commit(&site, 100..130).await;
     set(&site, COUNT, "3");
-    let tagged = snapshots(&site, Table::BlockInfo).remove(0);
-    site.edit_metadata(Table::BlockInfo, |it| {
-        it["refs"]["audit"] = json!({"snapshot-id": tagged["snapshot-id"], "type": "tag"});
-    });
+    tag(&site, Table::BlockInfo, &snapshots(&site, Table::BlockInfo)[0]);
     for table in TABLES {
         fs::write(site.inside(&format!("hypercore/{table}/metadata/crashed-m0.avro")), "").unwrap();
         age(&site, table);
@@ -123,6 +48,41 @@ async fn old_versions_expire_with_their_files_but_for_a_tagged_one() {
         assert!(on_disk(&site, table, &["json"]).len() <= 22);
     }
     site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn tags_in_a_row_outlast_one_expiry_after_another() {
+    let site = Site::new();
+    commit(&site, 100..120).await;
+    for table in TABLES {
+        snapshots(&site, table)[..2].iter().for_each(|it| tag(&site, table, it));
+    }
+    set(&site, AGE, "0");
+    for count in [16, 1] {
+        set(&site, COUNT, &count.to_string());
+        site.ingest().await;
+        assert_eq!(snapshots(&site, Table::RawBookDiffs).len(), count + 2);
+        assert_every_version_is_whole(&site);
+    }
+}
+
+#[tokio::test]
+async fn snapshots_that_a_rollback_abandoned_take_none_of_the_tables_files() {
+    let site = Site::new();
+    commit(&site, 100..105).await;
+    let ids = snapshots(&site, Table::RawBookDiffs).into_iter().map(|it| it["snapshot-id"].clone());
+    let ids: Vec<_> = ids.collect();
+    // The first of the two abandoned snapshots has expired already.
+    site.edit_metadata(Table::RawBookDiffs, |it| {
+        it["current-snapshot-id"] = ids[2].clone();
+        it["refs"]["main"]["snapshot-id"] = ids[2].clone();
+        it["snapshot-log"].as_array_mut().unwrap().truncate(3);
+        it["snapshots"].as_array_mut().unwrap().retain(|it| it["snapshot-id"] != ids[3]);
+    });
+    set(&site, AGE, "0");
+    site.ingest().await;
+    assert_eq!(snapshots(&site, Table::RawBookDiffs).len(), 3);
+    assert_every_version_is_whole(&site);
 }
 
 #[tokio::test]
