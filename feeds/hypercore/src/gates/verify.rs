@@ -7,10 +7,10 @@ use ledgerproof_verify::{Fault, Finding, GateReport, Report, Store};
 
 use super::{Present, jumped, of_file, tally::Tallies, unreadable};
 use crate::{
-    NodeFiles, Table, Warehouse, contract,
+    Mode, NodeFiles, Table, Warehouse, contract,
     error::{Error, Result},
     files::{NodeFile, Position},
-    normalise::{Copies, Cursor, JsonRow, JumpKind, widened},
+    normalise::{Copies, Cursor, JsonRow, JumpKind, LONGEST_SILENCE, widened},
     warehouse::Checkpoint,
 };
 
@@ -61,6 +61,12 @@ impl Warehouse {
         if absent > 0 {
             let note = format!("Ingested files not in the folder, so only counted: {absent}.");
             report.caveats.push(note);
+        }
+        if self.sources().any(|(_, source, _)| Mode::of_source(source) == Mode::Streaming) {
+            report.caveats.push(format!(
+                "Not checked: whether streaming files lack lines, or up to {LONGEST_SILENCE} \
+                 heights in a row. That looks the same as blocks with fewer events, or none."
+            ));
         }
         Ok(report)
     }

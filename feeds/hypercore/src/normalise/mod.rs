@@ -27,7 +27,7 @@ pub(crate) use self::{
     copies::{Copies, DIFFERS},
     cursor::Cursor,
     render::JsonRow,
-    runs::Runs,
+    runs::{LONGEST_SILENCE, Runs},
     scalar::Micros,
     stored::StoredBlocks,
     unknown::KeyCounts,

@@ -6,7 +6,7 @@ use super::Mode;
 
 /// A streaming node writes nothing for a block without events, so only a long silence is a hole.
 /// This is about a minute of blocks.
-const LONGEST_SILENCE: i64 = 1000;
+pub(crate) const LONGEST_SILENCE: i64 = 1000;
 /// A checkpoint lists a file's runs, and must stay small.
 const MOST_RUNS: usize = 100;
 

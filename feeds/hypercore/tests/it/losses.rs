@@ -41,6 +41,16 @@ async fn a_hole_fails_them_until_some_file_fills_it() {
 }
 
 #[tokio::test]
+async fn verify_says_that_it_cannot_see_a_short_hole_in_a_stream() {
+    for (name, blocks, is_blind) in [(HOUR_9, [1, 1002], true), (BY_BLOCK, [1, 2], false)] {
+        let site = Site::with(name, lines(blocks));
+        check(&site, &[]).await;
+        let report = site.verify(&site.files()).await.to_string();
+        assert_eq!(report.contains("up to 1000 heights in a row"), is_blind, "{report}");
+    }
+}
+
+#[tokio::test]
 async fn hours_that_were_pruned_before_they_were_ingested_are_a_hole() {
     let site = Site::with(HOUR_9, lines([1]));
     site.ingest().await;
