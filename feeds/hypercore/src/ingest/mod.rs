@@ -111,7 +111,10 @@ impl Warehouse {
                 ingested.fail(failure);
             }
             let round = self.round(&files, options, &mut known, &mut ingested).await;
-            let Some(period) = options.follow else { return round.map(|()| ingested) };
+            let Some(period) = options.follow else {
+                round?;
+                return self.ensure_no_commit_dropped().await.map(|()| ingested);
+            };
             match round {
                 Err(error @ Error::Unreachable { .. }) => warn!("{error}; trying again"),
                 other => other?,
@@ -124,6 +127,19 @@ impl Warehouse {
         }
     }
 
+    /// A follower needs no such check, since its next round reads again what was dropped.
+    async fn ensure_no_commit_dropped(&mut self) -> Result<()> {
+        self.catch_up().await?;
+        if !self.take_was_behind() {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "{} fell behind the warehouse during this run, so some of its commits may be dropped: \
+             give all writers the same --catalog, and run this again",
+            self.catalog_name()
+        )))
+    }
+
     async fn round(
         &mut self,
         files: &NodeFiles,
@@ -131,7 +147,8 @@ impl Warehouse {
         known: &mut HashMap<PathBuf, Known>,
         ingested: &mut Ingested,
     ) -> Result<()> {
-        if self.catch_up().await? {
+        self.catch_up().await?;
+        if self.take_was_behind() {
             known.clear();
         }
         let (mut earlier, mut relay) = (std::mem::take(known), Relay::default());

@@ -53,7 +53,7 @@ impl Warehouse {
         let mut listed = self.place.list(&self.metadata_folder(table)).await?;
         listed.retain(|(_, written_at)| *written_at < retention.cutoff);
         listed.sort_by_key(|(_, written_at)| *written_at);
-        self.refresh().await?;
+        self.catch_up().await?;
         let mut garbage = self.superseded_metadata(table, &listed)?;
         garbage.extend(self.unnamed_manifests(table, &listed, retention.cutoff).await?);
         for path in garbage {

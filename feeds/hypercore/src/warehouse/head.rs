@@ -35,8 +35,11 @@ pub(super) fn version_of(path: &str) -> Option<u64> {
 }
 
 impl Warehouse {
-    /// Brings the catalog level with the head if it is behind, and returns whether it was.
-    pub(crate) async fn catch_up(&mut self) -> Result<bool> {
+    /// Brings the catalog level with the head if it is behind.
+    ///
+    /// It precedes every commit and cleanup. Otherwise writers with two catalogs would drift apart, and
+    /// each would in time delete the other's manifests, which none of its own snapshots names.
+    pub(crate) async fn catch_up(&mut self) -> Result<()> {
         for _ in 0..COMMIT_ATTEMPTS {
             // In this order, a catalog that is in use is never behind.
             let head = self.head().await?;
@@ -53,15 +56,21 @@ impl Warehouse {
                 continue;
             }
             if is_behind {
+                self.was_behind = true;
                 let catalog = self.place.catalog.name();
                 tracing::warn!(
                     "{catalog} was lost or out of date, and is rebuilt from the warehouse"
                 );
             }
-            self.publish().await?;
-            return Ok(is_behind);
+            return self.publish().await;
         }
         Err(contended())
+    }
+
+    /// Whether the catalog has had to catch up since this was last asked. Commits that only the
+    /// catalog had are then dropped.
+    pub(crate) fn take_was_behind(&mut self) -> bool {
+        std::mem::take(&mut self.was_behind)
     }
 
     /// Two catalogs would each show their readers only some of the commits.

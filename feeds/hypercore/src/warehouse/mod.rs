@@ -48,6 +48,7 @@ pub struct Warehouse {
     tables: BTreeMap<Table, Stored>,
     /// What this process last wrote to the head.
     published: head::Versions,
+    was_behind: bool,
     cleanup: cleanup::Schedule,
 }
 
@@ -72,6 +73,7 @@ impl Warehouse {
             place,
             tables: BTreeMap::new(),
             published: BTreeMap::new(),
+            was_behind: false,
             cleanup: cleanup::Schedule::default(),
         }
     }
@@ -234,6 +236,7 @@ impl Warehouse {
 
     /// Commits, unless another writer has changed one of the tables.
     async fn swap(&mut self, staged: Staged) -> Result<bool> {
+        self.catch_up().await?;
         if !self.place.catalog.swap(&staged.swaps).await? {
             return Ok(false);
         }

@@ -1,10 +1,13 @@
 //! The warehouse alone is enough to carry on.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, sync::Barrier, thread};
 
-use ledgerproof_hypercore::{Error, Table, Warehouse};
+use ledgerproof_hypercore::{Error, IngestOptions, Table, Warehouse};
 
-use crate::support::{HOUR_9, Site, lines, postgres};
+use crate::{
+    support::{HOUR_9, HOUR_10, Site, lines, postgres},
+    versions::commit,
+};
 
 async fn grow(site: &Site, blocks: impl IntoIterator<Item = i64>) {
     for block in blocks {
@@ -37,6 +40,44 @@ async fn another_catalog_is_refused_until_it_is_recovered_into() {
 
     Warehouse::recover(&site.options).await.unwrap();
     grow(&site, [2]).await;
+    site.assert_verifies().await;
+}
+
+#[tokio::test]
+async fn writers_with_two_catalogs_drop_no_commit_in_silence() {
+    let site = Site::new();
+    // Begun this way, the file goes on with a commit for each line.
+    commit(&site, 100..101).await;
+    site.append(HOUR_9, lines(101..130));
+    let archive = Site::with(HOUR_10, lines(130..160));
+    let mut other = site.options.clone();
+    other.catalog = Some(site.inside("other.db").to_str().unwrap().to_owned());
+    Warehouse::recover(&other).await.unwrap();
+
+    let start = Barrier::new(2);
+    let ingest = async |of: &Site, place| {
+        let mut options = IngestOptions::default();
+        options.commit_bytes = 1;
+        let files = of.files().with_max_line_bytes(lines([100]).len());
+        let warehouse = Warehouse::create(place).await;
+        start.wait();
+        warehouse.unwrap().ingest(files, &options).await
+    };
+    let outcomes = thread::scope(|scope| {
+        let run = |of, place| tokio::runtime::Runtime::new().unwrap().block_on(ingest(of, place));
+        [(&site, &site.options), (&archive, &other)]
+            .map(|(of, place)| scope.spawn(move || run(of, place)))
+            .map(|writer| writer.join().unwrap())
+    });
+
+    let mut has_failed = false;
+    for error in outcomes.into_iter().filter_map(Result::err) {
+        assert!(error.to_string().contains("the same --catalog"), "{error}");
+        has_failed = true;
+    }
+    let dropped = site.ingest().await.events + site.ingest_from(archive.files()).await.events;
+    assert!(has_failed || dropped == 0, "{dropped} events were dropped");
+    assert_eq!(site.events().await, (100..160).map(|block| (block, 0)).collect::<Vec<_>>());
     site.assert_verifies().await;
 }
 
