@@ -1,6 +1,6 @@
 use std::fmt;
 
-use ledgerproof_core::{LedgerSeq, Network, project::SourceError};
+use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
 
 use crate::{Anchor, bucket::BucketError};
 
@@ -103,10 +103,17 @@ pub enum Error {
     #[error("source {0} is disabled: enable it with `ingest --source`")]
     Disabled(String),
     #[error(
-        "[sources.{name}] no longer has {dropped}, whose rows would be deleted. Put it back, or \
-         run `prune --drop-source {name}` and then `ingest --source {name}`"
+        "[sources.{name}] no longer has {dropped}, so rows could be lost. Put it back, with any new \
+         event last. Or run `rebuild --source {name}`, which shows what the change does and applies \
+         it with --write, or `prune --drop-source {name}`"
     )]
     Narrowed { name: String, dropped: String },
+    #[error(
+        "{contract} already belongs to {name} as a {role}, and its rows could be lost under another \
+         role or other tokens. If you added it, `registry remove` takes it back; if you declared \
+         it, `rebuild --source {name}` shows the change"
+    )]
+    AlreadyAdmitted { name: String, contract: ContractId, role: String },
     #[error("work stopped unexpectedly: {0}")]
     Worker(String),
 }

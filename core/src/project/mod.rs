@@ -187,6 +187,16 @@ impl Projector {
         if is_idle { Needs::NOTHING } else { self.source.needs }
     }
 
+    /// The assets that it keeps rows of, if it is a source that watches any.
+    pub fn watch(&self) -> Option<&Watch> {
+        (self.source.gate == Gate::Watch).then_some(&*self.watch)
+    }
+
+    /// Whether the code or the settings name the contract.
+    pub fn lists(&self, contract: &ContractId) -> bool {
+        self.listed.contains_key(contract)
+    }
+
     /// The tables that the source writes.
     pub fn tables(&self) -> &[ServedTable] {
         self.source.tables

@@ -41,6 +41,12 @@ impl SourceSettings {
         unaudited(self) == unaudited(other)
     }
 
+    /// Whether later settings leave out an asset or a contract that these name.
+    pub fn is_narrowed_by(&self, later: &Self) -> bool {
+        later.watch.union(&self.watch) != later.watch
+            || self.contracts.keys().any(|contract| !later.contracts.contains_key(contract))
+    }
+
     pub(super) fn members(&self) -> impl Iterator<Item = Member> + '_ {
         let declared = self.declaration.iter().flat_map(Declaration::members);
         declared.chain(self.contracts.iter().map(|(contract, added)| Member {

@@ -8,10 +8,19 @@ use crate::{LedgerRange, LedgerSeq, RangeSet};
 pub struct Stamp {
     /// The decoder's version.
     pub version: u32,
-    /// The revision of the source's settings.
+    /// The revision of the source's settings, from 1. See [`Stamp::narrowed`] for 0.
     pub revision: u32,
     /// The registry has changed since, in a way that can matter to the range.
     pub stale: bool,
+}
+
+impl Stamp {
+    /// What a command leaves that was asked to narrow the settings. Only under this stamp may
+    /// deriving again delete the rows of an asset or a contract that the settings do not name.
+    #[must_use]
+    pub fn narrowed(self) -> Self {
+        Self { revision: 0, stale: true, ..self }
+    }
 }
 
 /// The ledgers for which one source's rows are written.
@@ -28,10 +37,18 @@ impl Coverage {
     }
 
     pub fn mark_stale(&mut self, range: LedgerRange) {
+        self.restamp(range, |stamp| Stamp { stale: true, ..stamp });
+    }
+
+    pub fn mark_narrowed(&mut self, range: LedgerRange) {
+        self.restamp(range, Stamp::narrowed);
+    }
+
+    fn restamp(&mut self, range: LedgerRange, change: fn(Stamp) -> Stamp) {
         let overlap =
             |(covered, stamp): (LedgerRange, _)| Some((covered.intersection(range)?, stamp));
         for (overlap, stamp) in self.ranges().filter_map(overlap).collect::<Vec<_>>() {
-            self.stamp(overlap, Stamp { stale: true, ..stamp });
+            self.stamp(overlap, change(stamp));
         }
     }
 
@@ -44,6 +61,12 @@ impl Coverage {
     /// Every ledger that has been written, stale or not.
     pub fn all(&self) -> RangeSet {
         self.ranges().map(|(range, _)| range).collect()
+    }
+
+    /// The ledgers whose stamp is [narrowed](Stamp::narrowed).
+    pub fn narrowed(&self) -> RangeSet {
+        let narrowed = self.ranges().filter(|(_, stamp)| *stamp == stamp.narrowed());
+        narrowed.map(|(range, _)| range).collect()
     }
 
     /// The ledgers that were written with this stamp.

@@ -118,15 +118,17 @@ pub fn check_declared(all: &BTreeMap<String, Declaration>) -> Result<(), Declara
 }
 
 impl Declaration {
-    /// A contract or an event of this declaration that a later one leaves out.
+    /// A contract that a later declaration leaves out, or an event that it changes or moves. The
+    /// first shape that fits names an event, so only one added at the end can take no row's kind.
     pub fn dropped_by(&self, later: &Self) -> Option<String> {
         let contracts = self.contracts.difference(&later.contracts);
-        let contract = contracts.chain(self.factories.difference(&later.factories)).next();
-        let is_dropped =
-            |event: &&DeclaredEvent| later.events.iter().all(|it| it.name != event.name);
-        let event =
-            || self.events.iter().find(is_dropped).map(|it| format!("the event {:?}", it.name));
-        contract.map(|it| format!("the contract {it}")).or_else(event)
+        if let Some(contract) = contracts.chain(self.factories.difference(&later.factories)).next()
+        {
+            return Some(format!("the contract {contract}"));
+        }
+        let mut events = self.events.iter().enumerate();
+        let (_, event) = events.find(|(place, event)| later.events.get(*place) != Some(event))?;
+        Some(format!("the event {:?} as and where it was", event.name))
     }
 
     pub(crate) fn source(&self) -> Source {

@@ -5,14 +5,20 @@ use ledgerproof_core::{
     LedgerRange,
     project::{Watch, asset_key},
     served::ServedTable,
+    sources::watches_assets,
 };
 use ledgerproof_ingest::{
-    Floors, Pipeline, Rebuild, Retention, bucket::Location, describe, served::SettingsChange,
+    Floors, Pipeline, Rebuild, RebuildPlan, Retention, bucket::Location, describe,
+    served::SettingsChange,
 };
 
-use super::{ingest::conclude, rebuild::print_plan, watching};
+use super::{
+    ingest::conclude,
+    rebuild::{print_plan, refuse_partial},
+    watching,
+};
 use crate::{
-    config::RetentionFlags,
+    config::{Config, RetentionFlags},
     context::Context,
     exit::Exit,
     output::{self, Format, counted},
@@ -41,7 +47,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     retention: RetentionFlags,
 
-    /// Watch only these assets, or `none`, and delete the others' transfers and holdings
+    /// Watch only these assets, or `none`, and delete the others' transfers, token events and holdings
     #[arg(long, value_name = "ASSET", value_delimiter = ',')]
     keep_assets: Vec<String>,
 
@@ -56,25 +62,36 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let retention = self.retention.now(&context.config);
+        let names_rows = !self.keep_assets.is_empty() || !self.drop_source.is_empty();
+        // Whoever names rows to delete has not asked for the file's retention.
+        let no_file = Config::default();
+        let retention = self.retention.now(if names_rows { &no_file } else { &context.config });
         let has_retention = retention != Retention::default();
         ensure!(
-            has_retention || !self.keep_assets.is_empty() || !self.drop_source.is_empty(),
+            has_retention || names_rows,
             "give --keep-lake, --keep-served, --keep-assets or --drop-source"
         );
         let stores = context.stores().await?;
         let pipeline = stores.pipeline();
-        // What is wrong with any flag shows before anything is deleted.
-        let narrowing = self.narrowing(context, pipeline).await?;
+
+        // Whatever can be refused is refused before anything is written.
         if !self.drop_source.is_empty() {
-            self.drop_sources(context, pipeline).await?;
+            self.plan_dropping(context, pipeline).await?;
         }
-        let exit = match narrowing {
-            Some(narrowing) => self.narrow(pipeline, &narrowing).await?,
-            None => Exit::Done,
-        };
+        let narrowing = self.plan_narrowing(context, pipeline).await?;
+        let floors = pipeline.floors(retention).await?;
+
+        let mut exit = Exit::Done;
+        if self.write {
+            self.drop_sources(context, pipeline).await?;
+            if let Some((rebuild, plan)) = &narrowing {
+                let pruning = pipeline.rebuild(rebuild, plan);
+                let report = progress::of_pipeline("pruning", pipeline, pruning).await?;
+                exit = conclude(&report, Format::Text)?;
+            }
+        }
         if has_retention {
-            self.prune_ledgers(pipeline, retention).await?;
+            self.prune_ledgers(pipeline, floors).await?;
         }
         if !self.write {
             tracing::info!("nothing was deleted: add --write");
@@ -82,8 +99,7 @@ impl Args {
         Ok(exit)
     }
 
-    async fn prune_ledgers(&self, pipeline: &Pipeline, retention: Retention) -> Result<()> {
-        let floors = pipeline.floors(retention).await?;
+    async fn prune_ledgers(&self, pipeline: &Pipeline, floors: Floors) -> Result<()> {
         if self.write {
             prune_and_log(pipeline, floors).await?;
         } else {
@@ -99,12 +115,16 @@ impl Args {
         Ok(())
     }
 
-    async fn drop_sources(&self, context: &Context, pipeline: &Pipeline) -> Result<()> {
+    fn dropping(&self) -> SettingsChange {
+        SettingsChange::default().disable(self.drop_source.iter().cloned())
+    }
+
+    async fn plan_dropping(&self, context: &Context, pipeline: &Pipeline) -> Result<()> {
         let network = pipeline.network().await?.context("the stores are empty")?;
-        let (served, change) = (pipeline.served(), SettingsChange::default());
-        let change = change.disable(self.drop_source.iter().cloned());
-        let state = change.applied_to(&served.state().await?, &network, context.limits())?;
-        let verb = if self.write { "turning off" } else { "would turn off" };
+        let served = pipeline.served();
+        let state =
+            self.dropping().applied_to(&served.state().await?, &network, context.limits())?;
+        let verb = if self.write { "will turn off" } else { "would turn off" };
         for source in &self.drop_source {
             let mut counts = Vec::new();
             for &table in ServedTable::ALL {
@@ -113,45 +133,58 @@ impl Args {
             }
             let rows = if counts.is_empty() { "no rows".to_owned() } else { counts.join(", ") };
             let ledgers = state.covered(source);
-            output::print(format!("{verb} {source}, and deleting {rows} in ledgers {ledgers:.5}"))?;
-        }
-        if self.write {
-            served.configure(&network, &change, context.limits()).await?;
-            for source in &self.drop_source {
-                pipeline.delete_disabled(source).await?;
-            }
+            output::print(format!("{verb} {source}, and delete {rows} in ledgers {ledgers:.5}"))?;
         }
         Ok(())
     }
 
-    /// The rebuild that leaves only the assets to keep.
-    async fn narrowing(&self, context: &Context, pipeline: &Pipeline) -> Result<Option<Rebuild>> {
+    async fn drop_sources(&self, context: &Context, pipeline: &Pipeline) -> Result<()> {
+        if self.drop_source.is_empty() {
+            return Ok(());
+        }
+        let network = pipeline.network().await?.context("the stores are empty")?;
+        pipeline.served().configure(&network, &self.dropping(), context.limits()).await?;
+        for source in &self.drop_source {
+            pipeline.delete_disabled(source).await?;
+        }
+        Ok(())
+    }
+
+    /// Prints and returns the rebuild that leaves only the assets to keep.
+    async fn plan_narrowing(
+        &self,
+        context: &Context,
+        pipeline: &Pipeline,
+    ) -> Result<Option<(Rebuild, RebuildPlan)>> {
         if self.keep_assets.is_empty() {
             return Ok(None);
         }
         let network = pipeline.network().await?.context("the stores are empty")?;
         let kept = Watch::parse(&self.keep_assets, &network)?;
-        let watched = watching::watched(&pipeline.served().state().await?);
+        let state = pipeline.served().state().await?;
+        for (name, source) in state.sources.iter().filter(|(name, _)| watches_assets(name)) {
+            ensure!(
+                source.enabled || state.covered(name).is_empty() || self.drop_source.contains(name),
+                "{name} is off, so its rows cannot be derived again: turn it on with `ingest \
+                 --source {name}`, or add `--drop-source {name}`"
+            );
+        }
+        let watched = watching::watched(&state);
         for asset in self.keep_assets.iter().map(|asset| asset.trim()) {
             watching::refuse_misspelt(pipeline, asset).await?;
             let is_watched = asset_key(asset, &network).ok().is_none_or(|it| watched.covers(&it));
             ensure!(is_watched, "{asset} is not watched: `ingest --watch` adds it");
         }
         let mut rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
-        rebuild.settings = SettingsChange::default().watch_only(kept);
+        rebuild.settings = self.dropping().watch_only(kept);
         rebuild.bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
-        Ok(Some(rebuild))
-    }
-
-    async fn narrow(&self, pipeline: &Pipeline, rebuild: &Rebuild) -> Result<Exit> {
-        let mut plan = pipeline.plan_rebuild(rebuild).await?;
-        progress::of_pipeline("comparing", pipeline, pipeline.preview(rebuild, &mut plan)).await?;
+        let mut plan = pipeline.plan_rebuild(&rebuild).await?;
+        progress::of_pipeline("comparing", pipeline, pipeline.preview(&rebuild, &mut plan)).await?;
         print_plan(&plan)?;
-        if !self.write {
-            return Ok(Exit::Done);
+        if self.write {
+            refuse_partial(&plan, watches_assets)?;
         }
-        let report = progress::of_pipeline("pruning", pipeline, pipeline.rebuild(rebuild, &plan));
-        conclude(&report.await?, Format::Text)
+        Ok(Some((rebuild, plan)))
     }
 }
 

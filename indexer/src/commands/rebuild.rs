@@ -1,5 +1,5 @@
 use anyhow::{Result, anyhow};
-use ledgerproof_ingest::{Hazard, Pipeline, Rebuild, RebuildPlan, bucket::Location};
+use ledgerproof_ingest::{Pipeline, Rebuild, RebuildPlan, SourcePlan, bucket::Location};
 use ledgerproof_verify::wasm;
 
 use super::ingest::conclude;
@@ -14,7 +14,8 @@ use crate::{
 /// Derive served rows again from the lake
 ///
 /// It is safe beside a live ingest, and readers never see a window empty or doubled. If it is
-/// stopped, the same command resumes it.
+/// stopped, the same command resumes it. With --source and no range, it applies what the settings
+/// file has changed in those sources' declarations.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -55,6 +56,7 @@ impl Args {
         let pipeline = stores.pipeline();
         let mut rebuild = Rebuild::new(self.source, self.range.in_stores(pipeline).await?);
         rebuild.bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
+        let redeclared = redeclare(context, pipeline, &mut rebuild, self.range.is_open()).await?;
         let mut plan = pipeline.plan_rebuild(&rebuild).await?;
         if !self.allow_unattested && has_unattested_code(pipeline, &plan).await? {
             let advice =
@@ -64,14 +66,18 @@ impl Args {
             }
             tracing::warn!("--write would be refused: {advice}");
         }
+        if !self.write || !redeclared.is_empty() {
+            let preview = pipeline.preview(&rebuild, &mut plan);
+            progress::of_pipeline("comparing", pipeline, preview).await?;
+        }
         if self.write {
+            refuse_partial(&plan, |source| redeclared.iter().any(|it| it == source))?;
             let stopping = pipeline.clone();
             on_signal(move || stopping.stop())?;
             let report =
                 progress::of_pipeline("rebuilding", pipeline, pipeline.rebuild(&rebuild, &plan));
             return conclude(&report.await?, self.format);
         }
-        progress::of_pipeline("comparing", pipeline, pipeline.preview(&rebuild, &mut plan)).await?;
         match self.format {
             Format::Json => output::print_json(&plan)?,
             Format::Text => print_plan(&plan)?,
@@ -81,6 +87,61 @@ impl Args {
         }
         Ok(Exit::Done)
     }
+}
+
+/// Gives the rebuild its sources' declarations where the settings file has changed them, and returns
+/// those sources. A declaration holds in every ledger, so a plan of some would not show all it does.
+async fn redeclare(
+    context: &Context,
+    pipeline: &Pipeline,
+    rebuild: &mut Rebuild,
+    has_all_ledgers: bool,
+) -> Result<Vec<String>> {
+    let (state, mut redeclared) = (pipeline.served().state().await?, Vec::new());
+    for name in &rebuild.sources {
+        let stored = state.sources.get(name).and_then(|it| it.settings.as_ref());
+        let Some((stored, declared)) = stored.zip(context.config.sources.get(name)) else {
+            continue;
+        };
+        let mut changed = stored.clone();
+        changed.declaration = Some(declared.clone());
+        if changed.gives_same_rows(stored) {
+            continue;
+        }
+        if has_all_ledgers {
+            tracing::info!("[sources.{name}] has changed, and is derived as it is now");
+            rebuild.settings = rebuild.settings.clone().redeclare(name.clone(), declared.clone());
+            redeclared.push(name.clone());
+        } else {
+            tracing::warn!(
+                "[sources.{name}] has changed: only a rebuild with no range applies that"
+            );
+        }
+    }
+    Ok(redeclared)
+}
+
+/// Narrowed settings are stored only with a plan that covers every ledger. A later `ingest` would
+/// otherwise delete rows that no plan has shown.
+pub(super) fn refuse_partial(plan: &RebuildPlan, is_narrowed: impl Fn(&str) -> bool) -> Result<()> {
+    let partial = plan.sources.iter().filter(|it| is_narrowed(&it.source) && !it.is_whole());
+    let reasons: Vec<_> = partial.flat_map(left_out).collect();
+    if reasons.is_empty() {
+        return Ok(());
+    }
+    Err(Exit::Failed.because(anyhow!("nothing was changed: {}", reasons.join(". "))))
+}
+
+/// A sentence for each reason that a source's plan leaves ledgers out.
+fn left_out(plan: &SourcePlan) -> Vec<String> {
+    let reasons = [
+        (&plan.out_of_reach, "are not in the lake; name a bucket".to_owned()),
+        (&plan.unreadable, "are absent or damaged where they would be read".to_owned()),
+    ];
+    let withheld =
+        plan.withheld.iter().map(|(why, it)| (it, format!("would be left alone: {why}")));
+    let reasons = reasons.into_iter().chain(withheld).filter(|(ledgers, _)| !ledgers.is_empty());
+    reasons.map(|(ledgers, why)| format!("{}: ledgers {ledgers:.5} {why}", plan.source)).collect()
 }
 
 /// Logs where the plan's contracts are known to have run code that no audit lists.
@@ -108,13 +169,5 @@ pub(super) fn print_plan(plan: &RebuildPlan) -> Result<()> {
     });
     let header = ["source", "ledgers", "rows added", "removed", "changed", "ranges"];
     output::print(output::table(header, rows))?;
-    for source in plan.sources.iter().filter(|source| !source.out_of_reach.is_empty()) {
-        let (name, ledgers) = (&source.source, &source.out_of_reach);
-        output::print(format!("{name}: ledgers {ledgers:.5} are not in the lake; name a bucket"))?;
-    }
-    for source in plan.sources.iter().filter(|source| !source.poorer.is_empty()) {
-        let (name, ledgers, why) = (&source.source, &source.poorer, Hazard::PoorerExport);
-        output::print(format!("{name}: ledgers {ledgers:.5} would be left alone: {why}"))?;
-    }
-    Ok(())
+    plan.sources.iter().flat_map(left_out).try_for_each(output::print)
 }

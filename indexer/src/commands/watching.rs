@@ -69,6 +69,12 @@ pub(super) async fn review(
     }
 
     let new = ingest.settings.applied_to(&old, &ingest.network, limits)?;
+    let is_back = |name: &&str| old.sources.get(*name).is_some_and(|it| !it.enabled);
+    let back: Vec<_> = new.enabled().map(|(name, _)| name).filter(is_back).collect();
+    if !back.is_empty() {
+        let back = back.join(", ");
+        tracing::warn!("these sources were off, and the `source` setting turns them on: {back}");
+    }
     let off = new.sources.iter().filter(|(_, source)| !source.enabled);
     let off: Vec<_> = off.map(|(name, _)| name.as_str()).collect();
     if !off.is_empty() {

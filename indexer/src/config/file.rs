@@ -46,7 +46,7 @@ pub(crate) struct Config {
     pub(crate) max_page_rows: Option<NonZeroU32>,
     pub(crate) request_timeout: Option<NonZeroU16>,
     /// Sources of the user's own, by name.
-    pub(super) sources: BTreeMap<String, Declaration>,
+    pub(crate) sources: BTreeMap<String, Declaration>,
     /// By source, the hashes of code that the user has audited.
     pub(super) audited: BTreeMap<String, BTreeSet<Hash>>,
 }

@@ -32,15 +32,15 @@ pub(super) enum Origin {
 #[derive(Clone)]
 pub(super) struct Due {
     pub(super) sources: Vec<ActiveSource>,
-    /// Whether any source has written in the window before.
-    replaces: bool,
+    /// Whether the coverage says that any source has written in the window before.
+    is_covered: bool,
 }
 
 /// A window's rows, ready to commit.
 pub(super) struct Derived {
     pub(super) window: Window,
     pub(super) origin: Origin,
-    pub(super) replaces: bool,
+    pub(super) is_covered: bool,
     /// Kept in case the rows must be derived again under a newer registry.
     inputs: Arc<Vec<LedgerInput>>,
     needs: Needs,
@@ -87,7 +87,7 @@ impl Pipeline {
             return Err(Error::Worker(format!("the replacement for ledgers {range} has holes")));
         }
         let (_, sources) = self.sources().await?;
-        let (needs, due) = (needs_of(&sources), Due { sources, replaces: true });
+        let (needs, due) = (needs_of(&sources), Due { sources, is_covered: true });
         let mut derived = self.derive(range, inputs, needs, due, Origin::Lake).await?;
         derived.window.stored_links = Links::Overwrite;
         let mut report = Report::default();
@@ -119,7 +119,7 @@ impl Pipeline {
         sources.retain(|it| {
             takes(it.name()) && state.fresh(it.name()).within(range).len() < range.len()
         });
-        Ok(Due { sources, replaces: !state.covered_by_any().within(range).is_empty() })
+        Ok(Due { sources, is_covered: !state.covered_by_any().within(range).is_empty() })
     }
 
     pub(super) async fn derive(
@@ -127,13 +127,13 @@ impl Pipeline {
         range: LedgerRange,
         inputs: Vec<LedgerInput>,
         needs: Needs,
-        Due { sources, replaces }: Due,
+        Due { sources, is_covered }: Due,
         origin: Origin,
     ) -> Result<Derived, Error> {
         let links = inputs.iter().map(|input| *input.link()).collect();
         let window = Window { range, links, stored_links: Links::Respect };
         let (inputs, (writes, failed)) = (inputs.into(), Default::default());
-        self.project(Derived { window, origin, replaces, inputs, needs, writes, failed }, sources)
+        self.project(Derived { window, origin, is_covered, inputs, needs, writes, failed }, sources)
             .await
     }
 
@@ -141,7 +141,7 @@ impl Pipeline {
     async fn derive_part(&self, whole: &Derived, run: LedgerRange) -> Result<Derived, Error> {
         let inputs = whole.inputs.iter().filter(|it| run.contains(it.link().ledger)).cloned();
         let sources = whole.writes.iter().map(|write| write.source.clone()).collect();
-        let due = Due { sources, replaces: whole.replaces };
+        let due = Due { sources, is_covered: whole.is_covered };
         let mut part = self.derive(run, inputs.collect(), whole.needs, due, whole.origin).await?;
         part.window.stored_links = whole.window.stored_links;
         Ok(part)

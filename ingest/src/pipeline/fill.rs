@@ -179,6 +179,10 @@ impl<'a> Fill<'a> {
                 self.note(|report| report.failed_sources.insert(name.into(), why.into()));
             }
         }
+        for name in state.lost_sources().filter(|name| self.takes(name)) {
+            let why = "its stored settings are gone: give them again, with `ingest --source`";
+            self.note(|report| report.failed_sources.insert(name.into(), why.into()));
+        }
         let sources = sources.iter().filter(|source| self.takes(source.name()));
         let lacking = sources.map(|source| bounds.difference(&state.fresh(source.name())));
         let unserved: RangeSet = lacking.flat_map(Vec::from).collect();

@@ -3,28 +3,25 @@
 //! Only the ledgers in which a stored row would be lost or changed are looked into, so a rebuild
 //! that changes nothing pays for reading its own rows and no more.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-};
+use std::{collections::BTreeMap, fmt};
 
 use futures::TryStreamExt;
 use ledgerproof_core::{
-    ContractId, RangeSet,
+    LedgerSeq, RangeSet,
     lake::LakeLedger,
-    registry::Announced,
-    served::{ServedRow, ServedTable, Stamp},
-    table::{Record, Row},
+    served::{ServedRow, ServedTable},
+    table::Record,
 };
 use serde::Serialize;
 
 use super::{
     Pipeline,
+    admission::{AtStake, Contracts},
     derive::{Derived, Origin},
 };
 use crate::{
     Error,
-    served::{Export, Links, ServedState, ServedTx, SourceWrite, Window, key, stored_contract},
+    served::{Export, Links, ServedState, ServedTx, SourceWrite, Window, key},
 };
 
 /// About 25 busy ledgers.
@@ -38,6 +35,7 @@ pub enum Hazard {
     PoorerExport,
     DamagedLake,
     DamagedRegistry,
+    LostSettings,
     MissingHash,
 }
 
@@ -55,6 +53,11 @@ impl fmt::Display for Hazard {
                 "the stored registry no longer admits a contract of their rows as it did; run \
                  `ledgerproof repair`"
             }
+            Self::LostSettings => {
+                "the stored settings no longer name an asset, a contract or a source that has rows, \
+                 and nothing asked to delete those; name it again with `ingest --watch`, \
+                 `registry add` or `ingest --source`"
+            }
             Self::MissingHash => {
                 "the served `ledgers` has lost their hashes; run `ledgerproof repair`"
             }
@@ -68,62 +71,113 @@ pub(super) struct Assessment {
     pub(super) hazards: BTreeMap<Hazard, RangeSet>,
     /// Ledgers that gain classic events, which the sources outside the write have not seen.
     pub(super) enriched: RangeSet,
+    /// The ledger of each row.
+    pub(super) added: Vec<LedgerSeq>,
+    pub(super) removed: Vec<LedgerSeq>,
+    pub(super) changed: Vec<LedgerSeq>,
+}
+
+/// A window's derived rows, and the state that they would be written under.
+pub(super) struct Replacement<'a> {
+    pub(super) state: &'a ServedState,
+    pub(super) window: &'a Window,
+    pub(super) writes: &'a [&'a SourceWrite],
+    pub(super) origin: Origin,
+    pub(super) contracts: Contracts,
 }
 
 impl Pipeline {
     pub(super) async fn assess(&self, derived: &Derived) -> Result<Assessment, Error> {
-        let window = &derived.window;
-        if !derived.replaces || derived.writes.is_empty() || window.links.is_empty() {
+        let Derived { window, writes, origin, .. } = derived;
+        if writes.is_empty() || window.links.is_empty() {
             return Ok(Assessment::default());
         }
         let mut snapshot = self.served.store().snapshot().await?;
-        let state = snapshot.state().await?;
+        // Coverage can be lost while the rows stay.
+        let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
+        if !derived.is_covered && !snapshot.has_rows(&names, window.range).await? {
+            snapshot.commit().await?;
+            return Ok(Assessment::default());
+        }
+        let state = &snapshot.state().await?;
         // The commit refuses the others.
         let is_current = |write: &&SourceWrite| {
             state.sources.get(write.source.name()).is_some_and(|it| write.source.is_current(it))
         };
-        let writes: Vec<_> = derived.writes.iter().filter(is_current).collect();
+        let writes = &writes.iter().filter(is_current).collect::<Vec<_>>();
+        let contracts = Contracts::Current;
+        self.compare(snapshot, Replacement { state, window, writes, origin: *origin, contracts })
+            .await
+    }
+
+    pub(super) async fn compare(
+        &self,
+        mut snapshot: Box<dyn ServedTx>,
+        Replacement { state, window, writes, origin, contracts }: Replacement<'_>,
+    ) -> Result<Assessment, Error> {
         let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
         let links = snapshot.links(window.range.with_neighbours()).await?;
         let mut poorer = Export::new(window.links.clone(), []).fuller_links(&links);
 
-        let mut at_stake = Vec::new();
-        let tables = writes.iter().flat_map(|write| write.source.projector.tables());
-        for table in tables.copied().collect::<BTreeSet<_>>() {
+        let (mut added, mut removed, mut changed) = (Vec::new(), Vec::new(), Vec::new());
+        for &table in ServedTable::ALL {
             let Some(range) = window.range.intersection(state.facts.kept(table)) else { continue };
-            let mut stored = snapshot.rows_of(&names, table, range).await?;
+            let stored = snapshot.rows_of(&names, table, range).await?;
+            let rows = writes.iter().flat_map(|write| &write.projection.rows);
+            let rows = rows.filter(|row| row.table() == table && range.contains(row.origin.ledger));
             if stored.is_empty() {
+                added.extend(rows.map(|row| row.origin.ledger));
                 continue;
             }
-            let rows = writes.iter().flat_map(|write| &write.projection.rows);
-            let rows: Vec<_> =
-                rows.filter(|row| row.table() == table).map(ServedRow::record).collect();
-            let by_key: BTreeMap<_, _> = rows.iter().map(|row| (key(row), row)).collect();
-            stored.retain(|row| by_key.get(&key(row)) != Some(&row));
+            let rows: Vec<_> = rows.map(ServedRow::record).collect();
+            let mut unmatched: BTreeMap<_, _> = rows.iter().map(|row| (key(row), row)).collect();
+            let (mut gone, mut other) = (Vec::new(), Vec::new());
+            for row in &stored {
+                match unmatched.remove(&key(row)) {
+                    Some(derived) if derived == row => {}
+                    Some(_) => other.push(row.clone()),
+                    None => gone.push(row.clone()),
+                }
+            }
+            added.extend(unmatched.values().filter_map(|row| row.ledger()));
             let export = Export::new(window.links.clone(), &rows);
-            poorer.extend(export.fuller_rows(table, &stored).ranges());
-            at_stake.extend(stored);
+            for rows in [&gone, &other] {
+                poorer.extend(export.fuller_rows(table, rows).ranges());
+            }
+            removed.extend(gone);
+            changed.extend(other);
         }
-        let mut misadmitted = RangeSet::new();
+        let (mut misadmitted, mut unnamed) = (RangeSet::new(), RangeSet::new());
         for write in writes {
-            let found = misadmitted_in(snapshot.as_mut(), &state, window, write, &at_stake).await?;
-            misadmitted.extend(found.ranges());
+            let at_stake = AtStake::of(write, state, window, &removed, &changed);
+            if at_stake.is_empty() {
+                continue;
+            }
+            let stored = match contracts {
+                Contracts::Current => Some(snapshot.contracts(write.source.name()).await?),
+                Contracts::Outdated => None,
+            };
+            misadmitted.extend(at_stake.misadmitted(stored.as_deref()).ranges());
+            unnamed.extend(at_stake.unnamed(stored.as_deref().unwrap_or_default()).ranges());
         }
         snapshot.commit().await?;
 
-        let at_stake: RangeSet = at_stake.iter().filter_map(Record::ledger).collect();
-        let damaged = match derived.origin {
+        let [removed, changed]: [Vec<_>; 2] =
+            [removed, changed].map(|rows| rows.iter().filter_map(Record::ledger).collect());
+        let at_stake: RangeSet = removed.iter().chain(&changed).copied().collect();
+        let damaged = match origin {
             Origin::Lake => self.failing_digest(&at_stake).await?,
             Origin::Bucket => RangeSet::new(),
         };
         let hazards = [
             (Hazard::PoorerExport, poorer),
             (Hazard::DamagedLake, damaged),
-            (Hazard::DamagedRegistry, misadmitted),
+            (Hazard::DamagedRegistry, misadmitted.difference(&unnamed)),
+            (Hazard::LostSettings, unnamed),
             (Hazard::MissingHash, unlinked(window, &links, &at_stake)),
         ];
         let hazards = hazards.into_iter().filter(|(_, ledgers)| !ledgers.is_empty()).collect();
-        Ok(Assessment { hazards, enriched: enriched(window, &links) })
+        Ok(Assessment { hazards, enriched: enriched(window, &links), added, removed, changed })
     }
 
     /// Those of these ledgers that the lake holds, and whose rows do not have their digest. Deriving
@@ -145,65 +199,16 @@ impl Pipeline {
     }
 }
 
-/// The ledgers of the rows at stake whose contract the registry has lost or garbled.
-async fn misadmitted_in(
-    snapshot: &mut dyn ServedTx,
-    state: &ServedState,
-    window: &Window,
-    SourceWrite { source, projection }: &SourceWrite,
-    at_stake: &[Record],
-) -> Result<RangeSet, Error> {
-    let (projector, range) = (&source.projector, window.range);
-    let own = at_stake.iter().filter(|row| row.text("source") == Some(source.name()));
-    let own: Vec<_> =
-        own.filter_map(|row| Some((stored_contract(row)?, row.ledger()?, row))).collect();
-    if own.is_empty() || !projector.tables().contains(&ServedTable::Announcements) {
-        return Ok(RangeSet::new());
-    }
-    // What the window announces is derived afresh, whatever is stored.
-    let (mut afresh, mut registry) = (Announced::default(), Announced::clone(&source.announced));
-    afresh.learn(&projection.rows);
-    registry.update(&source.announced.within(range).collect::<Vec<_>>(), &afresh);
-    registry.learn(&projection.rows);
-
-    let stored = snapshot.contracts(source.name()).await?;
-    let stored: BTreeMap<_, _> =
-        stored.iter().filter_map(|row| Some((stored_contract(row)?, row))).collect();
-    let is_garbled = |contract: &ContractId| {
-        let is_afresh = [&afresh, &source.announced]
-            .iter()
-            .any(|it| it.get(contract).is_some_and(|(ledger, _)| range.contains(ledger)));
-        let expected = projector.contract_row(contract, &source.announced).map(|row| row.record());
-        !is_afresh && expected.as_ref() != stored.get(contract).copied()
-    };
-
-    // Under the same code, and settings that have never changed, only a repair takes a contract back.
-    let first_stamp = Stamp { revision: 1, stale: true, ..source.stamp };
-    let coverage = state.coverage.get(source.name());
-    let is_guarded = window.stored_links == Links::Respect && source.stamp.revision == 1;
-    let guarded =
-        coverage.filter(|_| is_guarded).map(|it| it.stamped(first_stamp)).unwrap_or_default();
-    let derived: BTreeSet<_> = projection.rows.iter().map(|row| row.origin.id.as_str()).collect();
-    let is_lost = |contract: &ContractId, ledger, row: &Record| {
-        let admitted = projector.contract_row(contract, &registry);
-        guarded.contains(ledger)
-            && admitted.is_none_or(|it| it.ledger > Some(ledger))
-            && !row.text("id").is_some_and(|id| derived.contains(id))
-    };
-    let doubted =
-        own.into_iter().filter(|(it, ledger, row)| is_garbled(it) || is_lost(it, *ledger, row));
-    Ok(doubted.map(|(_, ledger, _)| ledger).collect())
-}
-
-/// The ledgers at stake that no stored hash ties to the offered chain. The commit holds the window
-/// to every stored hash, and each vouches for the ledgers before it.
+/// The ledgers that no stored hash ties to the offered chain, if a row is at stake in any. The commit
+/// holds the window to every stored hash, and each vouches for the ledgers before it. So those with
+/// nothing at stake are withheld too, or their hashes would vouch for the others next time.
 fn unlinked(window: &Window, stored: &[Record], at_stake: &RangeSet) -> RangeSet {
     let unlinked = match (window.stored_links, stored.last().and_then(Record::ledger)) {
         (Links::Overwrite, _) => None,
         (Links::Respect, Some(last)) => window.range.after(last),
         (Links::Respect, None) => Some(window.range),
     };
-    unlinked.map(|range| at_stake.within(range)).unwrap_or_default()
+    unlinked.filter(|range| !at_stake.within(*range).is_empty()).into_iter().collect()
 }
 
 fn enriched(window: &Window, stored: &[Record]) -> RangeSet {

@@ -3,6 +3,7 @@
 //! Nothing here remembers a position. Each run asks the stores what they lack, so it can be killed
 //! at any moment, and any number of runs can work side by side.
 
+mod admission;
 mod backfill;
 mod derive;
 mod digest;

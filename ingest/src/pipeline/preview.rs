@@ -1,86 +1,109 @@
 //! Showing beforehand what a rebuild would change.
 
-use std::{collections::BTreeMap, pin::pin};
+use std::{pin::pin, sync::Arc};
 
 use futures::TryStreamExt;
-use ledgerproof_core::{
-    RangeSet,
-    lake::Link,
-    registry::Announced,
-    served::{ServedRow, ServedTable},
-    table::Record,
-};
+use ledgerproof_core::{LedgerSeq, RangeSet, project::LedgerInput, registry::Announced};
 
-use super::{Pipeline, Rebuild, RebuildPlan, SourcePlan};
+use super::{
+    Pipeline, Rebuild, RebuildPlan, SourcePlan,
+    admission::Contracts,
+    derive::Origin,
+    hazard::{Assessment, Replacement},
+};
 use crate::{
     Error,
-    served::{Export, ServedFacts},
+    served::{ActiveSource, Links, ServedState, SourceWrite, Window},
 };
 
 impl Pipeline {
-    /// Derives a plan's rows and counts how they differ from the stored ones. Writes nothing.
+    /// Derives a plan's rows and compares them with the stored ones, as its commits will. Writes
+    /// nothing.
     pub async fn preview(&self, rebuild: &Rebuild, plan: &mut RebuildPlan) -> Result<(), Error> {
         let Some((network, state)) = self.planned_state(rebuild).await? else { return Ok(()) };
+        let stored = self.served.state().await?;
         self.progress
             .update(|it| it.planned += plan.sources.iter().map(|it| it.ledgers.len()).sum::<u64>());
-        for source in &mut plan.sources {
-            let Some(projector) = state.projector(&source.source, &self.options.limits) else {
+        for plan in &mut plan.sources {
+            let projector = state.projector(&plan.source, &self.options.limits);
+            let Some((projector, planned)) = projector.zip(state.sources.get(&plan.source)) else {
                 continue;
             };
-            let stored =
-                self.served.store().snapshot().await?.announcements(&source.source, None).await?;
-            let mut announced = Announced::from_records(&stored);
-            let (needs, bucket) = (projector.needs(), rebuild.bucket.as_ref());
-            let mut windows = pin!(self.inputs(&source.ledgers, needs, bucket, &network).await?);
-            while let Some(inputs) = windows.try_next().await? {
-                let links: Vec<_> = inputs.iter().map(|input| *input.link()).collect();
-                let deriving = projector.clone();
-                let derive = move || (deriving.project(&inputs, &announced).rows, announced);
-                let rows;
-                (rows, announced) = self.options.workers.run(derive).await?;
-                announced.learn(&rows);
-                self.count_differences(&state.facts, &links, &rows, source).await?;
-                self.progress.update(|progress| progress.done += links.len() as u64);
+            let announcements =
+                self.served.store().snapshot().await?.announcements(&plan.source, None).await?;
+            let mut source = ActiveSource {
+                projector,
+                stamp: planned.stamp(),
+                registry_revision: planned.registry_revision,
+                announced: Announced::from_records(&announcements).into(),
+            };
+            let is_current =
+                stored.sources.get(&plan.source).is_some_and(|it| source.is_current(it));
+            let mut contracts = if is_current { Contracts::Current } else { Contracts::Outdated };
+
+            let (needs, bucket) = (source.projector.needs(), rebuild.bucket.as_ref());
+            let mut windows = pin!(self.inputs(&plan.ledgers, needs, bucket, &network).await?);
+            let mut unread = plan.ledgers.clone();
+            while let Some(mut inputs) = windows.try_next().await? {
+                let present: RangeSet = inputs.iter().map(|it| it.link().ledger).collect();
+                unread = unread.difference(&present);
+                for range in Vec::from(present) {
+                    let is_inside = |input: &mut LedgerInput| range.contains(input.link().ledger);
+                    let inputs: Vec<_> = inputs.extract_if(.., is_inside).collect();
+                    let links = inputs.iter().map(|input| *input.link()).collect();
+                    let window = Window { range, links, stored_links: Links::Respect };
+                    let (assessment, announced) =
+                        self.preview_window(&state, &window, inputs, &source, contracts).await?;
+                    if announced != *source.announced {
+                        source.announced = Arc::new(announced);
+                        contracts = Contracts::Outdated;
+                    }
+                    plan.note(assessment);
+                    self.progress.update(|progress| progress.done += range.len());
+                }
             }
+            plan.unreadable = unread;
         }
         Ok(())
     }
 
-    async fn count_differences(
+    /// Also returns the registry as the window would leave it.
+    async fn preview_window(
         &self,
-        facts: &ServedFacts,
-        links: &[Link],
-        rows: &[ServedRow],
-        plan: &mut SourcePlan,
-    ) -> Result<(), Error> {
-        let ledgers = Vec::from(links.iter().map(|link| link.ledger).collect::<RangeSet>());
-        let derived: Vec<_> = rows.iter().map(|row| (row.table(), row.record())).collect();
-        let export = Export::new(links.iter().copied(), derived.iter().map(|(_, row)| row));
-        let (source, mut stored) = ([plan.source.clone()], Vec::new());
-        let mut snapshot = self.served.store().snapshot().await?;
-        for range in ledgers {
-            plan.poorer.extend(export.fuller_links(&snapshot.links(range).await?).ranges());
-            for &table in ServedTable::ALL {
-                let rows = snapshot.rows_of(&source, table, range).await?;
-                plan.poorer.extend(export.fuller_rows(table, &rows).ranges());
-                stored.extend(rows.into_iter().map(|row| (table, row)));
-            }
-        }
-
-        let poorer = plan.poorer.clone();
-        let is_due = |(table, row): &&(ServedTable, Record)| {
-            row.ledger().is_some_and(|it| facts.kept(*table).contains(it) && !poorer.contains(it))
+        state: &ServedState,
+        window: &Window,
+        inputs: Vec<LedgerInput>,
+        source: &ActiveSource,
+        contracts: Contracts,
+    ) -> Result<(Assessment, Announced), Error> {
+        let mut announced = Announced::clone(&source.announced);
+        let source = source.clone();
+        let derive = move || {
+            let projection = source.projector.project(&inputs, &source.announced);
+            SourceWrite { source, projection }
         };
-        let derived = derived.iter().filter(is_due);
-        let mut derived: BTreeMap<_, _> =
-            derived.map(|(table, row)| ((*table, row.text("id")), row)).collect();
-        for (table, stored) in stored.iter().filter(is_due) {
-            match derived.remove(&(*table, stored.text("id"))) {
-                Some(derived) => plan.changed += u64::from(derived != stored),
-                None => plan.removed += 1,
-            }
+        let write = self.options.workers.run(derive).await?;
+        let replacement =
+            Replacement { state, window, writes: &[&write], origin: Origin::Lake, contracts };
+        let assessment = self.compare(self.served.store().snapshot().await?, replacement).await?;
+        if assessment.hazards.is_empty() {
+            let replaced: Vec<_> = announced.within(window.range).collect();
+            announced.update(&replaced, &Announced::default());
         }
-        plan.added += derived.len() as u64;
-        Ok(())
+        announced.learn(&write.projection.rows);
+        Ok((assessment, announced))
+    }
+}
+
+impl SourcePlan {
+    fn note(&mut self, Assessment { hazards, added, removed, changed, .. }: Assessment) {
+        let is_written = |ledger: &&LedgerSeq| hazards.values().all(|it| !it.contains(**ledger));
+        let count = |rows: &[LedgerSeq]| rows.iter().filter(is_written).count() as u64;
+        self.added += count(&added);
+        self.removed += count(&removed);
+        self.changed += count(&changed);
+        for (hazard, ledgers) in hazards {
+            self.withheld.entry(hazard).or_default().extend(ledgers.ranges());
+        }
     }
 }

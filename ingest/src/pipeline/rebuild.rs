@@ -1,6 +1,6 @@
 //! Deriving served rows again on request.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
 use ledgerproof_core::{
@@ -9,7 +9,7 @@ use ledgerproof_core::{
 };
 use serde::Serialize;
 
-use super::{Pipeline, Report, fill::Fill, rederive::WINDOW_ROWS, report::warn_left_stale};
+use super::{Hazard, Pipeline, Report, fill::Fill, rederive::WINDOW_ROWS, report::warn_left_stale};
 use crate::{
     Error, Reading, Store,
     bucket::Bucket,
@@ -52,13 +52,22 @@ pub struct SourcePlan {
     pub ledgers: RangeSet,
     /// Due, but not in the lake and with no bucket to read.
     pub out_of_reach: RangeSet,
-    /// Stored from a fuller export than would be read, and so left alone. [`Pipeline::preview`]
-    /// finds them.
-    pub poorer: RangeSet,
-    /// Rows; counted by [`Pipeline::preview`].
+    /// Of `ledgers`, those that are absent or damaged where they would be read. This and the rest
+    /// are filled by [`Pipeline::preview`].
+    pub unreadable: RangeSet,
+    /// Of `ledgers`, those that would be left alone.
+    pub withheld: BTreeMap<Hazard, RangeSet>,
+    /// Rows.
     pub added: u64,
     pub removed: u64,
     pub changed: u64,
+}
+
+impl SourcePlan {
+    /// Whether every ledger that is due would be written, so that its counts are all there is.
+    pub fn is_whole(&self) -> bool {
+        self.out_of_reach.is_empty() && self.unreadable.is_empty() && self.withheld.is_empty()
+    }
 }
 
 impl Pipeline {

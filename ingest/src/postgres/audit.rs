@@ -122,7 +122,8 @@ impl ServedAudit for Postgres {
         let tables = window_tables().chain(["ledgers"]);
         let delete =
             |table| format!("DELETE FROM {table} WHERE ledger < 0 OR ledger > {}", u32::MAX);
-        let contracts = "DELETE FROM contracts WHERE source NOT IN (SELECT source FROM sources)";
+        let contracts = "DELETE FROM contracts \
+            WHERE source NOT IN (SELECT source FROM sources UNION SELECT source FROM coverage)";
         let sql = tables.map(delete).chain([contracts.to_owned()]).collect::<Vec<_>>().join(";");
         let done = self.pool().await?.execute(AssertSqlSafe(sql)).await;
         done.map(drop).map_err(|error| self.explain(error))

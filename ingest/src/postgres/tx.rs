@@ -185,11 +185,33 @@ impl ServedTx for Tx {
         self.records(table.columns(), over(range, sql).bind(sources)).await
     }
 
-    async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {
-        let delete = |table| {
+    async fn has_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<bool> {
+        let exists = |table: &ServedTable| {
+            format!(
+                "EXISTS (SELECT FROM {table} WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3))"
+            )
+        };
+        let exists: Vec<_> = ServedTable::ALL.iter().map(exists).collect();
+        let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {}", exists.join(" OR "))));
+        let (first, last) = bounds(range);
+        let found = query.bind(first).bind(last).bind(sources).fetch_one(&mut *self.inner).await;
+        self.explain(found)
+    }
+
+    async fn delete_rows(
+        &mut self,
+        sources: &[String],
+        range: LedgerRange,
+        floor: Option<LedgerSeq>,
+    ) -> Result<()> {
+        let facts = ServedFacts { floor, ..ServedFacts::default() };
+        let delete = |table: &str| {
+            let served = ServedTable::ALL.iter().find(|it| it.name() == table);
+            let is_pruned = served.is_some_and(|it| facts.kept(*it) != LedgerRange::ALL);
+            let first = if is_pruned { "greatest($1, $4)" } else { "$1" };
             format!(
                 "from_{table} AS (DELETE FROM {table} \
-                 WHERE ledger BETWEEN $1 AND $2 AND source = ANY($3) RETURNING *)"
+                 WHERE ledger BETWEEN {first} AND $2 AND source = ANY($3) RETURNING *)"
             )
         };
         let deletes = window_tables().map(delete).collect::<Vec<_>>().join(", ");
@@ -197,7 +219,8 @@ impl ServedTx for Tx {
             SET ledgers = ledgers - int8multirange(int8range($1, $2, '[]')) \
             WHERE source = ANY($3) AND ledgers && int8range($1, $2, '[]'))";
         let sql = format!("WITH {deletes}, {annotated}, {}", rollups::mark_deleted());
-        self.execute(over(range, sql).bind(sources)).await
+        let floor = floor.map(|floor| i64::from(floor.0));
+        self.execute(over(range, sql).bind(sources).bind(floor)).await
     }
 
     async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()> {

@@ -57,7 +57,8 @@ pub trait ServedAudit: Send + Sync {
     /// The sources that `contracts` has and `sources` does not.
     async fn unknown_contract_sources(&self) -> Result<Vec<String>>;
 
-    /// Deletes the rows whose number is no ledger's, and the contracts of unknown sources.
+    /// Deletes the rows whose number is no ledger's, and the contracts of sources that have neither
+    /// settings nor coverage.
     async fn delete_unplaced(&self) -> Result<()>;
 
     async fn asset_names(&self, keys: &[String]) -> Result<BTreeMap<String, String>>;
@@ -100,7 +101,7 @@ impl Served {
         tx.lock(&[Lock::Source(source.into())]).await?;
         let mut state = tx.state().await?;
         let announced = Announced::from_records(&tx.announcements(source, None).await?);
-        tx.delete_rows(&sources, ledgers).await?;
+        tx.delete_rows(&sources, ledgers, None).await?;
         let mut coverage = state.coverage.remove(source).unwrap_or_default();
         coverage.remove(ledgers);
         if announced.within(ledgers).next().is_some() {

@@ -110,7 +110,7 @@ impl Served {
         let Some(stored) = state.sources.get(source).filter(|it| !it.enabled) else {
             return Ok(());
         };
-        tx.delete_rows(&sources, range).await?;
+        tx.delete_rows(&sources, range, None).await?;
         let mut coverage = state.coverage.get(source).cloned().unwrap_or_default();
         coverage.remove(range);
         // What was announced in the range is gone too.
@@ -118,7 +118,7 @@ impl Served {
         tx.put_coverage(&[(source.to_owned(), coverage)].into()).await?;
         tx.put_source(source, &with_new_registry(stored)).await?;
         if let Some(projector) = state.projector(source, limits) {
-            super::settings::write_contracts(tx.as_mut(), &projector).await?;
+            super::contracts::write_all(tx.as_mut(), &projector).await?;
         }
         tx.lock(&[Lock::Log]).await?;
         tx.log_change(&change(&state, range, sources)).await?;
@@ -143,7 +143,8 @@ async fn replace_rows(
     writes: &[&SourceWrite],
 ) -> Result<(), StoreError> {
     let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
-    tx.delete_rows(&names, range).await?;
+    // Only a prune deletes below the floor, which may be there by damage.
+    tx.delete_rows(&names, range, state.facts.floor).await?;
     for &table in ServedTable::ALL {
         let kept = state.facts.kept(table);
         let rows = writes.iter().flat_map(|write| &write.projection.rows);
@@ -203,7 +204,10 @@ fn covered(
     affected: &RangeSet,
 ) -> Coverage {
     let mut coverage = state.coverage.get(source.name()).cloned().unwrap_or_default();
-    affected.ranges().for_each(|range| coverage.mark_stale(range));
+    // A contract that goes because the settings were narrowed takes its later rows with it.
+    let is_narrowed = !coverage.narrowed().within(window.range).is_empty();
+    let mark = if is_narrowed { Coverage::mark_narrowed } else { Coverage::mark_stale };
+    affected.ranges().for_each(|range| mark(&mut coverage, range));
     if window.links.is_empty() {
         coverage.remove(window.range);
     } else {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod commit;
+mod contracts;
 mod export;
 mod rollups;
 mod settings;
@@ -19,6 +20,7 @@ use ledgerproof_core::{
 
 pub use self::{
     audit::{Logged, ServedAudit, Stray},
+    contracts::is_lost_addition,
     export::{Export, stored_contract, stored_hash},
     rollups::{Hour, Rollups},
     settings::{Enabled, SettingsChange},
@@ -137,6 +139,11 @@ impl ServedState {
 
     pub fn stale(&self, source: &str) -> RangeSet {
         self.covered(source).difference(&self.fresh(source))
+    }
+
+    /// The sources that have coverage, and whose settings are gone.
+    pub fn lost_sources(&self) -> impl Iterator<Item = &str> {
+        self.coverage.keys().filter(|name| !self.sources.contains_key(*name)).map(String::as_str)
     }
 
     /// What is stale, and what will be once this release has written to the store.

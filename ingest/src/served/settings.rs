@@ -8,12 +8,11 @@ use std::{
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Projector, SourceError, SourceSettings, Watch},
-    registry::Announced,
     served::{Coverage, ServedTable},
-    sources,
+    sources::{self, Declaration},
 };
 
-use super::{Lock, Served, ServedFacts, ServedState, ServedTx, SourceState};
+use super::{Lock, Served, ServedFacts, ServedState, ServedTx, SourceState, contracts};
 use crate::{Error, Store, StoreError};
 
 /// Which sources to turn on.
@@ -33,6 +32,10 @@ pub struct SettingsChange {
     enabled: Option<Enabled>,
     disabled: BTreeSet<String>,
     edits: Vec<Arc<Edit>>,
+    /// The sources whose new declaration may lose rows.
+    redeclared: BTreeSet<String>,
+    /// The store has rows, though its coverage says otherwise.
+    has_uncovered_rows: bool,
 }
 
 impl SettingsChange {
@@ -53,6 +56,14 @@ impl SettingsChange {
     ) -> Self {
         self.edits.push(Arc::new(edit));
         self
+    }
+
+    /// Replaces a declaration, even if rows go when they are derived again.
+    pub fn redeclare(mut self, name: String, declaration: Declaration) -> Self {
+        self.redeclared.insert(name.clone());
+        self.edit(move |all| {
+            all.entry(name.clone()).or_default().declaration = Some(declaration.clone());
+        })
     }
 
     /// Watches these assets too.
@@ -97,11 +108,18 @@ impl SettingsChange {
         let written = old.covered_by_any().span();
         let mut new = old.clone();
         new.facts.network = Some(network.clone());
-        let is_first_choice = chosen.is_some() && written.is_none();
+        let is_first_choice = chosen.is_some() && written.is_none() && !self.has_uncovered_rows;
         if is_first_choice || self.enabled == Some(Enabled::All) {
             new.facts.all_sources = !is_first_choice;
         }
         for (name, settings) in settings {
+            // Nobody knows what its settings were, so they are not guessed.
+            let is_lost = old.lost_sources().any(|lost| lost == name);
+            if is_lost && settings == SourceSettings::default() && !self.names(&name) {
+                continue;
+            }
+            let stamps = old.coverage.get(&name).into_iter().flat_map(Coverage::ranges);
+            let last_revision = stamps.map(|(_, stamp)| stamp.revision).max().unwrap_or(0);
             let old = old.sources.get(&name);
             let is_unchanged = old.is_some_and(|old| old.settings.as_ref() == Some(&settings));
             // Only settings that are new here need the cost of a check.
@@ -127,7 +145,13 @@ impl SettingsChange {
             };
             let stored = old.and_then(|old| old.settings.as_ref());
             let reshapes = !stored.is_some_and(|stored| stored.gives_same_rows(&settings));
-            let (revision, registry) = old.map_or((0, 0), |it| (it.revision, it.registry_revision));
+            let narrows = stored.is_some_and(|stored| stored.is_narrowed_by(&settings))
+                || (reshapes && self.redeclared.contains(&name));
+            if narrows && let Some(coverage) = new.coverage.get_mut(&name) {
+                coverage.mark_narrowed(LedgerRange::ALL);
+            }
+            let (revision, registry) =
+                old.map_or((last_revision, 0), |it| (it.revision, it.registry_revision));
             let state = SourceState {
                 enabled,
                 version,
@@ -135,11 +159,21 @@ impl SettingsChange {
                 revision: revision.saturating_add(reshapes.into()),
                 registry_revision: registry.wrapping_add((!is_unchanged).into()),
                 rebuilding: old.and_then(|old| old.rebuilding),
-                added_over: old.map_or(written.filter(|_| !is_declared), |old| old.added_over),
+                added_over: old
+                    .map_or(written.filter(|_| !is_declared && !is_lost), |old| old.added_over),
             };
             new.sources.insert(name, state);
         }
         Ok(new)
+    }
+
+    fn names(&self, source: &str) -> bool {
+        self.disabled.contains(source)
+            || match &self.enabled {
+                Some(Enabled::All) => true,
+                Some(Enabled::Named(names)) => names.contains(source),
+                None => false,
+            }
     }
 }
 
@@ -153,32 +187,46 @@ impl Served {
         change: &SettingsChange,
         limits: &Limits,
     ) -> Result<ServedState, Error> {
-        let apply = |old: &ServedState| {
+        let apply = |change: &SettingsChange, old: &ServedState| {
             if let Some(actual) = old.network().filter(|held| *held != network) {
                 return Err(Error::wrong_network(Store::Served, actual.clone(), network));
             }
-            let new = change.applied_to(old, network, limits)?;
-            check_declarations(old, &new).map(|()| new)
+            Ok(change.applied_to(old, network, limits)?)
         };
         let seen = self.state().await?;
-        if apply(&seen)? == seen {
+        if apply(change, &seen)? == seen {
             return Ok(seen);
         }
 
         let (mut tx, old) = self.lock_everything().await?;
-        let new = apply(&old)?;
+        let names: Vec<_> = old.sources.keys().cloned().collect();
+        let has_uncovered_rows =
+            old.coverage.is_empty() && tx.has_rows(&names, LedgerRange::ALL).await?;
+        let new = apply(&SettingsChange { has_uncovered_rows, ..change.clone() }, &old)?;
         tx.put_facts(&new.facts).await?;
         for (name, source) in
             new.sources.iter().filter(|(name, it)| old.sources.get(*name) != Some(it))
         {
             tx.put_source(name, source).await?;
-            if let Some(projector) = new.projector(name, limits) {
-                // Otherwise `contracts` stays, as the witness of an announcement that was lost.
-                if old.sources.get(name).map(SourceState::stamp) != Some(source.stamp()) {
-                    write_contracts(tx.as_mut(), &projector).await?;
+            let Some(projector) = new.projector(name, limits) else { continue };
+            let stored = old.sources.get(name);
+            if stored.map(SourceState::stamp) != Some(source.stamp()) {
+                let was = stored.and_then(|it| it.settings.clone()).unwrap_or_default();
+                let is_changed = source.settings.as_ref() != Some(&was);
+                let before = is_changed.then(|| Projector::new(name, &was, network, limits).ok());
+                // A source that is newly declared has no projector under the default settings.
+                let before = before.flatten().unwrap_or_else(|| projector.clone());
+                if !change.redeclared.contains(name) {
+                    check_change(tx.as_mut(), (&was, &before), (source, &projector)).await?;
                 }
-                tx.put_views(name, &projector.views()).await?;
+                contracts::write_listed(tx.as_mut(), &before, &projector).await?;
             }
+            tx.put_views(name, &projector.views()).await?;
+        }
+        let mut narrowed = new.coverage.clone();
+        narrowed.retain(|name, coverage| old.coverage.get(name) != Some(coverage));
+        if !narrowed.is_empty() {
+            tx.put_coverage(&narrowed).await?;
         }
         tx.commit().await?;
         Ok(new)
@@ -189,7 +237,7 @@ impl Served {
         let mut tx = self.store.begin().await?;
         tx.lock(&[Lock::Source(source.into())]).await?;
         match tx.state().await?.projector(source, limits) {
-            Some(projector) => write_contracts(tx.as_mut(), &projector).await?,
+            Some(projector) => contracts::write_all(tx.as_mut(), &projector).await?,
             None => return Ok(()),
         }
         tx.commit().await
@@ -304,16 +352,23 @@ impl Served {
     }
 }
 
-/// Refuses a declaration that has lost a part for which there may be rows.
-fn check_declarations(old: &ServedState, new: &ServedState) -> Result<(), Error> {
-    for name in old.sources.keys().filter(|name| !old.covered(name).is_empty()) {
-        let [was, is] = [old, new]
-            .map(|state| state.sources.get(name)?.settings.as_ref()?.declaration.as_ref());
-        if let Some(dropped) = was.zip(is).and_then(|(was, is)| was.dropped_by(is)) {
-            return Err(Error::Narrowed { name: name.clone(), dropped });
+/// Refuses new settings under which rows could be lost that nobody asked to delete.
+async fn check_change(
+    tx: &mut dyn ServedTx,
+    (was, old): (&SourceSettings, &Projector),
+    (source, new): (&SourceState, &Projector),
+) -> Result<(), Error> {
+    let is = source.settings.as_ref().and_then(|it| it.declaration.as_ref());
+    if let Some(is) = is {
+        let name = new.name().to_string();
+        if !tx.has_rows(std::slice::from_ref(&name), LedgerRange::ALL).await? {
+            return Ok(());
+        }
+        if let Some(dropped) = was.declaration.as_ref().and_then(|was| was.dropped_by(is)) {
+            return Err(Error::Narrowed { name, dropped });
         }
     }
-    Ok(())
+    contracts::check_additions(tx, old, new).await
 }
 
 async fn mark_stale(
@@ -325,12 +380,4 @@ async fn mark_stale(
         ledgers.ranges().for_each(|range| coverage.mark_stale(range));
     }
     tx.put_coverage(&by_source).await
-}
-
-pub(super) async fn write_contracts(
-    tx: &mut dyn ServedTx,
-    projector: &Projector,
-) -> Result<(), StoreError> {
-    let announced = Announced::from_records(&tx.announcements(projector.name(), None).await?);
-    tx.put_contracts(projector.name(), None, &projector.contract_rows(&announced)).await
 }

@@ -166,8 +166,17 @@ pub trait ServedTx: Send {
         Ok(rows)
     }
 
-    /// Deletes some sources' rows in a range from every table, and marks rollups dirty.
-    async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()>;
+    /// Whether some sources have any row in a range.
+    async fn has_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<bool>;
+
+    /// Deletes some sources' rows in a range from every table, and marks rollups dirty. What
+    /// retention would delete below `floor` stays.
+    async fn delete_rows(
+        &mut self,
+        sources: &[String],
+        range: LedgerRange,
+        floor: Option<LedgerSeq>,
+    ) -> Result<()>;
 
     /// Also marks rollups dirty.
     async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()>;

@@ -46,7 +46,8 @@ pub(crate) fn check(state: &ServedState, log: &Logged, range: LedgerRange) -> Ve
 }
 
 fn can_be(stamp: Stamp, newest: Stamp) -> bool {
-    (1..=newest.version).contains(&stamp.version) && (1..=newest.revision).contains(&stamp.revision)
+    (1..=newest.version).contains(&stamp.version)
+        && ((1..=newest.revision).contains(&stamp.revision) || stamp == stamp.narrowed())
 }
 
 fn shown(stamp: Stamp) -> String {

@@ -10,7 +10,7 @@ mod rollups;
 use std::{fmt, sync::Arc};
 
 use ledgerproof_core::{RangeSet, text::printable};
-use ledgerproof_ingest::{Pipeline, bucket::Bucket};
+use ledgerproof_ingest::{Hazard, Pipeline, bucket::Bucket};
 
 use self::apply::Mender;
 pub(crate) use self::damage::Damage;
@@ -176,7 +176,9 @@ impl fmt::Display for Repair {
         if count(&self.before) == 0 && self.ok() && self.plan == Plan::default() {
             return writeln!(f, "Nothing to repair in {}.", printable(&self.before.subject));
         }
-        writeln!(f, "Found {}.", summary(&self.before))?;
+        let is_partial = count(&self.before) == 0 && !self.unchecked.is_empty();
+        let scope = if is_partial { " in what could be checked" } else { "" };
+        writeln!(f, "Found {}{scope}.", summary(&self.before))?;
         if !self.plan.is_empty() {
             write!(f, "{}:\n{}", if self.after.is_some() { "Done" } else { "Plan" }, self.plan)?;
         }
@@ -199,7 +201,12 @@ impl fmt::Display for Repair {
             }
             Some(after) if count(after) == 0 => writeln!(f, "Checked again: no findings."),
             Some(after) => {
+                let poorer = self.plan.withheld.get(&Hazard::PoorerExport.to_string());
                 for (gate, finding) in after.findings().take(SHOWN_FINDINGS) {
+                    let mut finding = finding.clone();
+                    if poorer.zip(finding.ledgers()).is_some_and(|(a, b)| !a.within(b).is_empty()) {
+                        "repair from the bucket that was ingested".clone_into(&mut finding.mend);
+                    }
                     writeln!(f, "\n{gate}: {finding}")?;
                 }
                 writeln!(f, "\nChecked again, and still {}.", summary(after))

@@ -5,8 +5,8 @@ use std::{
     fmt,
 };
 
-use ledgerproof_core::{LedgerRange, RangeSet, text::printable};
-use ledgerproof_ingest::{Hazard, Rebuild};
+use ledgerproof_core::{LedgerRange, RangeSet, sources, text::printable};
+use ledgerproof_ingest::{Hazard, Rebuild, served::is_lost_addition};
 use serde::Serialize;
 
 use super::{bucket, registry, rollups};
@@ -77,6 +77,7 @@ impl Plan {
         let is_whole = options.range == LedgerRange::ALL && !options.incremental;
         plan.assets.retain(|_, name| name.is_some() || is_whole);
         plan.sort_phantoms(run, deployment).await?;
+        plan.spare_lost_settings(run, deployment).await?;
         plan.announcing = damage.announcing.intersection(&plan.rederive);
         registry::check(&mut plan, run, deployment).await?;
         plan.rederive = plan.rederive.difference(&damage.disputed);
@@ -128,6 +129,32 @@ impl Plan {
             }
         }
         self.discard_links = damage.phantom_links.difference(&self.rederive);
+        Ok(())
+    }
+
+    /// Keeps the rows of a source whose settings are gone, and the `contracts` that show what a
+    /// source's settings have lost. Only the user can give those settings again.
+    async fn spare_lost_settings(&mut self, run: &Run, deployment: &Deployment) -> Result<()> {
+        let survey = &run.survey;
+        let written = survey.served.coverage.keys().chain(survey.log.covered.keys());
+        let lost: BTreeSet<_> =
+            written.filter(|it| !survey.served.sources.contains_key(*it)).collect();
+        // The log also names the sources whose phantom rows an earlier repair has deleted.
+        for name in lost.into_iter().filter(|name| !survey.written_by(name).is_empty()) {
+            let mut snapshot = deployment.served.store().snapshot().await?;
+            if sources::version(name).is_some()
+                || snapshot.has_rows(std::slice::from_ref(name), LedgerRange::ALL).await?
+            {
+                self.discard.remove(name);
+                self.withhold(Hazard::LostSettings, &survey.written_by(name));
+            }
+        }
+        for source in &survey.sources {
+            if source.contracts.iter().any(|row| is_lost_addition(&source.projector, row)) {
+                self.contracts.remove(source.name());
+                self.withhold(Hazard::LostSettings, &survey.written_by(source.name()));
+            }
+        }
         Ok(())
     }
 

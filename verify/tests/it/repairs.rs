@@ -82,18 +82,16 @@ fn an_interrupted_repair_is_finished_by_the_next() {
 }
 
 #[test]
-fn lost_records_of_requests_writes_and_sources_are_restored_without_losing_rows() {
+fn lost_records_of_requests_and_writes_are_restored_without_losing_rows() {
     block_on(async {
         let world = World::of(&small_chain(3)).await;
         let whole = world.digest().await;
         world.lake_sql("TRUNCATE TABLE requested_ranges").await;
-        for sql in ["DELETE FROM changes", "DELETE FROM sources WHERE source = 'comet'"] {
-            world.served_sql(sql).await;
-            let options = Options::default();
-            let repair = repair(world.pipeline(), None, &options, true, &|_| ()).await.unwrap();
-            assert!(!repair.before.ok() && repair.ok(), "{repair}");
-            assert_eq!(world.digest().await, whole);
-        }
+        world.served_sql("DELETE FROM changes").await;
+        let options = Options::default();
+        let repair = repair(world.pipeline(), None, &options, true, &|_| ()).await.unwrap();
+        assert!(!repair.before.ok() && repair.ok(), "{repair}");
+        assert_eq!(world.digest().await, whole);
     });
 }
 
@@ -106,7 +104,7 @@ fn stale_ledgers_that_it_cannot_derive_fail_it_if_they_are_in_its_range() {
         let shown = world.repair_from(None, false).await.to_string();
         assert!(shown.contains("Name a bucket to mend 1024-1026."), "{shown}");
         let whole = world.repair_from(None, true).await;
-        let text = "Found nothing wrong.\nNot done: ledgers 1024-1026 are not derived again";
+        let text = "Found nothing wrong in what could be checked.\nNot done: ledgers 1024-1026";
         assert!(!whole.ok() && whole.to_string().starts_with(text), "{whole}");
 
         let mut chain = small_chain(3);

@@ -13,7 +13,7 @@ use std::{
 };
 
 use ledgerproof_containers::testing::TestStores;
-use ledgerproof_core::{LedgerSeq, layout::Layout};
+use ledgerproof_core::{LedgerSeq, layout::Layout, served::ServedTable};
 use ledgerproof_fixtures::Batching;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -35,6 +35,11 @@ impl Indexer {
         Self::unconfigured()
             .with("LEDGERPROOF_LAKE", &stores.lake_url())
             .with("LEDGERPROOF_SERVED", &stores.served_url())
+    }
+
+    /// With an empty served tier and no lake.
+    pub(crate) fn without_lake() -> Self {
+        Self::new().with("LEDGERPROOF_LAKE", "none")
     }
 
     /// With no settings. A command that needs stores starts its own, which stop when this goes.
@@ -109,6 +114,14 @@ impl Indexer {
     #[track_caller]
     pub(crate) fn digest(&self) -> String {
         self.ok(&["digest"])
+    }
+
+    /// Every served row of chain data, whatever the settings and the floor say of it.
+    #[track_caller]
+    pub(crate) fn stored_rows(&self) -> Vec<Value> {
+        let select = |table| format!("SELECT '{table}' AS name, it::text AS row FROM {table} it");
+        let selects: Vec<_> = ServedTable::ALL.iter().map(select).collect();
+        self.sql("served", &format!("{} ORDER BY 1, 2", selects.join(" UNION ALL ")))
     }
 
     /// Writes built ledgers of the generated network as a bucket in the test's folder.

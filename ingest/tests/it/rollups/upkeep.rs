@@ -68,9 +68,9 @@ async fn a_mark_that_commits_after_a_later_one_was_drained_is_not_lost() {
     let tier = holding(range(FIRST, LAST)).await;
     let (store, sources) = (tier.pipeline().served().store(), sources(&tier).await);
     let mut slow = store.begin().await.unwrap();
-    slow.delete_rows(&sources, range(MIDNIGHT, MIDNIGHT + 4)).await.unwrap();
+    slow.delete_rows(&sources, range(MIDNIGHT, MIDNIGHT + 4), None).await.unwrap();
     let mut quick = store.begin().await.unwrap();
-    quick.delete_rows(&sources, range(MIDNIGHT + 5, MIDNIGHT + 8)).await.unwrap();
+    quick.delete_rows(&sources, range(MIDNIGHT + 5, MIDNIGHT + 8), None).await.unwrap();
     quick.commit().await.unwrap();
     tier.refresh().await;
     tier.check().await;

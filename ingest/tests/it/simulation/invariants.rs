@@ -121,7 +121,8 @@ impl<'a> Part<'a> {
             return if rows.is_empty() { Ok(()) } else { Err("rows have no coverage".into()) };
         };
         if Some(stamp) != self.current {
-            let keeps_stamp = |old: Stamp| Stamp { stale: stamp.stale, ..old } == stamp;
+            let keeps_stamp =
+                |old: Stamp| [Stamp { stale: stamp.stale, ..old }, old.narrowed()].contains(&stamp);
             let is_untouched = before.stamp(ledger).is_some_and(keeps_stamp)
                 && !self.differ(rows, before.rows(ledger));
             return if is_untouched {

@@ -21,8 +21,8 @@ async fn check_nothing_is_replaced(world: &World, poorer: &Folder, ledgers: Ledg
     rebuild.bucket = Some(poorer.bucket.clone());
     let mut plan = pipeline.plan_rebuild(&rebuild).await.unwrap();
     pipeline.preview(&rebuild, &mut plan).await.unwrap();
-    assert_eq!((plan.sources[0].removed, &plan.sources[0].poorer), (0, &ledgers.into()));
     let report = pipeline.rebuild(&rebuild, &plan).await.unwrap();
+    assert_eq!((plan.sources[0].removed, &plan.sources[0].withheld), (0, &report.withheld));
     assert_eq!(report.withheld, [(Hazard::PoorerExport, ledgers.into())].into());
     assert_eq!(pipeline.served().state().await.unwrap().fresh("sep41"), ledgers.into());
 

@@ -46,6 +46,10 @@ const SERVED_DAMAGE: &[&str] = &[
     "DELETE FROM coverage WHERE source = '@'",
     "UPDATE coverage SET stale = true WHERE source = '@'",
     "DELETE FROM changes",
+    "DELETE FROM coverage",
+    "DELETE FROM sources WHERE source IN ('@', 'holdings')",
+    "UPDATE sources SET settings = '{}'",
+    "UPDATE facts SET floor = 125",
 ];
 const LAKE_DAMAGE: &[&str] = &[
     "ALTER TABLE ledgers DELETE WHERE #",

@@ -147,8 +147,11 @@ async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
     let midnight = Timestamp::from_seconds(story::MIDNIGHT);
     assert_eq!(tx.first_closed_since(midnight).await.unwrap(), Some(LedgerSeq(125)));
 
-    tx.delete_rows(&["sdex".into()], story::whole()).await.unwrap();
-    tx.delete_rows(&["soroswap".into()], range(130, 131)).await.unwrap();
+    let sdex = ["sdex".to_owned()];
+    tx.delete_rows(&sdex, story::whole(), None).await.unwrap();
+    assert!(!tx.has_rows(&sdex, story::whole()).await.unwrap());
+    assert!(tx.has_rows(&["soroswap".into()], story::whole()).await.unwrap());
+    tx.delete_rows(&["soroswap".into()], range(130, 131), None).await.unwrap();
     tx.put_facts(&ServedFacts { floor: Some(LedgerSeq(125)), ..Default::default() }).await.unwrap();
     tx.commit().await.unwrap();
     store.delete_pruned().await.unwrap();

@@ -120,8 +120,17 @@ impl ServedTx for Layered<Tx> {
         around(&*self.layer, call("rows"), self.inner.inner.rows(table, range)).await
     }
 
-    async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {
-        let work = self.inner.inner.delete_rows(sources, range);
+    async fn has_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<bool> {
+        around(&*self.layer, call("has_rows"), self.inner.inner.has_rows(sources, range)).await
+    }
+
+    async fn delete_rows(
+        &mut self,
+        sources: &[String],
+        range: LedgerRange,
+        floor: Option<LedgerSeq>,
+    ) -> Result<()> {
+        let work = self.inner.inner.delete_rows(sources, range, floor);
         around(&*self.layer, call("delete_rows"), work).await
     }
 

@@ -211,11 +211,28 @@ impl ServedTx for Tx {
         Ok(self.view()?.select(table, range).into_iter().map(ServedRow::record).collect())
     }
 
-    async fn delete_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {
+    async fn has_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<bool> {
+        let tables = self.view()?;
+        let by_source = sources.iter().filter_map(|source| tables.rows.get(source));
+        let mut ledgers = by_source.flat_map(|rows| rows.range(range.first()..=range.last()));
+        Ok(ledgers.any(|(_, rows)| !rows.is_empty()))
+    }
+
+    async fn delete_rows(
+        &mut self,
+        sources: &[String],
+        range: LedgerRange,
+        floor: Option<LedgerSeq>,
+    ) -> Result<()> {
         let sources = sources.to_vec();
+        let facts = ServedFacts { floor, ..ServedFacts::default() };
         self.write(move |tables| {
             for source in &sources {
-                tables.rows_of(source).retain(|ledger, _| !range.contains(*ledger));
+                for (ledger, rows) in tables.rows_of(source).range_mut(range.first()..=range.last())
+                {
+                    let spared = rows.iter().filter(|it| !facts.kept(it.table()).contains(*ledger));
+                    *rows = Arc::new(spared.cloned().collect());
+                }
             }
         })
     }

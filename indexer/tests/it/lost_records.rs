@@ -1,0 +1,136 @@
+//! Damage to the settings, the floor, the coverage or the registry costs no row of chain data.
+
+use crate::support::Indexer;
+
+const STRANGER: &str = "CAAQCAIBAEAQCAIBAEAQCAIBAEAQCAIBAEAQCAIBAEAQCAIBAEAQC526";
+const LOST_SETTINGS: &str = "the stored settings no longer name";
+
+fn ingested(indexer: Indexer, ledgers: u32) -> (Indexer, String) {
+    let chain = indexer.generate(ledgers);
+    indexer.ok(&["ingest", &chain, "--watch", "all"]);
+    (indexer, chain)
+}
+
+#[test]
+fn rows_of_assets_that_damaged_settings_do_not_watch_stay() {
+    let (indexer, chain) = ingested(Indexer::without_lake(), 8);
+    let rows = indexer.stored_rows();
+    indexer.sql("served", "UPDATE sources SET settings = '{}'");
+    let repair = indexer.run(&["repair", &chain, "--write"]).exits(1).stdout;
+    assert!(repair.contains(LOST_SETTINGS), "{repair}");
+    let rebuild = ["rebuild", &chain, "--source", "sep41,holdings"];
+    assert!(indexer.ok(&rebuild).contains(LOST_SETTINGS));
+    indexer.run(&[&rebuild[..], &["--write"]].concat()).exits(1).logs(&[LOST_SETTINGS]);
+    assert_eq!(indexer.stored_rows(), rows);
+    indexer.ok(&["ingest", &chain, "--watch", "all"]);
+    indexer.ok(&["verify", &chain]);
+}
+
+#[test]
+fn the_settings_of_a_source_that_has_lost_them_are_not_guessed() {
+    let (indexer, chain) = ingested(Indexer::without_lake(), 8);
+    let rows = indexer.stored_rows();
+    indexer.sql("served", "DELETE FROM sources WHERE source IN ('sep41', 'holdings', 'sdex')");
+    indexer.sql("served", "DELETE FROM changes");
+    let repair = indexer.run(&["repair", &chain, "--write"]).exits(1).stdout;
+    assert!(repair.contains(LOST_SETTINGS), "{repair}");
+    indexer.run(&["ingest", &chain]).exits(1).logs(&["sep41 is stalled", "settings are gone"]);
+    let fewer = ["ingest", &chain, "--source", "sdex", "--watch", "native"];
+    indexer.run(&fewer).exits(1).logs(&[LOST_SETTINGS]);
+    assert_eq!(indexer.stored_rows(), rows);
+    indexer.ok(&["ingest", &chain, "--watch", "all"]);
+    indexer.ok(&["repair", &chain, "--write"]);
+    assert_eq!(indexer.stored_rows(), rows);
+}
+
+#[test]
+fn rows_of_an_added_contract_that_the_settings_have_lost_stay() {
+    let indexer = Indexer::without_lake();
+    let chain = indexer.generate(30);
+    indexer.ok(&["ingest", &chain, "--source", "aquarius"]);
+    let strangers = indexer.rows(&["registry", "discover", &chain, "--format", "jsonl"]);
+    let router = strangers.iter().find(|it| it["kinds"][0] == "add_pool").unwrap();
+    let router = router["contract"].as_str().unwrap();
+    let add = ["registry", "add", "aquarius", router, "--role", "router", "--bucket", &chain];
+    indexer.ok(&add);
+    let rows = indexer.stored_rows();
+    indexer.sql("served", "UPDATE sources SET settings = '{}'");
+    for _ in 0..2 {
+        indexer.run(&["repair", &chain, "--write"]).exits(1);
+    }
+    indexer.run(&["rebuild", &chain, "--source", "aquarius", "--write"]).exits(1);
+    assert_eq!(indexer.stored_rows(), rows);
+    indexer.ok(&add);
+    indexer.ok(&["verify", &chain]);
+}
+
+#[test]
+fn rows_below_a_floor_that_no_prune_set_stay() {
+    let (indexer, chain) = ingested(Indexer::without_lake(), 8);
+    let rows = indexer.stored_rows();
+    indexer.sql("served", "UPDATE facts SET floor = 1030");
+    indexer.ok(&["rebuild", &chain, "--source", "sdex,sep41", "--write"]);
+    indexer.run(&["repair", &chain, "--write"]);
+    assert_eq!(indexer.stored_rows(), rows);
+    indexer.ok(&["ingest", &chain, "--restore"]);
+    indexer.ok(&["verify", &chain]);
+}
+
+#[test]
+fn without_coverage_a_damaged_lake_replaces_no_row() {
+    let (indexer, _) = ingested(Indexer::new(), 8);
+    let rows = indexer.stored_rows();
+    indexer.sql("lake", "ALTER TABLE operations UPDATE result_xdr = NULL WHERE ledger = 1030");
+    indexer.sql("served", "DELETE FROM coverage");
+    indexer.run(&["rebuild", "--stale", "--write"]).exits(1).logs(&["fails its digest"]);
+    assert_eq!(indexer.stored_rows(), rows);
+}
+
+#[test]
+fn without_coverage_another_history_replaces_no_row_and_no_source_is_turned_off() {
+    let (indexer, chain) = ingested(Indexer::without_lake(), 8);
+    indexer.ok(&["fixture", "generate", "--out", "other", "--ledgers", "10", "--seed", "2"]);
+    let rows = indexer.stored_rows();
+    indexer.sql("served", "TRUNCATE coverage, ledgers");
+    for _ in 0..2 {
+        indexer.run(&["ingest", "other"]).exits(1).logs(&["lost their hashes"]);
+    }
+    assert_eq!(indexer.stored_rows(), rows);
+    indexer.ok(&["ingest", &chain, "--source", "sdex"]);
+    assert!(indexer.sql("served", "SELECT source FROM sources WHERE NOT enabled").is_empty());
+}
+
+#[test]
+fn lost_announcements_cost_no_row_after_a_change_of_settings() {
+    let (indexer, chain) = ingested(Indexer::without_lake(), 24);
+    let add = ["registry", "add", "blend", STRANGER, "--role", "factory_v1"];
+    let announced = "FROM contracts WHERE source = 'blend' AND reason = 'announced'";
+    let witnesses = || indexer.sql("served", &format!("SELECT * {announced} ORDER BY contract"));
+    let before = witnesses();
+    indexer.sql("served", "DELETE FROM announcements WHERE source = 'blend'");
+    indexer.run(&add).exits(1).logs(&["needs a bucket"]);
+    assert!(!before.is_empty() && witnesses() == before);
+    indexer.ok(&["ingest", &chain]);
+
+    indexer.sql("served", "DELETE FROM announcements WHERE source = 'blend'");
+    indexer.sql("served", &format!("DELETE {announced}"));
+    let rows = indexer.stored_rows();
+    let rebuild = ["rebuild", &chain, "--source", "blend", "--from", "1032"];
+    assert!(indexer.ok(&rebuild).contains("the stored registry no longer admits"));
+    indexer.run(&[&rebuild[..], &["--write"]].concat()).exits(1).logs(&["stored registry"]);
+    assert_eq!(indexer.stored_rows(), rows);
+}
+
+#[test]
+fn candles_that_an_ingest_computed_from_damaged_trades_fail_verify_and_are_repaired() {
+    let (indexer, whole) = (Indexer::without_lake(), Indexer::without_lake());
+    let chain = indexer.generate(16);
+    whole.ok(&["ingest", &chain]);
+    indexer.ok(&["ingest", &chain, "--to", "1036"]);
+    indexer.sql("served", "DELETE FROM trades");
+    indexer.ok(&["ingest", &chain]);
+    indexer.run(&["verify", &chain]).exits(1);
+    indexer.ok(&["repair", &chain, "--write"]);
+    let candles = "SELECT it::text FROM candles it ORDER BY 1";
+    assert_eq!(indexer.sql("served", candles), whole.sql("served", candles));
+}
