@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::support::{
     deployment::{Deployment, clean, extracted, ingest_from, ingest_of, rebuild, windows_of},
-    layer::{Cut, Pause},
+    layer::{Connections, Cut, Pause},
     memory,
     story::{self, range},
 };
@@ -33,7 +33,9 @@ async fn crashed_write_of_another_export_leaves_no_mixture() {
     stores.through(Cut::after(0, "ledgers")).ingest(&whole).await.unwrap_err();
     let other_export = story::exported_as(Format { classic_events: false, ..Format::default() });
     let other = ingest_from(&other_export, story::whole());
-    clean(stores.pipeline().ingest(&other).await.unwrap());
+    // The crashed run may have reached its served tier, which would refuse a poorer export.
+    let restarted = Connections { served: memory::connect(false).served, ..stores.connect() };
+    clean(restarted.pipeline(windows_of(4)).ingest(&other).await.unwrap());
 
     let contents = stores.pipeline().lake().unwrap().read(story::whole()).await.unwrap();
     assert!(contents.ledgers.iter().eq(extracted(&other_export).iter().map(|it| &**it)));
