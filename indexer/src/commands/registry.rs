@@ -4,19 +4,22 @@ use anyhow::{Context as _, Result, bail, ensure};
 use clap::Subcommand;
 use futures::TryStreamExt;
 use ledgerproof_core::{
-    ContractId,
+    ContractId, LedgerRange,
     project::{AddedContract, Lookalike, Needs, SourceError, SourceSettings, asset_key},
     registry::ContractRow,
     table::Row,
 };
 use ledgerproof_ingest::{
-    Pipeline, ResultSink,
+    Pipeline, Rebuild, ResultSink,
     bucket::Location,
     served::{ActiveSource, SettingsChange},
 };
 use serde_json::json;
 
-use super::ingest::conclude;
+use super::{
+    ingest::conclude,
+    rebuild::{print_plan, refuse_partial},
+};
 use crate::{
     context::Context,
     exit::Exit,
@@ -50,7 +53,7 @@ enum Action {
         #[arg(long, value_name = "ASSET", value_delimiter = ',')]
         token: Vec<String>,
     },
-    /// Take back a contract that `add` admitted, and derive its source's rows again
+    /// Take back a contract that `add` admitted: show what that deletes, and then delete it
     #[command(after_help = "Example:\n  ledgerproof registry remove soroswap C…")]
     Remove(Entry),
     /// List the strangers whose events have a source's shapes, such as an undocumented factory
@@ -169,17 +172,28 @@ impl Entry {
         let settings = stored.as_ref().and_then(|it| it.settings.as_ref());
         let was_added = settings.is_some_and(|it| it.contracts.contains_key(&contract));
         ensure!(was_added || added.is_some(), "{contract} was not added to {source} by hand");
-        if stored.is_some_and(|it| !it.enabled) {
+        let is_disabled = stored.is_some_and(|it| !it.enabled);
+        if is_disabled {
             tracing::warn!(
                 "{source} is disabled, so its rows stay as they are until it is enabled"
             );
         }
-        let change = SettingsChange::default().edit(move |all| {
+        let deletes_rows = added.is_none() && !is_disabled;
+        let mut rebuild = Rebuild::new(vec![source.clone()], LedgerRange::ALL);
+        rebuild.bucket.clone_from(&bucket);
+        rebuild.settings = SettingsChange::default().edit(move |all| {
             let SourceSettings { contracts, .. } = all.entry(source.clone()).or_default();
             contracts.remove(&contract);
             contracts.extend(added.clone().map(|added| (contract, added)));
         });
-        pipeline.served().configure(network, &change, context.limits()).await?;
+        if deletes_rows {
+            let mut plan = pipeline.plan_rebuild(&rebuild).await?;
+            let preview = pipeline.preview(&rebuild, &mut plan);
+            progress::of_pipeline("comparing", pipeline, preview).await?;
+            print_plan(&plan)?;
+            refuse_partial(&plan, |_| true)?;
+        }
+        pipeline.served().configure(network, &rebuild.settings, context.limits()).await?;
         let settled = progress::of_pipeline("deriving", pipeline, pipeline.settle(bucket));
         conclude(&settled.await?, Format::Text)
     }

@@ -114,7 +114,9 @@ fn a_discovered_factory_can_be_added_and_taken_back() {
     );
     indexer.ok(&["verify", &chain]);
 
-    indexer.ok(&["registry", "remove", "aquarius", router]);
+    let plan = indexer.ok(&["registry", "remove", "aquarius", router]);
+    let counts = plan.lines().find_map(|line| line.strip_prefix("aquarius")).unwrap();
+    assert_ne!(counts.split_whitespace().nth(2), Some("0"), "no row is removed in\n{plan}");
     assert_eq!(indexer.digest(), digest);
 }
 
