@@ -95,7 +95,7 @@ pub(crate) fn made_stale(
     if let Some((ledger, was)) = before
         && listed.is_some_and(|it| it.tokens.is_empty())
     {
-        if after.is_none_or(|(now, _)| ledger < now) {
+        if after.is_none_or(|(earliest, _)| ledger < earliest) {
             stale.insert(LedgerRange::starting_at(ledger));
         } else if was.reason == Reason::Derived {
             stale.insert(LedgerRange::single(ledger));
