@@ -158,7 +158,7 @@ fn watched_pools(spans: &[Span], ledger: &mut WholeLedger) -> BTreeSet<Address> 
 /// The balances of watched tokens that have changed by the tokens' own word. Classic assets are left
 /// out, because every entry that can hold one is read.
 fn moved_by_events(ledger: &WholeLedger) -> Vec<(ContractId, Address)> {
-    let mut net = BTreeMap::<_, Option<i128>>::new();
+    let mut moved = BTreeMap::<_, Option<i128>>::new();
     let of_calls = ledger.events().filter(|row| row.evidence != Evidence::Uncommitted);
     for row in of_calls.filter(|row| Movement::named(&row.topic).is_some()) {
         if let Some(token) = row.contract.filter(|token| ledger.watches(token))
@@ -166,10 +166,10 @@ fn moved_by_events(ledger: &WholeLedger) -> Vec<(ContractId, Address)> {
             && !token::is_classic(&event, ledger.network())
         {
             for (holder, change) in token::balance_changes(&event) {
-                let sum = net.entry((token, holder)).or_insert(Some(0));
+                let sum = moved.entry((token, holder)).or_insert(Some(0));
                 *sum = sum.zip(change).and_then(|(sum, change)| sum.checked_add(change));
             }
         }
     }
-    net.into_iter().filter(|(_, sum)| *sum != Some(0)).map(|(balance, _)| balance).collect()
+    moved.into_iter().filter(|(_, sum)| *sum != Some(0)).map(|(balance, _)| balance).collect()
 }
