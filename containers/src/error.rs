@@ -5,7 +5,6 @@ use crate::Service;
 
 /// Why a stack could not be installed, started, stopped or inspected.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum StackError {
     /// A file or a program could not be used.
     #[error("could not {action} {}", path.display())]

@@ -2,65 +2,10 @@ use std::fmt;
 
 use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
 
-use crate::{Anchor, bucket::BucketError};
-
-type Cause = Box<dyn std::error::Error + Send + Sync>;
-
-/// One of the two stores.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Store {
-    Lake,
-    Served,
-}
-
-impl fmt::Display for Store {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Lake => "the lake (ClickHouse)",
-            Self::Served => "the served tier (Postgres)",
-        })
-    }
-}
-
-/// Why a store did not do as asked. A write that reports failure may still have landed.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StoreError {
-    #[error("{store} at {address} is unreachable")]
-    Unreachable {
-        store: Store,
-        /// Host and port, never credentials.
-        address: String,
-        #[source]
-        cause: Cause,
-    },
-    /// The store is there, and said no.
-    #[error("{store} refused")]
-    Refused {
-        store: Store,
-        #[source]
-        cause: Cause,
-    },
-    #[error("{store} cannot be used: {why}")]
-    Unusable { store: Store, why: String },
-    /// The store holds something that nothing here would have written.
-    #[error("{store} is damaged: {why}")]
-    Damaged { store: Store, why: String },
-}
-
-impl StoreError {
-    pub fn unreachable(store: Store, address: &str, cause: impl Into<Cause>) -> Self {
-        Self::Unreachable { store, address: address.to_owned(), cause: cause.into() }
-    }
-
-    pub fn refused(store: Store, cause: impl Into<Cause>) -> Self {
-        Self::Refused { store, cause: cause.into() }
-    }
-}
+use crate::{Anchor, Store, StoreError, bucket::BucketError};
 
 /// Why a command stopped. Trouble with single ledgers or sources is reported, not raised.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -120,7 +65,7 @@ pub enum Error {
 
 impl Error {
     /// Whether trying again later may succeed.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         use StoreError::{Refused, Unreachable};
         matches!(self, Self::Store(Unreachable { .. } | Refused { .. }) | Self::Bucket(_))
     }
@@ -138,17 +83,4 @@ impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         Self::Worker(error.to_string())
     }
-}
-
-/// An error and its causes on one line.
-pub fn describe(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut text = error.to_string();
-    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
-        let cause = cause.to_string();
-        // Some errors already quote their cause.
-        if !text.contains(&cause) {
-            text = format!("{text}: {cause}");
-        }
-    }
-    text
 }

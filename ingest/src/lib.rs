@@ -3,7 +3,6 @@
 //! Each of the three stores stands behind a narrow trait. The protocols that keep their data whole
 //! are written once above those traits, in [`lake`] and [`served`], and the [`Pipeline`] drives them.
 
-mod address;
 mod anchor;
 pub mod bucket;
 mod clickhouse;
@@ -19,10 +18,12 @@ mod statement;
 mod stores;
 mod workers;
 
+pub use ledgerproof_services::{Store, StoreError, describe};
+
 pub use self::{
     anchor::Anchor,
     clickhouse::{ClickHouse, Connection, cluster_schema},
-    error::{Error, Store, StoreError, describe},
+    error::Error,
     pipeline::{
         BucketHealth, Digest, Estimate, Floors, Follow, Hazard, Ingest, LedgersByStore, Options,
         Pipeline, Progress, ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan,

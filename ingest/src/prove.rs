@@ -10,7 +10,6 @@ use crate::{Error, Pipeline, StoreError, lake::Lake};
 
 /// Why there is no proof.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum ProveError {
     #[error("proofs are made from the lake, and there is none")]
     NoLake,

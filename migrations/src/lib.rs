@@ -2,7 +2,6 @@
 
 /// One step of a schema.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Migration {
     /// Counts from 1.
     pub version: u32,

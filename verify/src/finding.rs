@@ -12,7 +12,6 @@ const LEAD_CHARS: usize = 24;
 /// Where the thing at fault is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Store {
     Bucket,
     Lake,
@@ -38,7 +37,6 @@ impl Store {
 /// The kind of thing that is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Fault {
     /// It should be stored and is not.
     Missing,
@@ -58,7 +56,6 @@ pub enum Fault {
 
 /// What is wrong, where, and what mends it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Finding {
     /// `None` for a row that belongs to no ledger.
     pub ledger: Option<LedgerSeq>,

@@ -49,7 +49,6 @@ impl Options {
 
 /// How many ledgers a pass has been through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Progress {
     pub done: u64,
     pub total: u64,

@@ -116,7 +116,6 @@ impl SkipReason {
 
 /// What a report does not speak for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Unchecked {
     pub store: Store,
     pub ledgers: RangeSet,

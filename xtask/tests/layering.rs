@@ -16,13 +16,17 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("core", &[]),
     ("migrations", &[]),
     ("containers", &[]),
-    ("ingest", &["core", "migrations"]),
-    ("verify", &["core", "ingest"]),
-    ("fixtures", &["core", "ingest"]),
-    ("feeds", &["core", "ingest", "verify"]),
-    ("indexer", &["core", "migrations", "ingest", "verify", "fixtures", "containers", "feeds"]),
+    ("services", &["core", "migrations"]),
+    ("ingest", &["core", "migrations", "services"]),
+    ("verify", &["core", "services", "ingest"]),
+    ("fixtures", &["core", "services", "ingest"]),
+    ("feeds", &["core", "services", "ingest", "verify"]),
+    (
+        "indexer",
+        &["core", "migrations", "services", "ingest", "verify", "fixtures", "containers", "feeds"],
+    ),
     ("golden", &[]),
-    ("bench", &["core", "ingest", "verify", "containers"]),
+    ("bench", &["core", "services", "ingest", "verify", "containers"]),
     ("xtask", &["containers"]),
 ];
 

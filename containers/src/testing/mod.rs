@@ -7,6 +7,7 @@ mod images;
 mod run;
 mod scratch;
 mod servers;
+mod wait;
 
 use std::env;
 use std::path::PathBuf;
@@ -17,6 +18,9 @@ pub use images::build_images;
 pub use run::{StackChoice, TestRun, with_servers};
 pub use scratch::ScratchStack;
 pub use servers::TestServers;
+pub use wait::eventually;
+#[cfg(feature = "async")]
+pub use wait::eventually_async;
 
 use crate::{S3Endpoint, StackError};
 

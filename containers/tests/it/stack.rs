@@ -8,10 +8,11 @@ use std::process::Command;
 use std::thread;
 
 use ledgerproof_containers::Service::{Bucket, Lake, Served};
+use ledgerproof_containers::testing::eventually;
 use ledgerproof_containers::{Endpoints, Service, Stack, StackError};
 use tempfile::TempDir;
 
-use crate::support::{clickhouse, eventually, http, is_listening, port, postgres, with_password};
+use crate::support::{clickhouse, http, is_listening, port, postgres, with_password};
 
 /// An awkwardly named home, in a folder that only its owner can enter.
 struct Home {
@@ -155,6 +156,6 @@ fn a_server_that_cannot_start_is_named_with_its_own_words() {
 fn deleting_the_home_stops_its_servers() {
     let home = Home::new();
     let url = home.stack.up(&[Bucket]).unwrap().bucket.unwrap().url;
-    eventually("the home is deleted", || fs::remove_dir_all(&home.path).is_ok());
-    eventually("MinIO stops", || !is_listening(&url));
+    eventually("the home is deleted", || (fs::remove_dir_all(&home.path).is_ok()).then_some(()));
+    eventually("MinIO stops", || (!is_listening(&url)).then_some(()));
 }

@@ -1,7 +1,5 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
@@ -13,14 +11,6 @@ pub(crate) fn port(url: &str) -> u16 {
 
 pub(crate) fn is_listening(url: &str) -> bool {
     TcpStream::connect(("127.0.0.1", port(url))).is_ok()
-}
-
-pub(crate) fn eventually(what: &str, holds: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_mins(2);
-    while !holds() {
-        assert!(Instant::now() < deadline, "never came true: {what}");
-        thread::sleep(Duration::from_millis(50));
-    }
 }
 
 pub(crate) fn with_password(url: &str, password: &str) -> String {

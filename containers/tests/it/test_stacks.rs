@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ledgerproof_containers::testing::{ScratchStack, TestStores};
+use ledgerproof_containers::testing::{ScratchStack, TestStores, eventually};
 
-use crate::support::{eventually, is_listening, postgres};
+use crate::support::{is_listening, postgres};
 
 #[tokio::test]
 async fn each_test_has_names_of_its_own_on_the_same_servers() {
@@ -30,7 +30,7 @@ fn a_scratch_stack_is_shared_and_goes_after_its_last_user() {
     drop(first);
     assert_eq!(urls.iter().filter(|url| is_listening(url)).count(), 3);
     drop(second);
-    eventually("the stack is deleted", || !folder.path().join("home").exists());
+    eventually("the stack is deleted", || (!folder.path().join("home").exists()).then_some(()));
     assert!(!urls.iter().any(|url| is_listening(url)));
 }
 

@@ -4,7 +4,6 @@ use crate::{LedgerSeq, table::labels, xdr::XdrError};
 
 labels! {
     /// What a ledger must pass before any row of it is written.
-    #[non_exhaustive]
     Check {
         /// The bytes are one well-formed ledger.
         Xdr = "xdr",
@@ -63,7 +62,6 @@ impl From<stellar_xdr::Error> for Problem {
 
 /// Why a ledger was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ExtractError {
     /// As its header says, if the ledger could be read that far.
     pub ledger: Option<LedgerSeq>,

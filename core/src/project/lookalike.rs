@@ -7,7 +7,6 @@ use crate::{ContractId, LedgerSeq, lake::EventRow, served::Place};
 
 /// An emitter that is not admitted: a fork, an impostor, or a deployment that the registry lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Lookalike {
     /// With `place`, its first such event.
     pub ledger: LedgerSeq,

@@ -59,7 +59,6 @@ pub struct Projector {
 
 /// Why a source cannot be set up.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum SourceError {
     #[error("there is no source {0:?}; the built-in ones are {names}", names = sources::names().join(", "))]
     Unknown(String),
@@ -75,7 +74,6 @@ pub enum SourceError {
 
 /// What a source made of some ledgers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Projection {
     /// In chain order.
     pub rows: Vec<ServedRow>,
@@ -89,7 +87,6 @@ pub struct Projection {
 
 /// An admitted contract's event or call that its source does not understand.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Unrecognised {
     pub ledger: LedgerSeq,
     pub place: Place,

@@ -12,7 +12,6 @@ use crate::{
 /// One source's settings. A change makes all its rows stale, unless [`Self::gives_same_rows`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct SourceSettings {
     /// Contracts that belong to the source on the user's word.
     pub contracts: BTreeMap<ContractId, AddedContract>,

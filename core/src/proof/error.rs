@@ -2,7 +2,6 @@ use crate::{ExtractError, Hash, LedgerSeq, text::printable};
 
 /// Why a proof cannot be made, read or believed. Whatever it quotes from a file is made printable.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum ProofError {
     /// A file of another kind. Every other error is one of data that fails a check.
     #[error("this is not a proof: {}", printable(.0))]

@@ -45,7 +45,6 @@ pub(super) type Rows = BTreeMap<ServedTable, Vec<Verbatim>>;
 /// A ledger and its header's hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Checkpoint {
     pub sequence: LedgerSeq,
     pub hash: Hash,

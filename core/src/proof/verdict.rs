@@ -14,7 +14,6 @@ use crate::{
 
 /// What a proof says that it is about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Subject {
     pub network: Network,
     pub tx_hash: Hash,
@@ -29,7 +28,6 @@ pub struct Subject {
 
 /// The findings on a proof that leads to a trusted hash. As text, it says each of them in words.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Verdict {
     pub trusted: Checkpoint,
     #[serde(flatten)]
@@ -47,7 +45,6 @@ pub struct Verdict {
 
 /// A row that the file states, and that its contents do not give.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct UnsupportedRow {
     pub table: ServedTable,
     pub source: String,
@@ -60,7 +57,6 @@ pub struct UnsupportedRow {
 
 /// A row that the proof's contents give.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct CheckedRow {
     pub table: ServedTable,
     /// It follows from the header's hash and from this release's own lists and decoders.
@@ -73,7 +69,6 @@ pub struct CheckedRow {
 
 labels! {
     /// What a row needs, beside the bytes that the header commits to.
-    #[non_exhaustive]
     Basis {
         /// Nothing.
         Ledger = "ledger",

@@ -7,7 +7,6 @@ use crate::{
 
 labels! {
     /// Why a contract belongs to a source.
-    #[non_exhaustive]
     Reason {
         /// It is one of the source's trust roots.
         Root = "root",
@@ -24,7 +23,6 @@ labels! {
 
 /// A contract that belongs to a source.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Member {
     pub contract: ContractId,
     /// What it is to its protocol, such as `factory` or `pool`.

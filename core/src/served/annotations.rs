@@ -55,7 +55,6 @@ row! {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Annotations {
     pub undecoded: BTreeSet<Undecoded>,
     pub fee_bumps: BTreeSet<FeeBump>,

@@ -35,7 +35,6 @@ labels! {
 
 labels! {
     /// Why a token's balance cannot be known.
-    #[non_exhaustive]
     UnknownBalance {
         /// The entry holds neither an integer nor a map with an integer `amount`.
         UnknownLayout = "unknown_layout",

@@ -31,13 +31,11 @@ macro_rules! served_tables {
     ($($(#[$doc:meta])* $table:ident = $name:literal of $fact:ident,)*) => {
         labels! {
             /// The tables whose rows are written, and replaced, a window at a time.
-            #[non_exhaustive]
             ServedTable { $($(#[$doc])* $table = $name,)* }
         }
 
         /// What a row says, apart from where it comes from.
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
         pub enum Fact {
             $($fact($fact),)*
         }
@@ -99,7 +97,6 @@ impl ServedTable {
 
 /// A row of a window table. Its key is `(ledger, id, source)`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ServedRow {
     pub origin: Origin,
     /// `None` for a row that sums up a whole ledger.

@@ -65,7 +65,6 @@ const RESERVED: &[&str] = &[
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
 pub struct Declaration {
     pub contracts: BTreeSet<ContractId>,
     /// Contracts whose creation events admit others.
@@ -78,7 +77,6 @@ pub struct Declaration {
 /// One shape. Several may have one name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[non_exhaustive]
 pub struct DeclaredEvent {
     pub name: String,
     pub topics: String,

@@ -11,7 +11,6 @@ use super::{
 use crate::{ContractId, Hash, LedgerSeq, served::ServedTable, table::labels};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Description {
     pub name: String,
     pub summary: &'static str,
@@ -36,7 +35,6 @@ pub struct Description {
 
 /// One layout of an event or a call, in the notation of `docs/declared-sources.md`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct ShapeDescription {
     pub roles: Vec<String>,
     pub kind: String,
@@ -73,7 +71,6 @@ impl From<&Shape> for ShapeDescription {
 
 labels! {
     /// What admits a source's data.
-    #[non_exhaustive]
     Gate {
         /// The network itself wrote it.
         Ledger = "ledger",

@@ -7,7 +7,6 @@ use crate::Timestamp;
 /// How an oracle's `published_at` relates to the close of its ledger: it is the oracle's own time
 /// if that is plausible, and else the close time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct TimeRule {
     /// The most that a plausible time lies after the close.
     pub max_ahead_seconds: u32,

@@ -21,7 +21,6 @@ const FIXED: [&str; 10] = [
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct View {
     /// Such as `blend_supply`.
     pub name: String,
@@ -32,7 +31,6 @@ pub struct View {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct ViewField {
     /// Its key in `fields`.
     pub name: String,
@@ -42,7 +40,6 @@ pub struct ViewField {
 }
 
 labels! {
-    #[non_exhaustive]
     SqlType {
         Boolean = "boolean",
         Bigint = "bigint",

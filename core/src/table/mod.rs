@@ -53,7 +53,6 @@ macro_rules! row {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Eq)]
-        #[non_exhaustive]
         pub struct $name {
             $($(#[$doc])* pub $field: $type,)*
         }

@@ -11,7 +11,6 @@ pub struct ContractId(pub [u8; 32]);
 
 /// Anything that can hold a balance. A muxed address is reduced to the one that it stands for.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Address {
     /// `G…`
     Account([u8; 32]),

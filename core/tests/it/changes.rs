@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use bytes::Bytes;
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::Network;
 use ledgerproof_core::lake::{ChangeKind, ChangeStage, EntryChangeRow, LakeLedger};
 use ledgerproof_fixtures::{Format, LedgerParts, Op, Tx, encode, entry, id, list};
@@ -13,8 +14,8 @@ use stellar_xdr::{
 };
 
 use crate::support::{
-    Values, by_alice, chain, core_stream, corpus, decode, extract_on, for_all, payment,
-    pubnet_ledger, rows, standalone, v4, with_stack,
+    Values, by_alice, chain, core_stream, decode, extract_on, for_all, payment, pubnet_ledger,
+    rows, standalone, v4, with_stack,
 };
 
 fn bob(balance: i64) -> LedgerEntry {

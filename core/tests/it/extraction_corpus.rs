@@ -4,13 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use bytes::Bytes;
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::lake::{ChangeKind, ChangeStage, Evidence, LakeLedger, LakeTable};
 use ledgerproof_core::{Limits, Network, recognise_network};
 use serde_json::{Value, json};
 
-use crate::support::{
-    bucket, core_stream, corpus, extract_on, json_lines, pubnet_ledger, standalone,
-};
+use crate::support::{bucket, core_stream, extract_on, json_lines, pubnet_ledger, standalone};
 
 /// Extracts ledgers, checks what holds for every honest export, and describes each.
 fn describe<T>(

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::lake::{Evidence, LakeLedger};
 use ledgerproof_core::{Check, Hash, Limits, Network, recognise_network};
 use ledgerproof_fixtures::{
@@ -12,8 +13,8 @@ use proptest::prelude::*;
 use stellar_xdr::{ContractEvent, LedgerCloseMeta, ScVal, StellarValueExt, TransactionMeta};
 
 use crate::support::{
-    Damage, FIRST, Values, by_alice, chain, corpus, extract_on, for_all, payment, pubnet_ledger,
-    rows, v4, with_stack,
+    Damage, FIRST, Values, by_alice, chain, extract_on, for_all, payment, pubnet_ledger, rows, v4,
+    with_stack,
 };
 
 fn swap_event() -> ContractEvent {

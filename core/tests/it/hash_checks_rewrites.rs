@@ -1,5 +1,6 @@
 //! The two cases in which an honest export's events are not those that the call emitted.
 
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::lake::Evidence::{self, Proven, Uncommitted, Unproven};
 use ledgerproof_core::{Check, LedgerSeq, Network};
 use ledgerproof_fixtures::{
@@ -7,7 +8,7 @@ use ledgerproof_fixtures::{
 };
 use stellar_xdr::{ContractEvent, ContractEventBody, LedgerCloseMeta, VecM};
 
-use crate::support::{FIRST, by_alice, corpus, decode, extract_on, pubnet_ledger, v4};
+use crate::support::{FIRST, by_alice, decode, extract_on, pubnet_ledger, v4};
 
 const BACKFILLED: Format = Format {
     protocol: 22,

@@ -21,14 +21,6 @@ pub(crate) fn standalone() -> Network {
     Network::from_passphrase("(V) (;,,;) (V)")
 }
 
-pub(crate) fn corpus() -> Option<PathBuf> {
-    let corpus = std::env::var_os("LEDGERPROOF_CORPUS").map(PathBuf::from);
-    if corpus.is_none() {
-        eprintln!("SKIPPED: LEDGERPROOF_CORPUS is not set");
-    }
-    corpus
-}
-
 /// The objects of a bucket, oldest first.
 fn objects(dir: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()).collect();

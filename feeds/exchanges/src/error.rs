@@ -5,7 +5,6 @@ use ledgerproof_ingest::StoreError;
 use crate::{Pair, Unreadable, Venue};
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Store(#[from] StoreError),

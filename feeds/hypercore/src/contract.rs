@@ -27,7 +27,6 @@ static SPECS: LazyLock<[TableSpec; 5]> = LazyLock::new(|| {
 
 /// One of a node's three outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Stream {
     RawBookDiffs,
     OrderStatuses,
@@ -49,7 +48,6 @@ impl Stream {
 
 /// A table of the contract.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Table {
     RawBookDiffs,
     OrderStatuses,

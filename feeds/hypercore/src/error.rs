@@ -10,7 +10,6 @@ pub(crate) type Cause = Box<dyn StdError + Send + Sync>;
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     /// A wrong path, URL or kind of file.
     #[error("{0}")]

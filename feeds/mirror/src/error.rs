@@ -3,7 +3,6 @@ use ledgerproof_verify::Finding;
 
 /// Why a command stopped. No message holds a secret, or more of the URL than its origin.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("the mirror file cannot be used: {0}")]
     File(String),

@@ -35,8 +35,7 @@ fn project(chain: &[u8], names: &[String]) -> Vec<(Projector, Projection)> {
         let meta = rest.split_to(xdr::measure_ledger(&rest, &limits).unwrap().len);
         ledgers.push(extract(meta, &network, &limits).unwrap());
     }
-    let mut settings = SourceSettings::default();
-    settings.watch = Watch::All;
+    let settings = SourceSettings { watch: Watch::All, ..SourceSettings::default() };
     let project = |name: &String| {
         let projector = Projector::new(name, &settings, &network, &limits).unwrap();
         let inputs: Vec<_> =

@@ -58,7 +58,7 @@ impl Database {
         &self,
         query: Query<'_, sqlx::Postgres, PgArguments>,
     ) -> Result<Vec<PgRow>> {
-        query.fetch_all(&self.pool).await.map_err(|error| self.explain(error))
+        query.fetch_all(&self.pool).await.map_err(|error| self.map_error(error))
     }
 
     /// For a statement that always gives one row.
@@ -66,15 +66,15 @@ impl Database {
         &self,
         query: QueryAs<'_, sqlx::Postgres, T, PgArguments>,
     ) -> Result<T> {
-        query.fetch_one(&self.pool).await.map_err(|error| self.explain(error))
+        query.fetch_one(&self.pool).await.map_err(|error| self.map_error(error))
     }
 
-    pub(super) fn explain(&self, error: sqlx::Error) -> Problem {
+    pub(super) fn map_error(&self, error: sqlx::Error) -> Problem {
         let code = error.as_database_error().and_then(sqlx::error::DatabaseError::code);
         if code.as_deref() == Some(QUERY_CANCELED) {
             return Problem::timed_out();
         }
-        self.postgres.explain(error).into()
+        self.postgres.map_error(error).into()
     }
 }
 

@@ -75,9 +75,9 @@ impl Accepts {
                 unless(number().is_some_and(|rows| (1..=max).contains(&rows)), why)
             }
             Self::Time => text.parse::<When>().map(|_| text.into()),
-            Self::Hash => respelled::<Hash>(text),
-            Self::Address => respelled::<Address>(text),
-            Self::Contract => respelled::<ContractId>(text),
+            Self::Hash => canonicalize::<Hash>(text),
+            Self::Address => canonicalize::<Address>(text),
+            Self::Contract => canonicalize::<ContractId>(text),
             Self::Asset => asset().map_err(|error| error.to_string()),
             Self::AssetOrSymbol => Ok(asset().unwrap_or_else(|_| text.into())),
             Self::Source => {
@@ -113,7 +113,7 @@ impl Accepts {
     }
 }
 
-fn respelled<T: FromStr<Err: Display> + Display>(
+fn canonicalize<T: FromStr<Err: Display> + Display>(
     text: &str,
 ) -> std::result::Result<String, String> {
     text.parse::<T>().map(|value| value.to_string()).map_err(|error| error.to_string())

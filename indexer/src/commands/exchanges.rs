@@ -110,8 +110,10 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 impl Markets {
     fn settings(self, max_bytes: usize) -> Result<Settings> {
         let venues = if self.venue.is_empty() { Venue::ALL } else { &self.venue };
-        let mut settings = Settings::default();
-        settings.venues = venues.iter().map(|venue| (*venue, [].into())).collect();
+        let mut settings = Settings {
+            venues: venues.iter().map(|venue| (*venue, [].into())).collect(),
+            ..Settings::default()
+        };
         for text in &self.pair {
             let (venue, pair) = match text.split_once(':') {
                 Some((venue, pair)) => (Some(venue.parse::<Venue>()?), pair.parse::<Pair>()?),

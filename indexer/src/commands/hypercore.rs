@@ -202,8 +202,7 @@ async fn ingest(
     target: &WarehouseOptions,
     follow: Option<Duration>,
 ) -> Result<Exit> {
-    let mut options = IngestOptions::default();
-    options.follow = follow;
+    let options = IngestOptions { follow, ..IngestOptions::default() };
     let stop = options.stop.clone();
     on_signal(move || stop.cancel())?;
     let mut warehouse = Warehouse::create(target).await?;

@@ -225,7 +225,7 @@ fn is_public(location: &Location) -> bool {
 async fn resume_point(pipeline: &Pipeline) -> Result<Option<LedgerSeq>> {
     loop {
         match pipeline.newest_stored().await {
-            Err(error) if error.may_pass() => tracing::warn!("waiting: {}", describe(&error)),
+            Err(error) if error.is_transient() => tracing::warn!("waiting: {}", describe(&error)),
             newest => return Ok(newest?),
         }
         tokio::time::sleep(STORE_WAIT).await;

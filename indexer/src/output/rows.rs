@@ -80,7 +80,7 @@ impl RowPrinter {
 
     fn write_csv(&mut self, fields: impl Iterator<Item = String>) -> Result<()> {
         let mut line = csv::Writer::from_writer(Vec::new());
-        line.write_record(fields.map(|field| inert(&field)))?;
+        line.write_record(fields.map(|field| escape_csv_formula(&field)))?;
         self.out.write_all(&line.into_inner()?).map_err(write_error)
     }
 
@@ -128,7 +128,7 @@ fn text(value: &Json) -> String {
 
 /// A spreadsheet runs a field that starts like a formula, so such a field gets a `'` in front.
 /// Line breaks are CSV's to quote; other control characters are spelled out.
-fn inert(field: &str) -> String {
+fn escape_csv_formula(field: &str) -> String {
     let is_number = field.strip_prefix('-').is_some_and(|digits| {
         !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
     });

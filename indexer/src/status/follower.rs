@@ -38,7 +38,7 @@ pub(crate) async fn report_follower(
     );
     let newest = seen.bucket_newest.map(|ledger| i64::from(ledger.0));
     let report = report.bind(bucket).bind(health).bind(newest).bind(seen.holes.cast_signed());
-    report.execute(store.pool().await?).await.map_err(|error| store.explain(error))?;
+    report.execute(store.pool().await?).await.map_err(|error| store.map_error(error))?;
     Ok(())
 }
 
@@ -51,7 +51,7 @@ pub(super) async fn latest(store: &Postgres) -> Result<Option<BucketSighting>> {
          FROM followed_buckets ORDER BY seen_at DESC LIMIT 1",
     );
     let row: Option<Row> =
-        latest.fetch_optional(store.pool().await?).await.map_err(|error| store.explain(error))?;
+        latest.fetch_optional(store.pool().await?).await.map_err(|error| store.map_error(error))?;
     Ok(row.map(|(name, health, newest, grew_at, holes, seen_at)| BucketSighting {
         name,
         health: HEALTHS.iter().find(|(_, name)| *name == health).map(|it| it.0).unwrap_or_default(),

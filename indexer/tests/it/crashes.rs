@@ -4,11 +4,12 @@
 
 use std::{env, thread, time::Duration};
 
+use ledgerproof_containers::testing::eventually;
 use ledgerproof_containers::{Service, Stack};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::support::{Indexer, Process, eventually};
+use crate::support::{Indexer, Process};
 
 const LEDGERS_PER_KILL: u32 = 30;
 

@@ -7,10 +7,11 @@ use std::{
     path::PathBuf,
 };
 
+use ledgerproof_containers::testing::eventually;
 use ledgerproof_containers::{Service, Stack};
 use serde_json::{Value, json};
 
-use crate::support::{Indexer, Process, eventually, object_key};
+use crate::support::{Indexer, Process, object_key};
 
 const FOLLOW: [&str; 5] = ["ingest", "live", "--follow", "--poll-ms", "20"];
 

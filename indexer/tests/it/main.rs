@@ -12,6 +12,7 @@ mod crashes;
 mod determinism;
 mod exchanges;
 mod following;
+mod frozen;
 mod hypercore;
 mod lost_records;
 mod manual;

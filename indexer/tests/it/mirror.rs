@@ -9,11 +9,12 @@ use std::{
 };
 
 use axum::response::IntoResponse;
+use ledgerproof_containers::testing::eventually;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use self::hasura::Hasura;
-use crate::support::{Indexer, Output, eventually};
+use crate::support::{Indexer, Output};
 
 struct Site {
     indexer: Indexer,

@@ -68,7 +68,6 @@ pub struct ObjectError {
 
 /// What is wrong with an object.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Damage {
     #[error("the data is truncated")]
     Truncated,

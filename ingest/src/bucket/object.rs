@@ -7,7 +7,6 @@ use super::{Damage, ObjectError, batch, exported};
 
 /// Something that one [`fetch`](super::Bucket::fetch) reads.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Object {
     /// Its key below the bucket's root, or the name of the file that it is part of.
     pub name: String,

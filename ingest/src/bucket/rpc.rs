@@ -21,7 +21,6 @@ pub(super) const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 /// One page of `getLedgers`. Its ledgers are as the server sent them: unchecked.
 #[derive(Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RpcReply {
     /// Each `LedgerCloseMeta`, with the sequence that the server gave for it.
     pub ledgers: Vec<(LedgerSeq, Bytes)>,

@@ -13,13 +13,11 @@ use std::{sync::Arc, time::Duration};
 
 use ::clickhouse::{Client, Compression, RowOwned, RowRead, error::Error as ClientError};
 use bytes::Bytes;
+use ledgerproof_services::{StoreUrl, unsupported_option};
 use tokio::sync::OnceCell;
 
 pub use self::{cluster::cluster_schema, connection::Connection};
-use crate::{
-    Store, StoreError, Workers,
-    address::{StoreUrl, unsupported_option},
-};
+use crate::{Store, StoreError, Workers};
 
 /// A server that does not answer the first, trivial statement in this time counts as down.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -123,10 +121,10 @@ impl ClickHouse {
         request: impl Future<Output = Result<T, ClientError>>,
     ) -> Result<T, StoreError> {
         let finished = tokio::time::timeout(limit, request).await;
-        finished.unwrap_or(Err(ClientError::TimedOut)).map_err(|error| self.explain(error))
+        finished.unwrap_or(Err(ClientError::TimedOut)).map_err(|error| self.map_error(error))
     }
 
-    fn explain(&self, error: ClientError) -> StoreError {
+    fn map_error(&self, error: ClientError) -> StoreError {
         match error {
             ClientError::Network(_) | ClientError::TimedOut => {
                 StoreError::unreachable(Store::Lake, &self.url.address(), error)

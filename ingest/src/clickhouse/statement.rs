@@ -48,9 +48,9 @@ impl ClickHouse {
         let settings = [("date_time_output_format", "iso")].iter().chain(settings);
         let query = settings.fold(query, |query, (name, value)| query.with_setting(*name, *value));
         let mut cursor =
-            query.fetch_bytes("TabSeparatedWithNamesAndTypes").map_err(|it| self.explain(it))?;
+            query.fetch_bytes("TabSeparatedWithNamesAndTypes").map_err(|it| self.map_error(it))?;
         let (mut table, mut pending) = (Table::default(), Vec::new());
-        while let Some(chunk) = cursor.next().await.map_err(|error| self.explain(error))? {
+        while let Some(chunk) = cursor.next().await.map_err(|error| self.map_error(error))? {
             pending.extend_from_slice(&chunk);
             let Some(end) = pending.iter().rposition(|byte| *byte == b'\n') else { continue };
             let mut lines = pending[..end].split(|byte| *byte == b'\n');

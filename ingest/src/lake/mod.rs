@@ -25,7 +25,6 @@ pub struct Lake {
 
 /// Which ledgers have their `ledgers` row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LakeCoverage {
     pub held: RangeSet,
     /// Those of `held` that an older extractor wrote.

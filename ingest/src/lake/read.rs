@@ -18,7 +18,6 @@ const MAX_WINDOW_LEDGERS: u32 = 5_000;
 
 /// Stored rows that do not agree with their `ledgers` row, or that no ledger could have.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Damage {
     pub ledger: LedgerSeq,
     pub table: LakeTable,
@@ -33,7 +32,6 @@ impl fmt::Display for Damage {
 
 /// Rows that belong to no `ledgers` row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Leftover {
     pub ledger: LedgerSeq,
     pub table: LakeTable,
@@ -43,7 +41,6 @@ pub struct Leftover {
 
 /// Everything stored in a range, as found and not yet held to anything.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Contents {
     /// Each readable `ledgers` row with the readable rows that belong to it.
     pub ledgers: Vec<LakeLedger>,
@@ -54,7 +51,6 @@ pub struct Contents {
 
 /// The lake path's input to sources.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Inputs {
     /// The ledgers whose tables have as many rows as their `ledgers` row says.
     pub ledgers: Vec<LedgerInput>,

@@ -13,8 +13,7 @@ use ledgerproof_core::{
 
 use super::{Hazard, Pipeline, Report, locked, window::Batch};
 use crate::{
-    Error, StoreError,
-    error::describe,
+    Error, StoreError, describe,
     served::{ActiveSource, Links, Outcome, ServedState, SourceWrite, Window},
 };
 

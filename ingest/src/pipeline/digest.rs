@@ -23,7 +23,6 @@ pub struct Digest {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct TableDigest {
     pub table: &'static str,
     pub rows: u64,

@@ -30,7 +30,6 @@ const DIGEST_WINDOW_ROWS: u64 = 100_000;
 /// Why stored rows were left as they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Hazard {
     PoorerExport,
     DamagedLake,

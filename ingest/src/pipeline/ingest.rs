@@ -16,7 +16,6 @@ const SAMPLES: u64 = 8;
 
 /// What to ingest.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Ingest {
     pub bucket: Arc<dyn Bucket>,
     /// Read for what `bucket` lacks.
@@ -45,7 +44,6 @@ impl Ingest {
 
 /// About how much there is to read and to store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Estimate {
     pub ledgers: u64,
     pub bucket_bytes: u64,

@@ -46,7 +46,6 @@ use crate::{
 
 /// How the work is done. None of it changes what the stores end up holding.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Options {
     pub limits: Limits,
     pub workers: Workers,

@@ -10,7 +10,6 @@ use super::locked;
 pub struct Progress(Mutex<ProgressReading>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ProgressReading {
     /// Ledgers that passes have set out to read, from a bucket or the lake.
     pub planned: u64,

@@ -21,7 +21,6 @@ const PLANNED_LEDGERS: usize = 32;
 
 /// What to derive again.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Rebuild {
     /// These, stale or not. If there are none: whatever is stale or underived, of any source.
     pub sources: Vec<String>,
@@ -39,14 +38,12 @@ impl Rebuild {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct RebuildPlan {
     /// Only those with anything to do.
     pub sources: Vec<SourcePlan>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct SourcePlan {
     pub source: String,
     pub ledgers: RangeSet,
@@ -139,7 +136,9 @@ impl Pipeline {
             self.served.end_rebuild(&source.source, &state, &report.withheld_ledgers()).await?;
             report.left_stale.extend(source.out_of_reach.ranges());
         }
-        warn_left_stale(&self.served.state().await?.owed().difference(&report.left_stale));
+        warn_left_stale(
+            &self.served.state().await?.underived_ledgers().difference(&report.left_stale),
+        );
         Ok(report)
     }
 

@@ -11,7 +11,6 @@ const QUOTED_PROBLEMS: usize = 100;
 
 /// What a run did, and what it could not do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// Read from a bucket and written.
     pub ingested: RangeSet,

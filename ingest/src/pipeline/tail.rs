@@ -14,7 +14,7 @@ use super::{
     BucketHealth, Follow, Pipeline, locked,
     window::{Batch, Batcher},
 };
-use crate::{Checked, Error, Reading, Store, bucket::BucketError, error::describe};
+use crate::{Checked, Error, Reading, Store, bucket::BucketError, describe};
 
 /// The ledgers that may wait for one store. The tail also skips ahead to stay this near the tip.
 pub(super) const QUEUED_LEDGERS: u32 = 128;
@@ -115,7 +115,7 @@ impl Tail<'_> {
                 }
                 Ok(())
             };
-            pipeline.tolerate(store, written.await)?;
+            pipeline.ignore_if_transient(store, written.await)?;
         }
         Ok(())
     }
@@ -172,10 +172,14 @@ impl Pipeline {
 
     /// Notes whether a store is up, and returns that. Only an error that waiting cannot cure is
     /// passed on.
-    pub(super) fn tolerate(&self, store: Store, result: Result<(), Error>) -> Result<bool, Error> {
+    pub(super) fn ignore_if_transient(
+        &self,
+        store: Store,
+        result: Result<(), Error>,
+    ) -> Result<bool, Error> {
         let failure = match result {
             Ok(()) => None,
-            Err(error) if error.may_pass() => Some(error),
+            Err(error) if error.is_transient() => Some(error),
             Err(error) => return Err(error),
         };
         let was_down = self.progress.update(|progress| {

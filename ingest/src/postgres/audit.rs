@@ -89,7 +89,7 @@ impl ServedAudit for Postgres {
         let sql = format!("SELECT {columns} FROM {table} WHERE ledger BETWEEN $1 AND $2");
         let query = sqlx::query(AssertSqlSafe(sql)).bind(first).bind(last);
         let query = query.try_map(|row| read_record(table.columns(), &row));
-        query.fetch_all(self.pool().await?).await.map_err(|error| self.explain(error))
+        query.fetch_all(self.pool().await?).await.map_err(|error| self.map_error(error))
     }
 
     async fn unannotated(&self) -> Result<BTreeMap<String, RangeSet>> {
@@ -126,7 +126,7 @@ impl ServedAudit for Postgres {
             WHERE source NOT IN (SELECT source FROM sources UNION SELECT source FROM coverage)";
         let sql = tables.map(delete).chain([contracts.to_owned()]).collect::<Vec<_>>().join(";");
         let done = self.pool().await?.execute(AssertSqlSafe(sql)).await;
-        done.map(drop).map_err(|error| self.explain(error))
+        done.map(drop).map_err(|error| self.map_error(error))
     }
 
     async fn asset_names(&self, keys: &[String]) -> Result<BTreeMap<String, String>> {
@@ -208,7 +208,7 @@ impl Postgres {
     where
         T: for<'r> FromRow<'r, PgRow> + Send + Unpin,
     {
-        query.fetch_all(self.pool().await?).await.map_err(|error| self.explain(error))
+        query.fetch_all(self.pool().await?).await.map_err(|error| self.map_error(error))
     }
 }
 

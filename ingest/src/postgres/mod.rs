@@ -17,6 +17,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use ledgerproof_core::{Hash, LedgerRange};
+use ledgerproof_services::StoreUrl;
 use sqlx::{
     ConnectOptions, PgConnection, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
@@ -30,7 +31,6 @@ pub use self::{
 };
 use crate::{
     Store, StoreError,
-    address::StoreUrl,
     served::{Lease, ServedStore, ServedTx},
 };
 
@@ -90,7 +90,7 @@ impl Postgres {
     }
 
     /// Tells a server that is down from one that refuses.
-    pub fn explain(&self, error: sqlx::Error) -> StoreError {
+    pub fn map_error(&self, error: sqlx::Error) -> StoreError {
         let is_down = match &error {
             sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => true,
             // Connection exceptions, and a server that is stopping or starting.
@@ -114,7 +114,7 @@ impl Postgres {
 
     async fn transaction(&self, begin: &'static str) -> Result<Box<dyn ServedTx>, StoreError> {
         let tx = self.pool().await?.begin_with(begin).await;
-        Ok(Box::new(Tx::new(self.clone(), tx.map_err(|error| self.explain(error))?)))
+        Ok(Box::new(Tx::new(self.clone(), tx.map_err(|error| self.map_error(error))?)))
     }
 }
 
@@ -135,7 +135,7 @@ impl ServedStore for Postgres {
     async fn lease(&self, name: &str) -> Result<Option<Lease>, StoreError> {
         self.pool().await?;
         let taken = self.0.leases.take(&self.0.options, lock_key(&format!("lease {name}"))).await;
-        taken.map_err(|error| self.explain(error))
+        taken.map_err(|error| self.map_error(error))
     }
 
     async fn refresh_rollups(&self) -> Result<(), StoreError> {

@@ -21,7 +21,7 @@ impl Postgres {
         for chunk in range.chunks(PARTITION_LEDGERS) {
             let first = chunk.first().0 - chunk.first().0 % PARTITION_LEDGERS;
             if !self.0.partitions.lock().await.contains(&first) {
-                add(pool, first).await.map_err(|error| self.explain(error))?;
+                add(pool, first).await.map_err(|error| self.map_error(error))?;
                 self.0.partitions.lock().await.insert(first);
             }
         }
@@ -40,7 +40,7 @@ impl Postgres {
             prune(pool, AnnotationTable::FeeBumps.name(), floor).await?;
             rollups::prune(pool, floor).await
         };
-        prune.await.map_err(|error| self.explain(error))
+        prune.await.map_err(|error| self.map_error(error))
     }
 }
 

@@ -23,14 +23,14 @@ const ALREADY_CREATED: [&str; 2] = ["42P04", "23505"];
 
 impl Postgres {
     pub(super) async fn bring_up_to_date(&self) -> Result<(), StoreError> {
-        let explain = |error| self.explain(error);
-        let mut connection = self.connect_or_create().await.map_err(explain)?;
-        let applied = applied(&mut connection).await.map_err(explain)?;
+        let map_error = |error| self.map_error(error);
+        let mut connection = self.connect_or_create().await.map_err(map_error)?;
+        let applied = applied(&mut connection).await.map_err(map_error)?;
         for migration in schema::pending(Store::Served, SERVED, &applied)? {
-            apply(&mut connection, migration).await.map_err(explain)?;
+            apply(&mut connection, migration).await.map_err(map_error)?;
         }
-        let found = columns(&mut connection).await.map_err(explain)?;
-        connection.close().await.map_err(explain)?;
+        let found = columns(&mut connection).await.map_err(map_error)?;
+        connection.close().await.map_err(map_error)?;
         schema::check_columns(Store::Served, needed_columns(), &found)
     }
 

@@ -33,7 +33,7 @@ impl Postgres {
             drop(rows);
             connection.close().await
         };
-        run.await.map_err(|error| self.explain(error))
+        run.await.map_err(|error| self.map_error(error))
     }
 }
 

@@ -46,13 +46,13 @@ impl Tx {
         &mut self.inner
     }
 
-    pub(super) fn explain<T>(&self, result: sqlx::Result<T>) -> Result<T> {
-        result.map_err(|error| self.store.explain(error))
+    pub(super) fn map_error<T>(&self, result: sqlx::Result<T>) -> Result<T> {
+        result.map_err(|error| self.store.map_error(error))
     }
 
     pub(super) async fn execute(&mut self, query: Query<'_>) -> Result<()> {
         let done = query.execute(&mut *self.inner).await;
-        self.explain(done).map(drop)
+        self.map_error(done).map(drop)
     }
 
     pub(super) async fn records(
@@ -62,13 +62,13 @@ impl Tx {
     ) -> Result<Vec<Record>> {
         let records =
             query.try_map(|row| read_record(columns, &row)).fetch_all(&mut *self.inner).await;
-        self.explain(records)
+        self.map_error(records)
     }
 
     async fn copy<R: Row + Sync>(&mut self, table: &str, rows: &[R]) -> Result<()> {
         let copied =
             copy_in(&mut self.inner, table, R::COLUMNS, rows, |row, out| row.visit(out)).await;
-        self.explain(copied)
+        self.map_error(copied)
     }
 }
 
@@ -97,27 +97,27 @@ impl ServedTx for Tx {
 
     async fn state(&mut self) -> Result<ServedState> {
         let state = state::read(&mut self.inner).await;
-        self.explain(state)
+        self.map_error(state)
     }
 
     async fn put_facts(&mut self, facts: &ServedFacts) -> Result<()> {
         let done = state::put_facts(&mut self.inner, facts).await;
-        self.explain(done)
+        self.map_error(done)
     }
 
     async fn put_source(&mut self, name: &str, source: &SourceState) -> Result<()> {
         let done = state::put_source(&mut self.inner, name, source).await;
-        self.explain(done)
+        self.map_error(done)
     }
 
     async fn put_views(&mut self, source: &str, wanted: &[View]) -> Result<()> {
         let done = views::replace(&mut self.inner, source, wanted).await;
-        self.explain(done)
+        self.map_error(done)
     }
 
     async fn put_coverage(&mut self, coverage: &BTreeMap<String, Coverage>) -> Result<()> {
         let done = state::put_coverage(&mut self.inner, coverage).await;
-        self.explain(done)
+        self.map_error(done)
     }
 
     async fn links(&mut self, range: LedgerRange) -> Result<Vec<Record>> {
@@ -140,7 +140,7 @@ impl ServedTx for Tx {
         let anchor = |(ledger, hash): (i64, String)| {
             Some(Anchor { ledger: LedgerSeq(state::narrow(ledger)), hash: hash.parse().ok()? })
         };
-        Ok(self.explain(rows)?.into_iter().filter_map(anchor).collect())
+        Ok(self.map_error(rows)?.into_iter().filter_map(anchor).collect())
     }
 
     async fn put_anchors(&mut self, range: LedgerRange, anchors: &[Anchor]) -> Result<()> {
@@ -160,7 +160,7 @@ impl ServedTx for Tx {
                    ORDER BY closed_at, ledger LIMIT 1";
         let found =
             sqlx::query_scalar(sql).bind(time.to_string()).fetch_optional(&mut *self.inner).await;
-        Ok(self.explain(found)?.map(|ledger| LedgerSeq(state::narrow(ledger))))
+        Ok(self.map_error(found)?.map(|ledger| LedgerSeq(state::narrow(ledger))))
     }
 
     async fn rows(&mut self, table: ServedTable, range: LedgerRange) -> Result<Vec<Record>> {
@@ -195,7 +195,7 @@ impl ServedTx for Tx {
         let query = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {}", exists.join(" OR "))));
         let (first, last) = bounds(range);
         let found = query.bind(first).bind(last).bind(sources).fetch_one(&mut *self.inner).await;
-        self.explain(found)
+        self.map_error(found)
     }
 
     async fn delete_rows(
@@ -227,9 +227,9 @@ impl ServedTx for Tx {
         let (name, columns) = (table.name(), table.columns());
         let copied =
             copy_in(&mut self.inner, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
-        self.explain(copied)?;
+        self.map_error(copied)?;
         let marked = rollups::mark_inserted(&mut self.inner, rows).await;
-        self.marks += self.explain(marked)?;
+        self.marks += self.map_error(marked)?;
         Ok(())
     }
 
@@ -301,7 +301,7 @@ impl ServedTx for Tx {
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {
-        self.inner.commit().await.map_err(|error| self.store.explain(error))?;
+        self.inner.commit().await.map_err(|error| self.store.map_error(error))?;
         self.store.note_marks(self.marks);
         Ok(())
     }

@@ -9,7 +9,7 @@ use sqlx::{
 };
 use url::Url;
 
-use crate::address::unsupported_option;
+use ledgerproof_services::unsupported_option;
 
 /// What to add to an error of a server that has no TLS.
 pub const TLS_ADVICE: &str = "Off loopback TLS is required, unless the URL has sslmode=disable";

@@ -51,7 +51,6 @@ pub enum Reading {
 
 /// A ledger that passed every hash check.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Checked {
     pub ledger: Arc<LakeLedger>,
     /// The size of its XDR.
@@ -62,7 +61,6 @@ pub struct Checked {
 
 /// Ledgers of which no row may be written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Refusal {
     pub ledgers: LedgerRange,
     pub why: String,

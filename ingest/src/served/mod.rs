@@ -46,7 +46,6 @@ pub struct Served {
 
 /// A source as the served tier had it at one moment, ready to derive rows.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct ActiveSource {
     pub projector: Projector,
     pub stamp: Stamp,
@@ -164,7 +163,7 @@ impl ServedState {
     }
 
     /// The written ledgers for which some enabled source has no fresh rows.
-    pub(crate) fn owed(&self) -> RangeSet {
+    pub(crate) fn underived_ledgers(&self) -> RangeSet {
         let written = self.covered_by_any();
         let lacking = self.enabled().map(|(name, _)| written.difference(&self.fresh(name)));
         lacking.flat_map(Vec::from).collect()
@@ -174,7 +173,7 @@ impl ServedState {
     /// changed or added those sources.
     pub fn awaiting_upgrade(&self) -> RangeSet {
         let written = self.covered_by_any();
-        let mut awaiting = self.owed();
+        let mut awaiting = self.underived_ledgers();
         for (name, source) in self.enabled() {
             let stamped = self.coverage.get(name).into_iter().flat_map(Coverage::ranges);
             let is_older =

@@ -10,7 +10,6 @@ type Result<T> = std::result::Result<T, StoreError>;
 
 /// A UTC hour, and all the stored ledgers that closed in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Hour {
     pub starts_at: Timestamp,
     pub ledgers: LedgerRange,
@@ -48,10 +47,10 @@ pub trait Rollups: Send {
     async fn dirty_prices(&mut self) -> Result<Vec<Record>>;
 
     /// Marks whatever is stored for an hour and its day, and whatever ought to be.
-    async fn distrust(&mut self, hour: Hour) -> Result<()>;
+    async fn mark_dirty(&mut self, hour: Hour) -> Result<()>;
 
     /// Deletes the stray candles and marks the stored prices, except those of `spared` ledgers.
-    async fn sweep(&mut self, spared: &RangeSet) -> Result<()>;
+    async fn delete_stray_candles(&mut self, spared: &RangeSet) -> Result<()>;
 }
 
 impl Served {
@@ -60,13 +59,13 @@ impl Served {
     pub async fn mend_rollups(&self, ledgers: &RangeSet, unchecked: &RangeSet) -> Result<()> {
         let mut tx = self.store.begin().await?;
         let Some(rollups) = tx.rollups() else { return Ok(()) };
-        rollups.sweep(unchecked).await?;
+        rollups.delete_stray_candles(unchecked).await?;
         let hours = rollups.hours(ledgers).await?;
         tx.commit().await?;
         for hour in hours {
             let mut tx = self.store.begin().await?;
             if let Some(rollups) = tx.rollups() {
-                rollups.distrust(hour).await?;
+                rollups.mark_dirty(hour).await?;
             }
             tx.commit().await?;
         }

@@ -13,7 +13,6 @@ use crate::{GateReport, ParseError};
 
 /// One check of the verifier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Gate {
     Chain,
     Census,

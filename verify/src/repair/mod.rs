@@ -32,7 +32,6 @@ const SHOWN_FINDINGS: usize = 5;
 
 /// What a repair found, and what it did or would do.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Repair {
     /// What the gates found at first.
     pub before: Report,
@@ -82,7 +81,7 @@ pub async fn repair(
         after: None,
     };
     let Some(network) = run.survey.network().cloned().filter(|_| write) else {
-        plan.foresee_settling(&deployment).await?;
+        plan.plan_stale_rebuilds(&deployment).await?;
         return Ok(Repair { plan, ..repair });
     };
     for _ in 0..ROUNDS {

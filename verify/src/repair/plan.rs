@@ -18,7 +18,6 @@ use crate::{
 
 /// What a repair writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Plan {
     /// Lake ledgers to read from the bucket again.
     pub refill: RangeSet,
@@ -159,7 +158,7 @@ impl Plan {
     }
 
     /// Adds what is stale or underived now. A repair that writes learns that as it goes.
-    pub(super) async fn foresee_settling(&mut self, deployment: &Deployment) -> Result<()> {
+    pub(super) async fn plan_stale_rebuilds(&mut self, deployment: &Deployment) -> Result<()> {
         let rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
         let planned: RangeSet = self.ledgers().chain(self.remove.ranges()).collect();
         for source in deployment.pipeline.plan_rebuild(&rebuild).await?.sources {

@@ -12,7 +12,6 @@ use serde::Serialize;
 use super::counted;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Audit {
     /// Of ledgerproof.
     pub version: &'static str,
@@ -29,7 +28,6 @@ pub struct Audit {
 
 /// The ledgers that passed their hash checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Period {
     pub ledgers: RangeSet,
     pub first_closed_at: Option<Timestamp>,
@@ -37,7 +35,6 @@ pub struct Period {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Anchor {
     pub ledger: LedgerSeq,
     pub hash: Hash,
@@ -49,7 +46,6 @@ pub struct Anchor {
 
 /// The stored settings that shape rows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Settings {
     pub network: Option<Network>,
     pub has_lake: bool,
@@ -59,7 +55,6 @@ pub struct Settings {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct SourceAudit {
     pub enabled: bool,
     pub version: u32,

@@ -70,7 +70,6 @@ impl<T> Capped<T> {
 
 /// One gate's part of a report.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct GateReport {
     pub name: String,
     /// What holds if the gate passes.

@@ -22,7 +22,6 @@ pub use self::{
 use crate::{Finding, ParseError, Unchecked, Verdict};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Format {
     #[default]
     Text,
@@ -48,7 +47,6 @@ impl FromStr for Format {
 
 /// The outcome of running some gates.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Report {
     /// What was checked, in a line.
     pub subject: String,

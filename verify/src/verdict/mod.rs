@@ -19,7 +19,6 @@ const MAX_REVISITED: u64 = 5_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Verdict {
     /// When the latest run ended.
     pub at: Timestamp,

@@ -10,7 +10,6 @@ const MAX_AGES: usize = 128;
 
 /// Ledgers that passed, and when.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Verified {
     pub ledgers: LedgerRange,
     pub at: Timestamp,
@@ -19,7 +18,6 @@ pub struct Verified {
 /// What the ledger after the last complete one is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Stop {
     /// Beyond everything stored.
     #[default]
@@ -34,7 +32,6 @@ pub enum Stop {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Standing {
     pub name: String,
     /// Every ledger from the first up to this one is verified.

@@ -15,7 +15,6 @@ use crate::{Fault, Finding, rows::Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Attestation {
     Attested,
     /// The code is known, and no audit lists it.
@@ -28,7 +27,6 @@ pub enum Attestation {
 
 /// Ledgers in which one contract had one code.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct CodeSpan {
     pub source: Option<String>,
     pub contract: ContractId,

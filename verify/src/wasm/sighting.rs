@@ -19,7 +19,6 @@ const UPGRADE_TOPIC: &str = "executable_update";
 
 /// What a contract runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Code {
     Wasm(Hash),
     /// The Stellar Asset Contract, which is part of the protocol.

@@ -134,7 +134,7 @@ impl Shape {
     }
 
     /// Whether having this shape says anything about an emitter. Any token has a token's events.
-    fn is_telling(&self) -> bool {
+    fn is_distinctive(&self) -> bool {
         let of_tokens = ["transfer", "mint", "burn"].iter().any(|name| self.topics.opens(name));
         matches!(self.outcome, Outcome::Recorded | Outcome::Piece | Outcome::Fills(_))
             && !(of_tokens && self.topics.items().len() > 1)
@@ -197,7 +197,7 @@ impl Shapes {
         body: &'a ScVal,
     ) -> impl Iterator<Item = &'a Shape> {
         let fits = |shape: &&Shape| shape.fits(topics, body);
-        self.0.iter().filter(fits).filter(|shape| shape.via == Via::Event && shape.is_telling())
+        self.0.iter().filter(fits).filter(|shape| shape.via == Via::Event && shape.is_distinctive())
     }
 
     fn of<'a>(&'a self, role: &str, via: Via) -> impl Iterator<Item = &'a Shape> {

@@ -1,3 +1,4 @@
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     LedgerSeq, Network,
     project::AddedContract,
@@ -8,7 +9,7 @@ use ledgerproof_core::{
 use ledgerproof_fixtures::{Format, LedgerParts, Op, event, id, val};
 
 use super::{Deployment, assert_committed_bytes_matter, check, check_against, generated, standing};
-use crate::support::{bucket, by_alice, chain, corpus, payment, pubnet_ledger};
+use crate::support::{bucket, by_alice, chain, payment, pubnet_ledger};
 
 #[test]
 fn a_proof_has_the_served_rows_of_every_source_and_table() {

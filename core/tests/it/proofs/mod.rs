@@ -102,9 +102,7 @@ impl Deployment {
 }
 
 fn settings() -> SourceSettings {
-    let mut settings = SourceSettings::default();
-    settings.watch = Watch::All;
-    settings
+    SourceSettings { watch: Watch::All, ..SourceSettings::default() }
 }
 
 fn generated() -> &'static Deployment {

@@ -1,5 +1,6 @@
 //! Aquarius's pools are admitted on their addresses.
 
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     ContractId, Network,
     project::Projection,
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use stellar_xdr::ContractEvent;
 
 use super::harness::{Bench, CLOSE, emitting, input, numbered, pick, project, table, tokens};
-use crate::support::{bucket, by_alice, corpus, extract_on};
+use crate::support::{bucket, by_alice, extract_on};
 
 fn aquarius() -> Bench {
     Bench::of("aquarius")

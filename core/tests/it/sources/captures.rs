@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     Address, ContractId, Network, Timestamp,
     project::{Projection, asset_key},
@@ -19,7 +20,7 @@ use stellar_xdr::{AccountId, LedgerKey, OperationResult, ReadXdr, ScVal};
 use super::harness::{
     Bench, CLOSE, emitting, leaves, ledger, pick, project, pubnet_ledgers, table,
 };
-use crate::support::{corpus, decode, json_lines};
+use crate::support::{decode, json_lines};
 
 /// Strangers' events that are in no shape of the source either.
 const UNLIKE: [&str; 4] = [

@@ -1,5 +1,6 @@
 //! The balances that protocol 23 restored with a wrong amount.
 
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     ContractId, LedgerSeq, Network,
     project::LedgerInput,
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 use stellar_xdr::Asset;
 
 use super::harness::{Bench, emitting, input, pick, project};
-use crate::support::{by_alice, corpus, extract_on, json_lines, v4};
+use crate::support::{by_alice, extract_on, json_lines, v4};
 
 const RESTORED: i128 = 10_000_000_000_000_000;
 

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     ContractId, LedgerSeq, Limits, Network,
     lake::LakeLedger,
@@ -15,7 +16,7 @@ use ledgerproof_fixtures::{Chain, Generator, LedgerParts, Op, Plan, Planted, Tx,
 use serde_json::Value;
 use stellar_xdr::ContractEvent;
 
-use crate::support::{bucket, by_alice, corpus, extract_on};
+use crate::support::{bucket, by_alice, extract_on};
 
 const EVERYTHING: Needs = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
 
@@ -69,8 +70,7 @@ pub(super) struct Bench {
 
 impl Bench {
     pub(super) fn of(source: &str) -> Self {
-        let mut settings = SourceSettings::default();
-        settings.watch = Watch::All;
+        let settings = SourceSettings { watch: Watch::All, ..SourceSettings::default() };
         Self { source: source.to_owned(), settings }
     }
 

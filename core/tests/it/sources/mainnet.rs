@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{project::Projection, registry::Announced, served::ServedTable, sources};
 use serde_json::{Value, json};
 
 use super::harness::{Bench, pubnet_ledgers, table};
-use crate::support::{corpus, json_lines};
+use crate::support::json_lines;
 
 fn projected(source: &str) -> Option<Projection> {
     Some(Bench::of(source).projector().survey(pubnet_ledgers()?, &Announced::default()))

@@ -13,7 +13,6 @@ const MAX_PAIRS: usize = 1_024;
 
 /// What to fetch, from where, and how patiently.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Settings {
     /// An exchange with no pairs has XLM against its dollar.
     pub venues: BTreeMap<Venue, BTreeSet<Pair>>,

@@ -37,13 +37,11 @@ const LISTED_GAPS: i64 = 20;
 
 /// Every market that was ever followed or backfilled.
 #[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
 pub struct Standing {
     pub markets: Vec<Market>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Market {
     pub venue: String,
     /// `EUR/*` for the ECB's rates.
@@ -69,7 +67,6 @@ pub struct Market {
 
 /// Trades between two stored ones, or before the first, may be missing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct KnownGap {
     pub since: Timestamp,
     pub until: Timestamp,
@@ -94,5 +91,5 @@ impl Standing {
 
 pub async fn standing(postgres: &Postgres) -> Result<Standing, StoreError> {
     let read = Standing::read(postgres.pool().await?, None, None).await;
-    read.map_err(|error| postgres.explain(error))
+    read.map_err(|error| postgres.map_error(error))
 }

@@ -101,7 +101,7 @@ impl Store {
         query: Query<T>,
     ) -> Result<Vec<T>> {
         let rows = query.fetch_all(self.postgres.pool().await?).await;
-        Ok(rows.map_err(|error| self.postgres.explain(error))?)
+        Ok(rows.map_err(|error| self.postgres.map_error(error))?)
     }
 
     /// From here on, whatever these markets lack after `since` is a gap.
@@ -148,7 +148,7 @@ impl Store {
             self.add_spans(&mut tx, pair, spans).await?;
             tx.commit().await.map(|()| conflicts)
         };
-        for (id,) in write.await.map_err(|error| self.postgres.explain(error))? {
+        for (id,) in write.await.map_err(|error| self.postgres.map_error(error))? {
             tracing::warn!(
                 "{} {pair}: two different trades have the id {id}; the second is in exchange_conflicts",
                 self.venue
@@ -191,7 +191,7 @@ impl Store {
             let rows = query.fetch_all(&mut *tx).await?;
             tx.commit().await.map(|()| !rows.is_empty())
         };
-        Ok(change.await.map_err(|error| self.postgres.explain(error))?)
+        Ok(change.await.map_err(|error| self.postgres.map_error(error))?)
     }
 
     async fn add_spans(

@@ -26,7 +26,6 @@ impl Side {
 
 /// Its identity is `(venue, pair, trade_id)`: a socket and REST may give it different times.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Trade {
     pub venue: Venue,
     pub pair: Pair,
@@ -49,7 +48,6 @@ impl Trade {
 
 /// Units of a currency for one euro.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Rate {
     #[serde(serialize_with = "as_text")]
     pub date: Date,

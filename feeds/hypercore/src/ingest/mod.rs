@@ -22,7 +22,6 @@ use crate::{
 
 /// How to ingest.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct IngestOptions {
     /// Goes on until stopped, and looks for new lines this often.
     pub follow: Option<Duration>,
@@ -41,7 +40,6 @@ impl Default for IngestOptions {
 
 /// What a run added.
 #[derive(Debug, Default)]
-#[non_exhaustive]
 pub struct Ingested {
     pub commits: u64,
     pub events: u64,

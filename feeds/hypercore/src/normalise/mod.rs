@@ -39,7 +39,6 @@ pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// How a node groups events into lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Mode {
     /// `--batch-by-block`: a line is a whole block.
     ByBlock,

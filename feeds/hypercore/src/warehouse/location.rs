@@ -21,7 +21,6 @@ const CATALOG_FILE: &str = "catalog.db";
 
 /// How to reach a warehouse.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct WarehouseOptions {
     /// A folder, or `s3://bucket/prefix`.
     pub location: String,

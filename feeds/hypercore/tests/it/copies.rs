@@ -116,8 +116,7 @@ async fn two_nodes_that_race_store_each_block_once() {
     let [one, other] = [1, 2].map(|second| Site::with(HOUR_9, streamed(second, &oids)));
     let third = Site::with(BY_BLOCK, (1..9).map(|it| written(3, it, [0, 1])).collect::<String>());
     let run = async |node: &Site| {
-        let mut options = IngestOptions::default();
-        options.commit_bytes = 1;
+        let options = IngestOptions { commit_bytes: 1, ..IngestOptions::default() };
         let mut warehouse = Warehouse::create(&one.options).await.unwrap();
         warehouse.ingest(node.files().with_max_line_bytes(600), &options).await.unwrap();
     };

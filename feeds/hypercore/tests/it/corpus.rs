@@ -7,13 +7,13 @@ use serde_json::Value;
 
 use crate::support::{Site, decode, line, pick};
 
-pub(crate) fn corpus() -> Option<PathBuf> {
+pub(crate) fn node_output() -> Option<PathBuf> {
     ledgerproof_containers::testing::corpus().map(|folder| folder.join("hypercore"))
 }
 
 #[test]
 fn every_file_has_its_published_counts_and_no_unknown_key() {
-    let Some(corpus) = corpus() else { return };
+    let Some(corpus) = node_output() else { return };
     let counts = fs::read_to_string(corpus.join("COUNTS.tsv")).unwrap();
     assert_eq!(counts.lines().count(), 13);
     for row in counts.lines().skip(1) {
@@ -40,7 +40,7 @@ fn every_file_has_its_published_counts_and_no_unknown_key() {
 
 #[test]
 fn by_block_and_streaming_captures_give_the_same_events() {
-    let Some(corpus) = corpus() else { return };
+    let Some(corpus) = node_output() else { return };
     for (table, file, count) in [
         (Table::RawBookDiffs, "17", 1332),
         (Table::Fills, "17", 22),
@@ -74,7 +74,7 @@ fn by_block_and_streaming_captures_give_the_same_events() {
 
 #[test]
 fn relayed_fills_of_many_coins_keep_their_values() {
-    let Some(corpus) = corpus() else { return };
+    let Some(corpus) = node_output() else { return };
     let file = fs::read(corpus.join("fills/excerpts/relayed-tuples-20251014.json")).unwrap();
     let relayed: Value = serde_json::from_slice(&file).unwrap();
     let pairs = relayed["fills"].as_array().unwrap();

@@ -32,8 +32,7 @@ async fn be_the_victim_if_asked() {
     target.catalog = env::var(CATALOG).ok();
     let files =
         NodeFiles::find(&Path::new(&folder).join("data")).unwrap().with_max_line_bytes(1000);
-    let mut options = IngestOptions::default();
-    options.commit_bytes = 1;
+    let options = IngestOptions { commit_bytes: 1, ..IngestOptions::default() };
     Warehouse::create(&target).await.unwrap().ingest(files, &options).await.unwrap();
     std::process::exit(0);
 }

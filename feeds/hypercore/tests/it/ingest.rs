@@ -81,8 +81,8 @@ async fn an_edited_or_shortened_file_is_refused_and_the_others_go_on() {
 
 /// Follows while a line of each block is added to its hour, each once the one before is stored.
 async fn follow_through(site: &Site, blocks: impl IntoIterator<Item = (&str, i64)>) -> Ingested {
-    let mut options = IngestOptions::default();
-    options.follow = Some(Duration::from_millis(20));
+    let options =
+        IngestOptions { follow: Some(Duration::from_millis(20)), ..IngestOptions::default() };
     let mut warehouse = Warehouse::create(&site.options).await.unwrap();
     let files = NodeFiles::find_any(&site.path("")).unwrap();
     let following = Box::pin(warehouse.ingest(files, &options));
@@ -139,8 +139,7 @@ async fn writers_that_race_add_each_line_once() {
         let mut site = Site::with(HOUR_9, lines((0..12).map(|line| line / 2)));
         site.options.catalog = catalog;
         let run = async || {
-            let mut options = IngestOptions::default();
-            options.commit_bytes = 1;
+            let options = IngestOptions { commit_bytes: 1, ..IngestOptions::default() };
             let mut warehouse = Warehouse::create(&site.options).await.unwrap();
             warehouse.ingest(site.files().with_max_line_bytes(600), &options).await.unwrap().events
         };

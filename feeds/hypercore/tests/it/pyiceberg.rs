@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use crate::{
-    corpus::corpus,
+    corpus::node_output,
     support::{HOUR_10, ONE_BROKEN_LINE, Site, contract_folder, decode, lines},
 };
 
@@ -105,7 +105,7 @@ async fn it_reads_minio() {
 
 #[tokio::test]
 async fn it_counts_the_real_captures() {
-    let Some(corpus) = corpus() else { return };
+    let Some(corpus) = node_output() else { return };
     let site = Site::new();
     let added = site.ingest_from(NodeFiles::find(&corpus).unwrap()).await;
     // Two nodes wrote the same blocks, one in each mode. Each event is stored once.

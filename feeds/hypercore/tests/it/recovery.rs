@@ -56,8 +56,7 @@ async fn writers_with_two_catalogs_drop_no_commit_in_silence() {
 
     let start = Barrier::new(2);
     let ingest = async |of: &Site, place| {
-        let mut options = IngestOptions::default();
-        options.commit_bytes = 1;
+        let options = IngestOptions { commit_bytes: 1, ..IngestOptions::default() };
         let files = of.files().with_max_line_bytes(lines([100]).len());
         let warehouse = Warehouse::create(place).await;
         start.wait();

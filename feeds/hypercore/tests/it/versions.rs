@@ -22,8 +22,7 @@ pub(crate) const COUNT: &str = "history.expire.min-snapshots-to-keep";
 /// A commit for each block.
 pub(crate) async fn commit(site: &Site, blocks: Range<i64>) {
     site.append(HOUR_9, lines(blocks));
-    let mut options = IngestOptions::default();
-    options.commit_bytes = 1;
+    let options = IngestOptions { commit_bytes: 1, ..IngestOptions::default() };
     let files = site.files().with_max_line_bytes(lines([100]).len());
     Warehouse::create(&site.options).await.unwrap().ingest(files, &options).await.unwrap();
 }

@@ -54,7 +54,6 @@ pub(crate) struct Listing {
 
 /// A list of rows that the source serves and the mirror does not hold.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct LeftOut {
     pub entity: String,
     pub why: String,

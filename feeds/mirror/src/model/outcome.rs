@@ -24,7 +24,6 @@ pub enum MassDeletion {
 
 /// Rows of one entity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Counts {
     /// From the source or, by `reprocess`, from the raw log.
     pub read: u64,
@@ -42,7 +41,6 @@ impl AddAssign for Counts {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct EntityCounts {
     pub entity: String,
     #[serde(flatten)]
@@ -51,7 +49,6 @@ pub struct EntityCounts {
 
 /// The result of a command. A finding stops its own entity and no other.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Outcome {
     pub is_plan: bool,
     pub entities: Vec<EntityCounts>,

@@ -18,7 +18,6 @@ const MISSED_TURNS: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum SourceHealth {
     Advancing,
     /// It moves, but trails the chain by more than `reorg_blocks`.
@@ -34,7 +33,6 @@ pub enum SourceHealth {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum EntityHealth {
     NotStarted,
     Backfilling,
@@ -46,7 +44,6 @@ pub enum EntityHealth {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct Status {
     pub source: SourceHealth,
     /// Why the source could not be asked.
@@ -60,7 +57,6 @@ pub struct Status {
 }
 
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct EntityStatus {
     pub entity: String,
     pub tier: &'static str,

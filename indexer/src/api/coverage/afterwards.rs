@@ -74,7 +74,7 @@ pub(super) async fn gaps(
     let mut gaps = Vec::new();
     for row in call.api.database.rows(query).await? {
         let (source, what, first, last): (String, String, i64, i64) =
-            FromRow::from_row(&row).map_err(|error| call.api.database.explain(error))?;
+            FromRow::from_row(&row).map_err(|error| call.api.database.map_error(error))?;
         if what == "floor" {
             let facts = ServedFacts { floor: Some(ledger(first)), ..ServedFacts::default() };
             let pruned = kept.difference(&question.basis.kept(&facts, range));

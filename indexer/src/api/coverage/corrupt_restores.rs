@@ -41,7 +41,7 @@ pub(super) async fn gaps(
     let mut corrupt = RangeSet::new();
     for row in call.api.database.rows(query).await? {
         let (earlier, restored) =
-            FromRow::from_row(&row).map_err(|error| call.api.database.explain(error))?;
+            FromRow::from_row(&row).map_err(|error| call.api.database.map_error(error))?;
         // In a ledger that is not indexed, the balance may have changed for good reason.
         let between = LedgerRange::new(ledger(earlier), ledger(restored));
         if between.is_some_and(|it| fresh.within(it).len() == it.len()) {

@@ -40,13 +40,13 @@ impl Start {
 
     /// `None` unless Postgres can read each part as its column's type.
     pub(in crate::api) fn checked(self, key: &[Column]) -> Option<Self> {
-        let respelled = |(column, text): (&Column, String)| match column.kind {
+        let canonicalize = |(column, text): (&Column, String)| match column.kind {
             Kind::Number => text.parse::<u32>().ok().map(|number| number.to_string()),
             Kind::Time => text.parse::<Timestamp>().ok().map(|time| time.to_string()),
             _ => Some(text).filter(|text| !text.contains('\0')),
         };
         (self.key.len() == key.len()).then_some(())?;
-        let key = key.iter().zip(self.key).map(respelled).collect::<Option<_>>()?;
+        let key = key.iter().zip(self.key).map(canonicalize).collect::<Option<_>>()?;
         Some(Self { key, ..self })
     }
 

@@ -99,7 +99,7 @@ impl<'a> Walk<'a> {
                 let flag = |index| row.try_get_unchecked::<bool, _>(columns.len() + index);
                 Ok((read_record(columns, &row)?, flag(0)?, flag(1)?))
             };
-            let (record, is_wanted, is_last) = read().map_err(|error| database.explain(error))?;
+            let (record, is_wanted, is_last) = read().map_err(|error| database.map_error(error))?;
             found.rest = is_last.then(|| Start::after(&record, key));
             found.rows.extend(is_wanted.then_some(record));
             if is_last {

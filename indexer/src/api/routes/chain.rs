@@ -129,7 +129,7 @@ async fn proof(call: Call) -> Result<Json<Proof>> {
             Problem::not_found(error)
         }
         ProveError::TooLarge(_) => Problem::parameter("hash", describe(&error)),
-        other => Problem::internal(&other),
+        other @ ProveError::Damaged { .. } => Problem::internal(&other),
     })
 }
 

@@ -111,7 +111,7 @@ pub(super) fn routes() -> Vec<Route> {
 
 async fn standing(call: &Call, venue: Option<&str>, pair: Option<&str>) -> Result<Standing> {
     let database = &call.api.database;
-    Standing::read(&database.pool, venue, pair).await.map_err(|error| database.explain(error))
+    Standing::read(&database.pool, venue, pair).await.map_err(|error| database.map_error(error))
 }
 
 fn standing_schema() -> Schema {
@@ -142,7 +142,7 @@ fn market_schema() -> Schema {
 }
 
 /// `None` unless Postgres can read it as that type.
-fn respelled(text: &str, sql_type: &str) -> Option<String> {
+fn canonicalize(text: &str, sql_type: &str) -> Option<String> {
     match sql_type {
         "timestamptz" => {
             let time = text.parse::<jiff::Timestamp>().ok();
@@ -189,7 +189,7 @@ impl Listing {
         };
         let checked = |(descends, key): (bool, Vec<String>)| {
             (key.len() == self.key.len() && asked.is_none_or(|it| it == descends)).then_some(())?;
-            let key = key.iter().zip(self.key).map(|(text, column)| respelled(text, column.1));
+            let key = key.iter().zip(self.key).map(|(text, column)| canonicalize(text, column.1));
             Some((descends, key.collect::<Option<_>>()?))
         };
         let foreign = || Problem::parameter("cursor", "it is not one of this route and order");
@@ -239,7 +239,7 @@ impl Listing {
 
         let rows = database.rows(sql.build()).await?;
         let data = rows.iter().take(limit as usize).map(|row| read_record(self.columns, row));
-        let data = data.collect::<sqlx::Result<Vec<_>>>().map_err(|it| database.explain(it))?;
+        let data = data.collect::<sqlx::Result<Vec<_>>>().map_err(|it| database.map_error(it))?;
         let next = data.last().filter(|_| rows.len() > data.len()).map(|last| {
             encode(&(descends, names().map(|name| last.get(name)).collect::<Vec<_>>()))
         });

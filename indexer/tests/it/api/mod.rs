@@ -14,11 +14,12 @@ mod stream;
 mod supply;
 mod upgrade;
 
+use ledgerproof_containers::testing::eventually;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::support::{Indexer, Process, eventually};
+use crate::support::{Indexer, Process};
 
 /// A running server, which is killed when this goes.
 pub(crate) struct Server {

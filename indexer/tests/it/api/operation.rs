@@ -1,5 +1,6 @@
 //! Refusals, the token, settings, timeouts and stopping.
 
+use ledgerproof_containers::testing::eventually;
 use reqwest::{Method, Url};
 use sqlx::{Connection, Executor, PgConnection};
 
@@ -105,11 +106,7 @@ fn a_statement_that_hangs_is_given_up_in_the_database_too() {
     server.ask("/v1/trades").is_problem(504, "request-timeout");
     let waiting = "SELECT pid FROM pg_locks WHERE relation = 'trades'::regclass AND NOT granted \
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
-    crate::support::eventually("it ends", || {
-        indexer.sql("served", waiting).is_empty().then_some(())
-    });
+    eventually("it ends", || indexer.sql("served", waiting).is_empty().then_some(()));
     server.runtime.block_on(rival.execute("ROLLBACK")).unwrap();
-    crate::support::eventually("it answers again", || {
-        (server.ask("/v1/trades").status == 200).then_some(())
-    });
+    eventually("it answers again", || (server.ask("/v1/trades").status == 200).then_some(()));
 }

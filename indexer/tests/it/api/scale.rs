@@ -3,10 +3,11 @@
 #[path = "../../../benches/api/load.rs"]
 mod load;
 
+use ledgerproof_containers::testing::eventually;
 use serde_json::Value;
 
 use super::{Server, items, plain, without_lake};
-use crate::support::{Indexer, eventually};
+use crate::support::Indexer;
 
 const TRADES: u32 = 45_000;
 

@@ -2,11 +2,12 @@
 
 use std::{io::Write, net::TcpStream};
 
+use ledgerproof_containers::testing::eventually;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{Server, items, plain, without_lake};
-use crate::support::{Indexer, eventually};
+use crate::support::Indexer;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Event {

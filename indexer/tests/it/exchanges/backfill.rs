@@ -6,6 +6,7 @@ use std::{
 };
 
 use jiff::{Timestamp, ToSpan, tz::TimeZone};
+use ledgerproof_containers::testing::eventually;
 use rand::RngExt;
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use super::{
     mock::{Listener, read_request, respond},
     wire::Wire,
 };
-use crate::support::{Indexer, eventually};
+use crate::support::Indexer;
 
 #[test]
 fn a_backfill_stores_exactly_what_follows_its_start_and_can_go_further_back() {

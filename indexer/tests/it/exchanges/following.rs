@@ -1,6 +1,7 @@
 //! Whatever goes wrong, each trade is stored once or its gap is reported.
 
 use jiff::Timestamp;
+use ledgerproof_containers::testing::eventually;
 use rand::{RngExt, seq::SliceRandom};
 use serde_json::json;
 use url::Url;
@@ -11,7 +12,7 @@ use super::{
     mock::{MockVenue, Order, Switch},
     wire::Wire,
 };
-use crate::support::{Process, eventually};
+use crate::support::Process;
 
 const FOLLOW: &[&str] = &["exchanges", "follow"];
 

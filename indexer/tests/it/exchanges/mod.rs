@@ -7,6 +7,7 @@ mod names;
 mod wire;
 
 use jiff::{SignedDuration, Timestamp};
+use ledgerproof_containers::testing::eventually;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -15,7 +16,7 @@ use self::{
     mock::{MockVenue, Order},
     wire::{Trade, Wire},
 };
-use crate::support::{Indexer, eventually};
+use crate::support::Indexer;
 
 /// One venue's XLM/USD market, and empty stores.
 struct Market {

@@ -9,7 +9,6 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    time::{Duration, Instant},
 };
 
 use ledgerproof_containers::testing::TestStores;
@@ -19,9 +18,6 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) use self::process::{Output, Process};
-
-/// Long enough for a loaded machine. No test waits this long unless it is about to fail.
-const PATIENCE: Duration = Duration::from_mins(3);
 
 pub(crate) struct Indexer {
     dir: TempDir,
@@ -150,19 +146,4 @@ pub(crate) fn object_key(ledger: u32) -> String {
 /// A path as an argument.
 pub(crate) fn text(path: &Path) -> String {
     path.to_str().unwrap().to_owned()
-}
-
-/// Tries until something comes of it.
-#[track_caller]
-pub(crate) fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(result) = attempt() {
-            return result;
-        }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
-        std::thread::sleep(
-            (start.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_secs(1)),
-        );
-    }
 }

@@ -3,13 +3,12 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use ledgerproof_containers::testing::eventually;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 use tempfile::NamedTempFile;
-
-use super::eventually;
 
 /// A running command, which is killed when this goes.
 pub(crate) struct Process {

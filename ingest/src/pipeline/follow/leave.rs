@@ -9,8 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Follower;
 use crate::{
-    Error, Store,
-    error::describe,
+    Error, Store, describe,
     pipeline::{Pipeline, locked, report::warn_left_stale, tail::back_off},
     served::ServedState,
 };
@@ -29,7 +28,7 @@ impl Follower<'_> {
     pub(super) async fn leave(&self) -> Result<(), Error> {
         let (lake, served) = futures::join!(self.leave_lake(), self.leave_served());
         for error in [lake, served].into_iter().filter_map(Result::err) {
-            if !error.may_pass() {
+            if !error.is_transient() {
                 return Err(error);
             }
             tracing::warn!("stopped with work left for the next run: {}", describe(&error));
@@ -41,7 +40,7 @@ impl Follower<'_> {
     pub(super) async fn give_up(&self) {
         tracing::warn!("stopped without waiting longer for a store; the next run resumes");
         if let Ok(Ok(state)) = timeout(LAST_QUESTION_TIMEOUT, self.pipeline.served.state()).await {
-            warn_left_stale(&state.owed());
+            warn_left_stale(&state.underived_ledgers());
         }
     }
 
@@ -57,12 +56,12 @@ impl Follower<'_> {
     async fn leave_served(&self) -> Result<(), Error> {
         self.admit(Store::Served).await?;
         let served = &self.pipeline.served;
-        let settle = (|| self.settle()).retry(back_off()).when(Error::may_pass);
+        let settle = (|| self.settle()).retry(back_off()).when(Error::is_transient);
         let settle = settle.sleep(sleep).notify(|error, _| {
             tracing::warn!("settling will be tried again: {}", describe(error));
         });
         let settled = timeout(SETTLE_TIMEOUT, settle).await;
-        warn_left_stale(&served.state().await?.owed());
+        warn_left_stale(&served.state().await?.underived_ledgers());
         served.store().refresh_rollups().await?;
         settled.unwrap_or(Ok(()))
     }
@@ -83,6 +82,6 @@ impl Follower<'_> {
 
 /// An upgrade's backlog must not keep the few ledgers that this run made stale from being settled.
 fn to_settle(state: &ServedState) -> RangeSet {
-    let owed = state.owed();
+    let owed = state.underived_ledgers();
     if owed.len() <= SETTLED_LEDGERS { owed } else { owed.difference(&state.awaiting_upgrade()) }
 }

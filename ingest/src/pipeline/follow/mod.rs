@@ -13,7 +13,7 @@ use super::{
     locked,
     tail::{QUEUED_LEDGERS, Tail, back_off},
 };
-use crate::{Error, Store, error::describe};
+use crate::{Error, Store, describe};
 
 /// How often what the tail has passed is checked for holes, and rollups are brought up to date.
 const RECENT_INTERVAL: Duration = Duration::from_secs(2);
@@ -29,7 +29,6 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(18);
 
 /// What to follow.
 #[derive(Clone)]
-#[non_exhaustive]
 pub struct Follow {
     /// Its `ledgers` are the history to fill behind the tail.
     pub ingest: Ingest,
@@ -143,7 +142,7 @@ impl Follower<'_> {
         };
         let probed = tokio::time::timeout(PROBE_TIMEOUT, probe).await;
         let silent = |elapsed| Err(crate::StoreError::refused(store, elapsed).into());
-        self.pipeline.tolerate(store, probed.unwrap_or_else(silent))
+        self.pipeline.ignore_if_transient(store, probed.unwrap_or_else(silent))
     }
 
     async fn catch_up(&self, stretch: Stretch) -> Result<(), Error> {
@@ -165,7 +164,7 @@ impl Follower<'_> {
                     interval
                 }
                 Ok(None) => RECENT_INTERVAL,
-                Err(error) if error.may_pass() => {
+                Err(error) if error.is_transient() => {
                     tracing::warn!("catching up will be tried again: {}", describe(&error));
                     delays.next().unwrap_or(interval)
                 }
@@ -242,7 +241,7 @@ impl Follower<'_> {
 
     /// What is owed beyond the tail, where another bucket or process has got further.
     async fn owed_ahead(&self, history: LedgerRange) -> Result<RangeSet, Error> {
-        let mut owed = self.pipeline.served.state().await?.owed();
+        let mut owed = self.pipeline.served.state().await?.underived_ledgers();
         owed.remove(locked(&self.passed).map_or(history, |passed| passed.hull(history)));
         Ok(owed)
     }

@@ -64,7 +64,7 @@ impl Tx {
 
     async fn take_turn(&mut self) -> Result<()> {
         let taken = take_turn(self.connection()).await;
-        self.explain(taken)
+        self.map_error(taken)
     }
 }
 
@@ -85,7 +85,7 @@ impl Rollups for Tx {
             let ledgers = LedgerRange::new(LedgerSeq(narrow(first)), LedgerSeq(narrow(last)))?;
             Some(Hour { starts_at: Timestamp::from_seconds(seconds.unsigned_abs()), ledgers })
         };
-        Ok(self.explain(rows)?.into_iter().filter_map(hour).collect())
+        Ok(self.map_error(rows)?.into_iter().filter_map(hour).collect())
     }
 
     async fn candles(&mut self, period: Period, starts: &[Timestamp]) -> Result<Vec<Record>> {
@@ -111,7 +111,7 @@ impl Rollups for Tx {
         self.all(PRICE_MARK, "dirty_prices GROUP BY source, contract, asset, quote").await
     }
 
-    async fn distrust(&mut self, hour: Hour) -> Result<()> {
+    async fn mark_dirty(&mut self, hour: Hour) -> Result<()> {
         self.take_turn().await?;
         // A minute's own ledgers say where its trades are looked for, so they must be sane first.
         let sql = format!(
@@ -133,7 +133,7 @@ impl Rollups for Tx {
         self.execute(query.bind(hour.starts_at.to_string())).await
     }
 
-    async fn sweep(&mut self, spared: &RangeSet) -> Result<()> {
+    async fn delete_stray_candles(&mut self, spared: &RangeSet) -> Result<()> {
         self.take_turn().await?;
         let unspared = |ledger| {
             format!(

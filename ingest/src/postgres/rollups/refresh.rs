@@ -31,7 +31,7 @@ impl Postgres {
     /// Returns once everything that was marked before the call is up to date.
     pub(in crate::postgres) async fn refresh(&self) -> Result<(), StoreError> {
         self.0.backlog.marks.store(0, Ordering::Relaxed);
-        refresh(self.pool().await?).await.map_err(|error| self.explain(error))
+        refresh(self.pool().await?).await.map_err(|error| self.map_error(error))
     }
 
     /// Starts a refresh beside the writers once they have committed a batch of marks. If it fails

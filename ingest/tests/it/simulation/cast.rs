@@ -110,7 +110,7 @@ impl Actor {
                     world.note(number, "ends", String::new());
                     return Some(number);
                 }
-                Some(Err(error)) if error.may_pass() => {
+                Some(Err(error)) if error.is_transient() => {
                     world.note(number, "fails", describe(&error));
                 }
                 Some(Err(error)) => {

@@ -7,6 +7,7 @@ use futures::{
     FutureExt,
     future::{abortable, select},
 };
+use ledgerproof_containers::testing::eventually_async;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Network, RangeSet,
     served::{ServedRow, ServedTable},
@@ -15,7 +16,7 @@ use ledgerproof_fixtures::Chain;
 use ledgerproof_ingest::{Error, Rebuild, Store};
 
 use crate::support::{
-    deployment::{Deployment, clean, eventually, ingest_from, ingest_of, rebuild, windows_of},
+    deployment::{Deployment, clean, ingest_from, ingest_of, rebuild, windows_of},
     layer::{Call, Cut, Layer, OldRelease, Outage, Pause, Result, Tx},
     story::{self, range},
 };
@@ -46,7 +47,7 @@ async fn rival_overlapping_windows_leave_one_set_of_rows_whatever_the_default_is
     let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
     let rival = async {
         let mut ingest = Box::pin(second.ingest(&whole));
-        let waits = eventually("the rival waits", async || stores.count(waiting).await > 0);
+        let waits = eventually_async("the rival waits", async || stores.count(waiting).await > 0);
         pause.during(select(&mut ingest, Box::pin(waits)).map(drop)).await;
         ingest.await
     };
@@ -144,7 +145,7 @@ async fn each_store_resumes_from_its_own_ranges_not_from_its_highest_ledger() {
     stores.through(Cut::after(0, "ledgers")).ingest(&ingest_of(range(120, 125))).await.unwrap_err();
     stores.through(Cut::after(1, "commit")).ingest(&whole).await.unwrap_err();
     let error = stores.through(Outage::of(Store::Lake)).ingest(&whole).await.unwrap_err();
-    assert!(error.may_pass(), "{error}");
+    assert!(error.is_transient(), "{error}");
     stores.ingest(story::whole()).await;
     stores.assert_holds_the_story().await;
     assert_eq!(stores.ingest(story::whole()).await.ingested, RangeSet::new());
@@ -161,7 +162,7 @@ async fn leased_window_is_left_to_its_holder_and_taken_over_when_it_dies() {
         let pipeline = stores.pipeline();
         let covered = async || pipeline.served().state().await.unwrap().covered("sdex");
         let kill = async {
-            eventually("the rest is done", async || covered().await.len() > 8).await;
+            eventually_async("the rest is done", async || covered().await.len() > 8).await;
             assert_eq!(covered().await, vec![range(120, 120), range(124, 131)].into());
             killer.abort();
         };

@@ -2,6 +2,7 @@
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
+use ledgerproof_containers::testing::eventually_async;
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
 use ledgerproof_fixtures::Chain;
 use ledgerproof_ingest::{
@@ -9,7 +10,7 @@ use ledgerproof_ingest::{
 };
 
 use crate::support::{
-    deployment::{Deployment, clean, eventually, ingest_from, ingest_of, rebuild},
+    deployment::{Deployment, clean, ingest_from, ingest_of, rebuild},
     layer::{Connections, Cut, Outage, Pause},
     memory::{self, MemoryBucket, objects},
     story::{self, range},
@@ -46,9 +47,7 @@ impl Export {
 
 /// A paused clock does not wait for work on other threads.
 fn without_threads() -> Options {
-    let mut options = Options::default();
-    options.workers = Workers::inline(NonZeroUsize::MIN);
-    options
+    Options { workers: Workers::inline(NonZeroUsize::MIN), ..Options::default() }
 }
 
 async fn holds(stores: &Pipeline, store: Store, ledgers: LedgerRange) {
@@ -57,7 +56,7 @@ async fn holds(stores: &Pipeline, store: Store, ledgers: LedgerRange) {
         Store::Lake => stores.lake().unwrap().coverage(&wanted).await.unwrap().current(),
         Store::Served => stores.served().state().await.unwrap().fresh("soroswap").within(ledgers),
     };
-    eventually(&format!("{store} holds {ledgers}"), async || held().await == wanted).await;
+    eventually_async(&format!("{store} holds {ledgers}"), async || held().await == wanted).await;
 }
 
 async fn check_independence(down: Store, up: Store) {

@@ -1,6 +1,6 @@
 //! The real stores, in databases of one test's own.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet, extract, lake::LakeLedger};
@@ -17,9 +17,6 @@ use super::{
     memory::{self, MemoryBucket, MemoryServed, objects},
     story,
 };
-
-/// Far longer than anything takes, so that only a hang reaches it.
-const PATIENCE: Duration = Duration::from_mins(2);
 
 pub(crate) struct Deployment {
     pub(crate) names: TestStores,
@@ -108,9 +105,7 @@ impl Deployment {
 }
 
 pub(crate) fn windows_of(ledgers: u32) -> Options {
-    let mut options = Options::default();
-    options.window_ledgers = ledgers;
-    options
+    Options { window_ledgers: ledgers, ..Options::default() }
 }
 
 pub(crate) fn ingest_from(chain: &[LedgerCloseMeta], ledgers: impl Into<RangeSet>) -> Ingest {
@@ -147,13 +142,4 @@ pub(crate) async fn rebuild(
 pub(crate) fn clean(report: Report) -> Report {
     assert!(report.is_clean(), "{report:?}");
     report
-}
-
-pub(crate) async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
-    let wait = async {
-        while !holds().await {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-    };
-    tokio::time::timeout(PATIENCE, wait).await.unwrap_or_else(|_| panic!("never: {what}"));
 }

@@ -21,7 +21,6 @@ const PAGE_TRADES: u32 = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Venue {
     Binance,
     Bitstamp,

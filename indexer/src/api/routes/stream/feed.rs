@@ -47,7 +47,7 @@ impl Feed {
             let mut entries = Vec::new();
             if end >= next {
                 for row in api.database.rows(sqlx::query(CHANGES).bind(next).bind(end)).await? {
-                    let change = Change::from_row(&row).map_err(|it| api.database.explain(it))?;
+                    let change = Change::from_row(&row).map_err(|it| api.database.map_error(it))?;
                     entries.push((History::at(&api.database, change.0).await?, change));
                 }
             }

@@ -37,7 +37,7 @@ impl History {
         let rows = database.rows(sqlx::query(MARKS).bind(position).bind(STRIDES)).await?;
         let mut marks = [0; STRIDES.len()];
         for (mark, row) in marks.iter_mut().zip(&rows) {
-            let (micros,): (i64,) = FromRow::from_row(row).map_err(|it| database.explain(it))?;
+            let (micros,): (i64,) = FromRow::from_row(row).map_err(|it| database.map_error(it))?;
             *mark = u32::try_from(micros.rem_euclid(1 << 32)).unwrap_or_default();
         }
         Ok(Self { position, marks })

@@ -1,5 +1,6 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
+use ledgerproof_containers::testing::eventually_async;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, Timestamp,
     project::{LedgerInput, Projector, SourceSettings},
@@ -13,7 +14,7 @@ use ledgerproof_ingest::{
 };
 
 use crate::support::{
-    deployment::{Deployment, eventually, extracted},
+    deployment::{Deployment, extracted},
     memory::MemoryServed,
     story::{self, range},
 };
@@ -97,7 +98,8 @@ async fn locks_and_leases_exclude_rivals_until_dropped([one, other]: Pair) {
     assert!(other.lease("work").await.unwrap().is_none());
     assert!(other.lease("other work").await.unwrap().is_some());
     drop(lease);
-    eventually("the lease is free", async || other.lease("work").await.unwrap().is_some()).await;
+    eventually_async("the lease is free", async || other.lease("work").await.unwrap().is_some())
+        .await;
 }
 
 async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {

@@ -8,10 +8,10 @@ use crate::{Store, StoreError};
 const DEFAULT_DATABASE: &str = "ledgerproof";
 
 #[derive(Clone)]
-pub(crate) struct StoreUrl(Url);
+pub struct StoreUrl(Url);
 
 impl StoreUrl {
-    pub(crate) fn parse(store: Store, text: &str, schemes: &[&str]) -> Result<Self, StoreError> {
+    pub fn parse(store: Store, text: &str, schemes: &[&str]) -> Result<Self, StoreError> {
         let unusable = |why| StoreError::Unusable { store, why };
         let url = Url::parse(text).map_err(|error| unusable(format!("its URL is bad: {error}")))?;
         if !schemes.contains(&url.scheme()) {
@@ -24,41 +24,37 @@ impl StoreUrl {
     }
 
     /// The first option that is none of those that [`Self::part`] reads.
-    pub(crate) fn other_option(&self) -> Option<String> {
+    pub fn other_option(&self) -> Option<String> {
         let mut names = self.0.query_pairs().map(|(name, _)| name.into_owned());
         names.find(|name| !["user", "password", "database"].contains(&name.as_str()))
     }
 
-    pub(crate) fn url(&self) -> &Url {
+    pub fn url(&self) -> &Url {
         &self.0
     }
 
-    pub(crate) fn address(&self) -> String {
+    pub fn address(&self) -> String {
         let host = self.0.host_str().unwrap_or("localhost");
         self.0.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
     }
 
-    pub(crate) fn origin(&self) -> String {
+    pub fn origin(&self) -> String {
         format!("{}://{}", self.0.scheme(), self.address())
     }
 
-    pub(crate) fn is_loopback(&self) -> bool {
-        match self.0.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            other => other == Some(Host::Domain("localhost")),
-        }
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.0)
     }
 
-    pub(crate) fn user(&self) -> Option<String> {
+    pub fn user(&self) -> Option<String> {
         self.part(Some(self.0.username()), "user")
     }
 
-    pub(crate) fn password(&self) -> Option<String> {
+    pub fn password(&self) -> Option<String> {
         self.part(self.0.password(), "password")
     }
 
-    pub(crate) fn database(&self) -> String {
+    pub fn database(&self) -> String {
         let named = self.part(Some(self.0.path().trim_matches('/')), "database");
         named.unwrap_or_else(|| DEFAULT_DATABASE.to_owned())
     }
@@ -73,8 +69,16 @@ impl StoreUrl {
     }
 }
 
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        other => other == Some(Host::Domain("localhost")),
+    }
+}
+
 /// What follows a `?` in a password is taken for an option, so only a plain name is quoted.
-pub(crate) fn unsupported_option(name: &str) -> String {
+pub fn unsupported_option(name: &str) -> String {
     if name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c)) {
         format!("its URL has the option {name}, which cannot be honoured")
     } else {
