@@ -13,6 +13,7 @@ use ledgerproof_ingest::{
     bucket::{self, Bucket, BucketOptions, Location},
     identify_network,
 };
+use ledgerproof_services::s3::S3Options;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::{Config, Flags};
@@ -120,13 +121,13 @@ impl Context {
     }
 
     pub(crate) fn bucket_options(&self) -> BucketOptions {
-        BucketOptions {
+        let s3 = S3Options {
             endpoint: self.flags.s3_endpoint.clone(),
             region: self.flags.s3_region.clone(),
             anonymous: self.flags.anonymous.unwrap_or_default(),
             credentials: None,
-            limits: *self.limits(),
-        }
+        };
+        BucketOptions { s3, limits: *self.limits() }
     }
 
     /// A bucket to use beside stores, which must be of their network.

@@ -4,6 +4,7 @@ mod address;
 mod error;
 pub mod http;
 mod retry;
+pub mod s3;
 pub mod text;
 
 pub use self::{

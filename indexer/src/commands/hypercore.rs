@@ -169,7 +169,7 @@ impl Target {
         let mut options = WarehouseOptions::new(self.warehouse);
         options.catalog = self.catalog;
         context.home().clone_into(&mut options.home);
-        options.s3 = context.bucket_options();
+        options.s3 = context.bucket_options().s3;
         options
     }
 }

@@ -14,14 +14,14 @@ mod object;
 mod rpc;
 mod utf16;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network};
+use ledgerproof_services::s3::S3Options;
 
 pub use self::{
     error::{BucketError, Damage, ObjectError},
-    galexie::s3_client,
     location::{Location, LocationError},
     object::{Fetched, Object},
     rpc::{RpcError, RpcReply},
@@ -64,28 +64,11 @@ pub struct Listing {
     pub through: LedgerSeq,
 }
 
-/// How to reach a bucket. What is left out comes from the usual AWS variables and profiles.
+/// How to reach a bucket and read it.
 #[derive(Clone, Debug, Default)]
 pub struct BucketOptions {
-    pub endpoint: Option<String>,
-    pub region: Option<String>,
-    /// Leaves requests unsigned even if there are credentials.
-    pub anonymous: bool,
-    pub credentials: Option<Credentials>,
+    pub s3: S3Options,
     pub limits: Limits,
-}
-
-/// An S3 access key.
-#[derive(Clone)]
-pub struct Credentials {
-    pub access_key: String,
-    pub secret_key: String,
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").finish_non_exhaustive()
-    }
 }
 
 /// Opens a bucket, and refuses one with neither a ledger nor a manifest. A file is read through.

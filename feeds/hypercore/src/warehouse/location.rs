@@ -8,7 +8,7 @@ use std::{
 
 use iceberg::io::FileIO;
 use jiff::Timestamp;
-use ledgerproof_ingest::bucket::BucketOptions;
+use ledgerproof_services::s3::S3Options;
 use uuid::Uuid;
 
 use super::{
@@ -28,7 +28,7 @@ pub struct WarehouseOptions {
     /// folder, or for S3 under `home`.
     pub catalog: Option<String>,
     pub home: PathBuf,
-    pub s3: BucketOptions,
+    pub s3: S3Options,
 }
 
 pub(super) struct Place {
@@ -84,7 +84,7 @@ impl Place {
 
 impl WarehouseOptions {
     pub fn new(location: impl Into<String>) -> Self {
-        let (home, s3) = (".ledgerproof".into(), BucketOptions::default());
+        let (home, s3) = (".ledgerproof".into(), S3Options::default());
         Self { location: location.into(), catalog: None, home, s3 }
     }
 

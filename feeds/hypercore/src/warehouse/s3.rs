@@ -17,7 +17,7 @@ use iceberg::{
         StorageConfig, StorageFactory,
     },
 };
-use ledgerproof_ingest::bucket::{self, BucketOptions};
+use ledgerproof_services::s3::{self, S3Options};
 use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::error::{Error, chain};
@@ -30,8 +30,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(5);
 
 /// Connects, and makes sure that the bucket is there.
-pub(super) async fn connect(bucket: &str, options: &BucketOptions) -> Result<S3, Error> {
-    let client = bucket::s3_client(options).await;
+pub(super) async fn connect(bucket: &str, options: &S3Options) -> Result<S3, Error> {
+    let client = s3::client(options).await;
     let client = client.map_err(|why| Error::Usage(format!("cannot use S3: {why}")))?;
     let with_timeout = |timeout| {
         let timeouts = TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT);

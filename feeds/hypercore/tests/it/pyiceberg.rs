@@ -4,7 +4,7 @@ use std::{env, fs, path::Path, process::Command};
 
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_hypercore::{Error, NodeFiles, Table, Warehouse};
-use ledgerproof_ingest::bucket::{Credentials, s3_client};
+use ledgerproof_services::s3::{self, Credentials};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
@@ -92,7 +92,7 @@ async fn it_reads_minio() {
     let error = Warehouse::create(&site.options).await.err().unwrap();
     assert!(matches!(&error, Error::Usage(why) if why.ends_with("no such bucket")), "{error}");
 
-    let client = s3_client(&site.options.s3).await.unwrap();
+    let client = s3::client(&site.options.s3).await.unwrap();
     client.create_bucket().bucket(bucket.bucket).send().await.unwrap();
     check(&site).await;
 

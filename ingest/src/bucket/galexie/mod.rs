@@ -3,7 +3,6 @@
 mod folder;
 mod listing;
 mod s3;
-mod s3_client;
 mod storage;
 
 use std::{
@@ -16,8 +15,8 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network,
     layout::{Layout, Manifest},
 };
+use ledgerproof_services::s3::S3Options;
 
-pub use self::s3_client::s3_client;
 use self::{
     folder::Folder,
     listing::Lister,
@@ -153,13 +152,13 @@ impl Bucket for Galexie {
 
 /// `AWS_ENDPOINT_URL` names the user's own store, which may be read beside the public one.
 fn public(options: &BucketOptions) -> BucketOptions {
-    BucketOptions {
-        endpoint: options.endpoint.clone().or_else(|| Some(PUBLIC_ENDPOINT.to_owned())),
+    let s3 = S3Options {
+        endpoint: options.s3.endpoint.clone().or_else(|| Some(PUBLIC_ENDPOINT.to_owned())),
         region: Some(PUBLIC_REGION.to_owned()),
         anonymous: true,
         credentials: None,
-        limits: options.limits,
-    }
+    };
+    BucketOptions { s3, ..options.clone() }
 }
 
 async fn read_manifest(name: &str, storage: &S3) -> Result<Option<Found>, BucketError> {

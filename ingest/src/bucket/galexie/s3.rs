@@ -6,12 +6,10 @@ use async_trait::async_trait;
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
+use ledgerproof_services::s3::{Connection, READ_TIMEOUT};
 use tokio::time::{Instant, timeout};
 
-use super::{
-    s3_client::{Connection, READ_TIMEOUT},
-    storage::{Entry, Kind, Page, Start, Storage},
-};
+use super::storage::{Entry, Kind, Page, Start, Storage};
 use crate::bucket::{BucketError, BucketOptions, error::Cause};
 
 /// Retries ride out a dropped connection or a throttled request. An outage is the caller's matter.
@@ -35,7 +33,7 @@ impl S3 {
         prefix: &str,
         options: &BucketOptions,
     ) -> Result<Self, BucketError> {
-        let connection = Connection::new(options).await;
+        let connection = Connection::new(&options.s3).await;
         let connection =
             connection.map_err(|cause| BucketError::usage(&format!("s3://{bucket}"), cause))?;
         let store =

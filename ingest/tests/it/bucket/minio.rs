@@ -2,7 +2,8 @@ use std::{env, process::Command};
 
 use ledgerproof_containers::testing::{TestStores, corpus};
 use ledgerproof_core::{LedgerSeq, Network, layout::Layout};
-use ledgerproof_ingest::bucket::{BucketOptions, Credentials, Object, open};
+use ledgerproof_ingest::bucket::{BucketOptions, Object, open};
+use ledgerproof_services::s3::Credentials;
 
 use super::{assert_holds, assert_refused, list_all, open_path, range, read_all, write};
 use crate::support::s3::TestS3;
@@ -53,11 +54,12 @@ async fn a_listing_pages_past_strays_and_keeps_to_its_range() {
 async fn access_needs_the_right_keys_or_a_public_bucket() {
     let s3 = new_bucket().await;
     s3.put(OBJECT, Vec::new()).await;
-    let anonymous = BucketOptions { anonymous: true, ..s3.options.clone() };
+    let mut anonymous = s3.options.clone();
+    anonymous.s3.anonymous = true;
     assert_refused(open(&s3.location(""), &anonymous).await, "Denied", "without credentials");
-    let keys = s3.options.credentials.clone().unwrap();
-    let wrong = Credentials { secret_key: "not-the-secret".into(), ..keys };
-    let wrong = BucketOptions { credentials: Some(wrong), ..s3.options.clone() };
+    let keys = s3.options.s3.credentials.clone().unwrap();
+    let mut wrong = s3.options.clone();
+    wrong.s3.credentials = Some(Credentials { secret_key: "not-the-secret".into(), ..keys });
     assert_refused(open(&s3.location(""), &wrong).await, "Denied", "SignatureDoesNotMatch");
     assert!(!format!("{wrong:?}").contains("not-the-secret"));
 
@@ -91,8 +93,8 @@ async fn the_usual_aws_settings_are_used() {
     }
     let (s3, home) = (new_bucket().await, tempfile::tempdir().unwrap());
     s3.put(OBJECT, Vec::new()).await;
-    let url = s3.options.endpoint.as_deref().unwrap();
-    let Credentials { access_key, secret_key } = s3.options.credentials.as_ref().unwrap();
+    let url = s3.options.s3.endpoint.as_deref().unwrap();
+    let Credentials { access_key, secret_key } = s3.options.s3.credentials.as_ref().unwrap();
     let keys = format!("aws_access_key_id={access_key}\naws_secret_access_key={secret_key}");
     write(home.path(), ".aws/config", format!("[profile own]\n{keys}\n"));
     let check = |variables: &[(&str, &str)], words: &str| {

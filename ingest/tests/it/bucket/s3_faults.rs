@@ -18,18 +18,20 @@ use axum::{
 };
 use futures::{StreamExt, stream};
 use ledgerproof_core::{LedgerRange, LedgerSeq, layout::Layout};
-use ledgerproof_ingest::bucket::{self, Bucket, BucketError, BucketOptions, Credentials, Object};
+use ledgerproof_ingest::bucket::{self, Bucket, BucketError, BucketOptions, Object};
+use ledgerproof_services::s3::{Credentials, S3Options};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::{assert_refused, range};
 
 async fn open_at(endpoint: String) -> Result<Arc<dyn Bucket>, BucketError> {
-    let options = BucketOptions {
+    let s3 = S3Options {
         endpoint: Some(endpoint),
         region: Some("us-east-1".into()),
         credentials: Some(Credentials { access_key: "a".into(), secret_key: "b".into() }),
-        ..BucketOptions::default()
+        anonymous: false,
     };
+    let options = BucketOptions { s3, ..BucketOptions::default() };
     bucket::open(&"s3://lake".parse().unwrap(), &options).await
 }
 

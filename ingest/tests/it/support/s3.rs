@@ -7,7 +7,8 @@ use aws_sdk_s3::{
     config::{BehaviorVersion, Credentials, Region},
 };
 use futures::{StreamExt, stream};
-use ledgerproof_ingest::bucket::{self, BucketOptions, Location};
+use ledgerproof_ingest::bucket::{BucketOptions, Location};
+use ledgerproof_services::s3::{self, S3Options};
 
 pub(crate) struct TestS3 {
     client: Client,
@@ -32,14 +33,14 @@ impl TestS3 {
             .credentials_provider(Credentials::new(access_key, secret_key, None, None, "test"));
         let client = Client::from_conf(config.build());
         client.create_bucket().bucket(bucket).send().await.unwrap();
-        let keys =
-            bucket::Credentials { access_key: access_key.into(), secret_key: secret_key.into() };
-        let options = BucketOptions {
+        let keys = s3::Credentials { access_key: access_key.into(), secret_key: secret_key.into() };
+        let s3 = S3Options {
             endpoint: Some(url.into()),
             region: Some("us-east-1".into()),
             credentials: Some(keys),
-            ..BucketOptions::default()
+            anonymous: false,
         };
+        let options = BucketOptions { s3, ..BucketOptions::default() };
         Self { client, bucket: bucket.into(), options }
     }
 

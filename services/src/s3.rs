@@ -1,6 +1,6 @@
 //! Builds an S3 client from the options and the usual AWS settings.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use aws_config::{
     BehaviorVersion, ConfigLoader, SdkConfig, environment::EnvironmentVariableRegionProvider,
@@ -10,29 +10,53 @@ use aws_config::{
 use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
 use aws_sdk_s3::{
     Client,
-    config::{Credentials, Region},
+    config::{self, Region},
 };
 use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
 use url::Url;
 
-use crate::bucket::{BucketOptions, error::Cause};
+type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// Allows for one lost packet.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// The longest silence, before a reply or within it.
-pub(super) const READ_TIMEOUT: Duration = Duration::from_secs(8);
+pub const READ_TIMEOUT: Duration = Duration::from_secs(8);
 /// What MinIO expects, and where AWS redirects from.
 const DEFAULT_REGION: &str = "us-east-1";
 
-pub(super) struct Connection {
-    pub(super) client: Client,
+/// How to reach S3. What is left out comes from the usual AWS variables and profiles.
+#[derive(Clone, Debug, Default)]
+pub struct S3Options {
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+    /// Leaves requests unsigned even if there are credentials.
+    pub anonymous: bool,
+    pub credentials: Option<Credentials>,
+}
+
+/// An S3 access key.
+#[derive(Clone)]
+pub struct Credentials {
+    pub access_key: String,
+    pub secret_key: String,
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").finish_non_exhaustive()
+    }
+}
+
+/// A client that does not retry, and what to say about it in an error.
+pub struct Connection {
+    pub client: Client,
     /// The endpoint's scheme, host and port, if one was set.
-    pub(super) origin: Option<String>,
-    pub(super) anonymous: bool,
+    pub origin: Option<String>,
+    pub anonymous: bool,
 }
 
 impl Connection {
-    pub(super) async fn new(options: &BucketOptions) -> Result<Self, Cause> {
+    pub async fn new(options: &S3Options) -> Result<Self, Cause> {
         let signed = if options.anonymous { None } else { signed_config(options).await? };
         let anonymous = signed.is_none();
         let config = match signed {
@@ -50,23 +74,23 @@ impl Connection {
         Ok(Self { client: Client::from_conf(builder.build()), origin, anonymous })
     }
 
-    pub(super) fn move_to(&mut self, region: String) {
+    pub fn move_to(&mut self, region: String) {
         let config = self.client.config().to_builder().region(Region::new(region));
         self.client = Client::from_conf(config.build());
     }
 }
 
-/// A client with the endpoint, region and credentials that a bucket would be read with. It does
-/// not retry.
-pub async fn s3_client(options: &BucketOptions) -> Result<Client, Cause> {
+/// The client of a new [`Connection`].
+pub async fn client(options: &S3Options) -> Result<Client, Cause> {
     Ok(Connection::new(options).await?.client)
 }
 
 /// `None` if there are no credentials anywhere. Ones that are set but unusable are an error.
-async fn signed_config(options: &BucketOptions) -> Result<Option<SdkConfig>, Cause> {
+async fn signed_config(options: &S3Options) -> Result<Option<SdkConfig>, Cause> {
     let mut loader = loader(options);
     if let Some(keys) = &options.credentials {
-        let keys = Credentials::new(&keys.access_key, &keys.secret_key, None, None, "options");
+        let keys =
+            config::Credentials::new(&keys.access_key, &keys.secret_key, None, None, "options");
         loader = loader.credentials_provider(keys);
     }
     let config = Box::pin(loader.load()).await;
@@ -78,7 +102,7 @@ async fn signed_config(options: &BucketOptions) -> Result<Option<SdkConfig>, Cau
     }
 }
 
-fn loader(options: &BucketOptions) -> ConfigLoader {
+fn loader(options: &S3Options) -> ConfigLoader {
     // The default chain would also wait for EC2's metadata service. S3 names the region itself.
     let region = RegionProviderChain::first_try(options.region.clone().map(Region::new))
         .or_else(EnvironmentVariableRegionProvider::new())
