@@ -66,6 +66,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0006_trusted_hashes.sql"),
     },
+    Migration {
+        version: 7,
+        name: "net_changes",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0007_net_changes.sql"),
+    },
 ];
 
 impl Migration {

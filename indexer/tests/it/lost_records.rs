@@ -122,15 +122,29 @@ fn lost_announcements_cost_no_row_after_a_change_of_settings() {
 }
 
 #[test]
-fn candles_that_an_ingest_computed_from_damaged_trades_fail_verify_and_are_repaired() {
-    let (indexer, whole) = (Indexer::without_lake(), Indexer::without_lake());
-    let chain = indexer.generate(16);
+fn damage_to_rows_does_not_spread_to_the_rollups_that_later_writes_touch() {
+    const ROLLUPS: &str = "SELECT it::text FROM candles it \
+                           UNION ALL SELECT it::text FROM latest_prices it ORDER BY 1";
+    let whole = Indexer::without_lake();
+    let chain = whole.generate(16);
     whole.ok(&["ingest", &chain]);
-    indexer.ok(&["ingest", &chain, "--to", "1036"]);
-    indexer.sql("served", "DELETE FROM trades");
-    indexer.ok(&["ingest", &chain]);
-    indexer.run(&["verify", &chain]).exits(1);
-    indexer.ok(&["repair", &chain, "--write"]);
-    let candles = "SELECT it::text FROM candles it ORDER BY 1";
-    assert_eq!(indexer.sql("served", candles), whole.sql("served", candles));
+    let sound = whole.sql("served", ROLLUPS);
+    for damage in [
+        "DELETE FROM trades",
+        "UPDATE trades SET sold_amount = sold_amount + 1",
+        "DELETE FROM oracle_updates",
+        "UPDATE oracle_updates SET published_at = '2099-01-01Z'",
+    ] {
+        let indexer = Indexer::without_lake();
+        indexer.ok(&["ingest", &chain, "--to", "1036"]);
+        indexer.sql("served", damage);
+        indexer.ok(&["ingest", &chain]);
+        assert_eq!(indexer.sql("served", ROLLUPS), sound, "ingest after {damage}");
+        let some = ["--source", "sdex,reflector", "--from", "1030", "--to", "1034", "--write"];
+        indexer.ok(&[&["rebuild", &chain], &some[..]].concat());
+        assert_eq!(indexer.sql("served", ROLLUPS), sound, "rebuild after {damage}");
+        indexer.run(&["verify", &chain]).exits(1);
+        indexer.ok(&["repair", &chain, "--write"]);
+        assert_eq!(indexer.digest(), whole.digest(), "repair after {damage}");
+    }
 }

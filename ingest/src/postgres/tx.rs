@@ -34,7 +34,7 @@ pub(super) struct Tx {
     store: Postgres,
     inner: sqlx::Transaction<'static, sqlx::Postgres>,
     /// How many rollups its inserts have marked dirty.
-    marks: usize,
+    marks: u64,
 }
 
 impl Tx {
@@ -228,7 +228,7 @@ impl ServedTx for Tx {
         let copied =
             copy_in(&mut self.inner, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
         self.map_error(copied)?;
-        let marked = rollups::mark_inserted(&mut self.inner, rows).await;
+        let marked = rollups::mark_inserted(&mut self.inner, table, rows).await;
         self.marks += self.map_error(marked)?;
         Ok(())
     }

@@ -2,15 +2,15 @@
 
 use async_trait::async_trait;
 use ledgerproof_core::{
-    LedgerRange, LedgerSeq, RangeSet, Timestamp,
+    ContractId, LedgerRange, LedgerSeq, RangeSet, Timestamp,
     rollup::{CANDLE_COLUMNS, Period},
     served::ServedTable,
-    table::{Column, Record},
+    table::{Column, Label, Record},
 };
 use sqlx::AssertSqlSafe;
 
 use super::{
-    marks::{PRICE_MARK, mark_feeds, mark_trades},
+    marks::{Cause, mark_feeds, mark_trades},
     take_turn,
 };
 use crate::{
@@ -22,6 +22,12 @@ use crate::{
 type Result<T> = std::result::Result<T, StoreError>;
 
 const CANDLE_KEY: &[Column] = CANDLE_COLUMNS.split_at(5).0;
+const FEED_KEY: &[Column] = &[
+    Column::of::<Label>("source"),
+    Column::of::<ContractId>("contract"),
+    Column::of::<String>("asset"),
+    Column::of::<Option<String>>("quote"),
+];
 /// Enough to fail a run and to start a repair on.
 const MAX_STRAYS: u32 = 1_000;
 
@@ -108,7 +114,7 @@ impl Rollups for Tx {
     }
 
     async fn dirty_prices(&mut self) -> Result<Vec<Record>> {
-        self.all(PRICE_MARK, "dirty_prices GROUP BY source, contract, asset, quote").await
+        self.all(FEED_KEY, "dirty_prices GROUP BY source, contract, asset, quote").await
     }
 
     async fn mark_dirty(&mut self, hour: Hour) -> Result<()> {
@@ -125,8 +131,8 @@ impl Rollups for Tx {
                      AND NOT (first_ledger BETWEEN $1 AND $2 AND last_ledger BETWEEN $1 AND $2)))) \
              INSERT INTO dirty_candles (source, base, quote, minute, first_ledger, last_ledger) \
              SELECT source, base, quote, greatest(starts_at, $3::timestamptz), $1, $2 FROM stored",
-            mark_feeds("oracle_updates WHERE ledger BETWEEN $1 AND $2"),
-            mark_trades("trades WHERE ledger BETWEEN $1 AND $2"),
+            mark_feeds("oracle_updates WHERE ledger BETWEEN $1 AND $2", Cause::Trusted),
+            mark_trades("trades WHERE ledger BETWEEN $1 AND $2", Cause::Trusted),
         );
         let (first, last) = bounds(hour.ledgers);
         let query = sqlx::query(AssertSqlSafe(sql)).bind(first).bind(last);
@@ -143,7 +149,10 @@ impl Rollups for Tx {
         };
         let sql = format!(
             "WITH feeds AS ({}) DELETE FROM candles WHERE {STRAYS} AND {}",
-            mark_feeds(&format!("latest_prices WHERE {}", unspared("latest_prices.ledger"))),
+            mark_feeds(
+                &format!("latest_prices WHERE {}", unspared("latest_prices.ledger")),
+                Cause::Trusted
+            ),
             unspared("candles.first_ledger"),
         );
         let (lows, highs): (Vec<_>, Vec<_>) = spared.ranges().map(bounds).unzip();

@@ -1,13 +1,16 @@
 //! Candles and latest prices.
 //!
 //! A write only appends marks, in its own transaction. One refresher at a time takes marks and
-//! recomputes what they name from the rows that are there by then, so order never matters.
+//! recomputes what they name from the rows that are there by then, so order never matters. A mark
+//! says what its write changed, so that damage to other rows does not spread to a sound rollup.
 //!
 //! Every trade is either within the ledgers of its minute's candle or within those of a mark. That
 //! is how a minute's trades are found by position.
 
 mod audit;
+mod candles;
 mod marks;
+mod prices;
 mod prune;
 mod refresh;
 
@@ -19,6 +22,9 @@ pub(super) use self::{
     refresh::Backlog,
 };
 use super::lock_key;
+
+/// The marks that one transaction takes: about an hour of pubnet's.
+const BATCH_MARKS: u16 = 20_000;
 
 type Transaction = sqlx::Transaction<'static, sqlx::Postgres>;
 

@@ -3,7 +3,11 @@
 use ledgerproof_core::LedgerSeq;
 use sqlx::{AssertSqlSafe, PgPool};
 
-use super::{begin_turn, marks::mark_feeds, refresh::refresh};
+use super::{
+    begin_turn,
+    marks::{Cause, mark_feeds},
+    refresh::refresh,
+};
 
 /// The candles that one transaction deletes.
 const PRUNE_STEP_ROWS: u32 = 50_000;
@@ -26,7 +30,7 @@ pub(in crate::postgres) async fn prune(pool: &PgPool, floor: LedgerSeq) -> sqlx:
          SELECT source, base, quote, starts_at, first_ledger, last_ledger FROM candles \
          WHERE starts_at BETWEEN {FLOOR_DAY} AND {FLOOR_DAY} + interval '1 day' \
              AND period = 'minute' AND first_ledger < $1",
-        mark_feeds("latest_prices WHERE ledger < $1"),
+        mark_feeds("latest_prices WHERE ledger < $1", Cause::Trusted),
     );
     run(pool, floor, &mark).await?;
     refresh(pool).await

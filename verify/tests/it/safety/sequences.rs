@@ -36,6 +36,7 @@ const SERVED_DAMAGE: &[&str] = &[
     "UPDATE trades SET sold_amount = sold_amount + 1 WHERE #",
     "DELETE FROM token_transfers WHERE #",
     "DELETE FROM oracle_updates WHERE #",
+    "UPDATE oracle_updates SET published_at = published_at + interval '1 day' WHERE #",
     "DELETE FROM announcements WHERE #",
     "DELETE FROM announcements",
     "UPDATE announcements SET tokens = '[]'",
@@ -196,7 +197,7 @@ impl<'a> Trial<'a> {
 
     /// Runs one command that was not asked to remove anything. It may fail.
     async fn command(&mut self) {
-        let (before, last_write) = (self.true_rows().await, self.last_write().await);
+        let before = self.true_rows().await;
         let (bucket, ledgers) =
             (*[0, 0, 1, 1, 2, 3].choose(&mut self.dice).unwrap(), self.some_ledgers());
         let named = Some(&self.setting.buckets[bucket]).filter(|_| self.dice.random_bool(0.75));
@@ -227,12 +228,8 @@ impl<'a> Trial<'a> {
                 self.note(&format!("repair {name:?} {range}, trusting {trusted:?}:\n{outcome}"));
             }
         }
-        // Writing a window computes its minutes again from the rows that are stored, damaged or not.
-        let has_written = self.last_write().await != last_write;
-        let may_change = |table: &str| has_written && ["candles", "latest_prices"].contains(&table);
         let after = self.true_rows().await;
-        let lost: Vec<_> =
-            before.difference(&after).filter(|(table, _)| !may_change(table)).collect();
+        let lost: Vec<_> = before.difference(&after).collect();
         assert!(lost.is_empty(), "{}\nlost {} rows, such as {:?}", self.story, lost.len(), lost[0]);
     }
 
@@ -276,10 +273,6 @@ impl<'a> Trial<'a> {
             }
         }
         rows
-    }
-
-    async fn last_write(&self) -> u32 {
-        self.world.number("SELECT coalesce(max(position), 0) FROM changes").await
     }
 
     /// Whatever happened, the sound bucket and a trusted hash bring everything back.
