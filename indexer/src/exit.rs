@@ -124,7 +124,7 @@ fn of_ingest(error: &Error) -> Exit {
 
 fn of_store(error: &StoreError) -> Exit {
     match error {
-        StoreError::Unreachable { .. } => Exit::Unreachable,
+        StoreError::Unreachable { .. } | StoreError::Busy { .. } => Exit::Unreachable,
         StoreError::Damaged { .. } => Exit::Failed,
         _ => Exit::Usage,
     }

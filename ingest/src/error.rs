@@ -66,8 +66,11 @@ pub enum Error {
 impl Error {
     /// Whether trying again later may succeed.
     pub fn is_transient(&self) -> bool {
-        use StoreError::{Refused, Unreachable};
-        matches!(self, Self::Store(Unreachable { .. } | Refused { .. }) | Self::Bucket(_))
+        use StoreError::{Busy, Refused, Unreachable};
+        matches!(
+            self,
+            Self::Store(Unreachable { .. } | Busy { .. } | Refused { .. }) | Self::Bucket(_)
+        )
     }
 
     pub(crate) fn wrong_network(

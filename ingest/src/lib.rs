@@ -12,9 +12,7 @@ mod pipeline;
 mod postgres;
 mod prove;
 mod reader;
-mod schema;
 pub mod served;
-mod statement;
 mod stores;
 mod workers;
 
@@ -22,17 +20,16 @@ pub use ledgerproof_services::{Store, StoreError, describe};
 
 pub use self::{
     anchor::Anchor,
-    clickhouse::{ClickHouse, Connection, cluster_schema},
+    clickhouse::{ClickHouseLake, cluster_schema},
     error::Error,
     pipeline::{
         BucketHealth, Digest, Estimate, Floors, Follow, Hazard, Ingest, LedgersByStore, Options,
         Pipeline, Progress, ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan,
         TableDigest, TableHasher,
     },
-    postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
+    postgres::PostgresServed,
     prove::{ProveError, prove},
     reader::{Checked, Reader, Reading, Refusal, identify_network, listed_ledgers},
-    statement::ResultSink,
     stores::Stores,
     workers::Workers,
 };

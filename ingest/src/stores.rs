@@ -1,11 +1,15 @@
 use std::sync::Arc;
 
-use crate::{ClickHouse, Options, Pipeline, Postgres, StoreError, lake::Lake, served::Served};
+use ledgerproof_services::Postgres;
+
+use crate::{
+    ClickHouseLake, Options, Pipeline, PostgresServed, StoreError, lake::Lake, served::Served,
+};
 
 /// The one builder from settings to pipeline. Nothing connects until it is used.
 #[derive(Clone)]
 pub struct Stores {
-    clickhouse: Option<ClickHouse>,
+    clickhouse: Option<ClickHouseLake>,
     postgres: Postgres,
     pipeline: Pipeline,
 }
@@ -18,10 +22,14 @@ impl Stores {
         options: Options,
     ) -> Result<Self, StoreError> {
         let clickhouse =
-            lake_url.map(|url| ClickHouse::new(url, options.workers.clone())).transpose()?;
+            lake_url.map(|url| ClickHouseLake::new(url, options.workers.clone())).transpose()?;
         let postgres = Postgres::new(served_url)?;
         let lake = clickhouse.clone().map(|store| Lake::new(Arc::new(store)));
-        let pipeline = Pipeline::new(lake, Served::new(Arc::new(postgres.clone())), options);
+        let pipeline = Pipeline::new(
+            lake,
+            Served::new(Arc::new(PostgresServed::new(postgres.clone()))),
+            options,
+        );
         Ok(Self { clickhouse, postgres, pipeline })
     }
 
@@ -40,7 +48,7 @@ impl Stores {
         &self.pipeline
     }
 
-    pub fn clickhouse(&self) -> Option<&ClickHouse> {
+    pub fn clickhouse(&self) -> Option<&ClickHouseLake> {
         self.clickhouse.as_ref()
     }
 

@@ -78,7 +78,7 @@ pub fn is_loopback(url: &Url) -> bool {
 }
 
 /// What follows a `?` in a password is taken for an option, so only a plain name is quoted.
-pub fn unsupported_option(name: &str) -> String {
+pub(crate) fn unsupported_option(name: &str) -> String {
     if name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c)) {
         format!("its URL has the option {name}, which cannot be honoured")
     } else {

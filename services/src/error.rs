@@ -1,5 +1,7 @@
 use std::fmt;
 
+use crate::Transient;
+
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// One of the two stores.
@@ -29,7 +31,14 @@ pub enum StoreError {
         #[source]
         cause: Cause,
     },
-    /// The store is there, and said no.
+    /// The store, or a proxy before it, cannot take the request now.
+    #[error("{store} is busy")]
+    Busy {
+        store: Store,
+        #[source]
+        cause: Cause,
+    },
+    /// The store rejected the request, and would do so again.
     #[error("{store} refused")]
     Refused {
         store: Store,
@@ -48,8 +57,19 @@ impl StoreError {
         Self::Unreachable { store, address: address.to_owned(), cause: cause.into() }
     }
 
+    pub fn busy(store: Store, cause: impl Into<Cause>) -> Self {
+        Self::Busy { store, cause: cause.into() }
+    }
+
     pub fn refused(store: Store, cause: impl Into<Cause>) -> Self {
         Self::Refused { store, cause: cause.into() }
+    }
+}
+
+/// Each client's `error.rs` says which of its server's errors are `Busy`.
+impl Transient for StoreError {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Busy { .. })
     }
 }
 

@@ -1,14 +1,21 @@
 //! What the indexer and the feeds share: clients for outside services, and one way to retry them.
 
 mod address;
+mod clickhouse;
 mod error;
+mod first_contact;
 pub mod http;
+mod postgres;
 mod retry;
 pub mod s3;
+pub mod schema;
+pub mod statement;
 pub mod text;
 
 pub use self::{
-    address::{StoreUrl, is_loopback, unsupported_option},
+    address::{StoreUrl, is_loopback},
+    clickhouse::{ClickHouse, Connection},
     error::{Store, StoreError, describe},
+    postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
     retry::{Retry, Transient},
 };

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ledgerproof_ingest::StoreError;
+use ledgerproof_services::StoreError;
 
 use crate::{Pair, Unreadable, Venue};
 

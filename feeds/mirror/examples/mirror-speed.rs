@@ -8,7 +8,6 @@ mod hasura;
 use std::{
     env,
     io::{self, BufRead, BufReader, Write},
-    num::NonZeroUsize,
     process::{Command, Stdio},
     time::{Duration, Instant},
 };
@@ -17,8 +16,8 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use futures::future::try_join_all;
 use ledgerproof_containers::testing::TestStores;
-use ledgerproof_ingest::{ClickHouse, Workers};
 use ledgerproof_mirror::{Config, Credentials, Mirror};
+use ledgerproof_services::ClickHouse;
 use nix::sys::resource::{UsageWho, getrusage};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -76,7 +75,7 @@ async fn main() -> Result<()> {
     let mut answers =
         BufReader::new(source.stdout.take().context("no pipe from the source")?).lines();
     let lake = args.lake.unwrap_or_else(|| TestStores::new().lake_url());
-    let lake = ClickHouse::new(&lake, Workers::inline(NonZeroUsize::MIN))?;
+    let lake = ClickHouse::new(&lake)?;
 
     let mut runs = Vec::new();
     for latency_ms in args.latency_ms {

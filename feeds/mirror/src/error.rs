@@ -1,4 +1,4 @@
-use ledgerproof_ingest::StoreError;
+use ledgerproof_services::StoreError;
 use ledgerproof_verify::Finding;
 
 /// Why a command stopped. No message holds a secret, or more of the URL than its origin.

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 use ledgerproof_core::{Address, ContractId, Hash, LedgerRange, LedgerSeq, Network, sources};
-use ledgerproof_ingest::{Postgres, served::ServedStore};
+use ledgerproof_ingest::{PostgresServed, served::ServedStore};
+use ledgerproof_services::Postgres;
 use sqlx::Executor;
 
 const TRADES_PER_LEDGER: u32 = 70;
@@ -32,7 +33,7 @@ pub(crate) async fn load(url: &str, trades: u32) -> Result<LedgerRange> {
     }
     ensure!(stored.is_none() && !has_ledgers, "the database is in use: name a new one");
 
-    postgres.prepare(range).await?;
+    PostgresServed::new(postgres.clone()).prepare(range).await?;
     let contract = |key| Address::Contract(ContractId(key));
     let assets = strkeys("asset", 5_000, contract);
     let accounts = strkeys("account", 100_000, Address::Account);

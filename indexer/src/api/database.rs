@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq};
-use ledgerproof_ingest::{Postgres, StoreError};
+use ledgerproof_ingest::StoreError;
+use ledgerproof_services::Postgres;
 use sqlx::{
     AssertSqlSafe, Executor, FromRow, PgPool,
     postgres::{PgArguments, PgPoolOptions, PgRow},

@@ -73,9 +73,13 @@ impl Problem {
 
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
-        let StoreError::Unreachable { store, .. } = &error else { return Self::internal(&error) };
+        let detail = match &error {
+            StoreError::Unreachable { store, .. } => format!("{store} is unreachable"),
+            StoreError::Busy { store, .. } => format!("{store} is busy"),
+            _ => return Self::internal(&error),
+        };
         tracing::warn!("{}", describe(&error));
-        Self::unavailable(format!("{store} is unreachable"))
+        Self::unavailable(detail)
     }
 }
 

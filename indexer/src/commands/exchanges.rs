@@ -10,7 +10,8 @@ use anyhow::{Context as _, Result, bail};
 use ledgerproof_exchanges::{
     Decoded, Error, Feed, Market, Pair, Settings, Venue, decode, standing,
 };
-use ledgerproof_ingest::{Postgres, describe};
+use ledgerproof_ingest::describe;
+use ledgerproof_services::Postgres;
 use tokio_util::sync::CancellationToken;
 
 use crate::{

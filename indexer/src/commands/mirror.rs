@@ -11,10 +11,10 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use clap::Subcommand;
-use ledgerproof_ingest::ClickHouse;
 use ledgerproof_mirror::{
     Action, Blocks, Config, Credentials, Depth, Error, MassDeletion, Mirror, Outcome,
 };
+use ledgerproof_services::ClickHouse;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -180,8 +180,7 @@ impl Args {
                 let file = crate::config::read_settings(&self.mirror)
                     .with_context(|| format!("cannot read {path}, which `mirror init` writes"))?;
                 let config = Config::parse(&file).with_context(|| path.to_string())?;
-                let lake =
-                    ClickHouse::new(&context.lake_url().await?, context.options.workers.clone())?;
+                let lake = ClickHouse::new(&context.lake_url().await?)?;
                 Box::pin(task.run(&Mirror::new(config, credentials, lake)?)).await
             }
         };

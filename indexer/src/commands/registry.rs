@@ -10,10 +10,11 @@ use ledgerproof_core::{
     table::Row,
 };
 use ledgerproof_ingest::{
-    Pipeline, Rebuild, ResultSink,
+    Pipeline, Rebuild,
     bucket::Location,
     served::{ActiveSource, SettingsChange},
 };
+use ledgerproof_services::statement::ResultSink;
 use serde_json::json;
 
 use super::{

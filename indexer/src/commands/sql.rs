@@ -1,6 +1,7 @@
 use anyhow::Result;
 use clap::ValueEnum;
-use ledgerproof_ingest::{ClickHouse, Postgres};
+use ledgerproof_ingest::ClickHouseLake;
+use ledgerproof_services::Postgres;
 
 use crate::{
     context::Context,
@@ -39,8 +40,10 @@ impl Args {
         let mut printer = RowPrinter::new(self.format);
         let ran = match self.store {
             Store::Lake => {
-                let lake =
-                    ClickHouse::new(&context.lake_url().await?, context.options.workers.clone())?;
+                let lake = ClickHouseLake::new(
+                    &context.lake_url().await?,
+                    context.options.workers.clone(),
+                )?;
                 lake.run_final(&self.statement, &mut printer).await
             }
             Store::Served => {

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Subcommand;
 use ledgerproof_core::ContractId;
-use ledgerproof_ingest::ResultSink;
+use ledgerproof_services::statement::ResultSink;
 use ledgerproof_verify::wasm::{self, Attestation, CodeSpan};
 use serde_json::json;
 

@@ -10,7 +10,7 @@ use clap::ValueEnum;
 use comfy_table::{Table, presets};
 use ledgerproof_core::table::Json;
 use ledgerproof_core::text::printable;
-use ledgerproof_ingest::ResultSink;
+use ledgerproof_services::statement::ResultSink;
 use serde::{Serialize, Serializer};
 
 use super::{ignore_closed, json_line, write_error};

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use ledgerproof_core::{LedgerSeq, Timestamp};
-use ledgerproof_ingest::{BucketHealth, Postgres, ProgressReading};
+use ledgerproof_ingest::{BucketHealth, ProgressReading};
+use ledgerproof_services::Postgres;
 use serde::Serialize;
 
 #[derive(Clone, Serialize)]

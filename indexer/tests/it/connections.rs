@@ -2,7 +2,7 @@
 
 use std::{io::ErrorKind, net::TcpListener};
 
-use ledgerproof_ingest::connect_options;
+use ledgerproof_services::connect_options;
 
 use crate::support::Indexer;
 

@@ -4,14 +4,10 @@
 //! sharded by ledger, so one shard has all of a ledger's rows and `FINAL` means what it does on one
 //! server.
 
-use ::clickhouse::Client;
 use ledgerproof_migrations::LAKE;
+use ledgerproof_services::{Connection, Store, StoreError};
 
-use super::{
-    ClickHouse, quote,
-    schema::{MIGRATIONS_TABLE, record},
-};
-use crate::{Store, StoreError};
+use super::schema::{MIGRATIONS_TABLE, record};
 
 /// Runs of this many ledgers share a shard, so that a window is mostly one shard's insert.
 const SHARD_RUN: u32 = 1_000;
@@ -33,29 +29,34 @@ pub(super) struct Cluster {
 }
 
 impl Cluster {
-    pub(super) fn configure(&self, client: Client) -> Client {
-        let client = client.with_setting("insert_quorum", self.replicas.to_string());
-        SETTINGS.iter().fold(client, |client, (name, value)| client.with_setting(*name, *value))
+    /// The cluster of a database that [`cluster_schema`] made.
+    pub(super) async fn of(
+        server: &Connection,
+        database: &str,
+    ) -> Result<Option<Self>, StoreError> {
+        let sql = format!(
+            "SELECT extract(engine_full, '^Distributed\\\\(\\'([^\\']*)') FROM system.tables \
+             WHERE database = {} AND name = 'schema_migrations' AND engine = 'Distributed'",
+            Connection::literal(database),
+        );
+        let Some(name) = server.fetch::<String>(&sql).await?.pop() else { return Ok(None) };
+        // A statement of its own, since it takes a grant that a single server does not need.
+        let sql = format!(
+            "SELECT max(replica_num) FROM system.clusters WHERE cluster = {}",
+            Connection::literal(&name)
+        );
+        let replicas = server.fetch(&sql).await?.pop().unwrap_or_default();
+        Ok(Some(Self { name, replicas }))
+    }
+
+    pub(super) fn configure(&self, connection: Connection) -> Connection {
+        let connection = connection.with_setting("insert_quorum", &self.replicas.to_string());
+        SETTINGS.iter().fold(connection, |it, (name, value)| it.with_setting(name, value))
     }
 
     /// What follows `ALTER TABLE`.
     pub(super) fn alterable(&self, table: &str) -> String {
-        format!("{table}_local ON CLUSTER {}", quote(&self.name, '\''))
-    }
-}
-
-impl ClickHouse {
-    /// The cluster of a database that [`cluster_schema`] made.
-    pub(super) async fn cluster(&self, database: &str) -> Result<Option<Cluster>, StoreError> {
-        let sql = format!(
-            "SELECT cluster, max(replica_num) FROM system.clusters WHERE cluster IN ( \
-                SELECT extract(engine_full, '^Distributed\\\\(\\'([^\\']*)') FROM system.tables \
-                WHERE database = {} AND name = 'schema_migrations') \
-             GROUP BY cluster",
-            quote(database, '\''),
-        );
-        let found = self.finish(self.server.query_raw(&sql).fetch_optional()).await?;
-        Ok(found.map(|(name, replicas)| Cluster { name, replicas }))
+        format!("{table}_local ON CLUSTER {}", Connection::literal(&self.name))
     }
 }
 
@@ -70,10 +71,10 @@ pub(super) fn needs_migration(cluster: &Cluster) -> StoreError {
 /// The statements that create the lake on a cluster, or bring it up to date. Each is safe to run
 /// twice. The nodes need the macros `{shard}` and `{replica}`.
 pub fn cluster_schema(cluster: &str, database: &str) -> Result<Vec<String>, StoreError> {
-    let on = On { cluster: quote(cluster, '\''), database };
+    let on = On { cluster: Connection::literal(cluster), database };
     let mut statements = vec![format!(
         "CREATE DATABASE IF NOT EXISTS {} ON CLUSTER {}",
-        quote(database, '`'),
+        Connection::name(database),
         on.cluster
     )];
     statements.extend(on.spread(MIGRATIONS_TABLE)?);
@@ -94,7 +95,7 @@ struct On<'a> {
 
 impl On<'_> {
     fn name(&self, table: &str) -> String {
-        format!("{}.{table}", quote(self.database, '`'))
+        format!("{}.{table}", Connection::name(self.database))
     }
 
     fn spread(&self, statement: &str) -> Result<Vec<String>, StoreError> {
@@ -127,14 +128,14 @@ impl On<'_> {
         let (engine, version) = engine.split_once('(').unwrap_or((engine, ")"));
         let separator = if version == ")" { "" } else { ", " };
         let keeper =
-            quote(&format!("/clickhouse/tables/{{shard}}/{}/{table}", self.database), '\'');
+            Connection::literal(&format!("/clickhouse/tables/{{shard}}/{}/{table}", self.database));
         let shard_key = match table {
             "facts" => "cityHash64(name)".to_owned(),
             "requested_ranges" => "first_ledger".to_owned(),
             "schema_migrations" => "version".to_owned(),
             _ => format!("intDiv(ledger, {SHARD_RUN})"),
         };
-        let (Self { cluster, .. }, database) = (self, quote(self.database, '\''));
+        let (Self { cluster, .. }, database) = (self, Connection::literal(self.database));
         let (whole, local) = (self.name(table), self.name(&format!("{table}_local")));
         Some(vec![
             format!(

@@ -6,9 +6,10 @@ use ledgerproof_core::{
     lake::{EntryChangeRow, EventRow, LakeTable},
     table::Row,
 };
+use ledgerproof_services::{Store, StoreError};
 
-use super::{ClickHouse, row_binary};
-use crate::{Store, StoreError, lake::CodeLog};
+use super::{ClickHouseLake, row_binary};
+use crate::lake::CodeLog;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -21,7 +22,7 @@ const GIVEN_NEW_CODE: &str = "if(hex(substring(key_xdr, 41, 4)) = '00000014' \
 const UPGRADED: &str = "if(topic = 'executable_update', ifNull(contract, ''), '')";
 
 #[async_trait]
-impl CodeLog for ClickHouse {
+impl CodeLog for ClickHouseLake {
     async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EntryChangeRow>> {
         let filter = format!("{GIVEN_NEW_CODE} IN {}", list(of));
         self.rows_where(LakeTable::EntryChanges, range, &filter).await
@@ -62,7 +63,7 @@ impl CodeLog for ClickHouse {
     }
 }
 
-impl ClickHouse {
+impl ClickHouseLake {
     /// Without FINAL, which would turn the index off. A second copy of a row does no harm here.
     async fn rows_where<R: Row + Send + 'static>(
         &self,

@@ -8,15 +8,13 @@ use ledgerproof_core::{
     lake::{LakeLedger, LakeTable},
     table::Row,
 };
+use ledgerproof_services::{Store, StoreError};
 
 use super::{
-    ClickHouse,
+    ClickHouseLake,
     row_binary::{self, Strkeys},
 };
-use crate::{
-    Store, StoreError,
-    lake::{Target, indexed_hashes},
-};
+use crate::lake::{Target, indexed_hashes};
 
 /// A body is encoded and sent in pieces of about this size, so it is never in memory whole.
 const PIECE_BYTES: usize = 512 << 10;
@@ -26,7 +24,7 @@ enum Piece {
     Compressed(CompressedData),
 }
 
-impl ClickHouse {
+impl ClickHouseLake {
     pub(super) async fn insert_rows(
         &self,
         target: Target,
@@ -36,24 +34,26 @@ impl ClickHouse {
             return Ok(());
         }
         let sql = format!("INSERT INTO {} ({}) FORMAT RowBinary", target.name(), columns(target));
-        let mut insert = self.session().await?.client.insert_formatted_with(sql);
+        let connection = self.connection().await?;
+        let mut insert = connection.client().insert_formatted_with(sql);
         let mut rest = Vec::from(ledgers).into_iter();
         while rest.len() > 0 {
-            let compression = self.compression;
+            let compression = connection.compression();
             let encoded = self.workers.run(move || (piece(target, &mut rest, compression), rest));
             let piece;
             (piece, rest) =
                 encoded.await.map_err(|error| StoreError::refused(Store::Lake, error))?;
-            self.finish(async {
-                match piece? {
-                    Piece::Plain(bytes) if bytes.is_empty() => Ok(()),
-                    Piece::Plain(bytes) => insert.send(bytes).await,
-                    Piece::Compressed(block) => insert.send_compressed(block).await,
-                }
-            })
-            .await?;
+            connection
+                .finish(async {
+                    match piece? {
+                        Piece::Plain(bytes) if bytes.is_empty() => Ok(()),
+                        Piece::Plain(bytes) => insert.send(bytes).await,
+                        Piece::Compressed(block) => insert.send_compressed(block).await,
+                    }
+                })
+                .await?;
         }
-        self.finish(insert.end()).await
+        connection.finish(insert.end()).await
     }
 }
 

@@ -1,81 +1,41 @@
-//! The lake on ClickHouse, over HTTP.
+//! The lake's statements, for ClickHouse.
 
 mod cluster;
 mod code;
-mod connection;
 mod insert;
 mod row_binary;
 mod schema;
 mod statement;
 mod store;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use ::clickhouse::{Client, Compression, RowOwned, RowRead, error::Error as ClientError};
+use ::clickhouse::{RowOwned, RowRead};
 use bytes::Bytes;
-use ledgerproof_services::{StoreUrl, unsupported_option};
+use ledgerproof_services::{ClickHouse, Connection, StoreError};
 use tokio::sync::OnceCell;
 
-pub use self::{cluster::cluster_schema, connection::Connection};
-use crate::{Store, StoreError, Workers};
+pub use self::cluster::cluster_schema;
+use crate::Workers;
 
-/// A server that does not answer the first, trivial statement in this time counts as down.
-const FIRST_CONTACT: Duration = Duration::from_secs(10);
-
-/// Every statement covers a bounded window, so one that takes this long has stalled.
-const STATEMENT_TIMEOUT: Duration = Duration::from_mins(5);
-
-const SETTINGS: &[(&str, &str)] = &[
-    // An acknowledged insert is stored, even if it repeats one whose rows were deleted since.
-    ("async_insert", "0"),
-    ("insert_deduplicate", "0"),
-    // A deletion is done when it returns.
-    ("mutations_sync", "2"),
-    ("lightweight_deletes_sync", "2"),
-    // A ledger is never in two partitions.
-    ("do_not_merge_across_partitions_select_final", "1"),
-];
-
-/// A ClickHouse database. It connects, and brings the schema up to date, when first used.
+/// The lake's database. It connects, and brings the schema up to date, when first used.
 #[derive(Clone)]
-pub struct ClickHouse {
-    url: StoreUrl,
-    /// Without a database, which may not exist yet.
-    server: Client,
-    compression: Compression,
+pub struct ClickHouseLake {
+    server: ClickHouse,
     session: Arc<OnceCell<Session>>,
     workers: Workers,
 }
 
-/// A database that is known to be fit for use.
+/// A connection to a database whose schema has been checked.
 struct Session {
-    client: Client,
+    connection: Connection,
     cluster: Option<cluster::Cluster>,
 }
 
-impl ClickHouse {
+impl ClickHouseLake {
     /// Takes `http[s]://user:password@host:port/database`.
     pub fn new(url: &str, workers: Workers) -> Result<Self, StoreError> {
-        let url = StoreUrl::parse(Store::Lake, url, &["http", "https"])?;
-        if let Some(name) = url.other_option() {
-            return Err(StoreError::Unusable {
-                store: Store::Lake,
-                why: unsupported_option(&name),
-            });
-        }
-        // On loopback, compressing costs both ends more than sending the bytes does.
-        let compression = if url.is_loopback() { Compression::None } else { Compression::Lz4 };
-        let mut server = Client::default()
-            .with_url(url.origin())
-            .with_compression(compression)
-            .with_validation(false);
-        if let Some(user) = url.user() {
-            server = server.with_user(user);
-        }
-        if let Some(password) = url.password() {
-            server = server.with_password(password);
-        }
-        Ok(Self { url, server, compression, session: Arc::default(), workers })
+        Ok(Self { server: ClickHouse::new(url)?, session: Arc::default(), workers })
     }
 
     /// Creates the database if need be, applies what migrations are left, and checks the columns.
@@ -84,20 +44,25 @@ impl ClickHouse {
     }
 
     async fn session(&self) -> Result<&Session, StoreError> {
-        self.session.get_or_try_init(|| self.open()).await
+        self.session.get_or_try_init(|| Box::pin(schema::open(&self.server))).await
+    }
+
+    async fn connection(&self) -> Result<&Connection, StoreError> {
+        Ok(&self.session().await?.connection)
     }
 
     async fn execute(&self, sql: &str) -> Result<(), StoreError> {
-        self.finish(self.session().await?.client.query_raw(sql).execute()).await
+        self.connection().await?.execute(sql).await
     }
 
     async fn fetch<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>, StoreError> {
-        self.finish(self.session().await?.client.query_raw(sql).fetch_all()).await
+        self.connection().await?.fetch(sql).await
     }
 
     async fn fetch_row_binary(&self, sql: &str) -> Result<Bytes, StoreError> {
-        let query = self.session().await?.client.query_raw(sql);
-        self.finish(async { query.fetch_bytes("RowBinary")?.collect().await }).await
+        let connection = self.connection().await?;
+        let query = connection.client().query_raw(sql);
+        connection.finish(async { query.fetch_bytes("RowBinary")?.collect().await }).await
     }
 
     /// A failed mutation stays queued and blocks later ones, so it is killed.
@@ -107,35 +72,4 @@ impl ClickHouse {
             tracing::debug!("could not clear failed mutations: {error}");
         }
     }
-
-    async fn finish<T>(
-        &self,
-        request: impl Future<Output = Result<T, ClientError>>,
-    ) -> Result<T, StoreError> {
-        self.finish_within(STATEMENT_TIMEOUT, request).await
-    }
-
-    async fn finish_within<T>(
-        &self,
-        limit: Duration,
-        request: impl Future<Output = Result<T, ClientError>>,
-    ) -> Result<T, StoreError> {
-        let finished = tokio::time::timeout(limit, request).await;
-        finished.unwrap_or(Err(ClientError::TimedOut)).map_err(|error| self.map_error(error))
-    }
-
-    fn map_error(&self, error: ClientError) -> StoreError {
-        match error {
-            ClientError::Network(_) | ClientError::TimedOut => {
-                StoreError::unreachable(Store::Lake, &self.url.address(), error)
-            }
-            ClientError::BadResponse(message) => StoreError::refused(Store::Lake, message),
-            other => StoreError::refused(Store::Lake, other),
-        }
-    }
-}
-
-/// Quotes text as a string literal or, with a backtick, as a name.
-fn quote(text: &str, mark: char) -> String {
-    format!("{mark}{}{mark}", text.replace('\\', "\\\\").replace(mark, &format!("\\{mark}")))
 }

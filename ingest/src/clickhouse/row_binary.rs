@@ -7,8 +7,9 @@ use ledgerproof_core::{
     Address, Hash, LedgerSeq, Timestamp,
     table::{Cell, Column, Kind, Row},
 };
+use ledgerproof_services::{Connection, Store, StoreError};
 
-use crate::{Store, StoreError, lake::Stored};
+use crate::lake::Stored;
 
 /// The type that a column must have for these encodings to be right.
 pub(super) fn sql_type(column: &Column) -> String {
@@ -32,7 +33,7 @@ impl Strkeys {
     fn encoded(&mut self, address: Address) -> &[u8] {
         self.0.entry(address).or_insert_with(|| {
             let mut encoded = Vec::with_capacity(64);
-            address.with_strkey(|key| encode_string(key.as_bytes(), &mut encoded));
+            address.with_strkey(|key| Connection::encode_string(key.as_bytes(), &mut encoded));
             encoded
         })
     }
@@ -53,25 +54,14 @@ pub(super) fn encode<R: Row>(row: &R, strkeys: &mut Strkeys, out: &mut Vec<u8>) 
                 Cell::Fee(value) => out.extend_from_slice(&value.to_le_bytes()),
                 Cell::Time(value) => out.extend_from_slice(&value.millis().to_le_bytes()),
                 Cell::Hash(value) => out.extend_from_slice(&value.0),
-                Cell::Xdr(value) => encode_string(&value, out),
-                Cell::Text(value) => encode_string(value.as_bytes(), out),
+                Cell::Xdr(value) => Connection::encode_string(&value, out),
+                Cell::Text(value) => Connection::encode_string(value.as_bytes(), out),
                 Cell::Address(value) => out.extend_from_slice(strkeys.encoded(value)),
-                Cell::Amount(value) => encode_string(value.to_string().as_bytes(), out),
-                Cell::Json(value) => encode_string(value.to_string().as_bytes(), out),
+                Cell::Amount(value) => Connection::encode_string(value.to_string().as_bytes(), out),
+                Cell::Json(value) => Connection::encode_string(value.to_string().as_bytes(), out),
             }
         },
     );
-}
-
-#[inline]
-pub(super) fn encode_string(bytes: &[u8], out: &mut Vec<u8>) {
-    let mut len = bytes.len();
-    while len >= 0x80 {
-        out.push(len.to_le_bytes()[0] | 0x80);
-        len >>= 7;
-    }
-    out.push(len.to_le_bytes()[0]);
-    out.extend_from_slice(bytes);
 }
 
 /// Reads rows that each begin with their ledger and end with a 64-bit mark. XDR cells share the

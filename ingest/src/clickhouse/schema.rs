@@ -1,17 +1,16 @@
 //! Opening the database: migrations, then a check of every column.
 
-use ::clickhouse::Client;
 use ledgerproof_core::lake::LakeTable;
 use ledgerproof_migrations::{LAKE, Migration};
+use ledgerproof_services::{
+    ClickHouse, Connection, Store, StoreError,
+    schema::{self, Applied, ColumnType},
+};
 
 use super::{
-    ClickHouse, Session,
+    Session,
     cluster::{self, Cluster},
-    quote, row_binary,
-};
-use crate::{
-    Store, StoreError,
-    schema::{self, Applied, ColumnType},
+    row_binary,
 };
 
 pub(super) const MIGRATIONS_TABLE: &str = "CREATE TABLE IF NOT EXISTS schema_migrations \
@@ -19,59 +18,53 @@ pub(super) const MIGRATIONS_TABLE: &str = "CREATE TABLE IF NOT EXISTS schema_mig
     ENGINE = ReplacingMergeTree ORDER BY version \
     SETTINGS fsync_after_insert = 1, fsync_part_directory = 1";
 
-impl ClickHouse {
-    pub(super) async fn open(&self) -> Result<Session, StoreError> {
-        let database = self.url.database();
-        let client = self.connect().await?.client.with_database(&database);
-        let cluster = self.cluster(&database).await?;
-        let client = cluster.iter().fold(client, |client, cluster| cluster.configure(client));
-
-        let mut columns = self.columns(&database).await?;
-        if !columns.iter().any(|column| column.table == "schema_migrations") {
-            let create = format!("CREATE DATABASE IF NOT EXISTS {}", quote(&database, '`'));
-            self.finish(self.server.query_raw(&create).execute()).await?;
-            self.finish(client.query_raw(MIGRATIONS_TABLE).execute()).await?;
-        }
-        if self.apply_migrations(&client, cluster.as_ref()).await? {
-            columns = self.columns(&database).await?;
-        }
-        schema::check_columns(Store::Lake, needed_columns(), &columns)?;
-        Ok(Session { client, cluster })
+pub(super) async fn open(server: &ClickHouse) -> Result<Session, StoreError> {
+    let database = server.database();
+    let server = server.connect().await?;
+    let cluster = Cluster::of(&server, &database).await?;
+    let mut connection = server.clone().with_database(&database);
+    if let Some(cluster) = &cluster {
+        connection = cluster.configure(connection);
     }
 
-    /// Returns whether there was any to apply.
-    async fn apply_migrations(
-        &self,
-        client: &Client,
-        cluster: Option<&Cluster>,
-    ) -> Result<bool, StoreError> {
-        let applied = "SELECT version, checksum, oldest_binary FROM schema_migrations";
-        let applied = self.finish(client.query_raw(applied).fetch_all()).await?;
-        let applied: Vec<_> = applied
-            .into_iter()
-            .map(|(version, checksum, oldest_binary)| Applied { version, checksum, oldest_binary })
-            .collect();
-        let pending = schema::pending(Store::Lake, LAKE, &applied)?;
-        if let Some(cluster) = cluster.filter(|_| !pending.is_empty()) {
+    let mut found = columns(&server, &database).await?;
+    if !found.iter().any(|column| column.table == "schema_migrations") {
+        let name = Connection::name(&database);
+        server.execute(&format!("CREATE DATABASE IF NOT EXISTS {name}")).await?;
+        connection.execute(MIGRATIONS_TABLE).await?;
+    }
+    let pending = pending_migrations(&connection).await?;
+    if !pending.is_empty() {
+        if let Some(cluster) = &cluster {
             return Err(cluster::needs_migration(cluster));
         }
-        for migration in &pending {
-            let record = record("schema_migrations", migration);
-            for statement in migration.statements().into_iter().chain([record]) {
-                self.finish(client.query_raw(&statement).execute()).await?;
+        for migration in pending {
+            for statement in migration.statements() {
+                connection.execute(&statement).await?;
             }
+            connection.execute(&record("schema_migrations", migration)).await?;
         }
-        Ok(!pending.is_empty())
+        found = columns(&server, &database).await?;
     }
+    schema::check_columns(Store::Lake, needed_columns(), &found)?;
+    Ok(Session { connection, cluster })
+}
 
-    async fn columns(&self, database: &str) -> Result<Vec<ColumnType>, StoreError> {
-        let database = quote(database, '\'');
-        let sql =
-            format!("SELECT table, name, type FROM system.columns WHERE database = {database}");
-        let columns = self.finish(self.server.query_raw(&sql).fetch_all()).await?;
-        let described = |(table, column, sql_type)| ColumnType { table, column, sql_type };
-        Ok(columns.into_iter().map(described).collect())
-    }
+async fn pending_migrations(
+    connection: &Connection,
+) -> Result<Vec<&'static Migration>, StoreError> {
+    let sql = "SELECT version, checksum, oldest_binary FROM schema_migrations";
+    let applied: Vec<_> = (connection.fetch(sql).await?.into_iter())
+        .map(|(version, checksum, oldest_binary)| Applied { version, checksum, oldest_binary })
+        .collect();
+    schema::pending(Store::Lake, LAKE, &applied)
+}
+
+async fn columns(server: &Connection, database: &str) -> Result<Vec<ColumnType>, StoreError> {
+    let database = Connection::literal(database);
+    let sql = format!("SELECT table, name, type FROM system.columns WHERE database = {database}");
+    let described = |(table, column, sql_type)| ColumnType { table, column, sql_type };
+    Ok(server.fetch(&sql).await?.into_iter().map(described).collect())
 }
 
 /// The statement that marks a migration as applied.

@@ -4,14 +4,14 @@ use std::ops::ControlFlow;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_core::table::Json;
-
-use super::ClickHouse;
-use crate::{
+use ledgerproof_services::{
     StoreError,
     statement::{ResultSink, integer},
 };
 
-impl ClickHouse {
+use super::ClickHouseLake;
+
+impl ClickHouseLake {
     /// Runs one statement. A mutation is done when this returns.
     pub async fn run(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
         self.run_with(sql, &[], sink).await
@@ -32,7 +32,7 @@ impl ClickHouse {
         sink: &mut dyn ResultSink,
     ) -> Result<(), StoreError> {
         let done = self.stream(sql, settings, sink).await;
-        if matches!(done, Err(StoreError::Refused { .. })) {
+        if matches!(done, Err(StoreError::Refused { .. } | StoreError::Busy { .. })) {
             self.clear_failed_mutations().await;
         }
         done
@@ -44,13 +44,16 @@ impl ClickHouse {
         settings: &[(&str, &str)],
         sink: &mut dyn ResultSink,
     ) -> Result<(), StoreError> {
-        let query = self.session().await?.client.query_raw(sql);
-        let settings = [("date_time_output_format", "iso")].iter().chain(settings);
-        let query = settings.fold(query, |query, (name, value)| query.with_setting(*name, *value));
-        let mut cursor =
-            query.fetch_bytes("TabSeparatedWithNamesAndTypes").map_err(|it| self.map_error(it))?;
-        let (mut table, mut pending) = (Table::default(), Vec::new());
-        while let Some(chunk) = cursor.next().await.map_err(|error| self.map_error(error))? {
+        let mut connection = self.connection().await?.clone();
+        for (name, value) in [("date_time_output_format", "iso")].iter().chain(settings) {
+            connection = connection.with_setting(name, value);
+        }
+        let cursor =
+            connection.client().query_raw(sql).fetch_bytes("TabSeparatedWithNamesAndTypes");
+        let mut cursor = connection.map_error(cursor).await?;
+        let mut table = Table::default();
+        let mut pending = Vec::new();
+        while let Some(chunk) = connection.map_error(cursor.next().await).await? {
             pending.extend_from_slice(&chunk);
             let Some(end) = pending.iter().rposition(|byte| *byte == b'\n') else { continue };
             let mut lines = pending[..end].split(|byte| *byte == b'\n');

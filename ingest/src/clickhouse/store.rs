@@ -11,10 +11,11 @@ use ledgerproof_core::{
     project::{Needs, Scope, TxHash},
     table::Row,
 };
+use ledgerproof_services::{Connection, Store, StoreError};
 
-use super::{ClickHouse, quote, row_binary};
+use super::{ClickHouseLake, row_binary};
 use crate::{
-    Anchor, Store, StoreError,
+    Anchor,
     lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
 };
 
@@ -27,7 +28,7 @@ const ROWS_PER_RUNS_QUERY: u64 = 1_000_000;
 const RANGES_PER_STATEMENT: usize = 500;
 
 #[async_trait]
-impl LakeStore for ClickHouse {
+impl LakeStore for ClickHouseLake {
     fn code_log(&self) -> Option<&dyn crate::lake::CodeLog> {
         Some(self)
     }
@@ -216,7 +217,7 @@ impl LakeStore for ClickHouse {
     }
 }
 
-impl ClickHouse {
+impl ClickHouseLake {
     /// The parts that ClickHouse set aside as broken, as after a power loss.
     pub async fn broken_parts(&self) -> Result<Vec<String>> {
         self.fetch(
@@ -227,7 +228,7 @@ impl ClickHouse {
     }
 
     async fn note(&self, name: &str, value: &str) -> Result<()> {
-        let value = quote(value, '\'');
+        let value = Connection::literal(value);
         self.execute(&format!("INSERT INTO facts (name, value) SELECT '{name}', {value}")).await
     }
 
@@ -236,7 +237,7 @@ impl ClickHouse {
         let cluster = self.session().await?.cluster.as_ref();
         let table = cluster.map_or_else(|| table.to_owned(), |cluster| cluster.alterable(table));
         let done = self.execute(&format!("ALTER TABLE {table} DELETE WHERE {filter}")).await;
-        if matches!(done, Err(StoreError::Refused { .. })) {
+        if matches!(done, Err(StoreError::Refused { .. } | StoreError::Busy { .. })) {
             self.clear_failed_mutations().await;
         }
         done

@@ -8,16 +8,14 @@ use ledgerproof_core::{
     served::{AnnotationTable, ServedTable},
     table::{Json, Record},
 };
+use ledgerproof_services::{StoreError, read_record, select_list};
 use sqlx::{
     AssertSqlSafe, Executor, FromRow,
     postgres::{PgArguments, PgRow},
 };
 
-use super::{Postgres, bounds, leases::APPLICATION_NAME, read_record, select_list, state::narrow};
-use crate::{
-    StoreError,
-    served::{Logged, ServedAudit, Stray, window_tables},
-};
+use super::{PostgresServed, bounds, leases::APPLICATION_NAME, state::narrow};
+use crate::served::{Logged, ServedAudit, Stray, window_tables};
 
 type Result<T> = std::result::Result<T, StoreError>;
 type Query<'q, T> = sqlx::query::QueryAs<'q, sqlx::Postgres, T, PgArguments>;
@@ -29,7 +27,7 @@ const ASSET_PAGE: i64 = 10_000;
 const MAX_STRAYS: i64 = 1_000;
 
 #[async_trait]
-impl ServedAudit for Postgres {
+impl ServedAudit for PostgresServed {
     async fn logged(&self, after: u64) -> Result<Logged> {
         // Entries that empty a window are rare. Between two of them, order makes no difference.
         let sql = "SELECT max(last), covered, source, lower(ledgers), upper(ledgers) - 1 FROM ( \
@@ -189,7 +187,7 @@ impl ServedAudit for Postgres {
     }
 }
 
-impl Postgres {
+impl PostgresServed {
     /// The ledgers that `select` gives within some ranges. It takes `value` as `$3`.
     async fn ledgers_of(&self, select: &str, value: &str, within: &RangeSet) -> Result<RangeSet> {
         let sql = format!(

@@ -2,7 +2,7 @@
 
 use ledgerproof_core::{
     Amount,
-    table::{Cell, Column, Kind},
+    table::{Cell, Column},
 };
 use sqlx::PgConnection;
 
@@ -14,19 +14,6 @@ const JSONB_VERSION: u8 = 1;
 const EPOCH_MILLIS: i64 = 946_684_800_000;
 /// Rows are sent in pieces of about this size.
 const PIECE_BYTES: usize = 256 << 10;
-
-/// The type that a column must have for these encodings to be right.
-pub(super) fn sql_type(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Bool => "boolean",
-        Kind::Number | Kind::Fee => "bigint",
-        Kind::Amount => "numeric",
-        Kind::Time => "timestamp with time zone",
-        Kind::Hash | Kind::Address | Kind::Text | Kind::Label => "text",
-        Kind::Xdr => "bytea",
-        Kind::Json => "jsonb",
-    }
-}
 
 /// Copies rows into a table. `visit` shows a row's cells to the encoder.
 pub(super) async fn copy_in<R: Sync>(

@@ -4,10 +4,11 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq,
     served::{AnnotationTable, ServedTable},
 };
+use ledgerproof_services::{Postgres, StoreError};
 use sqlx::{AssertSqlSafe, Executor, PgPool};
 
-use super::{Postgres, lock_key, rollups, state};
-use crate::{StoreError, served::window_tables};
+use super::{PostgresServed, rollups, state};
+use crate::served::window_tables;
 
 /// About two months, or 75 million trades.
 const PARTITION_LEDGERS: u32 = 1_000_000;
@@ -15,7 +16,7 @@ const PARTITION_LEDGERS: u32 = 1_000_000;
 /// Pruning within a partition deletes about an hour of rows in each transaction.
 const PRUNE_STEP_LEDGERS: u32 = 1_000;
 
-impl Postgres {
+impl PostgresServed {
     pub(super) async fn add_partitions(&self, range: LedgerRange) -> Result<(), StoreError> {
         let pool = self.pool().await?;
         for chunk in range.chunks(PARTITION_LEDGERS) {
@@ -49,9 +50,9 @@ fn partition(table: &str, first: u32) -> String {
 }
 
 async fn add(pool: &PgPool, first: u32) -> sqlx::Result<()> {
-    let mut tx = pool.begin_with(crate::Postgres::BEGIN_WRITING).await?;
+    let mut tx = pool.begin_with(Postgres::BEGIN_WRITING).await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)")
-        .bind(lock_key("schema"))
+        .bind(Postgres::lock_key("schema"))
         .execute(&mut *tx)
         .await?;
     let tables: Vec<_> = window_tables().collect();

@@ -11,17 +11,12 @@ use ledgerproof_core::{
     sources::View,
     table::{Column, Record, Row},
 };
+use ledgerproof_services::{Postgres, StoreError, read_record, select_list};
 use sqlx::{AssertSqlSafe, postgres::PgArguments};
 
-use super::{
-    Postgres, bounds,
-    copy::copy_in,
-    lock_key,
-    records::{read_record, select_list},
-    rollups, state, views,
-};
+use super::{PostgresServed, bounds, copy::copy_in, rollups, state, views};
 use crate::{
-    Anchor, StoreError,
+    Anchor,
     served::{
         Change, Lock, Rollups, ServedFacts, ServedState, ServedTx, SourceState, window_tables,
     },
@@ -31,14 +26,17 @@ type Result<T> = std::result::Result<T, StoreError>;
 type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, PgArguments>;
 
 pub(super) struct Tx {
-    store: Postgres,
+    store: PostgresServed,
     inner: sqlx::Transaction<'static, sqlx::Postgres>,
     /// How many rollups its inserts have marked dirty.
     marks: u64,
 }
 
 impl Tx {
-    pub(super) fn new(store: Postgres, tx: sqlx::Transaction<'static, sqlx::Postgres>) -> Self {
+    pub(super) fn new(
+        store: PostgresServed,
+        tx: sqlx::Transaction<'static, sqlx::Postgres>,
+    ) -> Self {
         Self { store, inner: tx, marks: 0 }
     }
 
@@ -86,9 +84,9 @@ fn addresses(contracts: Option<&[ContractId]>) -> Option<Vec<String>> {
 impl ServedTx for Tx {
     async fn lock(&mut self, locks: &[Lock]) -> Result<()> {
         let key = |lock: &Lock| match lock {
-            Lock::Settings => lock_key("settings"),
-            Lock::Source(name) => lock_key(&format!("source {name}")),
-            Lock::Log => lock_key("log"),
+            Lock::Settings => Postgres::lock_key("settings"),
+            Lock::Source(name) => Postgres::lock_key(&format!("source {name}")),
+            Lock::Log => Postgres::lock_key("log"),
         };
         let keys: Vec<_> = locks.iter().map(key).collect();
         let lock = sqlx::query("SELECT pg_advisory_xact_lock(key) FROM unnest($1) AS key");

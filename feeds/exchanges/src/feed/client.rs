@@ -3,7 +3,7 @@
 use std::{sync::Mutex, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use reqwest::{
     RequestBuilder, Response, StatusCode, Upgraded,
     header::{self, HeaderMap},

@@ -8,7 +8,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use tokio::{
     sync::mpsc::{Receiver, channel},
     time::{sleep, timeout},

@@ -19,7 +19,7 @@ use std::sync::{
 
 use futures::future::{join_all, try_join_all};
 use jiff::Timestamp;
-use ledgerproof_ingest::Postgres;
+use ledgerproof_services::Postgres;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use tokio::time::sleep;
 
 use super::{Link, Result, store::Health, whole_second};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use tokio::time::sleep;
 
 use super::{Link, Result, locked, store::Health};

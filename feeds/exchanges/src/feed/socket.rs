@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::{SinkExt, StreamExt};
 use jiff::Timestamp;
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use tokio::{
     sync::mpsc::Sender,
     time::{Instant, sleep, sleep_until, timeout},

@@ -1,7 +1,7 @@
 //! Freshness and known gaps: all that can be said for rows with no ledger behind them.
 
 use ledgerproof_core::Timestamp;
-use ledgerproof_ingest::{Postgres, StoreError};
+use ledgerproof_services::{Postgres, StoreError};
 use serde::{Deserialize, Serialize};
 use sqlx::{PgPool, types::Json};
 

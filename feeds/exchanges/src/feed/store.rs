@@ -1,7 +1,7 @@
 //! One venue's rows in the served tier.
 
 use jiff::{Timestamp, civil::Date};
-use ledgerproof_ingest::Postgres;
+use ledgerproof_services::Postgres;
 use sqlx::{
     FromRow, PgConnection,
     postgres::{PgArguments, PgRow},

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use tokio::time::Instant;
 
 use super::{client::Backoff, store::Health};

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ledgerproof_ingest::{Postgres, TLS_ADVICE, connect_options};
+use ledgerproof_services::{Postgres, TLS_ADVICE, connect_options};
 use rusqlite::{OpenFlags, TransactionBehavior};
 use sqlx::{Connection, PgConnection, error::DatabaseError, postgres::PgConnectOptions};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, TryStreamExt, future::Shared, stream::FuturesUnordered};
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use tokio::time::sleep;
 
 use super::{

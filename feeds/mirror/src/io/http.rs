@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use ledgerproof_ingest::describe;
+use ledgerproof_services::describe;
 use reqwest::{
     Client, Response, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},

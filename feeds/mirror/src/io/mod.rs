@@ -16,7 +16,7 @@ mod writer;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ledgerproof_ingest::ClickHouse;
+use ledgerproof_services::ClickHouse;
 
 pub use self::check::Depth;
 use self::{

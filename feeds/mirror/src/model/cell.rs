@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::Range};
 
 use ethnum::{I256, U256};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
-use ledgerproof_ingest::Connection;
+use ledgerproof_services::Connection;
 use serde_json::Value;
 
 use super::{field::Storage, raw::RawJson};

@@ -1,12 +1,12 @@
 //! A source, a database of its own, and a mirror file between them.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::time::Duration;
 
 use ledgerproof_containers::testing::TestStores;
-use ledgerproof_ingest::{ClickHouse, Connection, Workers};
 use ledgerproof_mirror::{
     Action, Config, Counts, Credentials, Depth, MassDeletion, Mirror, Outcome,
 };
+use ledgerproof_services::{ClickHouse, Connection};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
@@ -35,7 +35,7 @@ pub(crate) struct Rig {
 }
 
 pub(crate) fn clickhouse(url: &str) -> ClickHouse {
-    ClickHouse::new(url, Workers::inline(NonZeroUsize::MIN)).unwrap()
+    ClickHouse::new(url).unwrap()
 }
 
 impl Rig {

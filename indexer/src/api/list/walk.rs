@@ -5,7 +5,7 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Column, Kind, Record},
 };
-use ledgerproof_ingest::{read_record, select_list};
+use ledgerproof_services::{read_record, select_list};
 use sqlx::{Postgres, QueryBuilder, Row};
 
 use super::cursor::{Order, Start};

@@ -7,7 +7,7 @@ use ledgerproof_core::{
     table::{Column, Record},
 };
 use ledgerproof_exchanges::{Market, Pair, Standing, Venue};
-use ledgerproof_ingest::{read_record, select_list};
+use ledgerproof_services::{read_record, select_list};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 use sqlx::QueryBuilder;

@@ -7,6 +7,7 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Column, Label, Record},
 };
+use ledgerproof_services::{StoreError, select_list};
 use sqlx::AssertSqlSafe;
 
 use super::{
@@ -14,8 +15,7 @@ use super::{
     take_turn,
 };
 use crate::{
-    StoreError,
-    postgres::{bounds, select_list, state::narrow, tx::Tx},
+    postgres::{bounds, state::narrow, tx::Tx},
     served::{Hour, Rollups},
 };
 

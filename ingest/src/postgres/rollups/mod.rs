@@ -14,6 +14,7 @@ mod prices;
 mod prune;
 mod refresh;
 
+use ledgerproof_services::Postgres;
 use sqlx::{Executor, PgConnection};
 
 pub(super) use self::{
@@ -21,7 +22,6 @@ pub(super) use self::{
     prune::prune,
     refresh::Backlog,
 };
-use super::lock_key;
 
 /// The marks that one transaction takes: about an hour of pubnet's.
 const BATCH_MARKS: u16 = 20_000;
@@ -30,7 +30,7 @@ type Transaction = sqlx::Transaction<'static, sqlx::Postgres>;
 
 /// Waits until this transaction is the only one that may change rollups.
 async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<()> {
-    let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(lock_key("rollups"));
+    let lock = sqlx::query("SELECT pg_advisory_xact_lock($1)").bind(Postgres::lock_key("rollups"));
     lock.execute(&mut *connection).await?;
     // These tables grow from nothing, so a plan that was kept would be one for an empty table.
     let settings = "SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL jit = off; \
@@ -40,7 +40,7 @@ async fn take_turn(connection: &mut PgConnection) -> sqlx::Result<()> {
 }
 
 async fn begin_turn(pool: &sqlx::PgPool) -> sqlx::Result<Transaction> {
-    let mut tx = pool.begin_with(crate::Postgres::BEGIN_WRITING).await?;
+    let mut tx = pool.begin_with(Postgres::BEGIN_WRITING).await?;
     take_turn(&mut tx).await?;
     Ok(tx)
 }

@@ -5,11 +5,12 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
+use ledgerproof_services::StoreError;
 use sqlx::PgPool;
 use tokio::sync::Semaphore;
 
 use super::{BATCH_MARKS, begin_turn, candles, prices};
-use crate::{Postgres, StoreError};
+use crate::PostgresServed;
 
 /// Counts this process's marks, so that a long backfill is rolled up as it goes.
 pub(in crate::postgres) struct Backlog {
@@ -23,7 +24,7 @@ impl Default for Backlog {
     }
 }
 
-impl Postgres {
+impl PostgresServed {
     /// Returns once everything that was marked before the call is up to date.
     pub(in crate::postgres) async fn refresh(&self) -> Result<(), StoreError> {
         self.0.backlog.marks.store(0, Ordering::Relaxed);

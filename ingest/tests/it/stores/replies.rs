@@ -9,7 +9,7 @@ use axum::{
     response::Response,
 };
 use ledgerproof_core::RangeSet;
-use ledgerproof_ingest::{ClickHouse, Pipeline, Workers, describe};
+use ledgerproof_ingest::{ClickHouseLake, Pipeline, Workers, describe};
 use tokio::{net::TcpListener, task::JoinSet};
 use url::Url;
 
@@ -55,7 +55,8 @@ async fn proxied(stores: &Deployment) -> (Pipeline, Arc<Proxy>, JoinSet<()>) {
     task.spawn(async { axum::serve(listener, router).await.unwrap() });
 
     let mut connections = stores.connect();
-    connections.lake = Some(Arc::new(ClickHouse::new(url.as_str(), Workers::default()).unwrap()));
+    connections.lake =
+        Some(Arc::new(ClickHouseLake::new(url.as_str(), Workers::default()).unwrap()));
     (connections.pipeline(windows_of(4)), proxy, task)
 }
 

@@ -6,9 +6,10 @@ use ledgerproof_containers::testing::TestStores;
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet, extract, lake::LakeLedger};
 use ledgerproof_fixtures::encode;
 use ledgerproof_ingest::{
-    ClickHouse, Ingest, Options, Pipeline, Postgres, Rebuild, Report, Workers,
+    ClickHouseLake, Ingest, Options, Pipeline, PostgresServed, Rebuild, Report, Workers,
     served::SettingsChange,
 };
+use ledgerproof_services::Postgres;
 use serde_json::Value;
 use stellar_xdr::LedgerCloseMeta;
 
@@ -20,7 +21,7 @@ use super::{
 
 pub(crate) struct Deployment {
     pub(crate) names: TestStores,
-    clickhouse: Option<ClickHouse>,
+    clickhouse: Option<ClickHouseLake>,
     postgres: Option<Postgres>,
     /// Stands in for Postgres where a test is about the lake alone.
     memory: MemoryServed,
@@ -29,7 +30,7 @@ pub(crate) struct Deployment {
 impl Deployment {
     pub(crate) fn new() -> Self {
         let names = TestStores::new();
-        let clickhouse = ClickHouse::new(&names.lake_url(), Workers::default()).ok();
+        let clickhouse = ClickHouseLake::new(&names.lake_url(), Workers::default()).ok();
         let postgres = Postgres::new(&names.served_url()).ok();
         Self { names, clickhouse, postgres, memory: MemoryServed::default() }
     }
@@ -44,11 +45,13 @@ impl Deployment {
 
     /// As a process that has just started.
     pub(crate) fn connect(&self) -> Connections {
-        let lake = |_| ClickHouse::new(&self.names.lake_url(), Workers::default()).unwrap();
+        let lake = |_| ClickHouseLake::new(&self.names.lake_url(), Workers::default()).unwrap();
         Connections {
             lake: self.clickhouse.as_ref().map(lake).map(|lake| Arc::new(lake) as _),
             served: match self.postgres {
-                Some(_) => Arc::new(Postgres::new(&self.names.served_url()).unwrap()),
+                Some(_) => {
+                    Arc::new(PostgresServed::new(Postgres::new(&self.names.served_url()).unwrap()))
+                }
                 None => Arc::new(self.memory.for_another_process()),
             },
         }
@@ -67,7 +70,7 @@ impl Deployment {
         clean(self.pipeline().ingest(&ingest_of(range)).await.unwrap())
     }
 
-    pub(crate) fn clickhouse(&self) -> &ClickHouse {
+    pub(crate) fn clickhouse(&self) -> &ClickHouseLake {
         self.clickhouse.as_ref().unwrap()
     }
 

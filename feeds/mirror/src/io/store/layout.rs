@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, iter};
 
-use ledgerproof_ingest::Connection;
+use ledgerproof_services::Connection;
 
 use super::{SYNCED, Store, Target};
 use crate::{

@@ -7,7 +7,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use ledgerproof_core::text::printable;
-use ledgerproof_ingest::Connection;
+use ledgerproof_services::Connection;
 use tokio::{
     sync::Mutex,
     time::{Instant, sleep},

@@ -6,7 +6,7 @@ mod rows;
 
 use std::collections::BTreeMap;
 
-use ledgerproof_ingest::{ClickHouse, Connection};
+use ledgerproof_services::{ClickHouse, Connection};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
 

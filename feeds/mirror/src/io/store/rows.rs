@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt::Write};
 
-use ledgerproof_ingest::Connection;
+use ledgerproof_services::Connection;
 
 use super::{
     Store,

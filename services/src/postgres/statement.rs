@@ -8,7 +8,7 @@ use sqlx::{
     postgres::PgRow,
 };
 
-use super::{Postgres, records};
+use super::{Postgres, connect, records};
 use crate::{StoreError, statement::ResultSink};
 
 impl Postgres {
@@ -16,7 +16,7 @@ impl Postgres {
     pub async fn run(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
         self.migrate().await?;
         let run = async {
-            let mut connection = Self::connect(&self.0.options).await?;
+            let mut connection = connect(&self.0.options).await?;
             connection.execute("SET TimeZone = 'UTC'; SET DateStyle = ISO").await?;
             // Preparing refuses a second statement, and names the columns of an empty result.
             let prepared = connection.prepare(AssertSqlSafe(sql).into_sql_str()).await?;

@@ -9,7 +9,7 @@ use sqlx::{
 };
 use url::Url;
 
-use ledgerproof_services::unsupported_option;
+use crate::address::unsupported_option;
 
 /// What to add to an error of a server that has no TLS.
 pub const TLS_ADVICE: &str = "Off loopback TLS is required, unless the URL has sslmode=disable";
@@ -17,7 +17,7 @@ pub const TLS_ADVICE: &str = "Off loopback TLS is required, unless the URL has s
 const ROOT_CERTIFICATE: [&str; 3] = ["sslrootcert", "ssl-root-cert", "ssl-ca"];
 
 /// Options that the driver acts on, beside those of [`ROOT_CERTIFICATE`].
-const HONOURED: [&str; 15] = [
+const SUPPORTED: [&str; 15] = [
     "application_name",
     "dbname",
     "host",
@@ -37,7 +37,7 @@ const HONOURED: [&str; 15] = [
 
 /// libpq's options that the driver lacks, each with its variable and the values that ask for
 /// nothing more than the driver does.
-const LACKING: [(&str, &str, &[&str]); 7] = [
+const UNSUPPORTED: [(&str, &str, &[&str]); 7] = [
     ("channel_binding", "PGCHANNELBINDING", &["disable", "prefer"]),
     ("gssencmode", "PGGSSENCMODE", &["disable", "prefer"]),
     ("require_auth", "PGREQUIREAUTH", &[]),
@@ -58,7 +58,7 @@ pub fn connect_options(url: &str) -> Result<PgConnectOptions, String> {
         let in_url = in_url.map(|(_, value)| value.clone());
         in_url.or_else(|| env::var(variable).ok()).filter(|value| !value.is_empty())
     };
-    for (name, variable, harmless) in LACKING {
+    for (name, variable, harmless) in UNSUPPORTED {
         if setting(&[name], variable).is_some_and(|value| !harmless.contains(&value.as_str())) {
             return Err(format!(
                 "{name} (or {variable}) cannot be honoured, so remove it. sslmode=verify-full \
@@ -66,11 +66,11 @@ pub fn connect_options(url: &str) -> Result<PgConnectOptions, String> {
             ));
         }
     }
-    let honoured = given.iter().filter(|(name, _)| LACKING.iter().all(|(it, ..)| it != name));
-    if let Some((name, _)) = honoured.clone().find(|(name, _)| !is_honoured(name)) {
+    let for_driver = given.iter().filter(|(name, _)| UNSUPPORTED.iter().all(|(it, ..)| it != name));
+    if let Some((name, _)) = for_driver.clone().find(|(name, _)| !is_supported(name)) {
         return Err(unsupported_option(name));
     }
-    url.query_pairs_mut().clear().extend_pairs(honoured);
+    url.query_pairs_mut().clear().extend_pairs(for_driver);
     let options = PgConnectOptions::from_url(&url).map_err(|error| error.to_string())?;
 
     let address = setting(&["hostaddr"], "PGHOSTADDR");
@@ -86,11 +86,12 @@ pub fn connect_options(url: &str) -> Result<PgConnectOptions, String> {
         (PgSslMode::Prefer, Some(_)) if options.get_socket().is_none() => PgSslMode::VerifyCa,
         _ => mode,
     };
-    Ok(options.ssl_mode(mode))
+    // By default PgBouncer refuses this startup parameter, which only Postgres 11 and older need.
+    Ok(options.ssl_mode(mode).extra_float_digits(None))
 }
 
-fn is_honoured(name: &str) -> bool {
-    HONOURED.contains(&name)
+fn is_supported(name: &str) -> bool {
+    SUPPORTED.contains(&name)
         || ROOT_CERTIFICATE.contains(&name)
         || (name.starts_with("options[") && name.ends_with(']'))
 }

@@ -6,27 +6,28 @@ use ledgerproof_migrations::Migration;
 use crate::{Store, StoreError};
 
 /// A row of a store's `schema_migrations`.
-pub(crate) struct Applied {
-    pub(crate) version: u32,
-    pub(crate) checksum: String,
-    pub(crate) oldest_binary: String,
+pub struct Applied {
+    pub version: u32,
+    pub checksum: String,
+    pub oldest_binary: String,
 }
 
 /// A column as a store describes it, or as this release needs it.
 #[derive(PartialEq, Eq)]
-pub(crate) struct ColumnType {
-    pub(crate) table: String,
-    pub(crate) column: String,
-    pub(crate) sql_type: String,
+pub struct ColumnType {
+    pub table: String,
+    pub column: String,
+    pub sql_type: String,
 }
 
 /// Of the statements alone, so that a checkout's line endings make no difference.
-pub(crate) fn checksum(migration: &Migration) -> String {
+pub fn checksum(migration: &Migration) -> String {
     Hash::of(migration.statements()).to_string()
 }
 
-/// The migrations left to apply. A store may be ahead of this release if it says that it may.
-pub(crate) fn pending(
+/// The migrations left to apply. A migration of a later release is accepted if it names this
+/// release, or an earlier one, as the oldest that can use the store.
+pub fn pending(
     store: Store,
     known: &'static [Migration],
     applied: &[Applied],
@@ -54,7 +55,7 @@ fn release(version: &str) -> Vec<u64> {
 }
 
 /// Bulk formats carry no types, so a column that differs would garble rows and not fail.
-pub(crate) fn check_columns(
+pub fn check_columns(
     store: Store,
     needed: impl IntoIterator<Item = ColumnType>,
     found: &[ColumnType],

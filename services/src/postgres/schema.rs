@@ -5,14 +5,14 @@ use ledgerproof_core::{
     registry::ContractRow,
     rollup::CANDLE_COLUMNS,
     served::{AnnotationTable, ServedTable},
-    table::{Column, Row},
+    table::{Column, Kind, Row},
 };
 use ledgerproof_migrations::{Migration, SERVED};
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection};
 
-use super::{Postgres, code, copy, lock_key};
+use super::{Postgres, connect, error::code};
 use crate::{
-    Store, StoreError,
+    Store, StoreError, first_contact,
     schema::{self, Applied, ColumnType},
 };
 
@@ -24,7 +24,8 @@ const ALREADY_CREATED: [&str; 2] = ["42P04", "23505"];
 impl Postgres {
     pub(super) async fn bring_up_to_date(&self) -> Result<(), StoreError> {
         let map_error = |error| self.map_error(error);
-        let mut connection = self.connect_or_create().await.map_err(map_error)?;
+        let attempt = || async { self.connect_or_create().await.map_err(map_error) };
+        let mut connection = first_contact::wait_for(Store::Served, &self.0.url, attempt).await?;
         let applied = applied(&mut connection).await.map_err(map_error)?;
         for migration in schema::pending(Store::Served, SERVED, &applied)? {
             apply(&mut connection, migration).await.map_err(map_error)?;
@@ -36,20 +37,20 @@ impl Postgres {
 
     async fn connect_or_create(&self) -> sqlx::Result<PgConnection> {
         let options = &self.0.options;
-        match Self::connect(options).await {
+        match options.connect().await {
             Err(error) if code(&error).as_deref() == Some(NO_SUCH_DATABASE) => {}
             connected => return connected,
         }
         let name = options.get_database().unwrap_or_default().replace('"', "\"\"");
         let create = format!("CREATE DATABASE \"{name}\" TEMPLATE template0 ENCODING 'UTF8'");
-        let mut maintenance = Self::connect(&options.clone().database("postgres")).await?;
+        let mut maintenance = connect(&options.clone().database("postgres")).await?;
         if let Err(error) = maintenance.execute(AssertSqlSafe(create)).await
             && !code(&error).is_some_and(|code| ALREADY_CREATED.contains(&code.as_str()))
         {
             return Err(error);
         }
         maintenance.close().await?;
-        Self::connect(options).await
+        connect(options).await
     }
 }
 
@@ -68,9 +69,9 @@ async fn applied(connection: &mut PgConnection) -> sqlx::Result<Vec<Applied>> {
 }
 
 async fn apply(connection: &mut PgConnection, migration: &Migration) -> sqlx::Result<()> {
-    let mut tx = connection.begin_with(crate::Postgres::BEGIN_WRITING).await?;
+    let mut tx = connection.begin_with(Postgres::BEGIN_WRITING).await?;
     sqlx::query("SELECT pg_advisory_xact_lock($1)")
-        .bind(lock_key("schema"))
+        .bind(Postgres::lock_key("schema"))
         .execute(&mut *tx)
         .await?;
     tx.execute(
@@ -91,7 +92,7 @@ async fn apply(connection: &mut PgConnection, migration: &Migration) -> sqlx::Re
         .bind(migration.oldest_binary)
         .execute(&mut *tx)
         .await?;
-    // Otherwise a rival applied it while this waited for the lock.
+    // Otherwise another process applied it while this waited for the lock.
     if recorded.rows_affected() == 1 {
         tx.execute(migration.sql).await?;
     }
@@ -120,7 +121,20 @@ fn needed_columns() -> impl Iterator<Item = ColumnType> {
         columns.iter().map(|column: &Column| ColumnType {
             table: table.to_owned(),
             column: column.name.to_owned(),
-            sql_type: copy::sql_type(column.kind).to_owned(),
+            sql_type: sql_type(column.kind).to_owned(),
         })
     })
+}
+
+/// The type that a column must have for binary COPY to be right.
+fn sql_type(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Bool => "boolean",
+        Kind::Number | Kind::Fee => "bigint",
+        Kind::Amount => "numeric",
+        Kind::Time => "timestamp with time zone",
+        Kind::Hash | Kind::Address | Kind::Text | Kind::Label => "text",
+        Kind::Xdr => "bytea",
+        Kind::Json => "jsonb",
+    }
 }
