@@ -43,7 +43,8 @@ impl Folder {
 
     /// The key of every file, in order.
     pub(crate) fn keys(&self) -> Result<Vec<String>> {
-        let (mut keys, mut pending) = (Vec::new(), vec![self.0.clone()]);
+        let mut keys = Vec::new();
+        let mut pending = vec![self.0.clone()];
         while let Some(path) = pending.pop() {
             if path.is_dir() {
                 pending.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
@@ -61,7 +62,8 @@ impl Folder {
             Layout::parse_key(key).is_some_and(|it| (FIRST..FIRST + count).contains(&it.first().0))
         };
         let keys: Vec<_> = self.keys()?.into_iter().rev().filter(is_wanted).collect();
-        let (folder, wanted) = (self.0.display(), first_ledgers(count));
+        let folder = self.0.display();
+        let wanted = first_ledgers(count);
         ensure!(keys.len() == count as usize, "{folder} needs an object for each of {wanted}");
         Ok(keys)
     }

@@ -45,7 +45,8 @@ impl Contenders {
             let stored = Bytes::from(fs::read(pubnet.0.join(&key))?);
             objects.extend(Object::galexie(key, stored.len() as u64).map(|it| (it, stored)));
         }
-        let (network, limits) = (Network::pubnet(), Limits::default());
+        let network = Network::pubnet();
+        let limits = Limits::default();
         let sources = projectors(&SettingsChange::default(), &network, &limits)?;
         let watch_all = SettingsChange::default().watch(Watch::All);
         let watching = projectors(&watch_all, &network, &limits)?;
@@ -71,7 +72,8 @@ impl Contenders {
 
     /// The baseline, B.
     fn decode_in_full(&self) -> Result<usize> {
-        let (mut zstd, mut ledgers) = (zstd::bulk::Decompressor::new()?, 0);
+        let mut zstd = zstd::bulk::Decompressor::new()?;
+        let mut ledgers = 0;
         let mut xdr = Vec::with_capacity(LEDGER_ROOM);
         for (_, stored) in &self.objects {
             zstd.decompress_to_buffer(stored, &mut xdr)?;
@@ -103,7 +105,8 @@ fn projectors(
 
 fn project(sources: &[Projector], ledger: &LakeLedger) -> usize {
     let needs = sources.iter().map(Projector::needs).fold(Needs::NOTHING, Needs::union);
-    let (input, announced) = ([LedgerInput::of(ledger, needs)], Announced::default());
+    let input = [LedgerInput::of(ledger, needs)];
+    let announced = Announced::default();
     sources.iter().map(|it| black_box(it.project(&input, &announced)).rows.len()).sum()
 }
 

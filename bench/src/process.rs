@@ -44,7 +44,8 @@ pub(crate) fn meter(program: &OsStr, arguments: &[OsString]) -> Result<()> {
     let start = Instant::now();
     let status = std::process::Command::new(program).args(arguments).stdout(Stdio::null()).status();
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;
-    let (seconds, usage) = (start.elapsed().as_secs_f64(), getrusage(UsageWho::RUSAGE_CHILDREN)?);
+    let seconds = start.elapsed().as_secs_f64();
+    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
     ensure!(status.success(), "{status}");
     let peak_mib = float(usage.max_rss().unsigned_abs()) / 1024.0;
     println!("{}", serde_json::to_string(&Cost { seconds, cpu_ms: cpu_ms(&usage), peak_mib })?);

@@ -49,7 +49,8 @@ impl<'a> Bench<'a> {
     }
 
     pub(crate) async fn run(&self, rounds: NonZeroU32) -> Result<Samples> {
-        let (mut samples, mut bodies) = (Samples::default(), None);
+        let mut samples = Samples::default();
+        let mut bodies = None;
         let contenders = Contenders::new(&self.pubnet)?;
         let needs_stores = self.wants(NEED_INGEST) || self.wants(&[Row::Live, Row::LakeSize]);
         let stores = needs_stores.then(|| Stores::start(self.scratch.path())).transpose()?;
@@ -59,7 +60,9 @@ impl<'a> Bench<'a> {
             if self.wants(&[Row::Decode]) {
                 self.decode(&mut samples).await?;
             }
-            if let Some(stores) = stores.as_ref().filter(|_| self.wants(NEED_INGEST)) {
+            if let Some(stores) = &stores
+                && self.wants(NEED_INGEST)
+            {
                 self.other_ingests(stores, &mut samples).await?;
                 self.fill_and_read(stores, &mut samples).await?;
                 self.load_alone(stores, &mut bodies, &mut samples).await?;

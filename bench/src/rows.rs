@@ -89,7 +89,8 @@ impl Row {
                 return Ok((samples.percentile(Q::LiveMs, 99)?, median));
             }
         };
-        let (over, under) = (samples.median(over)?, samples.median(under)?);
+        let over = samples.median(over)?;
+        let under = samples.median(under)?;
         Ok((over / under, format!("{} / {} {unit}", rounded(over), rounded(under))))
     }
 }

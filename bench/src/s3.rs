@@ -68,8 +68,8 @@ impl Objects {
     fn list(&self, query: &str) -> String {
         let query: BTreeMap<_, _> = url::form_urlencoded::parse(query.as_bytes()).collect();
         let given = |name: &str| query.get(name).map_or("", AsRef::as_ref);
-        let (prefix, after) =
-            (given("prefix"), given("continuation-token").max(given("start-after")));
+        let prefix = given("prefix");
+        let after = given("continuation-token").max(given("start-after"));
         let mut page: Vec<_> = (self.sizes.iter())
             .filter(|(key, _)| key.as_str() > after)
             .filter_map(|(key, size)| match key.strip_prefix(prefix)?.find('/') {
@@ -91,7 +91,9 @@ impl Objects {
                 None => write!(xml, "<CommonPrefixes><Prefix>{name}</Prefix></CommonPrefixes>"),
             };
         }
-        if let Some((last, _)) = page.last().filter(|_| !rest.is_empty()) {
+        if let Some((last, _)) = page.last()
+            && !rest.is_empty()
+        {
             _ = write!(xml, "<NextContinuationToken>{last}</NextContinuationToken>");
         }
         format!("<ListBucketResult>{xml}</ListBucketResult>")

@@ -44,7 +44,8 @@ impl Stores {
     }
 
     pub(crate) fn run(&self, words: &str) -> Result<Run> {
-        let (lake, served) = (self.lake.join(DATABASE)?, self.served.join(DATABASE)?);
+        let lake = self.lake.join(DATABASE)?;
+        let served = self.served.join(DATABASE)?;
         Ok(Run::new(&self.home, words)?.words(&format!("--lake {lake} --served {served}")))
     }
 

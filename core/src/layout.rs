@@ -104,9 +104,9 @@ fn parse_name(name: &str) -> Option<LedgerRange> {
     let (first, last) = numbers.split_once('-').unwrap_or((numbers, numbers));
     let (first, last) = (parse_number(first)?, parse_number(last)?);
     // Listings seek by the prefix, so a name with the wrong one would be found only by chance.
-    LedgerRange::new(first, last).filter(|_| prefix == Layout::sort_prefix(first))
+    if prefix == Layout::sort_prefix(first) { LedgerRange::new(first, last) } else { None }
 }
 
 fn parse_number(digits: &str) -> Option<LedgerSeq> {
-    digits.parse().ok().filter(|_| !digits.starts_with('+')).map(LedgerSeq)
+    if digits.starts_with('+') { None } else { digits.parse().ok().map(LedgerSeq) }
 }

@@ -1,9 +1,10 @@
-//! The pure heart of ledgerproof: bytes become hash-checked lake rows, and lake rows become the
+//! The pure core of ledgerproof: bytes become hash-checked lake rows, and lake rows become the
 //! canonical rows that applications query.
 //!
 //! Nothing here does I/O, reads a clock, draws a random number or starts a thread, so the same
 //! ledgers always give the same rows.
 
+mod decoder;
 mod extract;
 pub mod lake;
 pub mod layout;

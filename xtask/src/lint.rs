@@ -56,7 +56,8 @@ fn fuzz_clippy() -> anyhow::Result<Command> {
 /// The folder of the pinned tools' programs, installed if they are absent or the pins have changed.
 fn python_tools() -> anyhow::Result<PathBuf> {
     let venv = shell::target("lint-venv");
-    let (programs, installed) = (venv.join("bin"), venv.join("installed.txt"));
+    let programs = venv.join("bin");
+    let installed = venv.join("installed.txt");
     let wanted = fs::read(shell::root().join(REQUIREMENTS))?;
     let python = programs.join("python");
     if !python.exists() || fs::read(&installed).ok().as_ref() != Some(&wanted) {

@@ -30,6 +30,16 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("xtask", &["containers"]),
 ];
 
+/// The modules of the core that each of its folders may not name. The first line that fits counts.
+const MUST_NOT_NAME: &[(&str, &[&str])] = &[
+    ("proof", &[]),
+    ("lib.rs", &[]),
+    ("project", &["sources", "proof"]),
+    ("sources/setup.rs", &["proof"]),
+    ("sources", &["project", "proof"]),
+    ("", &["project", "sources", "proof"]),
+];
+
 /// All that the core may depend on. Add only what computes and does nothing else.
 const PURE_CRATES: &[&str] = &[
     "base64",
@@ -109,7 +119,8 @@ fn forbidden_uses(metadata: &Value) -> Vec<String> {
 /// The source without its comments and the insides of its strings.
 fn code_of(source: &str) -> String {
     let source = source.replace("\\\\", "").replace("\\\"", "").replace("'\"'", "");
-    let (mut code, mut rest) = (String::new(), source.as_str());
+    let mut code = String::new();
+    let mut rest = source.as_str();
     loop {
         let opened = [("//", "\n"), ("\"", "\"")].map(|it| (rest.find(it.0), it));
         let Some((Some(at), (open, close))) = opened.into_iter().filter(|it| it.0.is_some()).min()
@@ -128,6 +139,40 @@ fn impurities(source: &str) -> Vec<String> {
     all.filter(|(_, sign)| words.contains(**sign))
         .map(|(what, sign)| format!("{what} ({sign})"))
         .collect()
+}
+
+/// The modules that a file of the core names and must not.
+fn forbidden_modules(file: &Path, source: &str) -> Vec<&'static str> {
+    let (_, forbidden) = MUST_NOT_NAME.iter().find(|(folder, _)| file.starts_with(folder)).unwrap();
+    let code = code_of(source);
+    let paths = code.match_indices("crate::").chain(code.match_indices("super::"));
+    let paths = paths.filter_map(|(at, _)| code[at..].split([';', '(']).next());
+    let named: BTreeSet<_> =
+        paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_')).collect();
+    forbidden.iter().copied().filter(|module| named.contains(module)).collect()
+}
+
+#[test]
+fn the_projector_and_the_sources_meet_only_in_the_decoder_api() {
+    let core = root().join("core/src");
+    for file in rust_files(&core) {
+        let source = fs::read_to_string(&file).unwrap();
+        let file = file.strip_prefix(&core).unwrap();
+        assert_eq!(forbidden_modules(file, &source), [""; 0], "{}", file.display());
+    }
+}
+
+#[test]
+fn an_import_against_the_cores_layers_is_found() {
+    let cases: [(&str, &str, &[&str]); 4] = [
+        ("project/run.rs", "use crate::{Hash, sources::{self}};", &["sources"]),
+        ("sources/band/mod.rs", "fn f() { crate::project::run(); }", &["project"]),
+        ("decoder/mod.rs", "use super::{project, sources};", &["project", "sources"]),
+        ("project/mod.rs", "use crate::Hash; // crate::sources\nlet sources = 1;", &[]),
+    ];
+    for (file, source, expected) in cases {
+        assert_eq!(forbidden_modules(Path::new(file), source), expected, "{source}");
+    }
 }
 
 #[test]

@@ -5,15 +5,14 @@ use stellar_xdr::{ContractEvent, ContractEventType, OperationType};
 
 use super::{
     Extraction, count,
-    error::{Check, Problem},
+    error::{Check, CheckFailure},
     events::events_of_first_operation,
     rewrite,
-    transaction::Applied,
+    transaction::AppliedTx,
 };
 use crate::{
     Hash,
     lake::Evidence,
-    sources::corrupt_restore_ledgers,
     xdr::{self, Node, Part},
 };
 
@@ -22,7 +21,7 @@ use crate::{
 const LAST_REWRITTEN_PROTOCOL: u32 = 22;
 
 /// A successful call whose events are accounted for.
-pub(super) struct Call<'a> {
+pub(super) struct ProvenCall<'a> {
     pub(super) return_value: Node<'a>,
     pub(super) original_events: Option<Bytes>,
     evidence: Evidence,
@@ -30,7 +29,7 @@ pub(super) struct Call<'a> {
     corrections: usize,
 }
 
-impl Call<'_> {
+impl ProvenCall<'_> {
     pub(super) fn evidence_of(&self, event_index: u32) -> Evidence {
         if (event_index as usize) < self.corrections {
             Evidence::Uncommitted
@@ -53,14 +52,22 @@ impl<'a> Commitment<'a> {
         Hash::of(head.into_iter().chain(events.iter().map(|event| event.bytes()))) == self.hash
     }
 
-    fn call(&self, evidence: Evidence) -> Call<'a> {
-        Call { return_value: self.return_value, original_events: None, evidence, corrections: 0 }
+    fn call(&self, evidence: Evidence) -> ProvenCall<'a> {
+        ProvenCall {
+            return_value: self.return_value,
+            original_events: None,
+            evidence,
+            corrections: 0,
+        }
     }
 }
 
 impl<'a> Extraction<'a> {
     /// `None` unless the transaction is a successful contract call.
-    pub(super) fn prove_call(&self, tx: &Applied<'a>) -> Result<Option<Call<'a>>, Problem> {
+    pub(super) fn prove_call(
+        &self,
+        tx: &AppliedTx<'a>,
+    ) -> Result<Option<ProvenCall<'a>>, CheckFailure> {
         let Some(hash) = success_hash(tx) else { return Ok(None) };
         let refuse = |what: &str| Check::Events.failed(format!("transaction {}: {what}", tx.hash));
         let return_value =
@@ -71,25 +78,25 @@ impl<'a> Extraction<'a> {
             return Ok(Some(commitment.call(Evidence::Proven)));
         }
         let is_backfilled = tx.meta.tag()? == 4;
-        let explained = if !is_backfilled {
+        let matched = if !is_backfilled {
             None
         } else if self.header.applied_protocol <= LAST_REWRITTEN_PROTOCOL {
-            self.explain_rewrite(tx, &commitment, &events)?
+            self.match_rewritten(tx, &commitment, &events)?
         } else {
-            self.explain_corrections(&commitment, &events)?
+            self.match_after_corrections(&commitment, &events)?
         };
         let mismatch = || refuse("its events and return value do not match its result");
-        explained.map(Some).ok_or_else(mismatch)
+        matched.map(Some).ok_or_else(mismatch)
     }
 
     /// Before protocol 23, exports rewrite asset contracts' events into the later shapes. The
     /// originals survive among the diagnostics, if the export has any.
-    fn explain_rewrite(
+    fn match_rewritten(
         &self,
-        tx: &Applied<'a>,
+        tx: &AppliedTx<'a>,
         commitment: &Commitment<'a>,
         events: &[Node],
-    ) -> Result<Option<Call<'a>>, Problem> {
+    ) -> Result<Option<ProvenCall<'a>>, CheckFailure> {
         let exported = self.decode_events(events)?;
         if tx.meta.find(Part::Diagnostic).is_none() {
             let is_possible = exported.iter().any(|it| rewrite::may_be_rewritten(it, self.network));
@@ -104,17 +111,22 @@ impl<'a> Extraction<'a> {
         }
         let mut list = count(originals.len()).to_be_bytes().to_vec();
         list.extend(originals.iter().flat_map(|event| event.bytes()));
-        Ok(Some(Call { original_events: Some(list.into()), ..commitment.call(Evidence::Proven) }))
+        Ok(Some(ProvenCall {
+            original_events: Some(list.into()),
+            ..commitment.call(Evidence::Proven)
+        }))
     }
 
     /// Exports put a correcting mint or burn in front of the events of a call that restored a corrupt
     /// balance. The call's own events follow unchanged, so they can still be proven.
-    fn explain_corrections(
+    fn match_after_corrections(
         &self,
         commitment: &Commitment<'a>,
         events: &[Node],
-    ) -> Result<Option<Call<'a>>, Problem> {
-        if !corrupt_restore_ledgers(self.network)
+    ) -> Result<Option<ProvenCall<'a>>, CheckFailure> {
+        if !self
+            .network
+            .corrupt_restore_ledgers()
             .is_some_and(|it| it.contains(self.header.sequence))
         {
             return Ok(None);
@@ -122,25 +134,32 @@ impl<'a> Extraction<'a> {
         let exported = self.decode_events(events)?;
         let most = exported.iter().take_while(|it| rewrite::changes_supply(it, self.network));
         let corrections = (1..=most.count()).find(|added| commitment.covers(&events[*added..]));
-        Ok(corrections.map(|corrections| Call { corrections, ..commitment.call(Evidence::Proven) }))
+        Ok(corrections
+            .map(|corrections| ProvenCall { corrections, ..commitment.call(Evidence::Proven) }))
     }
 
-    fn decode_events(&self, events: &[Node]) -> Result<Vec<ContractEvent>, Problem> {
+    fn decode_events(&self, events: &[Node]) -> Result<Vec<ContractEvent>, CheckFailure> {
         events.iter().map(|event| Ok(xdr::decode(event.bytes(), self.limits)?)).collect()
     }
 }
 
 /// The hash in a successful `InvokeHostFunction` result: after `opINNER`, the type and success.
-fn success_hash(tx: &Applied) -> Option<Hash> {
-    let result = tx.operation_results().next().filter(|_| tx.successful)?;
+fn success_hash(tx: &AppliedTx) -> Option<Hash> {
+    if !tx.successful {
+        return None;
+    }
+    let result = tx.operation_results().next()?;
     let tags = [0, 4, 8].map(|offset| result.i32_at(offset).ok());
     let is_call = tags == [0, OperationType::InvokeHostFunction as i32, 0].map(Some);
-    result.array_at(12).ok().filter(|_| is_call).map(Hash)
+    if is_call { result.array_at(12).ok().map(Hash) } else { None }
 }
 
 /// The event in a diagnostic that copies one which a successful call emitted.
 fn emitted(diagnostic: Node) -> Option<Node> {
-    let event = diagnostic.find(Part::Event).filter(|_| diagnostic.tag() == Ok(1))?;
+    if diagnostic.tag() != Ok(1) {
+        return None;
+    }
+    let event = diagnostic.find(Part::Event)?;
     let type_at = if event.i32_at(4).ok()? == 1 { 40 } else { 8 };
     (event.i32_at(type_at).ok()? != ContractEventType::Diagnostic as i32).then_some(event)
 }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use stellar_xdr::{LedgerEntryChangeType as Wire, LedgerEntryType, ScAddressType};
 
-use super::{Extraction, count, error::Problem, transaction::Applied};
+use super::{Extraction, count, error::CheckFailure, transaction::AppliedTx};
 use crate::{
     ContractId,
     lake::{ChangeKind, ChangeStage, EntryChangeRow},
@@ -17,18 +17,18 @@ const LAST_PROTOCOL_WITH_UNDONE_CHANGES: u32 = 12;
 
 /// The step that one list of changes belongs to.
 #[derive(Clone, Copy)]
-struct Step {
+struct ChangeOrigin {
     stage: ChangeStage,
     tx_index: Option<u32>,
     op_index: Option<u32>,
 }
 
-impl Step {
+impl ChangeOrigin {
     fn of_ledger(stage: ChangeStage) -> Self {
         Self { stage, tx_index: None, op_index: None }
     }
 
-    fn of(tx: &Applied, stage: ChangeStage) -> Self {
+    fn of(tx: &AppliedTx, stage: ChangeStage) -> Self {
         Self { stage, tx_index: Some(tx.index), op_index: None }
     }
 }
@@ -41,12 +41,16 @@ struct WireChange<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    pub(super) fn changes(&self, applied: &[Applied<'a>]) -> Result<Vec<EntryChangeRow>, Problem> {
+    pub(super) fn changes(
+        &self,
+        applied: &[AppliedTx<'a>],
+    ) -> Result<Vec<EntryChangeRow>, CheckFailure> {
         let steps = self.steps(applied);
         let changes = steps.iter().flat_map(|(_, list)| list.children(Part::Change));
         let row_count = changes.filter(|change| change.tag() != Ok(Wire::State as i32)).count();
         let evictions = self.sorted_evictions();
-        let (mut rows, mut changes) = (Vec::with_capacity(row_count + evictions.len()), Vec::new());
+        let mut rows = Vec::with_capacity(row_count + evictions.len());
+        let mut changes = Vec::new();
         for (step, list) in steps {
             changes.clear();
             for change in list.children(Part::Change) {
@@ -55,22 +59,22 @@ impl<'a> Extraction<'a> {
             self.add_list(step, &mut changes, &mut rows);
         }
         for key in evictions {
-            let step = Step::of_ledger(ChangeStage::Eviction);
+            let step = ChangeOrigin::of_ledger(ChangeStage::Eviction);
             rows.push(self.change_row(step, rows.len(), ChangeKind::Evicted, key, None, None));
         }
         Ok(rows)
     }
 
-    fn steps(&self, applied: &[Applied<'a>]) -> Vec<(Step, Node<'a>)> {
-        let list = |tx: &Applied, holder: Node<'a>, part, stage| {
-            holder.find(part).map(|list| (Step::of(tx, stage), list))
+    fn steps(&self, applied: &[AppliedTx<'a>]) -> Vec<(ChangeOrigin, Node<'a>)> {
+        let list = |tx: &AppliedTx, holder: Node<'a>, part, stage| {
+            holder.find(part).map(|list| (ChangeOrigin::of(tx, stage), list))
         };
-        let fee = |tx: &Applied<'a>| list(tx, tx.processing, Part::FeeChanges, ChangeStage::Fee);
-        let before = |tx: &Applied<'a>| {
+        let fee = |tx: &AppliedTx<'a>| list(tx, tx.processing, Part::FeeChanges, ChangeStage::Fee);
+        let before = |tx: &AppliedTx<'a>| {
             list(tx, tx.meta, Part::ChangesBefore, ChangeStage::BeforeOperations)
         };
         let refund =
-            |tx: &Applied<'a>| list(tx, tx.processing, Part::RefundChanges, ChangeStage::Refund);
+            |tx: &AppliedTx<'a>| list(tx, tx.processing, Part::RefundChanges, ChangeStage::Refund);
 
         // From meta v2, all Soroban transactions are prepared before any of them runs.
         let (together, one_by_one): (Vec<_>, Vec<_>) =
@@ -87,27 +91,35 @@ impl<'a> Extraction<'a> {
         }
         steps.extend(applied.iter().filter_map(refund));
         let upgrades = self.root.children(Part::UpgradeChanges);
-        steps.extend(upgrades.map(|list| (Step::of_ledger(ChangeStage::Upgrade), list)));
+        steps.extend(upgrades.map(|list| (ChangeOrigin::of_ledger(ChangeStage::Upgrade), list)));
         steps
     }
 
     /// A transaction's operations and what follows them.
-    fn add_run(&self, tx: &Applied<'a>, steps: &mut Vec<(Step, Node<'a>)>) {
+    fn add_run(&self, tx: &AppliedTx<'a>, steps: &mut Vec<(ChangeOrigin, Node<'a>)>) {
         if self.header.applied_protocol <= LAST_PROTOCOL_WITH_UNDONE_CHANGES
             && tx.hit_internal_error()
         {
             return;
         }
         for (operation, op_index) in tx.meta.children(Part::OperationMeta).zip(0..) {
-            let step = Step { op_index: Some(op_index), ..Step::of(tx, ChangeStage::Operation) };
+            let step = ChangeOrigin {
+                op_index: Some(op_index),
+                ..ChangeOrigin::of(tx, ChangeStage::Operation)
+            };
             steps.push((step, operation));
         }
         let after = tx.meta.find(Part::ChangesAfter);
-        steps.extend(after.map(|list| (Step::of(tx, ChangeStage::AfterOperations), list)));
+        steps.extend(after.map(|list| (ChangeOrigin::of(tx, ChangeStage::AfterOperations), list)));
     }
 
     /// Exports order the keys of a list arbitrarily, so changes are sorted and paired by key.
-    fn add_list(&self, step: Step, changes: &mut [WireChange], rows: &mut Vec<EntryChangeRow>) {
+    fn add_list(
+        &self,
+        step: ChangeOrigin,
+        changes: &mut [WireChange],
+        rows: &mut Vec<EntryChangeRow>,
+    ) {
         // An entry is restored before anything else happens to it, wherever the export says so.
         let order = |change: &WireChange| change.kind != Wire::Restored;
         changes.sort_by(|a, b| a.key.cmp(&b.key).then(order(a).cmp(&order(b))));
@@ -144,7 +156,7 @@ impl<'a> Extraction<'a> {
         }
     }
 
-    fn wire_change(&self, change: Node<'a>) -> Result<WireChange<'a>, Problem> {
+    fn wire_change(&self, change: Node<'a>) -> Result<WireChange<'a>, CheckFailure> {
         let kind = Wire::try_from(change.tag()?)?;
         let payload = change.bytes_from(4)?;
         if kind == Wire::Removed {
@@ -154,7 +166,7 @@ impl<'a> Extraction<'a> {
     }
 
     /// An entry's key is its type and then its key fields, which mostly stand just so in the entry.
-    fn key_of(&self, change: Node<'a>) -> Result<Cow<'a, [u8]>, Problem> {
+    fn key_of(&self, change: Node<'a>) -> Result<Cow<'a, [u8]>, CheckFailure> {
         const TYPE_AT: usize = 8;
         let start = change.range().start + TYPE_AT;
         let mut fields = change.children(Part::KeyField).peekable();
@@ -177,7 +189,7 @@ impl<'a> Extraction<'a> {
 
     fn change_row(
         &self,
-        Step { stage, tx_index, op_index }: Step,
+        ChangeOrigin { stage, tx_index, op_index }: ChangeOrigin,
         position: usize,
         change: ChangeKind,
         key_xdr: Bytes,

@@ -23,30 +23,30 @@ labels! {
 }
 
 impl Check {
-    pub(super) fn require(self, holds: bool, otherwise: &str) -> Result<(), Problem> {
+    pub(super) fn require(self, holds: bool, otherwise: &str) -> Result<(), CheckFailure> {
         if holds { Ok(()) } else { Err(self.failed(otherwise)) }
     }
 
-    pub(super) fn failed(self, detail: impl Into<String>) -> Problem {
-        Problem { check: self, detail: detail.into(), unknown_xdr: false }
+    pub(super) fn failed(self, detail: impl Into<String>) -> CheckFailure {
+        CheckFailure { check: self, detail: detail.into(), unknown_xdr: false }
     }
 }
 
 /// A failed check, before it is known in which ledger.
-pub(super) struct Problem {
+pub(super) struct CheckFailure {
     check: Check,
     detail: String,
     unknown_xdr: bool,
 }
 
-impl Problem {
+impl CheckFailure {
     pub(super) fn in_ledger(self, ledger: Option<LedgerSeq>) -> ExtractError {
         let Self { check, detail, unknown_xdr } = self;
         ExtractError { ledger, check, detail, unknown_xdr }
     }
 }
 
-impl From<XdrError> for Problem {
+impl From<XdrError> for CheckFailure {
     fn from(error: XdrError) -> Self {
         let unknown_xdr = error.is_unknown_tag();
         let advice = if unknown_xdr { "; if it is from a newer protocol, upgrade" } else { "" };
@@ -54,7 +54,7 @@ impl From<XdrError> for Problem {
     }
 }
 
-impl From<stellar_xdr::Error> for Problem {
+impl From<stellar_xdr::Error> for CheckFailure {
     fn from(error: stellar_xdr::Error) -> Self {
         Check::Xdr.failed(format!("unreadable XDR: {error}"))
     }

@@ -2,7 +2,9 @@
 
 use stellar_xdr::{ScValType, TransactionEventStage};
 
-use super::{Extraction, call_proof::Call, count, error::Problem, transaction::Applied};
+use super::{
+    Extraction, call_proof::ProvenCall, count, error::CheckFailure, transaction::AppliedTx,
+};
 use crate::{
     ContractId,
     lake::{EventRow, EventStage, Evidence},
@@ -53,7 +55,7 @@ impl Events {
 
 /// Meta v3 keeps a call's events on the transaction, and meta v4 on the operation.
 pub(super) fn events_of_first_operation<'a>(
-    tx: &Applied<'a>,
+    tx: &AppliedTx<'a>,
 ) -> impl Iterator<Item = Node<'a>> + use<'a> {
     let holders = [Some(tx.meta), tx.meta.find(Part::OperationMeta)];
     holders.into_iter().flatten().flat_map(|holder| holder.children(Part::Event))
@@ -62,10 +64,10 @@ pub(super) fn events_of_first_operation<'a>(
 impl<'a> Extraction<'a> {
     pub(super) fn add_events(
         &self,
-        tx: &Applied<'a>,
-        call: Option<&Call>,
+        tx: &AppliedTx<'a>,
+        call: Option<&ProvenCall>,
         events: &mut Events,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), CheckFailure> {
         if tx.successful {
             for (event, index) in events_of_first_operation(tx).zip(0..) {
                 let evidence = call.map_or(Evidence::Uncommitted, |call| call.evidence_of(index));
@@ -91,7 +93,7 @@ impl<'a> Extraction<'a> {
         Ok(())
     }
 
-    fn event_row(&self, tx: &Applied, event: Node<'a>, index: u32) -> Result<EventRow, XdrError> {
+    fn event_row(&self, tx: &AppliedTx, event: Node<'a>, index: u32) -> Result<EventRow, XdrError> {
         let has_contract = event.i32_at(4)? == 1;
         let contract = has_contract.then(|| event.array_at(8).map(ContractId)).transpose()?;
         Ok(EventRow {
@@ -110,7 +112,8 @@ impl<'a> Extraction<'a> {
 }
 
 fn first_topic(event: Node, topics_at: usize) -> Option<Label> {
-    let (topics, tag) = (event.i32_at(topics_at).ok()?, event.i32_at(topics_at + 4).ok()?);
+    let topics = event.i32_at(topics_at).ok()?;
+    let tag = event.i32_at(topics_at + 4).ok()?;
     if topics == 0 || (tag != ScValType::Symbol as i32 && tag != ScValType::String as i32) {
         return None;
     }

@@ -1,6 +1,6 @@
 use stellar_xdr::{LedgerHeader, LedgerUpgrade, StellarValueExt};
 
-use super::error::{Check, Problem};
+use super::error::{Check, CheckFailure};
 use crate::{
     Hash, LedgerSeq, Limits, Timestamp,
     xdr::{self, Node, Part},
@@ -25,7 +25,7 @@ pub(super) struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    pub(super) fn read(root: Node<'a>, limits: &Limits) -> Result<Self, Problem> {
+    pub(super) fn read(root: Node<'a>, limits: &Limits) -> Result<Self, CheckFailure> {
         let node = root.child(Part::Header)?;
         let header: LedgerHeader = xdr::decode(node.bytes(), limits)?;
         let value = &header.scp_value;
@@ -56,7 +56,7 @@ impl<'a> Header<'a> {
         })
     }
 
-    pub(super) fn check_hash(&self) -> Result<(), Problem> {
+    pub(super) fn check_hash(&self) -> Result<(), CheckFailure> {
         let holds = Hash::of([self.node.bytes()]) == self.hash;
         Check::Header.require(holds, "the header does not match its hash")
     }

@@ -14,7 +14,7 @@ use std::ops::RangeBounds;
 use bytes::Bytes;
 
 pub use self::error::{Check, ExtractError};
-use self::{error::Problem, header::Header, transaction::Applied, tx_set::TxSet};
+use self::{error::CheckFailure, header::Header, transaction::AppliedTx, tx_set::CheckedTxSet};
 use crate::{
     Hash, Limits, Network,
     lake::{EXTRACTOR_VERSION, LakeLedger, LedgerRow},
@@ -51,7 +51,7 @@ fn extract_some(
     network: &Network,
     limits: &Limits,
 ) -> Result<LakeLedger, ExtractError> {
-    let unnamed = |problem: Problem| problem.in_ledger(None);
+    let unnamed = |problem: CheckFailure| problem.in_ledger(None);
     let outline = Outline::of_whole_ledger(meta, limits).map_err(|error| unnamed(error.into()))?;
     let header = Header::read(outline.root(), limits).map_err(unnamed)?;
     let ledger = Extraction { meta, root: outline.root(), header, network, limits };
@@ -75,16 +75,16 @@ struct Extraction<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    fn rows(&self, wanted: &impl RangeBounds<u32>) -> Result<LakeLedger, Problem> {
+    fn rows(&self, wanted: &impl RangeBounds<u32>) -> Result<LakeLedger, CheckFailure> {
         self.header.check_hash()?;
-        let set = TxSet::check(self.root.child(Part::TxSet)?, &self.header)?;
+        let set = CheckedTxSet::check(self.root.child(Part::TxSet)?, &self.header)?;
         self.check_results()?;
         let mut applied = set.in_apply_order(self.root, self.network)?;
         applied.retain(|tx| wanted.contains(&tx.index));
 
         let mut ledger = LakeLedger::new(self.head(&set, &applied));
         ledger.transactions.reserve_exact(applied.len());
-        ledger.operations.reserve_exact(applied.iter().map(Applied::operation_count).sum());
+        ledger.operations.reserve_exact(applied.iter().map(AppliedTx::operation_count).sum());
         let mut events = events::Events::default();
         for tx in &applied {
             tx.check_meta_fits()?;
@@ -103,7 +103,7 @@ impl<'a> Extraction<'a> {
         Ok(ledger)
     }
 
-    fn check_results(&self) -> Result<(), Problem> {
+    fn check_results(&self) -> Result<(), CheckFailure> {
         let pairs = self.root.children(Part::Applied).map(|tx| tx.child(Part::ResultPair));
         let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
         let count = count(pairs.len()).to_be_bytes();
@@ -112,7 +112,7 @@ impl<'a> Extraction<'a> {
     }
 
     /// The `ledgers` row, less what is only known once the other rows are.
-    fn head(&self, set: &TxSet, applied: &[Applied]) -> LedgerRow {
+    fn head(&self, set: &CheckedTxSet, applied: &[AppliedTx]) -> LedgerRow {
         LedgerRow {
             ledger: self.header.sequence,
             hash: self.header.hash,

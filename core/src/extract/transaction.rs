@@ -7,10 +7,10 @@ use stellar_xdr::{
 
 use super::{
     Extraction,
-    call_proof::Call,
+    call_proof::ProvenCall,
     count,
-    error::{Check, Problem},
-    tx_set::TxSet,
+    error::{Check, CheckFailure},
+    tx_set::CheckedTxSet,
 };
 use crate::{
     Address, Hash,
@@ -23,7 +23,7 @@ const FEE_AT: usize = 32;
 const CODE_AT: usize = 40;
 
 /// A transaction with everything that applying it gave.
-pub(super) struct Applied<'a> {
+pub(super) struct AppliedTx<'a> {
     pub(super) index: u32,
     pub(super) hash: Hash,
     pub(super) successful: bool,
@@ -36,14 +36,15 @@ pub(super) struct Applied<'a> {
     outcome: Node<'a>,
 }
 
-impl<'a> Applied<'a> {
+impl<'a> AppliedTx<'a> {
     pub(super) fn new(
         index: u32,
         hash: Hash,
         envelope: Node<'a>,
         processing: Node<'a>,
     ) -> Result<Self, XdrError> {
-        let (outer, pair) = (envelope.child(Part::Tx)?, processing.child(Part::ResultPair)?);
+        let outer = envelope.child(Part::Tx)?;
+        let pair = processing.child(Part::ResultPair)?;
         let code = pair.i32_at(CODE_AT)?;
         Ok(Self {
             index,
@@ -81,7 +82,7 @@ impl<'a> Applied<'a> {
     }
 
     /// Nothing commits to meta, so it could bring events and changes for an operation that never was.
-    pub(super) fn check_meta_fits(&self) -> Result<(), Problem> {
+    pub(super) fn check_meta_fits(&self) -> Result<(), CheckFailure> {
         if self.meta.children(Part::OperationMeta).count() <= self.operation_count() {
             return Ok(());
         }
@@ -133,10 +134,10 @@ fn body_at(operation: Node) -> Result<usize, XdrError> {
 impl<'a> Extraction<'a> {
     pub(super) fn transaction_row(
         &self,
-        tx: &Applied<'a>,
-        set: &TxSet,
-        call: Option<Call<'a>>,
-    ) -> Result<TransactionRow, Problem> {
+        tx: &AppliedTx<'a>,
+        set: &CheckedTxSet,
+        call: Option<ProvenCall<'a>>,
+    ) -> Result<TransactionRow, CheckFailure> {
         let fee_account = tx.fee_account()?;
         let refund = fee_account.map(|payer| self.unreported_refund(tx, payer)).transpose()?;
         let code = xdr::transaction_result_code_name(tx.pair.i32_at(CODE_AT)?);
@@ -161,9 +162,9 @@ impl<'a> Extraction<'a> {
 
     pub(super) fn add_operations(
         &self,
-        tx: &Applied<'a>,
+        tx: &AppliedTx<'a>,
         rows: &mut Vec<OperationRow>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), CheckFailure> {
         let tx_source = tx.source_account()?;
         let mut results = tx.operation_results();
         for (operation, op_index) in tx.body.children(Part::Operation).zip(0..) {
@@ -184,13 +185,13 @@ impl<'a> Extraction<'a> {
     }
 
     /// Computed, because a fee bump that fails early has no inner result to read it from.
-    fn inner_hash(&self, tx: &Applied) -> Hash {
+    fn inner_hash(&self, tx: &AppliedTx) -> Hash {
         let tag = (EnvelopeType::Tx as i32).to_be_bytes();
         Hash::of([&self.network.id().0, &tag[..], tx.body.bytes()])
     }
 
     /// Protocol 20 left a Soroban fee bump's refund out of `feeCharged`.
-    fn unreported_refund(&self, tx: &Applied, payer: Address) -> Result<i64, Problem> {
+    fn unreported_refund(&self, tx: &AppliedTx, payer: Address) -> Result<i64, CheckFailure> {
         if self.header.applied_protocol != 20 || !tx.is_soroban() {
             return Ok(0);
         }

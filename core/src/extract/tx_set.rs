@@ -7,9 +7,9 @@ use stellar_xdr::EnvelopeType;
 
 use super::{
     count,
-    error::{Check, Problem},
+    error::{Check, CheckFailure},
     header::Header,
-    transaction::Applied,
+    transaction::AppliedTx,
 };
 use crate::{
     Hash, Network,
@@ -17,10 +17,10 @@ use crate::{
 };
 
 /// A transaction set that matches its header.
-pub(super) struct TxSet<'a>(Node<'a>);
+pub(super) struct CheckedTxSet<'a>(Node<'a>);
 
-impl<'a> TxSet<'a> {
-    pub(super) fn check(set: Node<'a>, header: &Header) -> Result<Self, Problem> {
+impl<'a> CheckedTxSet<'a> {
+    pub(super) fn check(set: Node<'a>, header: &Header) -> Result<Self, CheckFailure> {
         let (previous_hash, hash) = if header.meta_version == 0 {
             // A plain set is hashed without the count that stands between these two.
             let previous_hash: [u8; 32] = set.array_at(0)?;
@@ -43,7 +43,8 @@ impl<'a> TxSet<'a> {
 
     /// The set's bytes without its envelopes.
     pub(super) fn frame(&self) -> Bytes {
-        let (mut frame, mut from) = (Vec::new(), 0);
+        let mut frame = Vec::new();
+        let mut from = 0;
         for envelope in self.0.children(Part::Envelope) {
             let start = self.offset_of(envelope) as usize;
             frame.extend_from_slice(&self.0.bytes()[from..start]);
@@ -62,7 +63,7 @@ impl<'a> TxSet<'a> {
         &self,
         root: Node<'a>,
         network: &Network,
-    ) -> Result<Vec<Applied<'a>>, Problem> {
+    ) -> Result<Vec<AppliedTx<'a>>, CheckFailure> {
         // The oldest ledgers can hold one transaction twice, with different signatures.
         let mut waiting = BTreeMap::new();
         for (place, envelope) in self.0.children(Part::Envelope).enumerate() {
@@ -75,14 +76,14 @@ impl<'a> TxSet<'a> {
             let Some(envelope) = key.and_then(|key| waiting.remove(&key)) else {
                 return Err(unpaired(root, hash, network));
             };
-            applied.push(Applied::new(tx_index, hash, envelope, processing)?);
+            applied.push(AppliedTx::new(tx_index, hash, envelope, processing)?);
         }
         Check::Results.require(waiting.is_empty(), "an envelope has no result")?;
         Ok(applied)
     }
 }
 
-fn unpaired(root: Node, hash: Hash, network: &Network) -> Problem {
+fn unpaired(root: Node, hash: Hash, network: &Network) -> CheckFailure {
     if is_signed_for(root, network) {
         return Check::Results.failed(format!("transaction {hash} has no envelope"));
     }

@@ -4,7 +4,7 @@ use super::LakeTable;
 use crate::{Hash, LedgerSeq, Timestamp, table::row};
 
 row! {
-    /// A row of `ledgers`. It is written last, and vouches for the ledger's other rows.
+    /// A row of `ledgers`. It is written last, with the counts and the digest of the ledger's other rows.
     LedgerRow {
         ledger: LedgerSeq,
         hash: Hash,

@@ -35,7 +35,7 @@ labels! {
 }
 
 impl LakeTable {
-    /// The stored tables whose rows hang from a `ledgers` row.
+    /// The stored tables that a `ledgers` row counts and digests.
     pub const CHILDREN: [Self; 4] =
         [Self::Transactions, Self::Operations, Self::ContractEvents, Self::EntryChanges];
 

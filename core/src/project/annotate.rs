@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{LedgerInput, Operation, Projection, Projector, event::topics_and_body};
+use super::{LedgerInput, Projection, Projector};
 use crate::{
     ContractId, LedgerSeq,
+    decoder::{Operation, shape::Shape, topics_and_body},
     registry::Announced,
     served::{Fact, FeeBump, Undecoded, UndecodedReason},
-    sources::{self, shape::Shape},
 };
 
 /// A ledger, a transaction and an operation.
@@ -21,7 +21,7 @@ impl Projector {
         mut projection: Projection,
     ) -> Projection {
         let unrecognised = projection.unrecognised.iter().map(|it| Undecoded {
-            source: self.name.clone(),
+            source: self.context.name.clone(),
             ledger: it.ledger,
             tx_hash: Some(it.place.tx_hash),
             contract: it.contract,
@@ -34,29 +34,33 @@ impl Projector {
         projection
     }
 
-    /// Strangers' events that would give rows if a factory had announced their emitters.
+    /// Events whose emitters are not admitted, and that would give rows had a factory announced them.
     fn unadmitted(
         &self,
         ledgers: &[LedgerInput],
         known: &Announced,
         projection: &Projection,
     ) -> Vec<Undecoded> {
-        let history = self.factory_history().filter(|_| self.records_strangers());
-        let Some((history, first)) = history.zip(ledgers.first()) else { return Vec::new() };
-        let shapes = self.shapes.of_announced();
+        if !self.records_strangers() {
+            return Vec::new();
+        }
+        let Some((history, first)) = self.factory_history().zip(ledgers.first()) else {
+            return Vec::new();
+        };
+        let shapes = self.context.shapes.of_announced();
         let learned = learned(projection);
         let is_admitted = |contract: &ContractId, at: Position| {
-            self.listed.contains_key(contract)
+            self.context.listed.contains_key(contract)
                 || known.get(contract).is_some_and(|(ledger, _)| ledger < first.link().ledger)
                 || learned.get(contract).is_some_and(|since| *since <= at)
         };
         let mut found = Vec::new();
         for ledger in ledgers.iter().filter(|it| it.link().ledger >= history) {
             for group in ledger.groups(self.needs()) {
-                let op = Operation { projector: self, ledger, group, understood: &[] };
+                let op = Operation { context: &self.context, ledger, group, understood: &[] };
                 for row in op.events() {
                     let at = (row.ledger, group.tx_index, group.op_index);
-                    if !shapes.iter().any(|shape| shape.may_open(&row.topic))
+                    if !shapes.iter().any(|shape| shape.may_start_with(&row.topic))
                         || row.contract.is_none_or(|contract| is_admitted(&contract, at))
                     {
                         continue;
@@ -64,7 +68,7 @@ impl Projector {
                     let Ok((topics, body)) = topics_and_body(row, op) else { continue };
                     let fits = |shape: &&&Shape| shape.fits(&topics, &body);
                     found.extend(shapes.iter().filter(fits).map(|shape| Undecoded {
-                        source: self.name.clone(),
+                        source: self.context.name.clone(),
                         ledger: row.ledger,
                         tx_hash: Some(group.tx_hash),
                         contract: row.contract,
@@ -77,9 +81,10 @@ impl Projector {
         found
     }
 
-    /// A declared source keeps events of any shape, so no shape tells its strangers apart.
+    /// Whether [`Self::unadmitted`] lists anything. A declared source keeps events of any shape, so
+    /// it would list every event on the chain.
     pub(super) fn records_strangers(&self) -> bool {
-        sources::version(&self.name).is_some()
+        !self.is_declared
     }
 
     fn fee_bumps(&self, ledgers: &[LedgerInput], projection: &Projection) -> BTreeSet<FeeBump> {
@@ -90,7 +95,7 @@ impl Projector {
         let fee_bump = |(ledger, tx_hash)| {
             let index = ledgers.binary_search_by_key(&ledger, |it| it.link().ledger).ok()?;
             let inner_tx_hash = *ledgers.get(index)?.inner_hashes.get(&tx_hash)?;
-            Some(FeeBump { source: self.name.clone(), ledger, tx_hash, inner_tx_hash })
+            Some(FeeBump { source: self.context.name.clone(), ledger, tx_hash, inner_tx_hash })
         };
         rows.chain(undecoded).filter_map(fee_bump).collect()
     }

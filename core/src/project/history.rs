@@ -7,12 +7,12 @@ impl Projector {
     /// The first ledger in which a factory could announce a contract that is not listed. `None` if
     /// the source has no factory.
     pub fn factory_history(&self) -> Option<LedgerSeq> {
-        let roles = self.shapes.announcing_roles();
-        let factories = self.listed.values().filter(|member| roles.contains(&member.role));
+        let roles = self.context.shapes.announcing_roles();
+        let factories = self.context.listed.values().filter(|member| roles.contains(&member.role));
         let is_shipped = factories.map(|it| it.reason != Reason::Added).min()?;
-        let listed_through = self.source.listed_through.map(LedgerSeq);
-        let is_listed = is_shipped && self.network == Network::pubnet();
-        let unlisted = listed_through.filter(|_| is_listed).and_then(LedgerSeq::next);
-        Some(unlisted.unwrap_or(self.network.first_with_contracts()))
+        let is_listed = is_shipped && self.context.network == Network::pubnet();
+        let listed_through = if is_listed { self.source.listed_through } else { None };
+        let unlisted = listed_through.and_then(|ledger| LedgerSeq(ledger).next());
+        Some(unlisted.unwrap_or(self.context.network.first_with_contracts()))
     }
 }

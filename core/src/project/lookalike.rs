@@ -1,9 +1,13 @@
-//! Strangers whose events have a source's shapes.
+//! Contracts that are not admitted, but whose events have a source's shapes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Operation, event::topics_and_body};
-use crate::{ContractId, LedgerSeq, lake::EventRow, served::Place};
+use crate::{
+    ContractId, LedgerSeq,
+    decoder::{Operation, topics_and_body},
+    lake::EventRow,
+    served::Place,
+};
 
 /// An emitter that is not admitted: a fork, an impostor, or a deployment that the registry lacks.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,11 +33,12 @@ impl Lookalike {
     }
 
     pub(super) fn note(all: &mut BTreeMap<ContractId, Self>, row: &EventRow, op: Operation) {
-        let Some(contract) = row.contract.filter(|_| op.shapes().may_open(&row.topic)) else {
+        let Some(contract) = row.contract else { return };
+        if !op.shapes().may_start_with(&row.topic) {
             return;
-        };
+        }
         let Ok((topics, body)) = topics_and_body(row, op) else { return };
-        let shapes: Vec<_> = op.shapes().imitated(&topics, &body).collect();
+        let shapes: Vec<_> = op.shapes().distinctive_matches(&topics, &body).collect();
         if shapes.is_empty() {
             return;
         }

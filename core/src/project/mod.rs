@@ -1,67 +1,56 @@
 //! The one projector: it runs a source over lake rows, whether they come from memory or the lake.
 
 mod annotate;
-mod decoder;
-mod event;
+mod declaration;
+mod describe;
 mod history;
-mod input;
 mod lookalike;
-mod operation;
 mod run;
 mod search;
 mod settings;
-mod watch;
-mod whole_ledger;
+mod view;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use self::run::Strangers;
-pub(crate) use self::{
-    decoder::{Decoder, Output, Unknown},
-    event::Event,
-    operation::Operation,
-    whole_ledger::WholeLedger,
-};
+use self::run::Lookalikes;
 pub use self::{
-    input::{LedgerInput, Needs, Scope, TxHash},
+    declaration::{Declaration, DeclarationError, DeclaredEvent},
+    describe::{Description, ShapeDescription},
     lookalike::Lookalike,
     settings::{AddedContract, SourceSettings},
-    watch::{Watch, asset_key},
+    view::{SqlType, View, ViewField},
+};
+pub use crate::decoder::{
+    Admission, LedgerInput, Needs, Scope, TimeRule, TxHash, Watch, asset_key,
+    shape::{CheckedAgainst, ShapeError},
 };
 use crate::{
     ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
-    registry::{self, Announced, ContractRow, Listed, Member, Reason},
+    decoder::{Context, Decoder, Sink, Source, shape::Shapes},
+    registry::{self, Announced, ContractRow, Member, Reason},
     served::{Annotations, Place, ServedRow, ServedTable},
-    sources::{
-        self, DeclarationError, Description, Gate, ShapeError, Source, TimeRule, View,
-        shape::Shapes,
-    },
     table::Label,
 };
 
 /// One source, set up for a network and its settings. Cheap to clone.
 #[derive(Clone)]
 pub struct Projector {
-    name: Label,
     source: Source,
-    shapes: Arc<Shapes>,
+    context: Arc<Context>,
     decoder: Arc<dyn Decoder>,
     search_cache: Arc<search::SearchCache>,
-    listed: Arc<Listed>,
-    watch: Arc<Watch>,
     audited: Arc<BTreeSet<Hash>>,
-    network: Network,
-    limits: Limits,
+    is_declared: bool,
 }
 
 /// Why a source cannot be set up.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SourceError {
-    #[error("there is no source {0:?}; the built-in ones are {names}", names = sources::names().join(", "))]
-    Unknown(String),
+    #[error("there is no source {name:?}; the built-in ones are {}", .built_in.join(", "))]
+    Unknown { name: String, built_in: Vec<String> },
     #[error("a source's contract list is damaged: {0}")]
     Shipped(#[from] ParseError),
     #[error("a source's shapes are damaged: {0}")]
@@ -94,24 +83,28 @@ pub struct Unrecognised {
     pub why: String,
 }
 
+impl Projection {
+    fn sink(&mut self) -> Sink<'_> {
+        let undecoded = &mut self.annotations.undecoded;
+        Sink { rows: &mut self.rows, assets: &mut self.assets, undecoded }
+    }
+}
+
 impl Projector {
-    pub fn new(
+    pub(crate) fn new(
         name: &str,
+        source: Source,
+        shapes: Shapes,
         settings: &SourceSettings,
         network: &Network,
         limits: &Limits,
     ) -> Result<Self, SourceError> {
-        let (source, shapes) = if let Some(declared) = &settings.declaration {
-            (declared.source(), declared.shapes(name)?)
-        } else {
-            let source = sources::named(name).ok_or_else(|| SourceError::Unknown(name.into()))?;
-            (source, Shapes::from_table(source.events)?)
-        };
-        let mut roles = shapes.roles();
-        roles.retain(|_| source.gate != Gate::Watch);
+        let is_watching = source.admission == Admission::Watch;
+        let roles = if is_watching { BTreeSet::new() } else { shapes.roles() };
         if let Some(added) = settings.members().find(|member| !roles.contains(&member.role)) {
             let Member { contract, role, .. } = added;
-            let (name, roles) = (name.to_owned(), roles.into_iter().collect());
+            let name = name.to_owned();
+            let roles = roles.into_iter().collect();
             return Err(SourceError::Role { name, contract, role, roles });
         }
         let mut listed = source.shipped.on(network)?;
@@ -120,48 +113,54 @@ impl Projector {
         audited.extend(
             settings.declaration.iter().flat_map(|it| &it.audited).chain(&settings.audited),
         );
-        Ok(Self {
+        let is_idle = is_watching && settings.watch == Watch::None;
+        let context = Context {
             name: name.to_owned().into(),
-            source,
-            shapes: shapes.into(),
-            decoder: (source.decoder)().into(),
-            search_cache: Arc::default(),
-            listed: listed.into(),
-            watch: settings.watch.clone().into(),
-            audited: audited.into(),
             network: network.clone(),
             limits: *limits,
+            needs: if is_idle { Needs::NOTHING } else { source.needs },
+            shapes,
+            listed,
+            watch: settings.watch.clone(),
+        };
+        Ok(Self {
+            source,
+            context: context.into(),
+            decoder: (source.decoder)().into(),
+            search_cache: Arc::default(),
+            audited: audited.into(),
+            is_declared: settings.declaration.is_some(),
         })
     }
 
     pub fn name(&self) -> &Label {
-        &self.name
+        &self.context.name
     }
 
     pub fn describe(&self) -> Description {
-        let roots = self.listed.values().filter(|member| member.reason == Reason::Root);
+        let roots = self.context.listed.values().filter(|member| member.reason == Reason::Root);
         let mut roots: Vec<_> = roots.map(|root| (root.role.clone(), root.contract)).collect();
         roots.sort();
         Description {
-            name: self.name.to_string(),
+            name: self.context.name.to_string(),
             summary: self.source.summary,
             version: self.version(),
-            gate: self.source.gate,
+            admission: self.source.admission,
             tables: self.source.tables,
-            roles: self.shapes.roles(),
+            roles: self.context.shapes.roles(),
             roots,
             factory_history: self.factory_history(),
             records_strangers: self.records_strangers(),
             time_rule: self.time_rule(),
             audited: self.audited().clone(),
-            shapes: self.shapes.0.iter().map(Into::into).collect(),
+            shapes: self.context.shapes.0.iter().map(Into::into).collect(),
             views: self.views(),
         }
     }
 
     /// The typed views of the source's rows in `protocol_events`.
     pub fn views(&self) -> Vec<View> {
-        View::all(&self.name, &self.shapes)
+        View::all(&self.context.name, &self.context.shapes)
     }
 
     /// The rule that `published_at` obeys, if the source is an oracle.
@@ -180,18 +179,17 @@ impl Projector {
     }
 
     pub fn needs(&self) -> Needs {
-        let is_idle = self.source.gate == Gate::Watch && *self.watch == Watch::None;
-        if is_idle { Needs::NOTHING } else { self.source.needs }
+        self.context.needs
     }
 
     /// The assets that it keeps rows of, if it is a source that watches any.
     pub fn watch(&self) -> Option<&Watch> {
-        (self.source.gate == Gate::Watch).then_some(&*self.watch)
+        (self.source.admission == Admission::Watch).then_some(&self.context.watch)
     }
 
     /// Whether the code or the settings name the contract.
     pub fn lists(&self, contract: &ContractId) -> bool {
-        self.listed.contains_key(contract)
+        self.context.listed.contains_key(contract)
     }
 
     /// The tables that the source writes.
@@ -199,17 +197,18 @@ impl Projector {
         self.source.tables
     }
 
-    /// Derives the rows of consecutive ledgers. Of `announced`, only what lies before the first
-    /// of them counts: the rest is learned on the way, so the rows never depend on an earlier
+    /// Derives the rows of consecutive ledgers. It uses only those of `announced` that precede the
+    /// first ledger, and finds the others itself, so the rows never depend on an earlier
     /// derivation of the same ledgers. Needs [`Limits::stack_bytes`] of stack.
     pub fn project(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
-        let projection = run::project(self, ledgers, announced, Strangers::Ignored);
+        let projection = run::project(self, ledgers, announced, Lookalikes::Ignored);
         self.annotate(ledgers, announced, projection)
     }
 
-    /// As [`Self::project`], and also lists the strangers whose events have the source's shapes.
+    /// As [`Self::project`], and also lists the emitters that are not admitted but whose events have
+    /// the source's shapes.
     pub fn survey(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {
-        let projection = run::project(self, ledgers, announced, Strangers::Listed);
+        let projection = run::project(self, ledgers, announced, Lookalikes::Listed);
         self.annotate(ledgers, announced, projection)
     }
 
@@ -219,24 +218,29 @@ impl Projector {
         contract: &ContractId,
         announced: &Announced,
     ) -> Option<ContractRow> {
-        let (listed, announced) = (self.listed.get(contract), announced.get(contract));
+        let listed = self.context.listed.get(contract);
+        let announced = announced.get(contract);
         let in_force = registry::in_force(listed, announced.map(|(_, member)| member))?;
         let member =
             Member { tokens: in_force.tokens.clone(), ..listed.unwrap_or(in_force).clone() };
-        let since = announced.filter(|_| listed.is_none()).map(|(ledger, _)| ledger);
+        let since = if listed.is_some() { None } else { announced.map(|(ledger, _)| ledger) };
         Some(ContractRow::new(self.name().clone(), &member, since))
     }
 
     /// All the source's rows in `contracts`.
     pub fn contract_rows(&self, announced: &Announced) -> Vec<ContractRow> {
         let unlisted = announced.within(crate::LedgerRange::ALL);
-        let unlisted = unlisted.filter(|contract| !self.listed.contains_key(contract));
-        let contracts = self.listed.keys().copied().chain(unlisted);
+        let unlisted = unlisted.filter(|contract| !self.context.listed.contains_key(contract));
+        let contracts = self.context.listed.keys().copied().chain(unlisted);
         contracts.filter_map(|contract| self.contract_row(&contract, announced)).collect()
     }
 
     /// The ledgers whose rows can differ now that a contract's earliest announcement has changed.
     pub fn made_stale(&self, contract: &ContractId, old: &Announced, new: &Announced) -> RangeSet {
-        registry::made_stale(self.listed.get(contract), old.get(contract), new.get(contract))
+        registry::made_stale(
+            self.context.listed.get(contract),
+            old.get(contract),
+            new.get(contract),
+        )
     }
 }

@@ -4,20 +4,20 @@ use std::ops::Range;
 
 use stellar_xdr::HostFunction;
 
-use super::{
-    Event, LedgerInput, Lookalike, Operation, Output, Projection, Projector, Unknown, Unrecognised,
-    WholeLedger, search::Searches,
-};
+use super::{Lookalike, Projection, Projector, Unrecognised, search::Searches};
 use crate::{
     ContractId, LedgerSeq,
+    decoder::{
+        Admission, DecodeError, Event, LedgerInput, Operation, Output, WholeLedger, shape::Handling,
+    },
     lake::{EventRow, Evidence},
     registry::{self, Announced, Announcement, Member, Reason},
     served::Place,
-    sources::{Gate, shape::Outcome},
 };
 
+/// Whether a run also lists the [`Lookalike`]s.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Strangers {
+pub(super) enum Lookalikes {
     Ignored,
     Listed,
 }
@@ -26,55 +26,59 @@ pub(super) fn project(
     projector: &Projector,
     ledgers: &[LedgerInput],
     known: &Announced,
-    strangers: Strangers,
+    lookalikes: Lookalikes,
 ) -> Projection {
     let Some(first) = ledgers.first().map(|ledger| ledger.link().ledger) else {
         return Projection::default();
     };
-    let (learned, searches, projection) = Default::default();
-    let mut run = Run { projector, known, first, strangers, learned, searches, projection };
+    let context = &*projector.context;
+    let mut run = Projecting {
+        projector,
+        known,
+        first,
+        lookalikes,
+        learned: Announced::default(),
+        searches: Searches::new(projector),
+        projection: Projection::default(),
+    };
     for ledger in ledgers {
         run.searches.begin_ledger();
-        projector.decoder.ledger(&mut WholeLedger {
-            projector,
-            ledger,
-            projection: &mut run.projection,
-        });
+        projector.decoder.ledger(&mut WholeLedger { context, ledger, sink: run.projection.sink() });
         for group in ledger.groups(projector.needs()) {
-            run.operation(Operation { projector, ledger, group, understood: &[] });
+            run.operation(Operation { context, ledger, group, understood: &[] });
         }
     }
     run.projection
 }
 
-struct Run<'a> {
+struct Projecting<'a> {
     projector: &'a Projector,
     known: &'a Announced,
     first: LedgerSeq,
-    strangers: Strangers,
+    lookalikes: Lookalikes,
     learned: Announced,
-    searches: Searches,
+    searches: Searches<'a>,
     projection: Projection,
 }
 
 /// An admitted contract's event or call, and what its shapes make of it.
-type Reading<'a> = (Option<u32>, ContractId, Result<Event<'a>, Unknown>);
+type Admitted<'a> = (Option<u32>, ContractId, Result<Event<'a>, DecodeError>);
 
-impl Run<'_> {
+impl Projecting<'_> {
     fn operation(&mut self, op: Operation) {
         let decoder = self.projector.decoder.as_ref();
-        let (first_row, first_finding) =
-            (self.projection.rows.len(), self.projection.unrecognised.len());
+        let first_row = self.projection.rows.len();
+        let first_finding = self.projection.unrecognised.len();
         let mut understood = Vec::new();
         for (index, contract, event) in own_call(op).into_iter().chain(self.admit(op)) {
             match event {
                 Ok(event) => understood.push(event),
-                Err(unknown) => self.report(op, op.place(index), Some(contract), unknown),
+                Err(error) => self.report(op, op.place(index), Some(contract), error),
             }
         }
         let op = Operation { understood: &understood, ..op };
         self.read(op, None, |out| decoder.operation(op, out));
-        for event in understood.iter().filter(|event| event.shape.outcome != Outcome::Ignored) {
+        for event in understood.iter().filter(|event| event.shape.handling != Handling::Ignored) {
             self.read(op, Some(event), |out| decoder.event(event, op, out));
         }
         self.projection.rows[first_row..].sort_by(|a, b| a.origin.id.cmp(&b.origin.id));
@@ -83,14 +87,16 @@ impl Run<'_> {
 
     /// The operation's events whose emitters are admitted, in order. An announcement holds for the
     /// whole operation, so the search goes round until it admits no one new.
-    fn admit<'e>(&mut self, op: Operation<'e>) -> Vec<Reading<'e>> {
-        if self.projector.source.gate == Gate::Watch {
+    fn admit<'e>(&mut self, op: Operation<'e>) -> Vec<Admitted<'e>> {
+        if self.projector.source.admission == Admission::Watch {
             return watched(op);
-        } else if self.projector.listed.is_empty() && self.strangers == Strangers::Ignored {
+        } else if self.projector.context.listed.is_empty() && self.lookalikes == Lookalikes::Ignored
+        {
             return Vec::new();
         }
         self.searches.queue(op);
-        let (mut admitted, mut waiting) = (Vec::new(), op.events().collect::<Vec<_>>());
+        let mut admitted = Vec::new();
+        let mut waiting = op.events().collect::<Vec<_>>();
         loop {
             let before = waiting.len();
             waiting.retain(|row| {
@@ -105,8 +111,10 @@ impl Run<'_> {
         // The host's events are not the contract's own, so a source need not have their shapes.
         admitted.retain(|(row, event)| event.is_ok() || !row.is_system());
         waiting.retain(|row| !row.is_system());
-        for row in waiting.into_iter().filter(|_| self.strangers == Strangers::Listed) {
-            Lookalike::note(&mut self.projection.lookalikes, row, op);
+        if self.lookalikes == Lookalikes::Listed {
+            for row in waiting {
+                Lookalike::note(&mut self.projection.lookalikes, row, op);
+            }
         }
         admitted.sort_by_key(|(row, _)| row.event_index);
         for (row, _) in &admitted {
@@ -114,7 +122,7 @@ impl Run<'_> {
                 self.derive(row, op);
             }
         }
-        let with_tokens = |(row, mut event): (&EventRow, Result<Event<'e>, Unknown>)| {
+        let with_tokens = |(row, mut event): (&EventRow, Result<Event<'e>, DecodeError>)| {
             let member = self.member(row.contract)?;
             if let Ok(event) = &mut event {
                 event.emitter.tokens.clone_from(&member.tokens);
@@ -128,7 +136,7 @@ impl Run<'_> {
         &mut self,
         row: &EventRow,
         op: Operation<'e>,
-    ) -> Option<Result<Event<'e>, Unknown>> {
+    ) -> Option<Result<Event<'e>, DecodeError>> {
         let event = Event::read(row, self.member(row.contract)?.clone(), op);
         if let Some(member) = event.as_ref().ok().and_then(Event::announced) {
             self.announce(member, op, row, row.evidence);
@@ -145,7 +153,7 @@ impl Run<'_> {
         let Some(member) = unannounced.and_then(derive) else {
             return false;
         };
-        // An address is proof of itself, whatever told us where to look.
+        // The derivation is proven even if an unhashed entry change suggested which tokens to try.
         self.announce(member, op, row, Evidence::Proven);
         true
     }
@@ -153,7 +161,7 @@ impl Run<'_> {
     fn announce(&mut self, member: Member, op: Operation, row: &EventRow, evidence: Evidence) {
         let place = op.place(Some(row.event_index));
         let position = usize::from(member.reason == Reason::Derived);
-        let mut out = Output { op, place, evidence, projection: &mut self.projection };
+        let mut out = Output { op, place, evidence, sink: self.projection.sink() };
         out.push(position, Announcement::from(&member));
         self.learned.add(op.ledger.link().ledger, member);
     }
@@ -164,34 +172,43 @@ impl Run<'_> {
     }
 
     fn member(&self, contract: Option<ContractId>) -> Option<&Member> {
-        registry::in_force(self.projector.listed.get(&contract?), self.announced(&contract?))
+        registry::in_force(
+            self.projector.context.listed.get(&contract?),
+            self.announced(&contract?),
+        )
     }
 
-    /// Keeps all the rows that one reading gives, or none and a finding.
+    /// Runs `reading`. If it fails, its rows are dropped and the failure is reported.
     fn read(
         &mut self,
         op: Operation,
         event: Option<&Event>,
-        reading: impl FnOnce(&mut Output) -> Result<(), Unknown>,
+        reading: impl FnOnce(&mut Output) -> Result<(), DecodeError>,
     ) {
         let rows_before = self.projection.rows.len();
         let place = op.place(event.and_then(|event| event.index));
         let evidence = event.map_or(Evidence::Proven, |event| event.evidence);
-        let mut out = Output { op, place, evidence, projection: &mut self.projection };
-        if let Err(unknown) = reading(&mut out) {
+        let mut out = Output { op, place, evidence, sink: self.projection.sink() };
+        if let Err(error) = reading(&mut out) {
             self.projection.rows.truncate(rows_before);
-            self.report(op, place, event.map(Event::contract), unknown);
+            self.report(op, place, event.map(Event::contract), error);
         }
     }
 
-    fn report(&mut self, op: Operation, place: Place, contract: Option<ContractId>, why: Unknown) {
-        let (ledger, Unknown(why)) = (op.ledger.link().ledger, why);
+    fn report(
+        &mut self,
+        op: Operation,
+        place: Place,
+        contract: Option<ContractId>,
+        why: DecodeError,
+    ) {
+        let (ledger, DecodeError(why)) = (op.ledger.link().ledger, why);
         self.projection.unrecognised.push(Unrecognised { ledger, place, contract, why });
     }
 }
 
 /// The operation's own call, if it is to a listed contract. Authorization trees prove no call.
-fn own_call(op: Operation<'_>) -> Option<Reading<'_>> {
+fn own_call(op: Operation<'_>) -> Option<Admitted<'_>> {
     // Where a call's body has the contract, after three tags. Most calls are not worth decoding.
     const CALLEE: Range<usize> = 12..44;
     let callee = ContractId(op.row()?.body_xdr.get(CALLEE)?.try_into().ok()?);
@@ -203,12 +220,13 @@ fn own_call(op: Operation<'_>) -> Option<Reading<'_>> {
 }
 
 /// The token events of watched contracts. Whatever else a token emits is not the source's concern.
-fn watched(op: Operation<'_>) -> Vec<Reading<'_>> {
+fn watched(op: Operation<'_>) -> Vec<Admitted<'_>> {
     let read = |row: &EventRow| {
-        let contract = row.contract.filter(|contract| op.projector.watch.covers(contract))?;
-        let (role, tokens) = ("token".to_owned(), Vec::new());
+        let contract = row.contract.filter(|contract| op.watches(contract))?;
+        let role = "token".to_owned();
+        let tokens = Vec::new();
         let token = Member { contract, role, tokens, reason: Reason::Added, parent: None };
         Some((Some(row.event_index), contract, Ok(Event::read(row, token, op).ok()?)))
     };
-    op.events().filter(|row| op.shapes().may_open(&row.topic)).filter_map(read).collect()
+    op.events().filter(|row| op.shapes().may_start_with(&row.topic)).filter_map(read).collect()
 }

@@ -5,8 +5,12 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use super::Operation;
-use crate::{ContractId, registry::Member};
+use super::Projector;
+use crate::{
+    ContractId,
+    decoder::{Decoder, Operation},
+    registry::Member,
+};
 
 /// Far more than the unlisted pools that act in one ledger. A pool that is crowded out is a
 /// stranger until a ledger has room for it.
@@ -22,12 +26,17 @@ type Candidate = (ContractId, Vec<ContractId>);
 pub(super) struct SearchCache(Mutex<BTreeMap<Candidate, Option<Member>>>);
 
 impl SearchCache {
-    fn search(&self, candidate: &Candidate, op: Operation) -> Option<Member> {
+    fn search(
+        &self,
+        decoder: &dyn Decoder,
+        candidate: &Candidate,
+        op: Operation,
+    ) -> Option<Member> {
         let results = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(result) = results().get(candidate) {
             return result.clone();
         }
-        let result = op.projector.decoder.search(candidate.0, &candidate.1, op);
+        let result = decoder.search(candidate.0, &candidate.1, op);
         let mut results = results();
         if results.len() >= MAX_CACHED {
             results.clear();
@@ -37,14 +46,18 @@ impl SearchCache {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Searches {
+pub(super) struct Searches<'a> {
+    projector: &'a Projector,
     /// The ledger's first candidates. Those that are announced or cached count too, so that which
     /// are searched depends on the ledger alone, and not on windows or their order.
     queued: BTreeSet<Candidate>,
 }
 
-impl Searches {
+impl<'a> Searches<'a> {
+    pub(super) fn new(projector: &'a Projector) -> Self {
+        Self { projector, queued: BTreeSet::new() }
+    }
+
     pub(super) fn begin_ledger(&mut self) {
         self.queued.clear();
     }
@@ -55,7 +68,7 @@ impl Searches {
                 return;
             }
             if let Some(emitter) = row.contract.filter(|it| !op.listed().contains_key(it))
-                && let Some(tokens) = op.projector.decoder.claimed_tokens(row, op)
+                && let Some(tokens) = self.projector.decoder.claimed_tokens(row, op)
             {
                 self.queued.insert((emitter, tokens));
             }
@@ -64,6 +77,8 @@ impl Searches {
 
     pub(super) fn find(&self, emitter: ContractId, op: Operation) -> Option<Member> {
         let mut candidates = self.queued.iter().filter(|(queued, _)| *queued == emitter);
-        candidates.find_map(|candidate| op.projector.search_cache.search(candidate, op))
+        candidates.find_map(|candidate| {
+            self.projector.search_cache.search(&*self.projector.decoder, candidate, op)
+        })
     }
 }

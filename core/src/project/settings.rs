@@ -2,11 +2,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Watch;
+use super::{Declaration, Watch};
 use crate::{
     ContractId, Hash,
     registry::{Member, Reason},
-    sources::Declaration,
 };
 
 /// One source's settings. A change makes all its rows stale, unless [`Self::gives_same_rows`].
@@ -15,7 +14,7 @@ use crate::{
 pub struct SourceSettings {
     /// Contracts that belong to the source on the user's word.
     pub contracts: BTreeMap<ContractId, AddedContract>,
-    /// Read only by the sources of which [`watches_assets`](crate::sources::watches_assets) holds.
+    /// Read only by the sources whose admission is [`Admission::Watch`](super::Admission).
     pub watch: Watch,
     /// What the source is, if it is not built in.
     pub declaration: Option<Declaration>,

@@ -19,7 +19,8 @@ impl Proof {
         let meta = Xdr::of(&self.assemble(limits)?)?.0;
         let ledger = extract_transaction(&meta, self.tx_index, &self.network, limits)?;
         if ledger.transactions.first().is_none_or(|tx| tx.tx_hash != self.tx_hash) {
-            let (ledger, tx_hash) = (ledger.sequence(), self.tx_hash);
+            let ledger = ledger.sequence();
+            let tx_hash = self.tx_hash;
             return Err(ProofError::NoSuchTransaction { ledger, tx_hash });
         }
         // Extraction lets an old call's events go unproven, which these may not.
@@ -69,7 +70,8 @@ impl Proof {
                 ..Default::default()
             });
         }
-        let (mut return_value, mut originals) = (ScVal::Void, Vec::new());
+        let mut return_value = ScVal::Void;
+        let mut originals = Vec::new();
         if let Some(call) = &self.committed.call {
             return_value = call.return_value_xdr.read("return_value_xdr", limits)?;
             let emitted: VecM<ContractEvent> = read_all(&call.events_xdr, "events_xdr", limits)?;

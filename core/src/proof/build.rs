@@ -111,8 +111,10 @@ fn call(
     limits: &Limits,
 ) -> Result<Option<Call>, ProofError> {
     let events = || ledger.events.iter().filter(|event| event.tx_index == tx.tx_index);
-    let is_known = events().all(|event| event.evidence != Evidence::Unproven);
-    let Some(return_value) = tx.return_value_xdr.clone().filter(|_| is_known) else {
+    if events().any(|event| event.evidence == Evidence::Unproven) {
+        return Ok(None);
+    }
+    let Some(return_value) = tx.return_value_xdr.clone() else {
         return Ok(None);
     };
     let events_xdr = if let Some(originals) = &tx.original_events_xdr {
@@ -168,7 +170,8 @@ fn results(ledger: &LakeLedger) -> Xdr {
 fn tx_set(ledger: &LakeLedger) -> TxSet {
     let mut in_set_order: Vec<_> = ledger.transactions.iter().collect();
     in_set_order.sort_by_key(|tx| tx.tx_set_offset);
-    let (mut set, mut frame) = (Vec::new(), &ledger.head.tx_set_frame[..]);
+    let mut set = Vec::new();
+    let mut frame = &ledger.head.tx_set_frame[..];
     for tx in in_set_order {
         let gap = (tx.tx_set_offset as usize).saturating_sub(set.len());
         let (before, after) = frame.split_at(gap.min(frame.len()));

@@ -52,7 +52,8 @@ impl Proof {
         self.check_size()?;
         let ledger = self.extract(limits)?;
         same("the ledger", &self.ledger.sequence, &ledger.sequence())?;
-        let (mut chain, mut last) = (vec![self.ledger], self.ledger);
+        let mut chain = vec![self.ledger];
+        let mut last = self.ledger;
         for bytes in &self.committed.later_headers_xdr {
             let header: LedgerHeader = bytes.read("later_headers_xdr", limits)?;
             let sequence = LedgerSeq(header.ledger_seq);

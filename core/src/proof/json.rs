@@ -33,7 +33,7 @@ pub(super) enum ScanError {
 /// check one, and another reader might believe the other.
 pub(super) fn scan(text: &str) -> Result<(), ScanError> {
     let values = Cell::new(0);
-    let scanned = Scan(&values).deserialize(&mut serde_json::Deserializer::from_str(text));
+    let scanned = ValueCounter(&values).deserialize(&mut serde_json::Deserializer::from_str(text));
     if values.get() > MAX_JSON_VALUES {
         return Err(ScanError::TooManyValues);
     }
@@ -42,9 +42,9 @@ pub(super) fn scan(text: &str) -> Result<(), ScanError> {
 
 /// Holds the number of values so far.
 #[derive(Clone, Copy)]
-struct Scan<'a>(&'a Cell<usize>);
+struct ValueCounter<'a>(&'a Cell<usize>);
 
-impl<'de> DeserializeSeed<'de> for Scan<'_> {
+impl<'de> DeserializeSeed<'de> for ValueCounter<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
@@ -64,7 +64,7 @@ macro_rules! accept {
     )*};
 }
 
-impl<'de> Visitor<'de> for Scan<'_> {
+impl<'de> Visitor<'de> for ValueCounter<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -13,12 +13,12 @@ use crate::{
     LedgerSeq, Limits, Network,
     lake::{Evidence, LakeLedger},
     project::{
-        LedgerInput, Needs, Projection, Projector, Scope, SourceError, SourceSettings, Watch,
+        Admission, LedgerInput, Needs, Projection, Projector, Scope, SourceError, SourceSettings,
+        Watch,
     },
     registry::{Announced, Reason},
     served::{Fact, Place, ServedRow, ServedTable},
-    sources::{self, Gate},
-    xdr,
+    sources, xdr,
 };
 
 /// The tables whose rows say what one transaction did. The others are a ledger's, or bookkeeping.
@@ -54,10 +54,13 @@ pub(super) fn derive(
     limits: &Limits,
 ) -> Result<Derived, ProofError> {
     check_call(ledger, claims)?;
-    let (tx, built_in) = (Transaction::new(ledger, limits), sources::names());
-    let (mut derived, no_claims) = (Derived::default(), Claims::default());
+    let tx = Transaction::new(ledger, limits);
+    let built_in = sources::names();
+    let mut derived = Derived::default();
+    let no_claims = Claims::default();
     for name in built_in.iter().chain(claims.keys()).collect::<BTreeSet<_>>() {
-        let projector = |settings: &SourceSettings| Projector::new(name, settings, network, limits);
+        let projector =
+            |settings: &SourceSettings| sources::projector(name, settings, network, limits);
         let claims = claims.get(name).unwrap_or(&no_claims);
         let shipped = built_in.contains(name).then(|| projector(&unclaimed())).transpose()?;
         let claimed = match (&claims.settings, &shipped) {
@@ -111,10 +114,10 @@ impl<'a> Transaction<'a> {
     /// Whether a row that the source makes of the committed bytes is true whatever the rest was.
     fn committed_bytes_suffice(&self, projector: &Projector) -> bool {
         let needs = projector.needs();
-        let stands_without_changes = sources::named(projector.name())
-            .is_some_and(|source| (source.stands_without_changes)(&self.function));
+        let holds_without_changes = sources::named(projector.name())
+            .is_some_and(|source| (source.holds_without_changes)(&self.function));
         (needs.events == Scope::Nothing || self.has_only_proven_events)
-            && (needs.changes == Scope::Nothing || stands_without_changes)
+            && (needs.changes == Scope::Nothing || holds_without_changes)
     }
 }
 
@@ -125,15 +128,15 @@ fn called_function(ledger: &LakeLedger, limits: &Limits) -> Option<Vec<u8>> {
     Some(call.function_name.to_vec())
 }
 
-/// Rows by table and id.
-type Rows = BTreeMap<(ServedTable, String), ServedRow>;
+/// By table and id.
+type RowsByKey = BTreeMap<(ServedTable, String), ServedRow>;
 
-fn provable_rows(projection: Projection) -> Rows {
+fn provable_rows(projection: Projection) -> RowsByKey {
     let rows = projection.rows.into_iter().filter(|row| PROVABLE_TABLES.contains(&row.table()));
     rows.map(|row| (key(&row), row)).collect()
 }
 
-fn project(projector: &Projector, input: &[LedgerInput], announced: &Announced) -> Rows {
+fn project(projector: &Projector, input: &[LedgerInput], announced: &Announced) -> RowsByKey {
     provable_rows(projector.project(input, announced))
 }
 
@@ -145,17 +148,17 @@ fn is_derivation(row: &ServedRow) -> bool {
     matches!(&row.fact, Fact::Announcement(it) if it.reason == Reason::Derived)
 }
 
-fn holds(rows: &Rows, row: &ServedRow) -> bool {
+fn holds(rows: &RowsByKey, row: &ServedRow) -> bool {
     rows.get(&key(row)) == Some(row)
 }
 
 /// What a source makes of a transaction if it takes none of the proof's claims.
 #[derive(Default)]
 struct Unclaimed {
-    exported: Rows,
+    exported: RowsByKey,
     /// Contracts whose address proves them. Entry changes only told where to look.
     derived: Announced,
-    proven: Rows,
+    proven: RowsByKey,
     /// Contracts that a proven event of this transaction announced.
     announced: Announced,
     has_registry: bool,
@@ -166,7 +169,8 @@ impl Unclaimed {
         let exported = project(shipped, &tx.exported, &Announced::default());
         let mut derivations = exported.clone();
         derivations.retain(|_, row| tx.has_only_proven_events && is_derivation(row));
-        let (mut derived, mut announced) = (Announced::default(), Announced::default());
+        let mut derived = Announced::default();
+        let mut announced = Announced::default();
         derived.learn(&backdated(derivations.values()));
         let mut proven = project(shipped, &tx.committed, &derived);
         let suffice = tx.committed_bytes_suffice(shipped);
@@ -175,8 +179,9 @@ impl Unclaimed {
         });
         announced.learn(proven.values());
         proven.extend(derivations);
-        let has_registry = sources::named(shipped.name())
-            .is_some_and(|source| !matches!(source.gate, Gate::Ledger | Gate::Watch));
+        let has_registry = sources::named(shipped.name()).is_some_and(|source| {
+            !matches!(source.admission, Admission::Ledger | Admission::Watch)
+        });
         Self { exported, derived, proven, announced, has_registry }
     }
 

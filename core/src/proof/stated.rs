@@ -55,7 +55,7 @@ impl Proof {
     }
 
     /// Version 1 of `sep41` kept a token event with further topics as unfit. No other row that a
-    /// release gave has been withdrawn, and a file's versions are its own word, so no other is excused.
+    /// release gave has been withdrawn, and a file can state any version, so no other is tolerated.
     fn is_unfit_event(&self, table: ServedTable, source: &str, stated: &Json) -> bool {
         (table, source, self.versions.get(source))
             == (ServedTable::ProtocolEvents, "sep41", Some(&1))
@@ -64,7 +64,8 @@ impl Proof {
 
     /// The source's version in the file and in this release, if they differ.
     fn other_version(&self, source: &str, ours: &BTreeMap<String, u32>) -> Option<(u32, u32)> {
-        let (theirs, ours) = (*self.versions.get(source)?, *ours.get(source)?);
+        let theirs = *self.versions.get(source)?;
+        let ours = *ours.get(source)?;
         (theirs != ours).then_some((theirs, ours))
     }
 }

@@ -16,8 +16,8 @@ impl Shipped {
     /// Trust belongs to a network. A generated chain has stand-ins for the roots, and any other
     /// network starts with nothing.
     pub(crate) fn on(self, network: &Network) -> Result<Listed, ParseError> {
-        let (is_pubnet, is_generated) =
-            (*network == Network::pubnet(), *network == Network::generated());
+        let is_pubnet = *network == Network::pubnet();
+        let is_generated = *network == Network::generated();
         let mut listed = Listed::new();
         let is_contract = |line: &&str| !line.starts_with('#') && !line.starts_with(WASM);
         for line in self.0.lines().filter(|line| !line.is_empty()).filter(is_contract) {

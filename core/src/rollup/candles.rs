@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{Timestamp, table::Record};
 
-/// Candles in the making. They come out in the order in which they end, shorter periods first.
+/// Builds candles. They come out in the order in which they end, shorter periods first.
 ///
 /// A row that cannot be read is left out: it is the finding of another check.
 #[derive(Clone, Debug)]

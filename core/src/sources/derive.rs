@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use stellar_xdr::{EnvelopeType, ScAddress, ScAddressType, ScVal};
 
-use super::value;
 use crate::{
     ContractId, Hash, Network,
-    project::Operation,
+    decoder::{Operation, value},
     registry::{Member, Reason},
 };
 
@@ -51,7 +50,8 @@ pub(super) fn member(
     factory: ContractId,
     tokens: Vec<ContractId>,
 ) -> Member {
-    let (role, parent) = (role.to_owned(), Some(factory));
+    let role = role.to_owned();
+    let parent = Some(factory);
     Member { contract, role, tokens, reason: Reason::Derived, parent }
 }
 

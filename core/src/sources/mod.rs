@@ -6,35 +6,28 @@
 mod corrupt_restores;
 mod declared;
 mod derive;
-mod describe;
-pub(crate) mod shape;
+mod setup;
 mod swap;
-mod time_rule;
 mod token;
-pub(crate) mod value;
-mod view;
 
-pub use self::{
-    corrupt_restores::corrupt_restore_ledgers,
-    declared::{Declaration, DeclarationError, DeclaredEvent, check_declared},
-    describe::{Checked, Description, Gate, ShapeDescription},
-    shape::ShapeError,
-    time_rule::TimeRule,
-    view::{SqlType, View, ViewField},
-};
+pub use self::setup::{check_declared, projector, unknown_source};
 use crate::{
-    project::{Decoder, Needs, Scope},
-    registry::Shipped,
+    decoder::{Admission, Source},
     served::ServedTable,
 };
 
 /// A source made of the two files beside the caller. It records its events and does no more.
 macro_rules! source {
-    ($name:literal, version $version:literal, $gate:ident, $summary:literal) => {
-        super::Source {
+    ($name:literal, version $version:literal, $admission:ident, $summary:literal) => {
+        crate::decoder::Source {
             shipped: crate::registry::Shipped(include_str!("contracts.txt")),
             events: include_str!("events.txt"),
-            ..super::Source::new($name, $version, super::Gate::$gate, $summary)
+            ..crate::decoder::Source::new(
+                $name,
+                $version,
+                crate::decoder::Admission::$admission,
+                $summary,
+            )
         }
     };
 }
@@ -85,63 +78,9 @@ const BUILT_IN: &[Source] = &[
     holdings::SOURCE,
 ];
 
-#[derive(Clone, Copy)]
-pub(crate) struct Source {
-    pub(crate) name: &'static str,
-    pub(crate) summary: &'static str,
-    /// Raise it whenever the same ledgers give other rows, a change to its contracts included.
-    pub(crate) version: u32,
-    pub(crate) gate: Gate,
-    pub(crate) needs: Needs,
-    /// For a source that needs entry changes: whether the rows that it makes without them, of a
-    /// transaction that calls this function, are true whatever they were. Else no proof proves them.
-    pub(crate) stands_without_changes: fn(function: &[u8]) -> bool,
-    pub(crate) tables: &'static [ServedTable],
-    pub(crate) time_rule: Option<TimeRule>,
-    pub(crate) shipped: Shipped,
-    /// The shipped list has every contract that its factories had announced by this ledger.
-    pub(crate) listed_through: Option<u32>,
-    pub(crate) events: &'static str,
-    pub(crate) decoder: fn() -> Box<dyn Decoder>,
-}
-
-impl Source {
-    const fn new(name: &'static str, version: u32, gate: Gate, summary: &'static str) -> Self {
-        let tables: &[_] = match gate {
-            Gate::Factory | Gate::Derivation => {
-                &[ServedTable::ProtocolEvents, ServedTable::Announcements]
-            }
-            _ => &[ServedTable::ProtocolEvents],
-        };
-        Self {
-            name,
-            summary,
-            version,
-            gate,
-            needs: EVENTS,
-            stands_without_changes: |_| false,
-            tables,
-            time_rule: None,
-            shipped: Shipped(""),
-            listed_through: None,
-            events: "",
-            decoder: || Box::new(Recorder),
-        }
-    }
-}
-
-const EVENTS: Needs = Needs { events: Scope::Calls, ..Needs::NOTHING };
-const WHOLE_CALLS: Needs =
-    Needs { operations: Scope::Calls, events: Scope::Calls, changes: Scope::Calls };
-
 /// The tables of an exchange whose pools come from a factory.
 const EXCHANGE_TABLES: &[ServedTable] =
     &[ServedTable::Trades, ServedTable::ProtocolEvents, ServedTable::Announcements];
-
-/// The decoder of a source whose shapes say everything.
-struct Recorder;
-
-impl Decoder for Recorder {}
 
 /// The names of the built-in sources.
 pub fn names() -> Vec<String> {
@@ -155,7 +94,7 @@ pub fn version(name: &str) -> Option<u32> {
 
 /// Whether a source's rows depend on [`SourceSettings::watch`](crate::project::SourceSettings).
 pub fn watches_assets(name: &str) -> bool {
-    named(name).is_some_and(|source| source.gate == Gate::Watch)
+    named(name).is_some_and(|source| source.admission == Admission::Watch)
 }
 
 pub(crate) fn named(name: &str) -> Option<Source> {

@@ -5,10 +5,9 @@ use stellar_xdr::{
     PathPaymentStrictReceiveResult, PathPaymentStrictSendResult,
 };
 
-use super::{Gate, Source};
 use crate::{
     Address,
-    project::{Decoder, Needs, Operation, Output, Scope, Unknown},
+    decoder::{Admission, DecodeError, Decoder, Needs, Operation, Output, Scope, Source},
     served::{ServedTable, Trade},
 };
 
@@ -19,7 +18,7 @@ pub(super) const SOURCE: Source = Source {
     ..Source::new(
         "sdex",
         1,
-        Gate::Ledger,
+        Admission::Ledger,
         "Fills of the classic order book and liquidity pools, read from operation results.",
     )
 };
@@ -27,7 +26,7 @@ pub(super) const SOURCE: Source = Source {
 struct Sdex;
 
 impl Decoder for Sdex {
-    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let Some(row) = op.row() else { return Ok(()) };
         let Some(result) = &row.result_xdr else {
             return Ok(());
@@ -36,7 +35,7 @@ impl Decoder for Sdex {
             return Ok(());
         };
         for (position, atom) in atoms(&result).iter().enumerate() {
-            // An atom speaks for the maker: what it sold, the taker bought.
+            // An atom is written from the maker's side: what it sold, the taker bought.
             let (maker, bought, sold) = match atom {
                 ClaimAtom::V0(atom) => (
                     Address::Account(atom.seller_ed25519.0),

@@ -2,8 +2,7 @@
 
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
 
-use super::value;
-use crate::{Address, Amount, ClassicAsset, Network, served::Movement};
+use crate::{Address, Amount, ClassicAsset, Network, decoder::value, served::Movement};
 
 /// The holder, if a storage key is `["Balance", holder]`.
 pub(super) fn balance_holder(key: &ScVal) -> Option<Address> {

@@ -1,6 +1,6 @@
 use std::{convert::Infallible, fmt, str::FromStr, sync::Arc};
 
-use super::{ContractId, Hash, LedgerSeq, written_as_text};
+use super::{ContractId, Hash, LedgerRange, LedgerSeq, written_as_text};
 
 const PUBNET: &str = "Public Global Stellar Network ; September 2015";
 const TESTNET: &str = "Test SDF Network ; September 2015";
@@ -56,6 +56,15 @@ impl Network {
             GENERATED => 1_024,
             _ => 2,
         })
+    }
+
+    /// From the first to the last ledger that restored an entry which a bug of protocol 23 had
+    /// archived with an outdated value (CAP-76).
+    pub fn corrupt_restore_ledgers(&self) -> Option<LedgerRange> {
+        if *self != Self::pubnet() {
+            return None;
+        }
+        LedgerRange::new(LedgerSeq(58_774_376), LedgerSeq(59_293_710))
     }
 
     /// The address that plays a pubnet contract's part here. Only generated chains trust it.

@@ -2,7 +2,7 @@
 
 #![allow(clippy::all, clippy::pedantic)]
 
-use super::walker::{Fault, Step, Walker};
+use super::walker::{Malformed, Step, Walker};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
@@ -114,7 +114,7 @@ pub(super) fn ledger_close_meta(w: &mut Walker) -> Step {
         0 => { ledger_close_meta_v0(w)?; }
         1 => { ledger_close_meta_v1(w)?; }
         2 => { ledger_close_meta_v2(w)?; }
-        _ => return Err(Fault::UnknownTag("LedgerCloseMeta")),
+        _ => return Err(Malformed::UnknownTag("LedgerCloseMeta")),
     }
     Ok(())
 }
@@ -137,7 +137,7 @@ fn account_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { account_entry_extension_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("AccountEntryExt")),
+        _ => return Err(Malformed::UnknownTag("AccountEntryExt")),
     }
     Ok(())
 }
@@ -152,7 +152,7 @@ fn account_entry_extension_v1_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         2 => { account_entry_extension_v2(w)?; }
-        _ => return Err(Fault::UnknownTag("AccountEntryExtensionV1Ext")),
+        _ => return Err(Malformed::UnknownTag("AccountEntryExtensionV1Ext")),
     }
     Ok(())
 }
@@ -168,7 +168,7 @@ fn account_entry_extension_v2_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         3 => { account_entry_extension_v3(w)?; }
-        _ => return Err(Fault::UnknownTag("AccountEntryExtensionV2Ext")),
+        _ => return Err(Malformed::UnknownTag("AccountEntryExtensionV2Ext")),
     }
     Ok(())
 }
@@ -188,7 +188,7 @@ fn account_merge_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { w.skip(8)?; }
         -1 | -2 | -3 | -4 | -5 | -6 | -7 => {}
-        _ => return Err(Fault::UnknownTag("AccountMergeResult")),
+        _ => return Err(Malformed::UnknownTag("AccountMergeResult")),
     }
     Ok(())
 }
@@ -204,7 +204,7 @@ fn allow_trust_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 => {}
-        _ => return Err(Fault::UnknownTag("AllowTrustResult")),
+        _ => return Err(Malformed::UnknownTag("AllowTrustResult")),
     }
     Ok(())
 }
@@ -226,7 +226,7 @@ fn asset(w: &mut Walker) -> Step {
         0 => {}
         1 => { alpha_num4(w)?; }
         2 => { alpha_num12(w)?; }
-        _ => return Err(Fault::UnknownTag("Asset")),
+        _ => return Err(Malformed::UnknownTag("Asset")),
     }
     Ok(())
 }
@@ -235,7 +235,7 @@ fn asset_code(w: &mut Walker) -> Step {
     match w.tag()? {
         1 => { w.skip(4)?; }
         2 => { w.skip(12)?; }
-        _ => return Err(Fault::UnknownTag("AssetCode")),
+        _ => return Err(Malformed::UnknownTag("AssetCode")),
     }
     Ok(())
 }
@@ -249,7 +249,7 @@ fn begin_sponsoring_future_reserves_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 => {}
-        _ => return Err(Fault::UnknownTag("BeginSponsoringFutureReservesResult")),
+        _ => return Err(Malformed::UnknownTag("BeginSponsoringFutureReservesResult")),
     }
     Ok(())
 }
@@ -258,7 +258,7 @@ fn bump_sequence_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 => {}
-        _ => return Err(Fault::UnknownTag("BumpSequenceResult")),
+        _ => return Err(Malformed::UnknownTag("BumpSequenceResult")),
     }
     Ok(())
 }
@@ -269,7 +269,7 @@ fn change_trust_asset(w: &mut Walker) -> Step {
         1 => { alpha_num4(w)?; }
         2 => { alpha_num12(w)?; }
         3 => { liquidity_pool_parameters(w)?; }
-        _ => return Err(Fault::UnknownTag("ChangeTrustAsset")),
+        _ => return Err(Malformed::UnknownTag("ChangeTrustAsset")),
     }
     Ok(())
 }
@@ -284,7 +284,7 @@ fn change_trust_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 => {}
-        _ => return Err(Fault::UnknownTag("ChangeTrustResult")),
+        _ => return Err(Malformed::UnknownTag("ChangeTrustResult")),
     }
     Ok(())
 }
@@ -295,7 +295,7 @@ fn claim_atom(w: &mut Walker) -> Step {
         0 => { claim_offer_atom_v0(w)?; }
         1 => { claim_offer_atom(w)?; }
         2 => { claim_liquidity_atom(w)?; }
-        _ => return Err(Fault::UnknownTag("ClaimAtom")),
+        _ => return Err(Malformed::UnknownTag("ClaimAtom")),
     }
     w.close(atom_span);
     Ok(())
@@ -310,7 +310,7 @@ fn claim_claimable_balance_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 => {}
-        _ => return Err(Fault::UnknownTag("ClaimClaimableBalanceResult")),
+        _ => return Err(Malformed::UnknownTag("ClaimClaimableBalanceResult")),
     }
     Ok(())
 }
@@ -364,7 +364,7 @@ fn claim_predicate(w: &mut Walker) -> Step {
         3 => { if w.flag()? { claim_predicate(w)?; } }
         4 => { w.skip(8)?; }
         5 => { w.skip(8)?; }
-        _ => return Err(Fault::UnknownTag("ClaimPredicate")),
+        _ => return Err(Malformed::UnknownTag("ClaimPredicate")),
     }
     w.ascend();
     Ok(())
@@ -385,7 +385,7 @@ fn claimable_balance_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { claimable_balance_entry_extension_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("ClaimableBalanceEntryExt")),
+        _ => return Err(Malformed::UnknownTag("ClaimableBalanceEntryExt")),
     }
     Ok(())
 }
@@ -399,7 +399,7 @@ fn claimable_balance_entry_extension_v1(w: &mut Walker) -> Step {
 fn claimable_balance_entry_extension_v1_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("ClaimableBalanceEntryExtensionV1Ext")),
+        _ => return Err(Malformed::UnknownTag("ClaimableBalanceEntryExtensionV1Ext")),
     }
     Ok(())
 }
@@ -407,7 +407,7 @@ fn claimable_balance_entry_extension_v1_ext(w: &mut Walker) -> Step {
 fn claimable_balance_id(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { w.skip(32)?; }
-        _ => return Err(Fault::UnknownTag("ClaimableBalanceID")),
+        _ => return Err(Malformed::UnknownTag("ClaimableBalanceID")),
     }
     Ok(())
 }
@@ -415,7 +415,7 @@ fn claimable_balance_id(w: &mut Walker) -> Step {
 fn claimant(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { claimant_v0(w)?; }
-        _ => return Err(Fault::UnknownTag("Claimant")),
+        _ => return Err(Malformed::UnknownTag("Claimant")),
     }
     Ok(())
 }
@@ -435,7 +435,7 @@ fn clawback_claimable_balance_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 => {}
-        _ => return Err(Fault::UnknownTag("ClawbackClaimableBalanceResult")),
+        _ => return Err(Malformed::UnknownTag("ClawbackClaimableBalanceResult")),
     }
     Ok(())
 }
@@ -451,7 +451,7 @@ fn clawback_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 => {}
-        _ => return Err(Fault::UnknownTag("ClawbackResult")),
+        _ => return Err(Malformed::UnknownTag("ClawbackResult")),
     }
     Ok(())
 }
@@ -479,7 +479,7 @@ fn config_setting_entry(w: &mut Walker) -> Step {
         18 => { frozen_ledger_keys_delta(w)?; }
         19 => { freeze_bypass_txs(w)?; }
         20 => { freeze_bypass_txs_delta(w)?; }
-        _ => return Err(Fault::UnknownTag("ConfigSettingEntry")),
+        _ => return Err(Malformed::UnknownTag("ConfigSettingEntry")),
     }
     Ok(())
 }
@@ -487,7 +487,7 @@ fn config_setting_entry(w: &mut Walker) -> Step {
 fn config_setting_id(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 | 10 | 11 | 12 | 13 | 14 | 15 | 16 | 17 | 18 | 19 | 20 => {}
-        _ => return Err(Fault::UnknownTag("ConfigSettingID")),
+        _ => return Err(Malformed::UnknownTag("ConfigSettingID")),
     }
     Ok(())
 }
@@ -511,7 +511,7 @@ fn contract_code_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { contract_code_entry_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("ContractCodeEntryExt")),
+        _ => return Err(Malformed::UnknownTag("ContractCodeEntryExt")),
     }
     Ok(())
 }
@@ -536,7 +536,7 @@ fn contract_cost_params(w: &mut Walker) -> Step {
 fn contract_data_durability(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | 1 => {}
-        _ => return Err(Fault::UnknownTag("ContractDataDurability")),
+        _ => return Err(Malformed::UnknownTag("ContractDataDurability")),
     }
     Ok(())
 }
@@ -569,7 +569,7 @@ fn contract_event(w: &mut Walker) -> Step {
 fn contract_event_body(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { contract_event_v0(w)?; }
-        _ => return Err(Fault::UnknownTag("ContractEventBody")),
+        _ => return Err(Malformed::UnknownTag("ContractEventBody")),
     }
     Ok(())
 }
@@ -577,7 +577,7 @@ fn contract_event_body(w: &mut Walker) -> Step {
 fn contract_event_type(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | 1 | 2 => {}
-        _ => return Err(Fault::UnknownTag("ContractEventType")),
+        _ => return Err(Malformed::UnknownTag("ContractEventType")),
     }
     Ok(())
 }
@@ -593,7 +593,7 @@ fn contract_executable(w: &mut Walker) -> Step {
         0 => { w.skip(32)?; }
         1 => {}
         2 => { contract_executable_external_ref(w)?; }
-        _ => return Err(Fault::UnknownTag("ContractExecutable")),
+        _ => return Err(Malformed::UnknownTag("ContractExecutable")),
     }
     Ok(())
 }
@@ -608,7 +608,7 @@ fn contract_id_preimage(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { contract_id_preimage_from_address(w)?; }
         1 => { asset(w)?; }
-        _ => return Err(Fault::UnknownTag("ContractIDPreimage")),
+        _ => return Err(Malformed::UnknownTag("ContractIDPreimage")),
     }
     Ok(())
 }
@@ -629,7 +629,7 @@ fn create_account_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 => {}
-        _ => return Err(Fault::UnknownTag("CreateAccountResult")),
+        _ => return Err(Malformed::UnknownTag("CreateAccountResult")),
     }
     Ok(())
 }
@@ -645,7 +645,7 @@ fn create_claimable_balance_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { claimable_balance_id(w)?; }
         -1 | -2 | -3 | -4 | -5 => {}
-        _ => return Err(Fault::UnknownTag("CreateClaimableBalanceResult")),
+        _ => return Err(Malformed::UnknownTag("CreateClaimableBalanceResult")),
     }
     Ok(())
 }
@@ -685,7 +685,7 @@ fn data_entry(w: &mut Walker) -> Step {
 fn data_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("DataEntryExt")),
+        _ => return Err(Malformed::UnknownTag("DataEntryExt")),
     }
     Ok(())
 }
@@ -723,7 +723,7 @@ fn end_sponsoring_future_reserves_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 => {}
-        _ => return Err(Fault::UnknownTag("EndSponsoringFutureReservesResult")),
+        _ => return Err(Malformed::UnknownTag("EndSponsoringFutureReservesResult")),
     }
     Ok(())
 }
@@ -745,7 +745,7 @@ fn extend_footprint_ttl_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 => {}
-        _ => return Err(Fault::UnknownTag("ExtendFootprintTTLResult")),
+        _ => return Err(Malformed::UnknownTag("ExtendFootprintTTLResult")),
     }
     Ok(())
 }
@@ -753,7 +753,7 @@ fn extend_footprint_ttl_result(w: &mut Walker) -> Step {
 fn extension_point(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("ExtensionPoint")),
+        _ => return Err(Malformed::UnknownTag("ExtensionPoint")),
     }
     Ok(())
 }
@@ -777,7 +777,7 @@ fn fee_bump_transaction_envelope(w: &mut Walker) -> Step {
 fn fee_bump_transaction_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("FeeBumpTransactionExt")),
+        _ => return Err(Malformed::UnknownTag("FeeBumpTransactionExt")),
     }
     Ok(())
 }
@@ -785,7 +785,7 @@ fn fee_bump_transaction_ext(w: &mut Walker) -> Step {
 fn fee_bump_transaction_inner_tx(w: &mut Walker) -> Step {
     match w.tag()? {
         2 => { transaction_v1_envelope(w)?; }
-        _ => return Err(Fault::UnknownTag("FeeBumpTransactionInnerTx")),
+        _ => return Err(Malformed::UnknownTag("FeeBumpTransactionInnerTx")),
     }
     Ok(())
 }
@@ -816,7 +816,7 @@ fn generalized_transaction_set(w: &mut Walker) -> Step {
     let tx_set_span = w.open(Part::TxSet);
     match w.tag()? {
         1 => { transaction_set_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("GeneralizedTransactionSet")),
+        _ => return Err(Malformed::UnknownTag("GeneralizedTransactionSet")),
     }
     w.close(tx_set_span);
     Ok(())
@@ -828,7 +828,7 @@ fn host_function(w: &mut Walker) -> Step {
         1 => { create_contract_args(w)?; }
         2 => { w.opaque(u32::MAX)?; }
         3 => { create_contract_args_v2(w)?; }
-        _ => return Err(Fault::UnknownTag("HostFunction")),
+        _ => return Err(Malformed::UnknownTag("HostFunction")),
     }
     Ok(())
 }
@@ -843,7 +843,7 @@ fn inflation_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { for _ in 0..w.count(u32::MAX)? { inflation_payout(w)?; } }
         -1 => {}
-        _ => return Err(Fault::UnknownTag("InflationResult")),
+        _ => return Err(Malformed::UnknownTag("InflationResult")),
     }
     Ok(())
 }
@@ -858,7 +858,7 @@ fn inner_transaction_result(w: &mut Walker) -> Step {
 fn inner_transaction_result_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("InnerTransactionResultExt")),
+        _ => return Err(Malformed::UnknownTag("InnerTransactionResultExt")),
     }
     Ok(())
 }
@@ -875,7 +875,7 @@ fn inner_transaction_result_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | -1 => { for _ in 0..w.count(u32::MAX)? { operation_result(w)?; } }
         -2 | -3 | -4 | -5 | -6 | -7 | -8 | -9 | -10 | -11 | -12 | -14 | -15 | -16 | -17 | -18 => {}
-        _ => return Err(Fault::UnknownTag("InnerTransactionResultResult")),
+        _ => return Err(Malformed::UnknownTag("InnerTransactionResultResult")),
     }
     Ok(())
 }
@@ -897,7 +897,7 @@ fn invoke_host_function_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { w.skip(32)?; }
         -1 | -2 | -3 | -4 | -5 => {}
-        _ => return Err(Fault::UnknownTag("InvokeHostFunctionResult")),
+        _ => return Err(Malformed::UnknownTag("InvokeHostFunctionResult")),
     }
     Ok(())
 }
@@ -906,7 +906,7 @@ fn ledger_close_meta_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { ledger_close_meta_ext_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("LedgerCloseMetaExt")),
+        _ => return Err(Malformed::UnknownTag("LedgerCloseMetaExt")),
     }
     Ok(())
 }
@@ -980,7 +980,7 @@ fn ledger_entry_change(w: &mut Walker) -> Step {
         2 => { ledger_key(w)?; }
         3 => { ledger_entry(w)?; }
         4 => { ledger_entry(w)?; }
-        _ => return Err(Fault::UnknownTag("LedgerEntryChange")),
+        _ => return Err(Malformed::UnknownTag("LedgerEntryChange")),
     }
     w.close(change_span);
     Ok(())
@@ -1003,7 +1003,7 @@ fn ledger_entry_data(w: &mut Walker) -> Step {
         7 => { contract_code_entry(w)?; }
         8 => { config_setting_entry(w)?; }
         9 => { ttl_entry(w)?; }
-        _ => return Err(Fault::UnknownTag("LedgerEntryData")),
+        _ => return Err(Malformed::UnknownTag("LedgerEntryData")),
     }
     Ok(())
 }
@@ -1012,7 +1012,7 @@ fn ledger_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { ledger_entry_extension_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("LedgerEntryExt")),
+        _ => return Err(Malformed::UnknownTag("LedgerEntryExt")),
     }
     Ok(())
 }
@@ -1026,7 +1026,7 @@ fn ledger_entry_extension_v1(w: &mut Walker) -> Step {
 fn ledger_entry_extension_v1_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("LedgerEntryExtensionV1Ext")),
+        _ => return Err(Malformed::UnknownTag("LedgerEntryExtensionV1Ext")),
     }
     Ok(())
 }
@@ -1055,7 +1055,7 @@ fn ledger_header_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { ledger_header_extension_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("LedgerHeaderExt")),
+        _ => return Err(Malformed::UnknownTag("LedgerHeaderExt")),
     }
     Ok(())
 }
@@ -1069,7 +1069,7 @@ fn ledger_header_extension_v1(w: &mut Walker) -> Step {
 fn ledger_header_extension_v1_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("LedgerHeaderExtensionV1Ext")),
+        _ => return Err(Malformed::UnknownTag("LedgerHeaderExtensionV1Ext")),
     }
     Ok(())
 }
@@ -1086,7 +1086,7 @@ fn ledger_header_history_entry(w: &mut Walker) -> Step {
 fn ledger_header_history_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("LedgerHeaderHistoryEntryExt")),
+        _ => return Err(Malformed::UnknownTag("LedgerHeaderHistoryEntryExt")),
     }
     Ok(())
 }
@@ -1103,7 +1103,7 @@ fn ledger_key(w: &mut Walker) -> Step {
         7 => { w.skip(32)?; }
         8 => { ledger_key_config_setting(w)?; }
         9 => { w.skip(32)?; }
-        _ => return Err(Fault::UnknownTag("LedgerKey")),
+        _ => return Err(Malformed::UnknownTag("LedgerKey")),
     }
     Ok(())
 }
@@ -1163,7 +1163,7 @@ fn ledger_upgrade(w: &mut Walker) -> Step {
         5 => { w.skip(4)?; }
         6 => { w.skip(64)?; }
         7 => { w.skip(4)?; }
-        _ => return Err(Fault::UnknownTag("LedgerUpgrade")),
+        _ => return Err(Malformed::UnknownTag("LedgerUpgrade")),
     }
     Ok(())
 }
@@ -1179,7 +1179,7 @@ fn liquidity_pool_deposit_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 => {}
-        _ => return Err(Fault::UnknownTag("LiquidityPoolDepositResult")),
+        _ => return Err(Malformed::UnknownTag("LiquidityPoolDepositResult")),
     }
     Ok(())
 }
@@ -1195,7 +1195,7 @@ fn liquidity_pool_entry(w: &mut Walker) -> Step {
 fn liquidity_pool_entry_body(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { liquidity_pool_entry_constant_product(w)?; }
-        _ => return Err(Fault::UnknownTag("LiquidityPoolEntryBody")),
+        _ => return Err(Malformed::UnknownTag("LiquidityPoolEntryBody")),
     }
     Ok(())
 }
@@ -1209,7 +1209,7 @@ fn liquidity_pool_entry_constant_product(w: &mut Walker) -> Step {
 fn liquidity_pool_parameters(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { liquidity_pool_constant_product_parameters(w)?; }
-        _ => return Err(Fault::UnknownTag("LiquidityPoolParameters")),
+        _ => return Err(Malformed::UnknownTag("LiquidityPoolParameters")),
     }
     Ok(())
 }
@@ -1218,7 +1218,7 @@ fn liquidity_pool_withdraw_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 => {}
-        _ => return Err(Fault::UnknownTag("LiquidityPoolWithdrawResult")),
+        _ => return Err(Malformed::UnknownTag("LiquidityPoolWithdrawResult")),
     }
     Ok(())
 }
@@ -1234,7 +1234,7 @@ fn manage_buy_offer_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { manage_offer_success_result(w)?; }
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 | -9 | -10 | -11 | -12 => {}
-        _ => return Err(Fault::UnknownTag("ManageBuyOfferResult")),
+        _ => return Err(Malformed::UnknownTag("ManageBuyOfferResult")),
     }
     Ok(())
 }
@@ -1249,7 +1249,7 @@ fn manage_data_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 => {}
-        _ => return Err(Fault::UnknownTag("ManageDataResult")),
+        _ => return Err(Malformed::UnknownTag("ManageDataResult")),
     }
     Ok(())
 }
@@ -1264,7 +1264,7 @@ fn manage_offer_success_result_offer(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | 1 => { offer_entry(w)?; }
         2 => {}
-        _ => return Err(Fault::UnknownTag("ManageOfferSuccessResultOffer")),
+        _ => return Err(Malformed::UnknownTag("ManageOfferSuccessResultOffer")),
     }
     Ok(())
 }
@@ -1280,7 +1280,7 @@ fn manage_sell_offer_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { manage_offer_success_result(w)?; }
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 | -9 | -10 | -11 | -12 => {}
-        _ => return Err(Fault::UnknownTag("ManageSellOfferResult")),
+        _ => return Err(Malformed::UnknownTag("ManageSellOfferResult")),
     }
     Ok(())
 }
@@ -1292,7 +1292,7 @@ fn memo(w: &mut Walker) -> Step {
         2 => { w.skip(8)?; }
         3 => { w.skip(32)?; }
         4 => { w.skip(32)?; }
-        _ => return Err(Fault::UnknownTag("Memo")),
+        _ => return Err(Malformed::UnknownTag("Memo")),
     }
     Ok(())
 }
@@ -1301,7 +1301,7 @@ fn muxed_account(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { w.skip(32)?; }
         256 => { w.skip(40)?; }
-        _ => return Err(Fault::UnknownTag("MuxedAccount")),
+        _ => return Err(Malformed::UnknownTag("MuxedAccount")),
     }
     Ok(())
 }
@@ -1328,7 +1328,7 @@ fn offer_entry(w: &mut Walker) -> Step {
 fn offer_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("OfferEntryExt")),
+        _ => return Err(Malformed::UnknownTag("OfferEntryExt")),
     }
     Ok(())
 }
@@ -1370,7 +1370,7 @@ fn operation_body(w: &mut Walker) -> Step {
         24 => { invoke_host_function_op(w)?; }
         25 => { extend_footprint_ttl_op(w)?; }
         26 => { restore_footprint_op(w)?; }
-        _ => return Err(Fault::UnknownTag("OperationBody")),
+        _ => return Err(Malformed::UnknownTag("OperationBody")),
     }
     Ok(())
 }
@@ -1396,7 +1396,7 @@ fn operation_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { operation_result_tr(w)?; }
         -1 | -2 | -3 | -4 | -5 | -6 => {}
-        _ => return Err(Fault::UnknownTag("OperationResult")),
+        _ => return Err(Malformed::UnknownTag("OperationResult")),
     }
     w.close(operation_result_span);
     Ok(())
@@ -1431,7 +1431,7 @@ fn operation_result_tr(w: &mut Walker) -> Step {
         24 => { invoke_host_function_result(w)?; }
         25 => { extend_footprint_ttl_result(w)?; }
         26 => { restore_footprint_result(w)?; }
-        _ => return Err(Fault::UnknownTag("OperationResultTr")),
+        _ => return Err(Malformed::UnknownTag("OperationResultTr")),
     }
     Ok(())
 }
@@ -1463,7 +1463,7 @@ fn path_payment_strict_receive_result(w: &mut Walker) -> Step {
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 => {}
         -9 => { asset(w)?; }
         -10 | -11 | -12 => {}
-        _ => return Err(Fault::UnknownTag("PathPaymentStrictReceiveResult")),
+        _ => return Err(Malformed::UnknownTag("PathPaymentStrictReceiveResult")),
     }
     Ok(())
 }
@@ -1490,7 +1490,7 @@ fn path_payment_strict_send_result(w: &mut Walker) -> Step {
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 => {}
         -9 => { asset(w)?; }
         -10 | -11 | -12 => {}
-        _ => return Err(Fault::UnknownTag("PathPaymentStrictSendResult")),
+        _ => return Err(Malformed::UnknownTag("PathPaymentStrictSendResult")),
     }
     Ok(())
 }
@@ -1512,7 +1512,7 @@ fn payment_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 | -9 => {}
-        _ => return Err(Fault::UnknownTag("PaymentResult")),
+        _ => return Err(Malformed::UnknownTag("PaymentResult")),
     }
     Ok(())
 }
@@ -1522,7 +1522,7 @@ fn preconditions(w: &mut Walker) -> Step {
         0 => {}
         1 => { w.skip(16)?; }
         2 => { preconditions_v2(w)?; }
-        _ => return Err(Fault::UnknownTag("Preconditions")),
+        _ => return Err(Malformed::UnknownTag("Preconditions")),
     }
     Ok(())
 }
@@ -1539,7 +1539,7 @@ fn preconditions_v2(w: &mut Walker) -> Step {
 fn public_key(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { w.skip(32)?; }
-        _ => return Err(Fault::UnknownTag("PublicKey")),
+        _ => return Err(Malformed::UnknownTag("PublicKey")),
     }
     Ok(())
 }
@@ -1553,7 +1553,7 @@ fn restore_footprint_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 => {}
-        _ => return Err(Fault::UnknownTag("RestoreFootprintResult")),
+        _ => return Err(Malformed::UnknownTag("RestoreFootprintResult")),
     }
     Ok(())
 }
@@ -1562,7 +1562,7 @@ fn revoke_sponsorship_op(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { ledger_key(w)?; }
         1 => { revoke_sponsorship_op_signer(w)?; }
-        _ => return Err(Fault::UnknownTag("RevokeSponsorshipOp")),
+        _ => return Err(Malformed::UnknownTag("RevokeSponsorshipOp")),
     }
     Ok(())
 }
@@ -1577,7 +1577,7 @@ fn revoke_sponsorship_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 => {}
-        _ => return Err(Fault::UnknownTag("RevokeSponsorshipResult")),
+        _ => return Err(Malformed::UnknownTag("RevokeSponsorshipResult")),
     }
     Ok(())
 }
@@ -1590,7 +1590,7 @@ fn sc_address(w: &mut Walker) -> Step {
         3 => { claimable_balance_id(w)?; }
         4 => { w.skip(32)?; }
         5 => { w.skip(40)?; }
-        _ => return Err(Fault::UnknownTag("SCAddress")),
+        _ => return Err(Malformed::UnknownTag("SCAddress")),
     }
     Ok(())
 }
@@ -1610,7 +1610,7 @@ fn scp_envelope(w: &mut Walker) -> Step {
 fn scp_history_entry(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { scp_history_entry_v0(w)?; }
-        _ => return Err(Fault::UnknownTag("SCPHistoryEntry")),
+        _ => return Err(Malformed::UnknownTag("SCPHistoryEntry")),
     }
     Ok(())
 }
@@ -1662,7 +1662,7 @@ fn scp_statement_pledges(w: &mut Walker) -> Step {
         1 => { scp_statement_confirm(w)?; }
         2 => { scp_statement_externalize(w)?; }
         3 => { scp_nomination(w)?; }
-        _ => return Err(Fault::UnknownTag("SCPStatementPledges")),
+        _ => return Err(Malformed::UnknownTag("SCPStatementPledges")),
     }
     Ok(())
 }
@@ -1712,7 +1712,7 @@ fn sc_val(w: &mut Walker) -> Step {
         20 => {}
         21 => { w.skip(8)?; }
         22 => { sc_string(w)?; }
-        _ => return Err(Fault::UnknownTag("SCVal")),
+        _ => return Err(Malformed::UnknownTag("SCVal")),
     }
     w.ascend();
     Ok(())
@@ -1733,7 +1733,7 @@ fn sc_error(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { w.skip(4)?; }
         1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 => { sc_error_code(w)?; }
-        _ => return Err(Fault::UnknownTag("SCError")),
+        _ => return Err(Malformed::UnknownTag("SCError")),
     }
     Ok(())
 }
@@ -1741,7 +1741,7 @@ fn sc_error(w: &mut Walker) -> Step {
 fn sc_error_code(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9 => {}
-        _ => return Err(Fault::UnknownTag("SCErrorCode")),
+        _ => return Err(Malformed::UnknownTag("SCErrorCode")),
     }
     Ok(())
 }
@@ -1779,7 +1779,7 @@ fn set_options_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 | -6 | -7 | -8 | -9 | -10 => {}
-        _ => return Err(Fault::UnknownTag("SetOptionsResult")),
+        _ => return Err(Malformed::UnknownTag("SetOptionsResult")),
     }
     Ok(())
 }
@@ -1795,7 +1795,7 @@ fn set_trust_line_flags_result(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         -1 | -2 | -3 | -4 | -5 => {}
-        _ => return Err(Fault::UnknownTag("SetTrustLineFlagsResult")),
+        _ => return Err(Malformed::UnknownTag("SetTrustLineFlagsResult")),
     }
     Ok(())
 }
@@ -1817,7 +1817,7 @@ fn signer_key(w: &mut Walker) -> Step {
         1 => { w.skip(32)?; }
         2 => { w.skip(32)?; }
         3 => { signer_key_ed25519_signed_payload(w)?; }
-        _ => return Err(Fault::UnknownTag("SignerKey")),
+        _ => return Err(Malformed::UnknownTag("SignerKey")),
     }
     Ok(())
 }
@@ -1867,7 +1867,7 @@ fn soroban_authorized_function(w: &mut Walker) -> Step {
         0 => { invoke_contract_args(w)?; }
         1 => { create_contract_args(w)?; }
         2 => { create_contract_args_v2(w)?; }
-        _ => return Err(Fault::UnknownTag("SorobanAuthorizedFunction")),
+        _ => return Err(Malformed::UnknownTag("SorobanAuthorizedFunction")),
     }
     Ok(())
 }
@@ -1878,7 +1878,7 @@ fn soroban_credentials(w: &mut Walker) -> Step {
         1 => { soroban_address_credentials(w)?; }
         2 => { soroban_address_credentials(w)?; }
         3 => { soroban_address_credentials_with_delegates(w)?; }
-        _ => return Err(Fault::UnknownTag("SorobanCredentials")),
+        _ => return Err(Malformed::UnknownTag("SorobanCredentials")),
     }
     Ok(())
 }
@@ -1914,7 +1914,7 @@ fn soroban_transaction_data_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { soroban_resources_ext_v0(w)?; }
-        _ => return Err(Fault::UnknownTag("SorobanTransactionDataExt")),
+        _ => return Err(Malformed::UnknownTag("SorobanTransactionDataExt")),
     }
     Ok(())
 }
@@ -1933,7 +1933,7 @@ fn soroban_transaction_meta_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { soroban_transaction_meta_ext_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("SorobanTransactionMetaExt")),
+        _ => return Err(Malformed::UnknownTag("SorobanTransactionMetaExt")),
     }
     Ok(())
 }
@@ -1973,7 +1973,7 @@ fn stellar_value_ext(w: &mut Walker) -> Step {
         2 => { stellar_value_proposed_value(w)?; }
         3 => { stellar_value_signed_ms_value(w)?; }
         4 => { stellar_value_proposed_ms_value(w)?; }
-        _ => return Err(Fault::UnknownTag("StellarValueExt")),
+        _ => return Err(Malformed::UnknownTag("StellarValueExt")),
     }
     Ok(())
 }
@@ -2022,7 +2022,7 @@ fn transaction_envelope(w: &mut Walker) -> Step {
         0 => { transaction_v0_envelope(w)?; }
         2 => { transaction_v1_envelope(w)?; }
         5 => { fee_bump_transaction_envelope(w)?; }
-        _ => return Err(Fault::UnknownTag("TransactionEnvelope")),
+        _ => return Err(Malformed::UnknownTag("TransactionEnvelope")),
     }
     w.close(envelope_span);
     Ok(())
@@ -2039,7 +2039,7 @@ fn transaction_event(w: &mut Walker) -> Step {
 fn transaction_event_stage(w: &mut Walker) -> Step {
     match w.tag()? {
         0 | 1 | 2 => {}
-        _ => return Err(Fault::UnknownTag("TransactionEventStage")),
+        _ => return Err(Malformed::UnknownTag("TransactionEventStage")),
     }
     Ok(())
 }
@@ -2048,7 +2048,7 @@ fn transaction_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { soroban_transaction_data(w)?; }
-        _ => return Err(Fault::UnknownTag("TransactionExt")),
+        _ => return Err(Malformed::UnknownTag("TransactionExt")),
     }
     Ok(())
 }
@@ -2061,7 +2061,7 @@ fn transaction_meta(w: &mut Walker) -> Step {
         2 => { transaction_meta_v2(w)?; }
         3 => { transaction_meta_v3(w)?; }
         4 => { transaction_meta_v4(w)?; }
-        _ => return Err(Fault::UnknownTag("TransactionMeta")),
+        _ => return Err(Malformed::UnknownTag("TransactionMeta")),
     }
     w.close(tx_meta_span);
     Ok(())
@@ -2118,7 +2118,7 @@ fn transaction_phase(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { for _ in 0..w.count(u32::MAX)? { tx_set_component(w)?; } }
         1 => { parallel_txs_component(w)?; }
-        _ => return Err(Fault::UnknownTag("TransactionPhase")),
+        _ => return Err(Malformed::UnknownTag("TransactionPhase")),
     }
     Ok(())
 }
@@ -2133,7 +2133,7 @@ fn transaction_result(w: &mut Walker) -> Step {
 fn transaction_result_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("TransactionResultExt")),
+        _ => return Err(Malformed::UnknownTag("TransactionResultExt")),
     }
     Ok(())
 }
@@ -2177,7 +2177,7 @@ fn transaction_result_result(w: &mut Walker) -> Step {
         1 | -13 => { inner_transaction_result_pair(w)?; }
         0 | -1 => { for _ in 0..w.count(u32::MAX)? { operation_result(w)?; } }
         -2 | -3 | -4 | -5 | -6 | -7 | -8 | -9 | -10 | -11 | -12 | -14 | -15 | -16 | -17 | -18 => {}
-        _ => return Err(Fault::UnknownTag("TransactionResultResult")),
+        _ => return Err(Malformed::UnknownTag("TransactionResultResult")),
     }
     Ok(())
 }
@@ -2216,7 +2216,7 @@ fn transaction_v0_envelope(w: &mut Walker) -> Step {
 fn transaction_v0_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("TransactionV0Ext")),
+        _ => return Err(Malformed::UnknownTag("TransactionV0Ext")),
     }
     Ok(())
 }
@@ -2233,7 +2233,7 @@ fn trust_line_asset(w: &mut Walker) -> Step {
         1 => { alpha_num4(w)?; }
         2 => { alpha_num12(w)?; }
         3 => { w.skip(32)?; }
-        _ => return Err(Fault::UnknownTag("TrustLineAsset")),
+        _ => return Err(Malformed::UnknownTag("TrustLineAsset")),
     }
     Ok(())
 }
@@ -2254,7 +2254,7 @@ fn trust_line_entry_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         1 => { trust_line_entry_v1(w)?; }
-        _ => return Err(Fault::UnknownTag("TrustLineEntryExt")),
+        _ => return Err(Malformed::UnknownTag("TrustLineEntryExt")),
     }
     Ok(())
 }
@@ -2268,7 +2268,7 @@ fn trust_line_entry_extension_v2(w: &mut Walker) -> Step {
 fn trust_line_entry_extension_v2_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
-        _ => return Err(Fault::UnknownTag("TrustLineEntryExtensionV2Ext")),
+        _ => return Err(Malformed::UnknownTag("TrustLineEntryExtensionV2Ext")),
     }
     Ok(())
 }
@@ -2283,7 +2283,7 @@ fn trust_line_entry_v1_ext(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => {}
         2 => { trust_line_entry_extension_v2(w)?; }
-        _ => return Err(Fault::UnknownTag("TrustLineEntryV1Ext")),
+        _ => return Err(Malformed::UnknownTag("TrustLineEntryV1Ext")),
     }
     Ok(())
 }
@@ -2291,7 +2291,7 @@ fn trust_line_entry_v1_ext(w: &mut Walker) -> Step {
 fn tx_set_component(w: &mut Walker) -> Step {
     match w.tag()? {
         0 => { tx_set_component_txs_maybe_discounted_fee(w)?; }
-        _ => return Err(Fault::UnknownTag("TxSetComponent")),
+        _ => return Err(Malformed::UnknownTag("TxSetComponent")),
     }
     Ok(())
 }

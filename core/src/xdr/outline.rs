@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{
     XdrError,
     generated::{Part, ledger_close_meta},
-    walker::{Fault, Walker},
+    walker::{Malformed, Walker},
 };
 use crate::Limits;
 
@@ -33,8 +33,8 @@ impl<'a> Outline<'a> {
         let offset = walker.offset();
         match outcome {
             Ok(()) => Ok(Self { ledger: &bytes[..offset], spans: walker.spans }),
-            Err(Fault::Truncated) if allowed < bytes.len() => {
-                Err(XdrError { fault: Fault::TooLarge, offset })
+            Err(Malformed::Truncated) if allowed < bytes.len() => {
+                Err(XdrError { fault: Malformed::TooLarge, offset })
             }
             Err(fault) => Err(XdrError { fault, offset }),
         }
@@ -44,7 +44,7 @@ impl<'a> Outline<'a> {
     pub(crate) fn of_whole_ledger(bytes: &'a [u8], limits: &Limits) -> Result<Self, XdrError> {
         let outline = Self::of_ledger(bytes, limits)?;
         if outline.len() < bytes.len() {
-            return Err(XdrError { fault: Fault::Trailing, offset: outline.len() });
+            return Err(XdrError { fault: Malformed::Trailing, offset: outline.len() });
         }
         Ok(outline)
     }
@@ -102,7 +102,7 @@ impl<'a> Node<'a> {
     }
 
     pub(crate) fn child(self, part: Part) -> Result<Self, XdrError> {
-        self.find(part).ok_or(XdrError { fault: Fault::Missing(part), offset: self.start })
+        self.find(part).ok_or(XdrError { fault: Malformed::Missing(part), offset: self.start })
     }
 
     /// The bytes from `offset` on.
@@ -128,6 +128,6 @@ impl<'a> Node<'a> {
     }
 
     fn truncated(self) -> XdrError {
-        XdrError { fault: Fault::Truncated, offset: self.end }
+        XdrError { fault: Malformed::Truncated, offset: self.end }
     }
 }

@@ -7,24 +7,24 @@ use crate::Limits;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{fault} at byte {offset}")]
 pub struct XdrError {
-    pub(super) fault: Fault,
+    pub(super) fault: Malformed,
     pub(super) offset: usize,
 }
 
 impl XdrError {
     /// Whether more bytes could have made the value whole.
     pub fn is_truncated(&self) -> bool {
-        self.fault == Fault::Truncated
+        self.fault == Malformed::Truncated
     }
 
     /// Whether a newer protocol could have given the bytes a meaning.
     pub fn is_unknown_tag(&self) -> bool {
-        matches!(self.fault, Fault::UnknownTag(_))
+        matches!(self.fault, Malformed::UnknownTag(_))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Fault {
+pub(super) enum Malformed {
     #[error("the data ends early")]
     Truncated,
     #[error("stray bytes follow the ledger")]
@@ -45,7 +45,7 @@ pub(super) enum Fault {
     Missing(Part),
 }
 
-pub(super) type Step<T = ()> = Result<T, Fault>;
+pub(super) type Step<T = ()> = Result<T, Malformed>;
 
 pub(super) struct Walker<'a> {
     rest: &'a [u8],
@@ -68,13 +68,13 @@ impl<'a> Walker<'a> {
 
     #[inline]
     pub(super) fn skip(&mut self, size: usize) -> Step {
-        self.rest = self.rest.get(size..).ok_or(Fault::Truncated)?;
+        self.rest = self.rest.get(size..).ok_or(Malformed::Truncated)?;
         Ok(())
     }
 
     #[inline]
     pub(super) fn tag(&mut self) -> Step<i32> {
-        let (word, rest) = self.rest.split_first_chunk().ok_or(Fault::Truncated)?;
+        let (word, rest) = self.rest.split_first_chunk().ok_or(Malformed::Truncated)?;
         self.rest = rest;
         Ok(i32::from_be_bytes(*word))
     }
@@ -85,14 +85,14 @@ impl<'a> Walker<'a> {
         match self.tag()? {
             0 => Ok(false),
             1 => Ok(true),
-            _ => Err(Fault::BadFlag),
+            _ => Err(Malformed::BadFlag),
         }
     }
 
     #[inline]
     pub(super) fn count(&mut self, max: u32) -> Step<u32> {
         let count = self.tag()?.cast_unsigned();
-        if count <= max { Ok(count) } else { Err(Fault::TooLong) }
+        if count <= max { Ok(count) } else { Err(Malformed::TooLong) }
     }
 
     #[inline]
@@ -100,14 +100,14 @@ impl<'a> Walker<'a> {
         let len = self.count(max)? as usize;
         self.skip(len)?;
         let (padding, rest) =
-            self.rest.split_at_checked(len.wrapping_neg() % 4).ok_or(Fault::Truncated)?;
+            self.rest.split_at_checked(len.wrapping_neg() % 4).ok_or(Malformed::Truncated)?;
         self.rest = rest;
-        if padding.iter().all(|byte| *byte == 0) { Ok(()) } else { Err(Fault::BadPadding) }
+        if padding.iter().all(|byte| *byte == 0) { Ok(()) } else { Err(Malformed::BadPadding) }
     }
 
     #[inline]
     pub(super) fn descend(&mut self) -> Step {
-        self.levels_left = self.levels_left.checked_sub(1).ok_or(Fault::TooDeep)?;
+        self.levels_left = self.levels_left.checked_sub(1).ok_or(Malformed::TooDeep)?;
         Ok(())
     }
 
@@ -125,7 +125,8 @@ impl<'a> Walker<'a> {
 
     #[inline]
     pub(super) fn close(&mut self, index: usize) {
-        let (end, descendants) = (narrow(self.offset()), narrow(self.spans.len() - index - 1));
+        let end = narrow(self.offset());
+        let descendants = narrow(self.spans.len() - index - 1);
         if let Some(span) = self.spans.get_mut(index) {
             (span.end, span.descendants) = (end, descendants);
         }

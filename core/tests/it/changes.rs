@@ -127,7 +127,8 @@ fn a_key_that_recurs_keeps_its_order() {
 #[test]
 fn a_restore_is_the_state_before_its_update_wherever_it_stands() {
     use ChangeKind::{Removed, Restored, Updated};
-    let (restore, update) = (entry::restored(bob(1)), vec![LedgerEntryChange::Updated(bob(2))]);
+    let restore = entry::restored(bob(1));
+    let update = vec![LedgerEntryChange::Updated(bob(2))];
     let expected = [(Restored, None, Some(1)), (Updated, Some(1), Some(2))];
     check(&[restore.clone(), update.clone()], &expected);
     check(&[update, restore.clone()], &expected);
@@ -210,7 +211,8 @@ fn stream_changes(corpus: &std::path::Path, name: &str, ledger: u32) -> Vec<Entr
 #[test]
 fn no_balance_steps_back_in_time_in_the_parallel_phase() {
     let Some(corpus) = corpus() else { return };
-    let (mut latest, mut followed) = (HashMap::new(), 0);
+    let mut latest = HashMap::new();
+    let mut followed = 0;
     let changes = stream_changes(&corpus, "change-order.xdr", 14);
     for row in changes.iter().filter(|row| &*row.entry_type == "account") {
         let data =

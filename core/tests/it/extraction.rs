@@ -75,7 +75,8 @@ fn sources_are_plain_accounts_and_a_fee_bump_keeps_both_hashes() {
         .transactions
         .iter()
         .map(|tx| (tx.source_account, tx.fee_account, tx.successful, &*tx.result_code));
-    let (alice, carol) = (address("alice"), Some(address("carol")));
+    let alice = address("alice");
+    let carol = Some(address("carol"));
     let expected = [
         (alice, None, true, "tx_success"),
         (alice, carol, true, "tx_fee_bump_inner_success"),

@@ -221,7 +221,8 @@ fn damage_is_refused_or_leaves_all_that_is_committed_as_it_was() {
         )
     };
     for ledger in ledgers() {
-        let (bytes, expected) = (ledger.bytes(), committed(rows(&ledger)));
+        let bytes = ledger.bytes();
+        let expected = committed(rows(&ledger));
         for_all(1_000, &Damage::any(), |damage| {
             if let Ok(accepted) = extract_on(&Network::generated(), damage.done_to(&bytes, 0)) {
                 assert_eq!(committed(accepted), expected);
@@ -235,7 +236,8 @@ fn nonsense_under_valid_hashes_causes_no_panic() {
     with_stack(|| {
         let ledgers = ledgers();
         for_all(200, &(0..ledgers.len(), 0..3_usize, any::<u64>()), |(version, tx, seed)| {
-            let (mut ledger, mut values) = (ledgers[version].clone(), Values::new(seed));
+            let mut ledger = ledgers[version].clone();
+            let mut values = Values::new(seed);
             *ledger.applied_mut()[tx].1 = values.draw();
             if values.draw() {
                 ledger.applied_mut()[tx].0.result = values.draw();

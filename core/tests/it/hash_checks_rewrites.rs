@@ -125,7 +125,8 @@ fn a_later_protocol_cannot_claim_a_rewrite_by_wearing_an_old_shape() {
 
 #[test]
 fn a_correcting_event_is_kept_as_uncommitted_only_where_balances_were_corrupt() {
-    let (own, correction) = (token("transfer bob carol", 5), token("mint bob", 2));
+    let own = token("transfer bob carol", 5);
+    let correction = token("mint bob", 2);
     let at = |ledger, exported: [&ContractEvent; 2]| {
         verdict(
             Format::protocol(23),

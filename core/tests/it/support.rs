@@ -33,7 +33,8 @@ fn objects(dir: &Path) -> Vec<PathBuf> {
 fn ledgers_of(object: &Path) -> Vec<Bytes> {
     const BATCH_HEAD: usize = 12;
     let batch = zstd::decode_all(&fs::read(object).unwrap()[..]).unwrap();
-    let (mut rest, mut ledgers) = (Bytes::from(batch).slice(BATCH_HEAD..), Vec::new());
+    let mut rest = Bytes::from(batch).slice(BATCH_HEAD..);
+    let mut ledgers = Vec::new();
     while !rest.is_empty() {
         ledgers.push(rest.split_to(xdr::measure_ledger(&rest, &Limits::default()).unwrap().len));
     }

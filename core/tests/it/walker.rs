@@ -82,7 +82,8 @@ fn graft_operation_result(ledger: &mut LedgerCloseMeta, values: &mut Values) -> 
 }
 
 fn graft_entry(ledger: &mut LedgerCloseMeta, data: LedgerEntryData) -> &'static str {
-    let (name, entry) = (data.name(), entry::new(data));
+    let name = data.name();
+    let entry = entry::new(data);
     body(ledger).tx_processing.iter_mut().next().unwrap().fee_processing.0 =
         list(entry::removed(entry));
     name

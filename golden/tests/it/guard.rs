@@ -37,8 +37,10 @@ pub(crate) fn hold(
     derive: impl Fn(&[u8]) -> Vec<Golden>,
 ) -> Result<Vec<Golden>, String> {
     let saved = zstd::decode_all(fs::File::open(dir.join(CHAIN)).unwrap()).unwrap();
-    let (goldens, pins) = (derive(&saved), read_pins(dir));
-    let (mut refusals, mut outdated) = (Vec::new(), Vec::new());
+    let goldens = derive(&saved);
+    let pins = read_pins(dir);
+    let mut refusals = Vec::new();
+    let mut outdated = Vec::new();
     for Golden { source, version, digest, .. } in &goldens {
         let rebuild =
             format!("Deployments will need:\n    ledgerproof rebuild --source {source} --write");

@@ -40,7 +40,8 @@ fn decoder(version: u32, change: Change) -> impl Fn(&[u8]) -> Vec<Golden> {
 
 /// Pinned at version 5.
 fn pinned() -> TempDir {
-    let (dir, chain) = (TempDir::new().unwrap(), chain(1));
+    let dir = TempDir::new().unwrap();
+    let chain = chain(1);
     guard::save(dir.path(), Some(&chain), &decoder(5, UNCHANGED)(&chain));
     dir
 }
@@ -79,7 +80,8 @@ fn a_raised_version_passes_once_updated_and_cannot_be_lowered_again() {
 fn other_scenes_need_no_new_version() {
     let dir = pinned();
     let digest = |mode| guard::hold(dir.path(), mode, decoder(5, UNCHANGED)).unwrap()[0].digest;
-    let (before, updated) = (digest(Mode::Check), digest(Mode::Update(chain(2))));
+    let before = digest(Mode::Check);
+    let updated = digest(Mode::Update(chain(2)));
     assert_ne!(before, updated);
     assert_eq!(digest(Mode::Check), updated);
 }

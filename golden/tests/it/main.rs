@@ -29,15 +29,17 @@ fn generate(plan: &Plan) -> Vec<u8> {
 
 /// What some sources make of a chain, with every asset watched.
 fn project(chain: &[u8], names: &[String]) -> Vec<(Projector, Projection)> {
-    let (network, limits) = (Network::generated(), Limits::default());
-    let (mut rest, mut ledgers) = (Bytes::copy_from_slice(chain), Vec::new());
+    let network = Network::generated();
+    let limits = Limits::default();
+    let mut rest = Bytes::copy_from_slice(chain);
+    let mut ledgers = Vec::new();
     while !rest.is_empty() {
         let meta = rest.split_to(xdr::measure_ledger(&rest, &limits).unwrap().len);
         ledgers.push(extract(meta, &network, &limits).unwrap());
     }
     let settings = SourceSettings { watch: Watch::All, ..SourceSettings::default() };
     let project = |name: &String| {
-        let projector = Projector::new(name, &settings, &network, &limits).unwrap();
+        let projector = sources::projector(name, &settings, &network, &limits).unwrap();
         let inputs: Vec<_> =
             ledgers.iter().map(|it| LedgerInput::of(it, projector.needs())).collect();
         let projection = projector.project(&inputs, &Announced::default());

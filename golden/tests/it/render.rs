@@ -37,8 +37,9 @@ pub(crate) fn golden(projector: &Projector, projection: &Projection) -> Golden {
             [table.name()].into_iter().chain(labels.into_iter().flatten()).collect();
         kinds.entry(heading.join(" ")).or_default().push(record);
     }
-    let (source, version, rows) =
-        (projector.name().to_string(), projector.version(), records.len());
+    let source = projector.name().to_string();
+    let version = projector.version();
+    let rows = records.len();
     let mut blocks = vec![format!("{source}, version {version}: {rows} rows\ndigest {digest}")];
     blocks
         .extend(kinds.iter().map(|(kind, all)| format!("{kind} ({})\n{}", all.len(), row(all[0]))));

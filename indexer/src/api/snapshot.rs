@@ -8,9 +8,9 @@ use std::{
 
 use ledgerproof_core::{
     LedgerRange, Limits, Network, RangeSet,
-    project::{Projector, SourceSettings},
+    project::{Description, SourceSettings},
     served::ServedTable,
-    sources::{self, Description},
+    sources,
 };
 use ledgerproof_ingest::served::{ServedFacts, ServedState};
 use ledgerproof_verify::Verdict;
@@ -132,7 +132,7 @@ impl Source {
         let description = if let Some(same) = before.filter(|it| it.settings == settings) {
             same.description.clone()
         } else {
-            let projector = Projector::new(name, &settings, &network_of(&state.facts), limits);
+            let projector = sources::projector(name, &settings, &network_of(&state.facts), limits);
             projector.ok().map(|projector| projector.describe().into())
         };
         let is_awaited = state.facts.all_sources && state.network().is_some();

@@ -5,8 +5,9 @@ use clap::Subcommand;
 use futures::TryStreamExt;
 use ledgerproof_core::{
     ContractId, LedgerRange,
-    project::{AddedContract, Lookalike, Needs, SourceError, SourceSettings, asset_key},
+    project::{AddedContract, Lookalike, Needs, SourceSettings, asset_key},
     registry::ContractRow,
+    sources,
     table::Row,
 };
 use ledgerproof_ingest::{
@@ -138,7 +139,7 @@ impl Listing {
         if let Some(name) =
             self.source.iter().find(|name| !sources.iter().any(|it| it.name() == *name))
         {
-            ensure!(state.sources.contains_key(name), SourceError::Unknown(name.clone()));
+            ensure!(state.sources.contains_key(name), sources::unknown_source(name));
             bail!("source {name} is disabled, or another release's");
         }
         sources.retain(|it| {

@@ -9,11 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ledgerproof_core::{
-    Hash, Network,
-    sources::{self, Declaration},
-    text,
-};
+use ledgerproof_core::{Hash, Network, project::Declaration, sources, text};
 use serde::Deserialize;
 
 use super::retention::Keep;

@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::{StreamExt, TryStreamExt, future, stream::BoxStream};
 use ledgerproof_core::{
     LedgerRange, Network, RangeSet,
-    project::{LedgerInput, Needs, SourceError},
+    project::{LedgerInput, Needs},
+    sources,
 };
 use serde::Serialize;
 
@@ -74,7 +75,7 @@ impl Pipeline {
             return Ok(RebuildPlan::default());
         };
         if let Some(name) = rebuild.sources.iter().find(|it| !state.sources.contains_key(*it)) {
-            return Err(SourceError::Unknown(name.clone()).into());
+            return Err(sources::unknown_source(name).into());
         }
         if let Some(name) =
             rebuild.sources.iter().find(|it| !state.enabled().any(|(on, _)| on == *it))

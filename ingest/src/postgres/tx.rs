@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
     lake::Link,
+    project::View,
     registry::ContractRow,
     served::{AnnotationTable, Annotations, Coverage, ServedRow, ServedTable},
-    sources::View,
     table::{Column, Record, Row},
 };
 use ledgerproof_services::{Postgres, StoreError, read_record, select_list};

@@ -1,6 +1,6 @@
 //! The typed views over `protocol_events`. Each one's comment says whose it is and what made it.
 
-use ledgerproof_core::{Hash, sources::View};
+use ledgerproof_core::{Hash, project::View};
 use sqlx::{AssertSqlSafe, Executor, PgConnection};
 
 /// Leaves an unchanged view alone, since a user's own views may be built on it.

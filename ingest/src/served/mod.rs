@@ -117,7 +117,7 @@ impl ServedState {
     /// A source under its stored settings. `None` if this release lacks it or has another version.
     pub fn projector(&self, name: &str, limits: &Limits) -> Option<Projector> {
         let (source, network) = (self.sources.get(name)?, self.network()?);
-        let projector = Projector::new(name, source.settings.as_ref()?, network, limits).ok();
+        let projector = sources::projector(name, source.settings.as_ref()?, network, limits).ok();
         projector.filter(|projector| projector.version() == source.version)
     }
 

@@ -7,9 +7,9 @@ use std::{
 
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
-    project::{Projector, SourceError, SourceSettings, Watch},
+    project::{Declaration, Projector, SourceError, SourceSettings, Watch},
     served::{Coverage, ServedTable},
-    sources::{self, Declaration},
+    sources,
 };
 
 use super::{Lock, Served, ServedFacts, ServedState, ServedTx, SourceState, contracts};
@@ -102,7 +102,7 @@ impl SettingsChange {
         };
         let mut mentioned = chosen.into_iter().flatten().chain(&self.disabled);
         if let Some(unknown) = mentioned.find(|name| !settings.contains_key(*name)) {
-            return Err(SourceError::Unknown(unknown.clone()));
+            return Err(sources::unknown_source(unknown));
         }
 
         let written = old.covered_by_any().span();
@@ -124,7 +124,8 @@ impl SettingsChange {
             let is_unchanged = old.is_some_and(|old| old.settings.as_ref() == Some(&settings));
             // Only settings that are new here need the cost of a check.
             let is_checked = is_unchanged || settings == SourceSettings::default();
-            let check = || Projector::new(&name, &settings, network, limits).map(|it| it.version());
+            let check =
+                || sources::projector(&name, &settings, network, limits).map(|it| it.version());
             let built_in = sources::version(&name).filter(|_| settings.declaration.is_none());
             let version = match built_in.filter(|_| is_checked).map_or_else(check, Ok) {
                 Ok(version) => version,
@@ -213,7 +214,8 @@ impl Served {
             if stored.map(SourceState::stamp) != Some(source.stamp()) {
                 let was = stored.and_then(|it| it.settings.clone()).unwrap_or_default();
                 let is_changed = source.settings.as_ref() != Some(&was);
-                let before = is_changed.then(|| Projector::new(name, &was, network, limits).ok());
+                let before =
+                    is_changed.then(|| sources::projector(name, &was, network, limits).ok());
                 // A source that is newly declared has no projector under the default settings.
                 let before = before.flatten().unwrap_or_else(|| projector.clone());
                 if !change.redeclared.contains(name) {

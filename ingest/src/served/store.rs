@@ -6,10 +6,9 @@ use async_trait::async_trait;
 use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
     lake::Link,
-    project::SourceSettings,
+    project::{SourceSettings, View},
     registry::ContractRow,
     served::{Annotations, Coverage, ServedRow, ServedTable, Stamp},
-    sources::View,
     table::Record,
 };
 

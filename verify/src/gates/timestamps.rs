@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ledgerproof_core::{
     LedgerSeq, Timestamp,
+    project::TimeRule,
     served::ServedTable,
-    sources::TimeRule,
     table::{Json, Record},
 };
 

@@ -6,6 +6,7 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Needs, Projector},
     served::ServedTable,
+    sources,
     table::Record,
 };
 use ledgerproof_ingest::{
@@ -144,7 +145,7 @@ pub(crate) async fn survey_lake(lake: Option<&Lake>) -> Result<(LakeFacts, LakeC
 
 fn is_outdated(state: &ServedState, name: &str, limits: &Limits) -> bool {
     let ours = |source: &SourceState| {
-        Projector::new(name, source.settings.as_ref()?, state.network()?, limits).ok()
+        sources::projector(name, source.settings.as_ref()?, state.network()?, limits).ok()
     };
     state
         .sources

@@ -10,9 +10,7 @@ mod timeline;
 use std::collections::BTreeSet;
 
 use ledgerproof_core::{
-    ContractId, LedgerRange, Limits, RangeSet,
-    project::{Projector, SourceError},
-    registry::Announced,
+    ContractId, LedgerRange, Limits, RangeSet, project::Projector, registry::Announced, sources,
 };
 use ledgerproof_ingest::{Error, Pipeline, Workers, lake::Lake, served::SettingsChange};
 
@@ -62,7 +60,7 @@ pub async fn unattested(
     range: LedgerRange,
 ) -> Result<Vec<CodeSpan>> {
     let sources = sources(pipeline).await?;
-    let unknown = || Error::from(SourceError::Unknown(source.to_owned()));
+    let unknown = || Error::from(sources::unknown_source(source));
     let (source, registry) =
         sources.iter().find(|(it, _)| **it.name() == *source).ok_or_else(unknown)?;
     if pipeline.lake().is_none() {

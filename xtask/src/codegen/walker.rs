@@ -15,7 +15,7 @@ const PREAMBLE: &str = "\
 
 #![allow(clippy::all, clippy::pedantic)]
 
-use super::walker::{Fault, Step, Walker};
+use super::walker::{Malformed, Step, Walker};
 ";
 
 enum Statement {
@@ -76,7 +76,8 @@ impl Generator<'_> {
             body.push(Statement::Code("w.ascend();".into()));
         }
         let visibility = if name == ROOT { "pub(super) " } else { "" };
-        let (function, body) = (name.to_snake_case(), indent(&render(body)));
+        let function = name.to_snake_case();
+        let body = indent(&render(body));
         Ok(format!(
             "\n{visibility}fn {function}(w: &mut Walker) -> Step {{\n{body}    Ok(())\n}}\n"
         ))
@@ -166,7 +167,7 @@ impl Generator<'_> {
 }
 
 fn switch(name: &str, arms: &str) -> Statement {
-    let arms = indent(&format!("{arms}_ => return Err(Fault::UnknownTag(\"{name}\")),"));
+    let arms = indent(&format!("{arms}_ => return Err(Malformed::UnknownTag(\"{name}\")),"));
     Statement::Code(format!("match w.tag()? {{\n{arms}}}"))
 }
 

@@ -65,7 +65,9 @@ impl Tests {
         package_of: impl Fn(&str) -> Option<&'a str>,
     ) {
         let mut package = String::new();
-        let (mut in_successes, mut may_skip, mut reasons) = (false, false, Vec::new());
+        let mut in_successes = false;
+        let mut may_skip = false;
+        let mut reasons = Vec::new();
         for line in lines {
             if let Some(binary) = line.strip_prefix("     Running ") {
                 let binary = binary.trim_end_matches(')').rsplit('/').next().unwrap_or(binary);
@@ -76,7 +78,7 @@ impl Tests {
                 (in_successes, may_skip) = (line == "successes:", false);
             } else if line.starts_with("---- ") && line.ends_with(" stdout ----") {
                 may_skip = in_successes;
-            } else if let Some(reason) = skip_reason(line).filter(|_| may_skip) {
+            } else if may_skip && let Some(reason) = skip_reason(line) {
                 reasons.push(reason);
                 may_skip = false;
             } else if let Some(result) = line.strip_prefix("test result: ") {

@@ -4,18 +4,20 @@ use std::collections::BTreeSet;
 
 use stellar_xdr::{ContractEvent, ContractEventBody};
 
-use super::{EVENTS, EXCHANGE_TABLES, Source, derive, swap, value};
+use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
+    decoder::{
+        DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope, Source, value,
+    },
     lake::EventRow,
-    project::{Decoder, Event, Needs, Operation, Output, Scope, Unknown},
     registry::Member,
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: Needs { changes: Scope::Calls, ..EVENTS },
-    // They only tell which tokens to try on a pool's address.
-    stands_without_changes: |_| true,
+    // Entry changes only suggest which tokens to try on a pool's address.
+    holds_without_changes: |_| true,
     tables: EXCHANGE_TABLES,
     listed_through: Some(63_343_398),
     decoder: || Box::new(Aquarius),
@@ -36,7 +38,7 @@ struct Aquarius;
 
 impl Decoder for Aquarius {
     fn claimed_tokens(&self, event: &EventRow, op: Operation) -> Option<Vec<ContractId>> {
-        if !op.shapes().opens(POOL, &event.topic) {
+        if !op.shapes().starts_with(POOL, &event.topic) {
             return None;
         }
         let sets = [stored_tokens, named_tokens].into_iter().filter_map(|read| read(event, op));
@@ -52,7 +54,7 @@ impl Decoder for Aquarius {
         Some(derive::member((emitter, POOL), router, tokens.into()))
     }
 
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
         out.record(event);
         let fields = event.fields()?;
         let count = |name| value::items(fields.get(name)).len();
@@ -61,12 +63,12 @@ impl Decoder for Aquarius {
                 let sold = swap::leg(fields, "token_in", "amount_in")?;
                 let bought = swap::leg(fields, "token_out", "amount_out")?;
                 if sold.1.is_negative() || bought.1.is_negative() {
-                    return Err(Unknown::new("a trade has a negative amount"));
+                    return Err(DecodeError::new("a trade has a negative amount"));
                 }
                 swap::trade(event, fields.address("user")?, sold, bought, out);
             }
             "deposit_liquidity" | "withdraw_liquidity" if count("tokens") != count("amounts") => {
-                return Err(Unknown::new("the event does not have one amount for each token"));
+                return Err(DecodeError::new("the event does not have one amount for each token"));
             }
             _ => {}
         }

@@ -4,10 +4,7 @@ use std::sync::LazyLock;
 
 use stellar_xdr::{ScSymbol, ScVal};
 
-use crate::{
-    ContractId, Hash,
-    sources::{derive, value},
-};
+use crate::{ContractId, Hash, decoder::value, sources::derive};
 
 /// The router numbers its pools. It had reached 445 by ledger 65675330, in over two years.
 const MAX_POOLS: u128 = 2_000;

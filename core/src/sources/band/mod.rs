@@ -1,15 +1,17 @@
 use stellar_xdr::{ContractDataEntry, ScVal};
 
-use super::{Source, TimeRule, WHOLE_CALLS, shape::Fields, value};
 use crate::{
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{
+        DecodeError, Decoder, Event, Operation, Output, Source, TimeRule, WHOLE_CALLS,
+        shape::Fields, value,
+    },
     served::{OracleUpdate, ServedTable},
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: WHOLE_CALLS,
     // Only storage shows whether a plain relay was ignored.
-    stands_without_changes: |function| function == b"force_relay",
+    holds_without_changes: |function| function == b"force_relay",
     tables: &[ServedTable::OracleUpdates],
     time_rule: Some(TIME_RULE),
     decoder: || Box::new(Band),
@@ -30,14 +32,15 @@ const QUOTE: &str = "USD";
 struct Band;
 
 impl Decoder for Band {
-    fn event(&self, call: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, call: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let written: Vec<_> = op.written(call.contract()).collect();
         let is_forced = call.kind() == "force_relay";
         for (position, fields) in call.rows.iter().enumerate() {
             let millis = fields.u64("resolve_time")?.saturating_mul(1_000);
             let is_plausible = TIME_RULE.finds_plausible(millis, op.closed_at());
             let took_effect = is_forced || was_stored(fields, &written).unwrap_or(is_plausible);
-            let (asset, price) = (fields.read("symbol", value::text)?, fields.amount("rate")?);
+            let asset = fields.read("symbol", value::text)?;
+            let price = fields.amount("rate")?;
             if !took_effect || asset == QUOTE || price.is_zero() {
                 continue;
             }

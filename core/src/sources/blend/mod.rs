@@ -1,4 +1,4 @@
-pub(super) const SOURCE: super::Source = super::Source {
+pub(super) const SOURCE: crate::decoder::Source = crate::decoder::Source {
     // The list is of June 2026, and this ledger closed just before that month.
     listed_through: Some(62_800_000),
     ..source!(

@@ -3,17 +3,17 @@
 use ethnum::U256;
 use serde_json::Map;
 
-use self::Part::{Amount, Number, Word};
-use crate::{sources::value, table::Json};
+use self::Segment::{Amount, Number, Word};
+use crate::{decoder::value, table::Json};
 
 #[derive(Clone, Copy)]
-enum Part {
+enum Segment {
     Number,
     Word,
     Amount,
 }
 
-const HEADER: &[(&str, Part)] = &[
+const HEADER: &[(&str, Segment)] = &[
     ("version", Number),
     ("source_domain", Number),
     ("destination_domain", Number),
@@ -25,7 +25,7 @@ const HEADER: &[(&str, Part)] = &[
     ("finality_threshold_executed", Number),
 ];
 
-const BURN: &[(&str, Part)] = &[
+const BURN: &[(&str, Segment)] = &[
     ("version", Number),
     ("burn_token", Word),
     ("mint_recipient", Word),
@@ -62,7 +62,7 @@ fn forward_recipient(hook: &[u8]) -> Option<String> {
 
 fn unpack<'a>(
     mut rest: &'a [u8],
-    layout: &[(&str, Part)],
+    layout: &[(&str, Segment)],
 ) -> Option<(Map<String, Json>, &'a [u8])> {
     let mut fields = Map::new();
     for (name, part) in layout {

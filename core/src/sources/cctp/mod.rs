@@ -2,9 +2,8 @@ mod message;
 
 use stellar_xdr::ScVal;
 
-use super::{Source, value};
 use crate::{
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{DecodeError, Decoder, Event, Operation, Output, Source, value},
     table::Json,
 };
 
@@ -21,7 +20,7 @@ pub(super) const SOURCE: Source = Source {
 struct Cctp;
 
 impl Decoder for Cctp {
-    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let fields = event.fields()?;
         let bytes = |name| match fields.get(name) {
             ScVal::Bytes(bytes) => bytes.as_slice(),

@@ -1,6 +1,5 @@
-use super::{Source, TimeRule, value};
 use crate::{
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{DecodeError, Decoder, Event, Operation, Output, Source, TimeRule, value},
     served::{OracleUpdate, ServedTable},
 };
 
@@ -36,7 +35,7 @@ const FEEDS: [(&str, &str); 10] = [
 struct Chainlink;
 
 impl Decoder for Chainlink {
-    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         out.record(event);
         if event.kind() != "feed_updated" {
             return Ok(());

@@ -1,6 +1,6 @@
-use super::{Source, swap};
+use super::swap;
 use crate::{
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{DecodeError, Decoder, Event, Operation, Output, Source},
     served::ServedTable,
 };
 
@@ -17,7 +17,7 @@ pub(super) const SOURCE: Source = Source {
 struct Comet;
 
 impl Decoder for Comet {
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
         out.record(event);
         if event.kind() == "swap" {
             let fields = event.fields()?;

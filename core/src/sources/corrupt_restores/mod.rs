@@ -8,17 +8,9 @@ use stellar_xdr::ContractEvent;
 
 use super::token;
 use crate::{
-    Address, ClassicAsset, LedgerRange, LedgerSeq, Network,
+    Address, ClassicAsset, LedgerSeq, Network,
     lake::{EntryChangeRow, EventRow, Evidence},
 };
-
-/// From the first ledger that restored a corrupt entry to the last.
-pub fn corrupt_restore_ledgers(network: &Network) -> Option<LedgerRange> {
-    if *network != Network::pubnet() {
-        return None;
-    }
-    LedgerRange::new(LedgerSeq(58_774_376), LedgerSeq(59_293_710))
-}
 
 pub(super) struct CorruptRestore {
     ledger: LedgerSeq,

@@ -1,9 +1,9 @@
 use std::{collections::BTreeMap, sync::OnceLock};
 
-use super::{Source, derive};
+use super::derive;
 use crate::{
     ContractId,
-    project::{Decoder, Operation},
+    decoder::{Decoder, Operation, Source},
     registry::Member,
 };
 

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use stellar_xdr::LedgerEntry;
 
 use self::balance::{Balance, Token, balances};
-use super::{Gate, Source, corrupt_restores, token};
+use super::{corrupt_restores, token};
 use crate::{
     Address, Amount, ContractId,
+    decoder::{Admission, Decoder, Needs, Scope, Source, WholeLedger},
     lake::{ChangeKind, EntryChangeRow, Evidence},
-    project::{Decoder, Needs, Scope, WholeLedger},
     served::{HeldIn, Holding, Movement, ServedTable, UnknownBalance},
 };
 
@@ -22,7 +22,7 @@ pub(super) const SOURCE: Source = Source {
     ..Source::new(
         "holdings",
         2,
-        Gate::Watch,
+        Admission::Watch,
         "Each balance of a watched asset that a ledger touched, before and after that ledger, fees \
          included: accounts, trustlines, claimable balances, classic pools' reserves and shares, \
          and what a token keeps under the key `[\"Balance\", holder]`. A balance that cannot be \
@@ -37,7 +37,7 @@ struct Holdings;
 
 impl Decoder for Holdings {
     fn ledger(&self, ledger: &mut WholeLedger) {
-        let spans = Span::all(ledger);
+        let spans = EntryHistory::all(ledger);
         let watched_pools = watched_pools(&spans, ledger);
         let mut found = BTreeSet::new();
         for span in &spans {
@@ -76,13 +76,13 @@ impl Decoder for Holdings {
 }
 
 /// One entry, from its first change in a ledger to its last.
-struct Span<'a> {
+struct EntryHistory<'a> {
     first: &'a EntryChangeRow,
     before: Vec<Balance>,
     after: Vec<Balance>,
 }
 
-impl<'a> Span<'a> {
+impl<'a> EntryHistory<'a> {
     /// In the order of their first changes. Evicting an entry archives it, balance and all.
     fn all(ledger: &WholeLedger<'a, '_>) -> Vec<Self> {
         let mut ends = BTreeMap::<&[u8], (&EntryChangeRow, &EntryChangeRow)>::new();
@@ -146,8 +146,8 @@ impl<'a> Span<'a> {
 
 /// The classic pools with a reserve of a watched asset. Whatever changes a balance of a pool's
 /// shares changes the pool's own entry too.
-fn watched_pools(spans: &[Span], ledger: &mut WholeLedger) -> BTreeSet<Address> {
-    let reserves = spans.iter().flat_map(Span::balances);
+fn watched_pools(spans: &[EntryHistory], ledger: &mut WholeLedger) -> BTreeSet<Address> {
+    let reserves = spans.iter().flat_map(EntryHistory::balances);
     let reserves = reserves.filter(|it| it.entry == HeldIn::LiquidityPool);
     let watched = reserves.filter(
         |it| matches!(&it.token, Token::Classic(asset) if ledger.watched_asset(asset).is_some()),

@@ -1,11 +1,10 @@
-use super::{
-    EXCHANGE_TABLES, Source, derive,
-    shape::{Fields, Outcome},
-    swap,
-};
+use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{
+        DecodeError, Decoder, Event, Operation, Output, Source,
+        shape::{Fields, Handling},
+    },
     registry::Member,
 };
 
@@ -28,21 +27,24 @@ impl Decoder for Phoenix {
         pairs.into_iter().find_map(|tokens| derive::pool(op, (emitter, "pool"), tokens, &[]))
     }
 
-    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
-        if event.shape.outcome != Outcome::Piece {
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
+        if event.shape.handling != Handling::Piece {
             out.record(event);
             return trade(event, event.fields()?, out);
         }
         let Some(fields) = group_opened_by(event, op)? else { return Ok(()) };
         if let Some(missing) = required(event.kind()).iter().find(|name| !fields.has(name)) {
-            return Err(Unknown::new(format!("the events of a {} lack {missing}", event.kind())));
+            return Err(DecodeError::new(format!(
+                "the events of a {} lack {missing}",
+                event.kind()
+            )));
         }
         out.record_as(event.shape.kind.clone(), event, 0, fields.json());
         trade(event, &fields, out)
     }
 }
 
-fn trade(event: &Event, fields: &Fields, out: &mut Output) -> Result<(), Unknown> {
+fn trade(event: &Event, fields: &Fields, out: &mut Output) -> Result<(), DecodeError> {
     if event.kind() == "swap" {
         let sold = swap::leg(fields, "sell_token", "offer_amount")?;
         let bought = swap::leg(fields, "buy_token", "return_amount")?;
@@ -64,8 +66,8 @@ fn required(kind: &str) -> &'static [&'static str] {
 }
 
 /// The fields of the group that an event is the first of. `None` if it continues an earlier one.
-fn group_opened_by(event: &Event, op: Operation) -> Result<Option<Fields>, Unknown> {
-    let is_piece = |it: &&Event| it.shape.outcome == Outcome::Piece;
+fn group_opened_by(event: &Event, op: Operation) -> Result<Option<Fields>, DecodeError> {
+    let is_piece = |it: &&Event| it.shape.handling == Handling::Piece;
     let pieces = op.understood.iter().filter(|it| it.contract() == event.contract());
     let mut groups = Vec::<(&Event, Fields)>::new();
     for piece in pieces.filter(is_piece) {

@@ -3,16 +3,17 @@ mod payload;
 
 use ethnum::U256;
 
-use super::{Source, TimeRule, WHOLE_CALLS, value};
 use crate::{
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{
+        DecodeError, Decoder, Event, Operation, Output, Source, TimeRule, WHOLE_CALLS, value,
+    },
     served::{OracleUpdate, ServedTable},
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: WHOLE_CALLS,
-    // Without them, a price is named only where the call leaves no choice.
-    stands_without_changes: |_| true,
+    // Without entry changes, a price is named only where the call leaves no choice.
+    holds_without_changes: |_| true,
     tables: &[ServedTable::OracleUpdates, ServedTable::ProtocolEvents],
     time_rule: Some(TIME_RULE),
     decoder: || Box::new(Redstone),
@@ -58,7 +59,7 @@ const IN_DOLLARS: &[&str] = &[
 struct Redstone;
 
 impl Decoder for Redstone {
-    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         if event.rows.is_empty() {
             return Ok(());
         }

@@ -7,22 +7,24 @@ use std::collections::BTreeSet;
 use stellar_xdr::ScVal;
 
 use super::payload::Payload;
-use crate::{
-    project::{Event, Operation, Output, Unknown},
-    sources::{shape::Fields, value},
-};
+use crate::decoder::{DecodeError, Event, Operation, Output, shape::Fields, value};
 
-type Feed = Vec<u8>;
+type FeedId = Vec<u8>;
 
 /// One feed for each of the event's rows.
-pub(super) fn feeds(event: &Event, op: Operation, out: &mut Output) -> Result<Vec<Feed>, Unknown> {
-    let (prices, changed) = (&event.rows, changed_feeds(event, op));
-    let unnamed = || Unknown::new("neither the call nor the entry changes name the prices");
+pub(super) fn feeds(
+    event: &Event,
+    op: Operation,
+    out: &mut Output,
+) -> Result<Vec<FeedId>, DecodeError> {
+    let prices = &event.rows;
+    let changed = changed_feeds(event, op);
+    let unnamed = || DecodeError::new("neither the call nor the entry changes name the prices");
     let Some((offered, payload)) = arguments(event, op) else {
-        out.rests_on_changes();
+        out.mark_uncommitted();
         return by_stored_value(prices, changed).ok_or_else(unnamed);
     };
-    let has_changed = |feed: &&Feed| changed.iter().any(|(id, _)| id == *feed);
+    let has_changed = |feed: &&FeedId| changed.iter().any(|(id, _)| id == *feed);
     let accepted: Vec<_> = offered.iter().filter(has_changed).cloned().collect();
     if offered.len() == prices.len() {
         let agrees = changed.is_empty() || [changed.len(), accepted.len()] == [prices.len(); 2];
@@ -33,13 +35,13 @@ pub(super) fn feeds(event: &Event, op: Operation, out: &mut Output) -> Result<Ve
         return signed.ok_or_else(unnamed);
     }
     if signed.as_ref() != Some(&accepted) {
-        out.rests_on_changes();
+        out.mark_uncommitted();
     }
     Ok(accepted)
 }
 
 /// The feeds and the payload of the operation's own call, if that is what made the event.
-fn arguments<'a>(event: &Event, op: Operation<'a>) -> Option<(Vec<Feed>, &'a [u8])> {
+fn arguments<'a>(event: &Event, op: Operation<'a>) -> Option<(Vec<FeedId>, &'a [u8])> {
     let is_call = |it: &&Event| it.index.is_none() && it.contract() == event.contract();
     let call = op.understood.iter().find(is_call)?.rows.first()?;
     let ScVal::Bytes(payload) = call.get("payload") else { return None };
@@ -51,7 +53,7 @@ fn arguments<'a>(event: &Event, op: Operation<'a>) -> Option<(Vec<Feed>, &'a [u8
 }
 
 /// A rejected feed can be written back unchanged.
-fn changed_feeds(event: &Event, op: Operation) -> Vec<(Feed, ScVal)> {
+fn changed_feeds(event: &Event, op: Operation) -> Vec<(FeedId, ScVal)> {
     let changed =
         op.written(event.contract()).filter(|(it, before)| before.as_ref() != Some(&it.val));
     changed
@@ -63,7 +65,7 @@ fn changed_feeds(event: &Event, op: Operation) -> Vec<(Feed, ScVal)> {
 }
 
 /// An entry holds just what the event published, so feeds with equal entries can go in any order.
-fn by_stored_value(prices: &[Fields], mut changed: Vec<(Feed, ScVal)>) -> Option<Vec<Feed>> {
+fn by_stored_value(prices: &[Fields], mut changed: Vec<(FeedId, ScVal)>) -> Option<Vec<FeedId>> {
     let holds = |stored: &ScVal, price: &Fields| {
         let ScVal::Map(Some(stored)) = stored else { return false };
         let names = ["price", "package_timestamp", "write_timestamp"];
@@ -79,13 +81,14 @@ fn by_stored_value(prices: &[Fields], mut changed: Vec<(Feed, ScVal)>) -> Option
 }
 
 /// Matching from the front and from the back agree exactly when there is only one way to match.
-fn by_median(prices: &[Fields], offered: &[Feed], payload: &Payload) -> Option<Vec<Feed>> {
-    let matches = |feed: &Feed, price: &Fields| {
+fn by_median(prices: &[Fields], offered: &[FeedId], payload: &Payload) -> Option<Vec<FeedId>> {
+    let matches = |feed: &FeedId, price: &Fields| {
         let median =
             price.u64("package_timestamp").ok().and_then(|time| payload.median(feed, time));
         median.is_some() && median == value::u256(price.get("price"))
     };
-    let (mut forward, mut backward) = (offered.iter(), offered.iter().rev());
+    let mut forward = offered.iter();
+    let mut backward = offered.iter().rev();
     let earliest = prices.iter().map(|price| forward.find(|feed| matches(feed, price)).cloned());
     let earliest: Vec<_> = earliest.collect::<Option<_>>()?;
     let mut from_the_back = prices.iter().zip(&earliest).rev();

@@ -13,16 +13,18 @@ pub(super) struct Payload<'a>(BTreeMap<(&'a [u8], u64), Vec<U256>>);
 
 impl<'a> Payload<'a> {
     pub(super) fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let mut rest = Tail(bytes.strip_suffix(MARKER)?);
+        let mut rest = ReverseReader(bytes.strip_suffix(MARKER)?);
         let metadata_bytes = rest.number(3)?;
         rest.take(metadata_bytes)?;
         let mut values = BTreeMap::<_, Vec<_>>::new();
         for _ in 0..rest.number::<u16>(2)? {
             rest.take(SIGNATURE_BYTES)?;
-            let (points, value_bytes) = (rest.number::<u32>(3)?, rest.number(4)?);
+            let points = rest.number::<u32>(3)?;
+            let value_bytes = rest.number(4)?;
             let time = rest.number(6)?;
             for _ in 0..points {
-                let (value, mut feed) = (rest.number(value_bytes)?, rest.take(FEED_BYTES)?);
+                let value = rest.number(value_bytes)?;
+                let mut feed = rest.take(FEED_BYTES)?;
                 while let Some(shorter) = feed.strip_suffix(&[0]) {
                     feed = shorter;
                 }
@@ -45,9 +47,9 @@ impl<'a> Payload<'a> {
 }
 
 /// Bytes that are read from their end.
-struct Tail<'a>(&'a [u8]);
+struct ReverseReader<'a>(&'a [u8]);
 
-impl<'a> Tail<'a> {
+impl<'a> ReverseReader<'a> {
     fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         let (rest, taken) = self.0.split_at_checked(self.0.len().checked_sub(len)?)?;
         self.0 = rest;

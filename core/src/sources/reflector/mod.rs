@@ -1,15 +1,16 @@
 use stellar_xdr::{ScMap, ScVal};
 
-use super::{Source, TimeRule, WHOLE_CALLS, value};
 use crate::{
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{
+        DecodeError, Decoder, Event, Operation, Output, Source, TimeRule, WHOLE_CALLS, value,
+    },
     served::{OracleUpdate, ServedTable},
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: WHOLE_CALLS,
     // An event has its prices, and the shipped list has their unit.
-    stands_without_changes: |_| true,
+    holds_without_changes: |_| true,
     tables: &[ServedTable::OracleUpdates],
     time_rule: Some(TIME_RULE),
     decoder: || Box::new(Reflector),
@@ -27,7 +28,7 @@ const DECIMALS: u32 = 14;
 struct Reflector;
 
 impl Decoder for Reflector {
-    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let storage = op.instance(event.contract()).unwrap_or_default();
         // A feed's one token in the registry is its quote.
         let listed =
@@ -35,7 +36,7 @@ impl Decoder for Reflector {
         let (quote, decimals) = stored_unit(&storage).unwrap_or_else(|| listed.clone());
         let is_call = event.index.is_none();
         if is_call || quote != listed.0 || decimals != listed.1 {
-            out.rests_on_changes();
+            out.mark_uncommitted();
         }
         for (position, fields) in event.rows.iter().enumerate() {
             let price = fields.amount("price")?;
@@ -70,10 +71,10 @@ fn stored_unit(storage: &ScMap) -> Option<(String, u32)> {
     Some((tagged_name(value::entry(storage, "base_asset")?)?, *decimals))
 }
 
-fn stored_asset(storage: &ScMap, position: usize) -> Result<String, Unknown> {
+fn stored_asset(storage: &ScMap, position: usize) -> Result<String, DecodeError> {
     let asset = value::entry(storage, "assets").and_then(|it| value::items(it).get(position));
     asset.and_then(tagged_name).ok_or_else(|| {
-        Unknown::new(format!("the operation's entry changes do not name asset {position}"))
+        DecodeError::new(format!("the operation's entry changes do not name asset {position}"))
     })
 }
 

@@ -1,5 +1,4 @@
-use super::Source;
-use crate::project::{Decoder, Event, Operation, Output, Unknown};
+use crate::decoder::{DecodeError, Decoder, Event, Operation, Output, Source};
 
 pub(super) const SOURCE: Source = Source {
     decoder: || Box::new(Rozo),
@@ -14,8 +13,8 @@ struct Rozo;
 
 impl Decoder for Rozo {
     /// A payment names no token: it is the contract's one token in the registry.
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
-        let token = event.emitter.tokens.first().filter(|_| event.kind() == "payment");
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
+        let token = if event.kind() == "payment" { event.emitter.tokens.first() } else { None };
         out.record_with(event, token.map(|token| ("token", token.to_string().into())))
     }
 }

@@ -1,24 +1,26 @@
 use stellar_xdr::{LedgerKey, ScVal};
 
-use super::{Gate, Source, corrupt_restores, token, value};
+use super::{corrupt_restores, token};
 use crate::{
     ClassicAsset,
+    decoder::{
+        Admission, DecodeError, Decoder, Event, Needs, Operation, Output, Scope, Source, value,
+    },
     lake::{ChangeKind, EntryChangeRow},
-    project::{Decoder, Event, Needs, Operation, Output, Scope, Unknown},
     served::{Movement, ServedTable, TokenTransfer},
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: Needs { events: Scope::All, changes: Scope::Calls, ..Needs::NOTHING },
-    // They only add the rows of corrupt restores.
-    stands_without_changes: |_| true,
+    // Entry changes only add the rows of corrupt restores.
+    holds_without_changes: |_| true,
     tables: &[ServedTable::TokenTransfers, ServedTable::ProtocolEvents],
     events: include_str!("events.txt"),
     decoder: || Box::new(Sep41),
     ..Source::new(
         "sep41",
         2,
-        Gate::Watch,
+        Admission::Watch,
         "Transfers, mints, burns and clawbacks of watched assets, each under the contract that \
          emitted it. `classic` is set only if that contract's address derives from the asset \
          that the event names; any other token's events are its own claims. Classic operations \
@@ -34,18 +36,18 @@ pub(super) const SOURCE: Source = Source {
 struct Sep41;
 
 impl Decoder for Sep41 {
-    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let restores = op.changes().filter(|row| row.change == ChangeKind::Restored);
         for (position, restore) in restores.enumerate() {
             if let Some(correction) = missing_correction(restore, op, out) {
-                out.rests_on_changes();
+                out.mark_uncommitted();
                 out.push(position, correction);
             }
         }
         Ok(())
     }
 
-    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let Some(kind) = Movement::named(event.kind()) else {
             out.record(event);
             if event.kind().strip_prefix("unfit_").and_then(Movement::named).is_some() {
@@ -56,7 +58,8 @@ impl Decoder for Sep41 {
         let fields = event.fields()?;
         let amount = fields.amount("amount")?;
         let further = value::items(fields.get("named"));
-        // The holder of these is the first address, or the second after an admin. Of three, nobody knows.
+        // The holder is the first address, or the second if an admin comes first. A third address
+        // makes it impossible to tell which.
         let is_ambiguous = matches!(kind, Movement::Mint | Movement::Clawback)
             && matches!(further, [ScVal::Address(_), ..]);
         if amount.is_negative() || is_ambiguous {

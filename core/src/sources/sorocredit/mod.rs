@@ -1,5 +1,4 @@
-use super::{Source, value};
-use crate::project::{Decoder, Event, Operation, Output, Unknown};
+use crate::decoder::{DecodeError, Decoder, Event, Operation, Output, Source, value};
 
 pub(super) const SOURCE: Source = Source {
     decoder: || Box::new(Sorocredit),
@@ -14,7 +13,7 @@ pub(super) const SOURCE: Source = Source {
 struct Sorocredit;
 
 impl Decoder for Sorocredit {
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let name = value::text(event.fields()?.get("name"));
         let uuid = name.as_deref().and_then(|name| name.strip_prefix("Collateral-"));
         out.record_with(event, uuid.map(|uuid| ("uuid", uuid.into())))

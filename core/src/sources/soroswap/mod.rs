@@ -1,16 +1,18 @@
 use stellar_xdr::ScVal;
 
-use super::{EVENTS, EXCHANGE_TABLES, Source, derive, swap, value};
+use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
-    project::{Decoder, Event, Needs, Operation, Output, Scope, Unknown},
+    decoder::{
+        DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope, Source, value,
+    },
     registry::Member,
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: Needs { changes: Scope::Calls, ..EVENTS },
-    // They only tell which tokens to try on a pair's address.
-    stands_without_changes: |_| true,
+    // Entry changes only suggest which tokens to try on a pair's address.
+    holds_without_changes: |_| true,
     tables: EXCHANGE_TABLES,
     decoder: || Box::new(Soroswap),
     ..source!(
@@ -31,7 +33,7 @@ impl Decoder for Soroswap {
         derive::pool(op, (emitter, "pair"), [token(0)?, token(1)?], &[])
     }
 
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
         out.record(event);
         if event.kind() != "swap" {
             return Ok(());

@@ -3,10 +3,10 @@ use stellar_xdr::{
     HostFunction, InvokeContractArgs, SorobanAuthorizedFunction, SorobanAuthorizedInvocation,
 };
 
-use super::{EVENTS, Source, derive::mentions};
+use super::derive::mentions;
 use crate::{
     Address, ContractId,
-    project::{Decoder, Event, Needs, Operation, Output, Scope, Unknown},
+    decoder::{DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope, Source},
 };
 
 pub(super) const SOURCE: Source = Source {
@@ -22,12 +22,12 @@ pub(super) const SOURCE: Source = Source {
 };
 
 /// A call, and the contracts from the outermost call down to its own.
-type Call<'a> = (&'a InvokeContractArgs, Vec<Address>);
+type NestedCall<'a> = (&'a InvokeContractArgs, Vec<Address>);
 
 struct Router;
 
 impl Decoder for Router {
-    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn operation(&self, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
         let is_named =
             |router: &ContractId| op.row().is_some_and(|row| mentions(&row.body_xdr, *router));
         let Some(invocation) = op.listed().keys().any(is_named).then(|| op.invocation()).flatten()
@@ -39,9 +39,10 @@ impl Decoder for Router {
             _ => None,
         };
         let top: Vec<Address> = own.iter().map(|call| (&call.contract_address).into()).collect();
-        let mut calls: Vec<Call> = own.iter().map(|call| (*call, top.clone())).collect();
+        let mut calls: Vec<NestedCall> = own.iter().map(|call| (*call, top.clone())).collect();
         for entry in &invocation.auth {
-            let (root, mut declared) = (&entry.root_invocation, Vec::new());
+            let root = &entry.root_invocation;
+            let mut declared = Vec::new();
             let is_own = own.is_some() && contract_call(root) == own;
             walk(root, &mut if is_own { Vec::new() } else { top.clone() }, op, &mut declared);
             merge(&mut calls, declared);
@@ -55,7 +56,7 @@ impl Decoder for Router {
         Ok(())
     }
 
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
         if event.index.is_some() {
             out.record(event);
         }
@@ -75,7 +76,7 @@ fn walk<'a>(
     node: &'a SorobanAuthorizedInvocation,
     path: &mut Vec<Address>,
     op: Operation,
-    found: &mut Vec<Call<'a>>,
+    found: &mut Vec<NestedCall<'a>>,
 ) {
     let depth = path.len();
     if let Some(call) = contract_call(node) {
@@ -92,7 +93,7 @@ fn walk<'a>(
 }
 
 /// Co-signers each declare the same call, but one tree that has a call twice means it twice.
-fn merge<'a>(calls: &mut Vec<Call<'a>>, declared: Vec<Call<'a>>) {
+fn merge<'a>(calls: &mut Vec<NestedCall<'a>>, declared: Vec<NestedCall<'a>>) {
     let mut unmatched: Vec<_> = calls.iter().map(|(call, _)| *call).collect();
     for call in declared {
         match unmatched.iter().position(|known| *known == call.0) {
@@ -108,7 +109,7 @@ fn record(
     position: usize,
     op: Operation,
     out: &mut Output,
-) -> Result<(), Unknown> {
+) -> Result<(), DecodeError> {
     let asked = call.fields()?;
     let swaps = op.understood.iter().filter(|event| event.kind() == "swap");
     let confirmed = (swaps.flat_map(|event| &event.rows))

@@ -1,7 +1,7 @@
-use super::{EXCHANGE_TABLES, Source, derive, swap};
+use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
-    project::{Decoder, Event, Operation, Output, Unknown},
+    decoder::{DecodeError, Decoder, Event, Operation, Output, Source},
     registry::Member,
 };
 
@@ -30,7 +30,7 @@ impl Decoder for Sushiswap {
         })
     }
 
-    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), Unknown> {
+    fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
         out.record(event);
         if event.kind() != "swap" {
             return Ok(());

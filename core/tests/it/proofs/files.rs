@@ -28,7 +28,8 @@ fn a_proof_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_time_may_be_spelled_another_way_but_not_moved() {
-    let (proof, cell) = (trade_proof("sdex"), "/rows/trades/0/closed_at");
+    let proof = trade_proof("sdex");
+    let cell = "/rows/trades/0/closed_at";
     let time = proof.pointer(cell).unwrap().as_str().unwrap();
     for (ending, is_same) in
         [(".0000000+00:00", true), ("+01:00", false), (".0001Z", false), ("", false)]

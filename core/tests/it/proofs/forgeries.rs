@@ -42,7 +42,8 @@ fn an_added_removed_or_moved_committed_byte_fails() {
 
     // The hash covers the events end to end, and so not where one stops.
     let [first, second] = [0, 1].map(|nth| format!("/committed/call/events_xdr/{nth}"));
-    let (head, tail) = (bytes_at(&proof, &first), bytes_at(&proof, &second));
+    let head = bytes_at(&proof, &first);
+    let tail = bytes_at(&proof, &second);
     let longer = with_bytes(&proof, &first, &[&head[..], &tail[..4]].concat());
     assert!(check(&with_bytes(&longer, &second, &tail[4..])).is_err());
 }
@@ -187,7 +188,8 @@ fn has_listed_quote(forged: &CheckedRow, honest: &CheckedRow) -> bool {
 
 #[test]
 fn no_edit_of_uncommitted_bytes_proves_a_row_that_the_chain_lacks() {
-    let (chain, mut accepted) = (generated(), 0);
+    let chain = generated();
+    let mut accepted = 0;
     let ends = |source: &str, table| {
         let all = chain.transactions(source, table);
         [all.first().copied(), all.last().copied()]

@@ -101,7 +101,8 @@ fn any_transaction_of_any_ledger_format_can_be_proven() {
 
 #[test]
 fn any_header_of_a_proof_can_be_the_trusted_one_and_no_other() {
-    let (chain, proof) = (generated(), super::trade_proof("sdex"));
+    let chain = generated();
+    let proof = super::trade_proof("sdex");
     let own = chain.position(chain.transactions("sdex", Trades)[0]);
     for (position, ledger) in chain.ledgers.iter().enumerate().take(own + 4) {
         let trusted = check_against(&proof, ledger.head.hash).map(|it| it.trusted.sequence);

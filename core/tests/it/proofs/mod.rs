@@ -43,7 +43,8 @@ impl Deployment {
     }
 
     fn run(&mut self, name: &str, settings: SourceSettings) {
-        let projector = Projector::new(name, &settings, &self.network, &Limits::default()).unwrap();
+        let projector =
+            sources::projector(name, &settings, &self.network, &Limits::default()).unwrap();
         let inputs: Vec<_> =
             self.ledgers.iter().map(|ledger| LedgerInput::of(ledger, projector.needs())).collect();
         let mut announced = Announced::default();
@@ -151,7 +152,8 @@ fn deployment_of(format: Format, op: Op) -> (Deployment, Hash) {
 
 /// The generated chain's stand-in for a source's first trust root.
 fn root_of(source: &str) -> ContractId {
-    let projector = Projector::new(source, &settings(), &Network::generated(), &Limits::default());
+    let projector =
+        sources::projector(source, &settings(), &Network::generated(), &Limits::default());
     projector.unwrap().describe().roots[0].1
 }
 

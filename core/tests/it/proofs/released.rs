@@ -63,7 +63,8 @@ fn a_contradicted_row_fails_the_proof_and_the_others_stay_proven() {
 /// Version 1 of `sep41` kept a transfer with a further topic as an unfit event.
 #[test]
 fn a_row_that_only_an_earlier_decoder_gave_is_named_and_fails_nothing() {
-    let (token, party) = (id::contract("token"), val::address(id::account("alice")));
+    let token = id::contract("token");
+    let party = val::address(id::account("alice"));
     let topics = [val::sym("transfer"), party.clone(), party, val::u32(1)];
     let op = Op::call(token, "f", []).event(event::new(token, topics, val::i128(21)));
     let (deployment, tx) = deployment_of(Format::protocol(23), op);

@@ -46,7 +46,8 @@ fn only_a_forced_relay_is_proven_to_have_set_a_price() {
 /// put others in their place.
 #[test]
 fn withheld_events_do_not_prove_that_a_swap_was_not_confirmed() {
-    let (router, user) = (root_of("soroswap_router"), val::address(id::account("alice")));
+    let router = root_of("soroswap_router");
+    let user = val::address(id::account("alice"));
     let path = val::vec(["a", "b"].map(|it| val::address(id::contract(it))));
     let args = [val::i128(5), val::i128(1), path.clone(), user.clone(), val::u64(9)];
     let amounts = val::vec([val::i128(5), val::i128(4)]);

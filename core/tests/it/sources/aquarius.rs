@@ -97,7 +97,8 @@ fn a_pool_of_three_tokens_needs_an_operation_that_shows_them_all() {
 
 #[test]
 fn a_ledger_has_room_for_32_searches_whatever_is_known_already() {
-    let (kind, projector) = (AquariusPool::Stable, aquarius().projector());
+    let kind = AquariusPool::Stable;
+    let projector = aquarius().projector();
     let router = aquarius().root("router");
     let swap = |number| -> Op {
         emitting([trade(kind.address(&Network::pubnet(), router, &tokens(), number), tokens())])
@@ -112,7 +113,8 @@ fn a_ledger_has_room_for_32_searches_whatever_is_known_already() {
     let by_ledger = trades.chunk_by(|a, b| a["ledger"] == b["ledger"]);
     assert_eq!(by_ledger.map(<[_]>::len).collect::<Vec<_>>(), [32, 32, 1]);
 
-    let (mut announced, mut apart) = (Announced::default(), Vec::new());
+    let mut announced = Announced::default();
+    let mut apart = Vec::new();
     for ledger in ledgers.chunks(1) {
         apart.extend(projector.project(ledger, &announced).rows);
         announced.learn(&apart);

@@ -6,12 +6,12 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     Address, ContractId, Network, Timestamp,
-    project::{Projection, asset_key},
+    project::{CheckedAgainst, Projection, asset_key},
     registry::Announced,
     served::ServedTable::{
         self, Announcements, Holdings, OracleUpdates, ProtocolEvents, TokenTransfers, Trades,
     },
-    sources::{self, Checked},
+    sources,
 };
 use ledgerproof_fixtures::{Op, Tx, entry, event, id, val};
 use serde_json::{Value, json};
@@ -65,7 +65,7 @@ fn a_kind_is_said_to_be_checked_on_mainnet_exactly_if_real_bytes_give_it() {
         let shapes = bench.projector().describe().shapes;
         let recorded = shapes.into_iter().filter(|shape| shape.table == Some(ProtocolEvents));
         let claimed: BTreeSet<_> =
-            recorded.filter(|it| it.checked == Checked::Mainnet).map(|it| it.kind).collect();
+            recorded.filter(|it| it.checked == CheckedAgainst::Mainnet).map(|it| it.kind).collect();
         let mut cases = if file.exists() { json_lines(&file) } else { Vec::new() };
         cases.extend(later_events(&corpus, &source));
         let captured = cases.iter().map(|case| run(&bench, &source, case));
@@ -73,8 +73,9 @@ fn a_kind_is_said_to_be_checked_on_mainnet_exactly_if_real_bytes_give_it() {
         for found in captured.chain([project(&bench.projector(), ledgers)]) {
             seen.extend(leaves(&pick(&found, ProtocolEvents, &["kind"])));
             // A second deployment of Aquarius's own code. Blend's look-alike is a fork of it.
-            let strangers = found.lookalikes.into_values().filter(|_| source == "aquarius");
-            seen.extend(strangers.flat_map(|stranger| stranger.kinds));
+            if source == "aquarius" {
+                seen.extend(found.lookalikes.into_values().flat_map(|it| it.kinds));
+            }
         }
         wrong.extend(
             claimed

@@ -80,7 +80,8 @@ fn each_of_cap_76s_balances_is_corrected_once_with_or_without_the_exports_event(
 #[test]
 fn only_the_listed_restore_of_a_balance_is_corrected_unless_the_export_says_more() {
     let holder = "CDLMAKG5TSJA6FGP7LLC2FKJRQW6DQYMEPP6FURFVULDEQMP3PRZ4ISI".parse().unwrap();
-    let (ledger, other) = (58_779_518, id::contract("another holder"));
+    let ledger = 58_779_518;
+    let other = id::contract("another holder");
     let usd = id::asset("USD", &id::account("issuer"));
     assert_eq!(
         outcome(&restoring(ledger, &Asset::Native, holder, None)),

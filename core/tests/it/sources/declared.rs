@@ -8,8 +8,9 @@ use std::{
 
 use ledgerproof_core::{
     ContractId,
+    project::Declaration,
     served::ServedTable::{Announcements, ProtocolEvents},
-    sources::{self, Declaration, check_declared},
+    sources::{self, check_declared},
 };
 use ledgerproof_fixtures::{event, id, val};
 use serde_json::json;
@@ -51,7 +52,8 @@ fn sale(shop: ContractId, price: ScVal) -> ContractEvent {
 
 #[test]
 fn the_manuals_example_works_as_it_says() {
-    let (bench, stranger) = (market(example()), id::contract("a stranger"));
+    let bench = market(example());
+    let stranger = id::contract("a stranger");
     let found = bench.emit([
         opened(FACTORY, SHOP),
         opened(SHOP, stranger),

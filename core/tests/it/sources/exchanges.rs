@@ -93,8 +93,9 @@ fn phoenix(role: &str, events: &[Vec<ContractEvent>]) -> Projection {
 
 #[test]
 fn phoenix_groups_events_by_contract_until_a_field_repeats() {
-    let (first, nested, again) =
-        (phoenix_swap(POOL, 10), phoenix_swap(OTHER_POOL, 20), phoenix_swap(POOL, 30));
+    let first = phoenix_swap(POOL, 10);
+    let nested = phoenix_swap(OTHER_POOL, 20);
+    let again = phoenix_swap(POOL, 30);
     let found = phoenix("pool", &[first[..2].into(), nested, first[2..].into(), again]);
     assert_eq!(fills(&found), json!([[0, "10", "9"], [2, "20", "19"], [10, "30", "29"]]));
     assert_eq!(found.unrecognised, []);
@@ -152,10 +153,12 @@ fn node(
 #[test]
 fn the_router_counts_each_declared_call_once_and_never_as_a_trade() {
     let bench = Bench::of("soroswap_router");
-    let (router, path, to) =
-        (bench.root("router"), val::vec(tokens().map(val::address)), val::address(POOL));
+    let router = bench.root("router");
+    let path = val::vec(tokens().map(val::address));
+    let to = val::address(POOL);
     let args = [val::i128(5), val::i128(0), path.clone(), to.clone(), val::u64(u64::MAX)];
-    let (swap, junk) = (node(router, &args, &[]), node(router, &[], &[]));
+    let swap = node(router, &args, &[]);
+    let junk = node(router, &[], &[]);
     let twice = node(POOL, &args, &[swap.clone(), swap.clone()]);
     let done = val::map([("path", path), ("amounts", val::vec([])), ("to", to)]);
     let done = event::new(router, [val::string("SoroswapRouter"), val::sym("swap")], done);
@@ -184,7 +187,8 @@ fn the_router_counts_each_declared_call_once_and_never_as_a_trade() {
 fn each_bridged_mint_takes_its_domain_from_its_own_message() {
     let cctp = Bench::of("cctp");
     let inbound = |domain| {
-        let (party, word) = (val::address(POOL), val::bytes([0; 32]));
+        let party = val::address(POOL);
+        let word = val::bytes([0; 32]);
         let minted = val::map([("amount", val::i128(1)), ("fee_collected", val::i128(0))]);
         let message = val::map([
             ("message_body", val::bytes([1])),

@@ -11,6 +11,7 @@ use ledgerproof_core::{
     },
     registry::Announced,
     served::{ServedRow, ServedTable},
+    sources,
 };
 use ledgerproof_fixtures::{Chain, Generator, LedgerParts, Op, Plan, Planted, Tx, id};
 use serde_json::Value;
@@ -21,7 +22,7 @@ use crate::support::{bucket, by_alice, extract_on};
 const EVERYTHING: Needs = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
 
 pub(super) fn projector(source: &str, settings: &SourceSettings, network: &Network) -> Projector {
-    Projector::new(source, settings, network, &Limits::default()).unwrap()
+    sources::projector(source, settings, network, &Limits::default()).unwrap()
 }
 
 pub(super) fn input(ledger: &LakeLedger) -> LedgerInput {

@@ -113,7 +113,8 @@ fn a_balance_that_moves_with_no_entry_to_show_for_it_is_null() {
 
 #[test]
 fn a_classic_pools_shares_are_kept_with_either_of_its_assets() {
-    let (pool, usd) = (PoolId([7; 32].into()), id::asset("USD", &id::account("issuer")));
+    let pool = PoolId([7; 32].into());
+    let usd = id::asset("USD", &id::account("issuer"));
     let shares = entry::new(LedgerEntryData::Trustline(TrustLineEntry {
         account_id: id::account("alice"),
         asset: TrustLineAsset::PoolShare(pool.clone()),

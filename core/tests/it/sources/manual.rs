@@ -3,8 +3,9 @@
 use std::{env, fs, path::Path};
 
 use ledgerproof_core::{
+    project::{CheckedAgainst, Description, ShapeDescription},
     served::ServedTable,
-    sources::{self, Checked, Description, ShapeDescription},
+    sources,
 };
 
 use super::harness::Bench;
@@ -14,9 +15,18 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated from the list of sources. Do not edit. -->
 
-A source turns one protocol's events, calls or entry changes into rows. The emitter's identity admits an event, never its topics.
-Every event of an admitted contract becomes a row, is declared to need none, or is a finding of the `recognition` gate. The host's
-upgrade event is not the contract's own: it gives no row, and [tells which code ran](verification.md#code).
+Look up here which protocols ledgerproof decodes, and which rows each gives. To index only some of them:
+
+```sh
+ledgerproof ingest pubnet --last 200 --source sdex,soroswap
+```
+
+A **source** turns one protocol's events, calls or entry changes into rows. It reads only the contracts that it has **admitted**, and it
+admits a contract for its address, never for what its events look like. A **trust root** is a contract that ships with ledgerproof and
+from which others are admitted, such as a factory. A **shape** is the layout of one kind of event.
+
+Every event of an admitted contract becomes a row, is declared to need none, or fails `verify`'s `recognition` gate. The exception is the
+event that the host emits when a contract is upgraded: it gives no row, and [tells which code ran](verification.md#code).
 
 - Shapes are written as in [Declared sources](declared-sources.md), which also says how values become JSON and how to add your own.
 - Each kind in `protocol_events` has a typed view named `SOURCE_KIND`, such as `blend_supply`. A swap has a row there and, if it has
@@ -33,7 +43,7 @@ fn the_manual_lists_every_source_as_it_is() {
         sources::names().iter().map(|it| Bench::of(it).projector().describe()).collect();
     let mut lines = vec![INTRODUCTION.to_owned()];
     lines.extend(table(
-        "Source | Gate | Tables | Shapes checked on mainnet",
+        "Source | Admission | Tables | Shapes checked on mainnet",
         all.iter().map(overview),
     ));
     lines.extend(all.iter().flat_map(section));
@@ -58,9 +68,9 @@ fn table(header: &str, rows: impl Iterator<Item = String>) -> Vec<String> {
 }
 
 fn overview(source: &Description) -> String {
-    let Description { name, gate, shapes, .. } = source;
+    let Description { name, admission, shapes, .. } = source;
     let tables: Vec<_> = source.tables.iter().map(|table| format!("`{table}`")).collect();
-    let real = shapes.iter().filter(|shape| shape.checked == Checked::Mainnet).count();
+    let real = shapes.iter().filter(|shape| shape.checked == CheckedAgainst::Mainnet).count();
     let checked = if shapes.is_empty() {
         "reads no events".into()
     } else {
@@ -68,14 +78,14 @@ fn overview(source: &Description) -> String {
     };
     format!(
         "[`{name}`](#{name}) | {} | {} | {checked}",
-        gate.name().replace('_', "-"),
+        admission.name().replace('_', "-"),
         tables.join(", ")
     )
 }
 
 fn section(source: &Description) -> Vec<String> {
     let mut lines = vec![format!("## {}\n\n{}\n", source.name, source.summary)];
-    lines.push(format!("- Version: {}\n- Gate: {}", source.version, source.gate.rule()));
+    lines.push(format!("- Version: {}\n- Admission: {}", source.version, source.admission.rule()));
     lines.extend(source.time_rule.map(|rule| format!("- `published_at`: {rule}")));
     lines.extend(
         (!source.audited.is_empty()).then(|| format!("- Audited builds: {}", source.audited.len())),
@@ -85,7 +95,10 @@ fn section(source: &Description) -> Vec<String> {
         "Trust root | Role",
         source.roots.iter().map(|(role, root)| format!("`{root}` | {role}")),
     ));
-    lines.extend(table("Kind | From | Topics | Body | Checked", source.shapes.iter().map(shape)));
+    lines.extend(table(
+        "Kind | From | Topics | Body | CheckedAgainst",
+        source.shapes.iter().map(shape),
+    ));
     lines
 }
 

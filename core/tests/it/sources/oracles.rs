@@ -103,7 +103,8 @@ fn an_authorization_entry_publishes_no_price() {
 /// The prices of one event, given the feeds of its call and the entries that it changed.
 fn redstone(offered: Option<&[&str]>, prices: &[u64], changed: &[(&str, u64)]) -> Option<Value> {
     let bench = Bench::of("redstone");
-    let (adapter, updater) = (bench.root("adapter"), val::address(id::account("updater")));
+    let adapter = bench.root("adapter");
+    let updater = val::address(id::account("updater"));
     let stored = |price: u64| {
         let price = ScVal::U256(UInt256Parts { lo_lo: price, ..Default::default() });
         val::map([
@@ -136,8 +137,8 @@ fn redstone(offered: Option<&[&str]>, prices: &[u64], changed: &[(&str, u64)]) -
 
 #[test]
 fn redstone_names_a_price_only_where_that_is_certain() {
-    let (both, eth) =
-        (Some(&["BTC", "ETH"][..]), Some(json!([["ETH", "USD", "5", "uncommitted"]])));
+    let both = Some(&["BTC", "ETH"][..]);
+    let eth = Some(json!([["ETH", "USD", "5", "uncommitted"]]));
     assert_eq!(redstone(both, &[5], &[("BTC", 1), ("ETH", 5)]), eth);
     assert_eq!(redstone(None, &[5], &[("ETH", 5)]), eth);
     assert_eq!(redstone(None, &[], &[]), Some(json!([])));
@@ -188,7 +189,8 @@ fn a_chainlink_feed_is_named_and_scaled_by_its_id() {
         assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["feed_updated"]]));
         pick(&found, OracleUpdates, &["asset", "quote", "price", "decimals", "published_at"])
     };
-    let (bitcoin, unlisted) = ("01a0b4d920000332", "01ffffffff000328");
+    let bitcoin = "01a0b4d920000332";
+    let unlisted = "01ffffffff000328";
     assert_eq!(update(bitcoin, 7, CLOSE - 9), json!([["BTC", "USD", "7", 18, at(CLOSE - 9)]]));
     let id = format!("{unlisted:0<64}");
     assert_eq!(update(unlisted, 7, u64::MAX), json!([[id, null, "7", 8, at(CLOSE)]]));

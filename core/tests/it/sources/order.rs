@@ -16,7 +16,8 @@ use crate::support::Values;
 
 /// Writes windows in an order. What each one makes stale is derived again before the next.
 fn written(projector: &Projector, windows: &[&[LedgerInput]], order: &[usize]) -> Vec<ServedRow> {
-    let (mut written, mut announced) = (vec![None; windows.len()], Announced::default());
+    let mut written = vec![None; windows.len()];
+    let mut announced = Announced::default();
     let mut due: Vec<_> = order.iter().rev().copied().collect();
     while let Some(index) = due.pop() {
         written[index] = Some(projector.project(windows[index], &announced).rows);

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_core::{
     ContractId,
-    project::{Projection, Watch},
+    project::{Projection, ShapeDescription, Watch},
     registry::Announced,
     served::ServedTable::ProtocolEvents,
-    sources::{self, ShapeDescription},
+    sources,
 };
 use ledgerproof_fixtures::{Op, encode, event, val};
 use serde_json::{Value, json};
@@ -29,8 +29,10 @@ fn every_source() -> impl Iterator<Item = (Bench, Vec<(ContractId, ShapeDescript
         let description = bench.projector().describe();
         let contract = |role: &String| ledgerproof_fixtures::id::contract(role);
         bench.settings.watch = Watch::Assets(description.roles.iter().map(contract).collect());
-        for role in description.roles.iter().filter(|_| !sources::watches_assets(&source)) {
-            bench = bench.adding(contract(role), role);
+        if !sources::watches_assets(&source) {
+            for role in &description.roles {
+                bench = bench.adding(contract(role), role);
+            }
         }
         let for_each_role = |shape: &ShapeDescription| -> Vec<_> {
             shape.roles.iter().map(|role| (contract(role), shape.clone())).collect()
@@ -55,7 +57,8 @@ fn operation(
 
 fn sampled(contract: ContractId, shape: &ShapeDescription, signed: i128) -> (Op, Vec<String>) {
     let mut sample = Sample::new(signed);
-    let (topics, body) = (sample.of(&shape.topics), sample.of(&shape.body).remove(0));
+    let topics = sample.of(&shape.topics);
+    let body = sample.of(&shape.body).remove(0);
     (operation(contract, shape, topics, body), sample.texts)
 }
 
@@ -134,8 +137,9 @@ fn the_same_events_in_a_failed_transaction_give_no_row() {
 
 /// Replaces one part of a value, at any depth, with an arbitrary one.
 fn damage(value: &mut ScVal, values: &mut Values) {
-    let (dice, other) = (usize::from(values.draw::<u16>()), values.draw::<ScVal>());
-    let nth = |len: usize| (dice / 4).checked_rem(len).filter(|_| dice % 4 != 0);
+    let dice = usize::from(values.draw::<u16>());
+    let other = values.draw::<ScVal>();
+    let nth = |len: usize| if dice % 4 == 0 { None } else { (dice / 4).checked_rem(len) };
     match value {
         ScVal::Vec(Some(ScVec(items))) if nth(items.len()).is_some() => {
             let index = nth(items.len()).unwrap();
@@ -152,12 +156,14 @@ fn damage(value: &mut ScVal, values: &mut Values) {
 #[test]
 fn arbitrary_values_from_an_admitted_contract_give_storable_rows_or_findings() {
     with_stack(|| {
-        let (mut values, mut rows, mut findings) = (Values::new(4), 0, 0);
+        let mut values = Values::new(4);
+        let mut rows = 0;
+        let mut findings = 0;
         for (bench, shapes) in every_source() {
             let txs = shapes.iter().cycle().take(shapes.len() * 4).map(|(contract, shape)| {
                 let mut sample = Sample::new(values.draw());
-                let (mut topics, mut body) =
-                    (sample.of(&shape.topics), sample.of(&shape.body).remove(0));
+                let mut topics = sample.of(&shape.topics);
+                let mut body = sample.of(&shape.body).remove(0);
                 damage(
                     topics
                         .iter_mut()

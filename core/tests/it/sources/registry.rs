@@ -2,7 +2,7 @@
 
 use ledgerproof_core::{
     ContractId, Hash, Limits, Network,
-    project::{Projection, Projector, SourceSettings},
+    project::{Projection, SourceSettings},
     registry::{Announced, Reason},
     served::ServedTable::{Announcements, ProtocolEvents, Trades},
     sources,
@@ -208,7 +208,8 @@ fn trust_belongs_to_a_network() {
 #[test]
 fn an_added_contract_must_have_one_of_the_sources_roles() {
     let settings = Bench::of("soroswap").adding(POOL, "pool").settings;
-    let error = Projector::new("soroswap", &settings, &Network::pubnet(), &Limits::default()).err();
+    let error =
+        sources::projector("soroswap", &settings, &Network::pubnet(), &Limits::default()).err();
     let expected =
         format!("soroswap has no role \"pool\" for {POOL}; its roles are [factory, pair]");
     assert_eq!(error.unwrap().to_string(), expected);
@@ -216,7 +217,8 @@ fn an_added_contract_must_have_one_of_the_sources_roles() {
 
 #[test]
 fn auditing_more_code_makes_no_row_stale() {
-    let (plain, mut auditing) = (Bench::of("comet"), Bench::of("comet"));
+    let plain = Bench::of("comet");
+    let mut auditing = Bench::of("comet");
     auditing.settings.audited.insert(Hash([1; 32]));
     assert_eq!([&plain, &auditing].map(|bench| bench.projector().audited().len()), [2, 3]);
     assert!(plain.settings.gives_same_rows(&auditing.settings));

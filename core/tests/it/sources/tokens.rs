@@ -128,7 +128,8 @@ fn further_topics_change_nothing_unless_they_hide_the_holder() {
 fn an_asset_is_watched_in_either_spelling() {
     let parse =
         |words: &[&str]| Watch::parse(words, &Network::pubnet()).map_err(|it| it.to_string());
-    let (name, key) = (id::asset_name(&usdc()), usdc_key().to_string());
+    let name = id::asset_name(&usdc());
+    let key = usdc_key().to_string();
     assert_eq!(parse(&[&name, &key]), Ok(Watch::Assets([usdc_key()].into())));
     assert_eq!(parse(&["native", "all"]), Ok(Watch::All));
     assert_eq!([parse(&[]), parse(&["none"])], [Ok(Watch::None), Ok(Watch::None)]);
@@ -140,7 +141,8 @@ fn an_asset_is_watched_in_either_spelling() {
 
 #[test]
 fn only_watched_assets_give_rows_and_with_none_nothing_is_needed() {
-    let (alice, network) = (id::account("alice"), Network::pubnet());
+    let alice = id::account("alice");
+    let network = Network::pubnet();
     let op = payment(1)
         .events(
             [usdc(), Asset::Native]

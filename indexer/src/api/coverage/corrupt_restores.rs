@@ -1,7 +1,7 @@
 //! Corrupt restores that neither CAP-76's list nor the export accounts for. One ledger cannot show
 //! such a restore, but the holder's row before it does.
 
-use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, sources};
+use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable};
 use sqlx::FromRow;
 
 use super::{Basis, Reason};
@@ -27,7 +27,7 @@ pub(super) async fn gaps(
     asked: &[(&String, &Source)],
     kept: &RangeSet,
 ) -> Result<Vec<(String, Reason, RangeSet)>> {
-    let exposed = sources::corrupt_restore_ledgers(&call.snapshot.network());
+    let exposed = call.snapshot.network().corrupt_restore_ledgers();
     let range = exposed.and_then(|exposed| kept.within(exposed).span());
     let holdings = call.snapshot.sources.get(ServedTable::Holdings.name());
     let (true, Some(range), Some(holdings), Some(asset)) =

@@ -76,7 +76,7 @@ async fn list_sources(call: Call) -> Result<Sources> {
         decoder: source.description.as_deref().map(|it| Decoder {
             summary: it.summary,
             version: it.version,
-            gate: it.gate.name(),
+            gate: it.admission.name(),
             tables: it.tables.iter().map(|table| table.name()).collect(),
             roles: it.roles.iter().cloned().collect(),
             kinds: it.views.iter().map(|view| view.kind.clone()).collect(),

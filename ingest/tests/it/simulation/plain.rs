@@ -9,9 +9,10 @@ use std::{
 use futures::FutureExt;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, extract,
-    project::{LedgerInput, Projector, SourceSettings},
+    project::{LedgerInput, SourceSettings},
     registry::Announced,
     served::{Fact, ServedRow},
+    sources,
 };
 use ledgerproof_fixtures::encode;
 use ledgerproof_ingest::{
@@ -97,7 +98,7 @@ pub(super) fn rows<'a>(
     }
 
     let (network, limits) = (Network::generated(), Limits::default());
-    let projector = Projector::new(source, settings, &network, &limits).unwrap();
+    let projector = sources::projector(source, settings, &network, &limits).unwrap();
     let meta = encode(&story::LEDGERS[(ledger.0 - story::whole().first().0) as usize]);
     let input =
         LedgerInput::of(&extract(meta.into(), &network, &limits).unwrap(), projector.needs());

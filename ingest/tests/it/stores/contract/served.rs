@@ -3,9 +3,10 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use ledgerproof_containers::testing::eventually_async;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, Timestamp,
-    project::{LedgerInput, Projector, SourceSettings},
+    project::{LedgerInput, SourceSettings},
     registry::Announced,
     served::{Coverage, ServedRow, ServedTable},
+    sources,
     table::Row,
 };
 use ledgerproof_ingest::{
@@ -104,7 +105,8 @@ async fn locks_and_leases_exclude_rivals_until_dropped([one, other]: Pair) {
 
 async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
     let (settings, network) = (SourceSettings::default(), Network::generated());
-    let projector = Projector::new("soroswap", &settings, &network, &Limits::default()).unwrap();
+    let projector =
+        sources::projector("soroswap", &settings, &network, &Limits::default()).unwrap();
     let ledgers = extracted(&story::LEDGERS);
     let inputs: Vec<_> = ledgers.iter().map(|it| LedgerInput::of(it, projector.needs())).collect();
     let mut rows = projector.project(&inputs, &Announced::default()).rows;

@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
     lake::Link,
+    project::View,
     registry::ContractRow,
     served::{Annotations, Coverage, ServedRow, ServedTable},
-    sources::View,
     table::Record,
 };
 use ledgerproof_ingest::{

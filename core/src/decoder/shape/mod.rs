@@ -16,8 +16,16 @@ pub(crate) use self::{
     fields::Fields,
     pattern::{Pattern, Scalar},
 };
-use super::Checked;
-use crate::{project::Unknown, served::ServedTable, table::Label};
+use super::DecodeError;
+use crate::{
+    served::ServedTable,
+    table::{Label, labels},
+};
+
+/// The kind of a declared source's events that none of its shapes names.
+pub(crate) const UNNAMED: &str = "unnamed";
+/// A kind becomes part of a view's name, and Postgres cuts a longer name short without an error.
+pub(crate) const MAX_SQL_NAME: usize = 63;
 
 /// One layout of an event or a call.
 #[derive(Clone, Debug)]
@@ -26,8 +34,8 @@ pub(crate) struct Shape {
     pub(crate) roles: Vec<String>,
     pub(crate) via: Via,
     pub(crate) kind: Label,
-    pub(crate) checked: Checked,
-    pub(crate) outcome: Outcome,
+    pub(crate) checked: CheckedAgainst,
+    pub(crate) handling: Handling,
     pub(crate) admits: Option<Admits>,
     /// The topics and the body, as they were written.
     pub(crate) text: (String, String),
@@ -46,7 +54,7 @@ pub(crate) enum Via {
 
 /// What becomes of an event that has a shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum Handling {
     /// A row of `protocol_events`.
     Recorded,
     /// Some fields of a row that several events make together.
@@ -79,8 +87,8 @@ impl Shape {
             roles: roles.iter().map(ToString::to_string).collect(),
             via: Via::Event,
             kind: kind.to_owned().into(),
-            checked: Checked::Specification,
-            outcome: Outcome::Recorded,
+            checked: CheckedAgainst::Specification,
+            handling: Handling::Recorded,
             admits: None,
             text: (topics.to_owned(), body.to_owned()),
             topics: parse::items(topics)?,
@@ -120,7 +128,7 @@ impl Shape {
     }
 
     /// The fields of each row, if the event has this shape.
-    fn read(&self, topics: &ScVal, body: &ScVal) -> Option<Result<Vec<Fields>, Unknown>> {
+    fn read(&self, topics: &ScVal, body: &ScVal) -> Option<Result<Vec<Fields>, DecodeError>> {
         self.fits(topics, body).then(|| Fields::rows([(&self.topics, topics), (&self.body, body)]))
     }
 
@@ -129,14 +137,16 @@ impl Shape {
     }
 
     /// Whether an event with this first topic could have this shape.
-    pub(crate) fn may_open(&self, topic: &str) -> bool {
-        self.via == Via::Event && self.topics.may_open(topic)
+    pub(crate) fn may_start_with(&self, topic: &str) -> bool {
+        self.via == Via::Event && self.topics.may_start_with(topic)
     }
 
-    /// Whether having this shape says anything about an emitter. Any token has a token's events.
+    /// Whether fitting this shape suggests that an emitter belongs to the protocol. A token's
+    /// `transfer` does not, nor does a body of any type.
     fn is_distinctive(&self) -> bool {
-        let of_tokens = ["transfer", "mint", "burn"].iter().any(|name| self.topics.opens(name));
-        matches!(self.outcome, Outcome::Recorded | Outcome::Piece | Outcome::Fills(_))
+        let of_tokens =
+            ["transfer", "mint", "burn"].iter().any(|name| self.topics.starts_with(name));
+        matches!(self.handling, Handling::Recorded | Handling::Piece | Handling::Fills(_))
             && !(of_tokens && self.topics.items().len() > 1)
             && self.body.as_field().is_none_or(|(_, body)| *body != Pattern::Scalar(Scalar::Any))
     }
@@ -152,9 +162,11 @@ impl Shapes {
         (role, via): (&str, Via),
         topics: &ScVal,
         body: &ScVal,
-    ) -> Option<(&Shape, Result<Vec<Fields>, Unknown>)> {
+    ) -> Option<(&Shape, Result<Vec<Fields>, DecodeError>)> {
         self.of(role, via)
-            .filter(|shape| shape.outcome != Outcome::Unnamed || !self.name(role, via, topics))
+            .filter(|shape| {
+                shape.handling != Handling::Unnamed || !self.declares(role, via, topics)
+            })
             .find_map(|shape| Some((shape, shape.read(topics, body)?)))
     }
 
@@ -171,27 +183,27 @@ impl Shapes {
     pub(crate) fn of_announced(&self) -> Vec<&Shape> {
         let announced = self.0.iter().filter_map(|shape| Some(&shape.admits.as_ref()?.role));
         let announced: BTreeSet<_> = announced.collect();
-        let gives_rows = self.0.iter().filter(|shape| shape.outcome != Outcome::Ignored);
+        let gives_rows = self.0.iter().filter(|shape| shape.handling != Handling::Ignored);
         gives_rows.filter(|shape| shape.roles.iter().any(|it| announced.contains(it))).collect()
     }
 
-    /// Whether a shape has these topics' name, whatever the rest of it says.
-    pub(crate) fn name(&self, role: &str, via: Via, topics: &ScVal) -> bool {
+    /// Whether some shape has the same literal topics, even if its other parts do not fit.
+    pub(crate) fn declares(&self, role: &str, via: Via, topics: &ScVal) -> bool {
         self.of(role, via).any(|shape| shape.topics.has_literals_of(topics))
     }
 
     /// Whether an event with this first topic is worth decoding.
-    pub(crate) fn may_open(&self, topic: &str) -> bool {
-        self.0.iter().any(|shape| shape.may_open(topic))
+    pub(crate) fn may_start_with(&self, topic: &str) -> bool {
+        self.0.iter().any(|shape| shape.may_start_with(topic))
     }
 
     /// Whether a role has an event with this first topic.
-    pub(crate) fn opens(&self, role: &str, topic: &str) -> bool {
-        self.of(role, Via::Event).any(|shape| shape.topics.opens(topic))
+    pub(crate) fn starts_with(&self, role: &str, topic: &str) -> bool {
+        self.of(role, Via::Event).any(|shape| shape.topics.starts_with(topic))
     }
 
-    /// The shapes that a stranger's event has.
-    pub(crate) fn imitated<'a>(
+    /// The distinctive shapes that an event fits, whoever emitted it.
+    pub(crate) fn distinctive_matches<'a>(
         &'a self,
         topics: &'a ScVal,
         body: &'a ScVal,
@@ -202,5 +214,14 @@ impl Shapes {
 
     fn of<'a>(&'a self, role: &str, via: Via) -> impl Iterator<Item = &'a Shape> {
         self.0.iter().filter(move |shape| shape.via == via && shape.roles.iter().any(|r| r == role))
+    }
+}
+
+labels! {
+    /// What a shape was checked against.
+    CheckedAgainst {
+        Mainnet = "mainnet",
+        /// A specification, a contract's source or a description, and no real bytes.
+        Specification = "spec",
     }
 }

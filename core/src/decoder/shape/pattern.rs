@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stellar_xdr::{ScAddress, ScMap, ScVal};
 
-use crate::{Limits, sources::value, xdr};
+use crate::{Limits, decoder::value, xdr};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Pattern {
@@ -162,12 +162,12 @@ impl Pattern {
         }
     }
 
-    pub(super) fn opens(&self, topic: &str) -> bool {
+    pub(super) fn starts_with(&self, topic: &str) -> bool {
         self.items().first().and_then(Self::literal) == Some(topic.as_bytes())
     }
 
     /// The lake leaves a topic empty unless it is short and printable.
-    pub(super) fn may_open(&self, topic: &str) -> bool {
+    pub(super) fn may_start_with(&self, topic: &str) -> bool {
         let first = self.items().first().and_then(Self::literal);
         topic.is_empty() || first.is_none_or(|literal| literal == topic.as_bytes())
     }

@@ -16,7 +16,7 @@ impl TimeRule {
     /// September 2001. An earlier time is in the wrong unit, or was never set.
     const EARLIEST_MILLIS: u64 = 1_000_000_000_000;
 
-    pub(super) const WITHIN_A_DAY: Self = Self { max_ahead_seconds: 24 * 60 * 60 };
+    pub(crate) const WITHIN_A_DAY: Self = Self { max_ahead_seconds: 24 * 60 * 60 };
 
     /// Whether a row with these two times obeys the rule.
     pub fn allows(self, published_at: Timestamp, closed_at: Timestamp) -> bool {
@@ -24,12 +24,12 @@ impl TimeRule {
             || self.finds_plausible(published_at.millis().unsigned_abs(), closed_at)
     }
 
-    pub(super) fn finds_plausible(self, millis: u64, closed_at: Timestamp) -> bool {
+    pub(crate) fn finds_plausible(self, millis: u64, closed_at: Timestamp) -> bool {
         let latest = closed_at.millis().unsigned_abs() + u64::from(self.max_ahead_seconds) * 1_000;
         (Self::EARLIEST_MILLIS..=latest).contains(&millis)
     }
 
-    pub(super) fn published_at(self, millis: u64, closed_at: Timestamp) -> Timestamp {
+    pub(crate) fn published_at(self, millis: u64, closed_at: Timestamp) -> Timestamp {
         let is_plausible = self.finds_plausible(millis, closed_at);
         if is_plausible { Timestamp::from_millis(millis) } else { closed_at }
     }

@@ -23,12 +23,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{Admits, Outcome, Pattern, Shape, ShapeError, Shapes, Via, parse};
-use crate::{served::ServedTable, sources::Checked};
+use super::{Admits, CheckedAgainst, Handling, Pattern, Shape, ShapeError, Shapes, Via, parse};
+use crate::served::ServedTable;
 
 impl Shapes {
     pub(crate) fn from_table(text: &str) -> Result<Self, ShapeError> {
-        let (mut shapes, mut roles) = (Vec::new(), Vec::new());
+        let mut shapes = Vec::new();
+        let mut roles = Vec::new();
         let mut definitions = BTreeMap::new();
         for line in whole_lines(text) {
             let line = expand(&line, &definitions);
@@ -51,9 +52,9 @@ fn whole_lines(text: &str) -> Vec<String> {
     let mut lines = Vec::<String>::new();
     for line in text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let words = line.split_whitespace().collect::<Vec<_>>().join(" ");
-        match lines.last_mut().filter(|_| line.starts_with(' ')) {
-            Some(above) => above.extend([" ", &words]),
-            None => lines.push(words),
+        match lines.last_mut() {
+            Some(above) if line.starts_with(' ') => above.extend([" ", &words]),
+            _ => lines.push(words),
         }
     }
     lines
@@ -84,7 +85,7 @@ fn shape(line: &str) -> Result<Shape, ShapeError> {
     let (topics, body) = rest.split_once(" -> ").ok_or_else(malformed)?;
     let (via, topics) =
         topics.strip_prefix("call ").map_or((Via::Event, topics), |it| (Via::Call, it));
-    let checked = Checked::named(checked).ok_or_else(malformed)?;
+    let checked = CheckedAgainst::named(checked).ok_or_else(malformed)?;
     let mut shape = Shape { via, checked, ..Shape::new("", &[], topics, body)? };
     let last_literal = shape.topics.items().iter().rev().find_map(Pattern::literal);
     shape.kind = String::from_utf8_lossy(last_literal.unwrap_or_default()).into_owned().into();
@@ -96,12 +97,12 @@ fn apply(shape: Shape, clause: &str) -> Result<Shape, ShapeError> {
     let kind = |name: &str| name.replace('*', &shape.kind).into();
     Ok(match *clause.split(' ').collect::<Vec<_>>() {
         ["as", name] => Shape { kind: kind(name), ..shape },
-        ["joins", name] => Shape { kind: kind(name), outcome: Outcome::Piece, ..shape },
+        ["joins", name] => Shape { kind: kind(name), handling: Handling::Piece, ..shape },
         ["fills", table] => {
             let table = ServedTable::named(table).ok_or_else(malformed)?;
-            Shape { outcome: Outcome::Fills(table), ..shape }
+            Shape { handling: Handling::Fills(table), ..shape }
         }
-        ["ignored"] => Shape { outcome: Outcome::Ignored, ..shape },
+        ["ignored"] => Shape { handling: Handling::Ignored, ..shape },
         ["admits", role, contract, ref tokens @ ..] => shape.admitting(Admits {
             role: role.to_owned(),
             contract: contract.to_owned(),

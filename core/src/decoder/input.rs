@@ -42,7 +42,7 @@ impl Needs {
     }
 
     /// The widest of its scopes.
-    pub(super) fn scope(self) -> Scope {
+    pub(crate) fn scope(self) -> Scope {
         self.operations.max(self.events).max(self.changes)
     }
 
@@ -84,21 +84,21 @@ pub struct LedgerInput {
     /// The groups that concern contract calls, which most do not.
     calls: Vec<Group>,
     /// Of the fee bumps, by their outer hashes.
-    pub(super) inner_hashes: BTreeMap<Hash, Hash>,
-    pub(super) operations: Vec<OperationRow>,
-    pub(super) events: Vec<EventRow>,
-    pub(super) changes: Vec<EntryChangeRow>,
+    pub(crate) inner_hashes: BTreeMap<Hash, Hash>,
+    pub(crate) operations: Vec<OperationRow>,
+    pub(crate) events: Vec<EventRow>,
+    pub(crate) changes: Vec<EntryChangeRow>,
 }
 
 /// Where one operation's rows lie in a [`LedgerInput`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Group {
-    pub(super) tx_hash: Hash,
-    pub(super) tx_index: u32,
-    pub(super) op_index: u32,
-    pub(super) operation: Range<usize>,
-    pub(super) events: Range<usize>,
-    pub(super) changes: Range<usize>,
+pub(crate) struct Group {
+    pub(crate) tx_hash: Hash,
+    pub(crate) tx_index: u32,
+    pub(crate) op_index: u32,
+    pub(crate) operation: Range<usize>,
+    pub(crate) events: Range<usize>,
+    pub(crate) changes: Range<usize>,
 }
 
 impl LedgerInput {
@@ -138,7 +138,7 @@ impl LedgerInput {
     }
 
     /// The operations of which a source with these needs may be shown anything.
-    pub(super) fn groups(&self, needs: Needs) -> &[Group] {
+    pub(crate) fn groups(&self, needs: Needs) -> &[Group] {
         match needs.scope() {
             Scope::Nothing => &[],
             Scope::Calls => &self.calls,

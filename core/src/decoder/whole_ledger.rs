@@ -2,7 +2,7 @@
 
 use stellar_xdr::ReadXdr;
 
-use super::{LedgerInput, Projection, Projector, Watch};
+use super::{Context, LedgerInput, Sink, Watch};
 use crate::{
     ClassicAsset, ContractId, Network,
     lake::{EntryChangeRow, EventRow, Evidence},
@@ -11,45 +11,44 @@ use crate::{
 };
 
 pub(crate) struct WholeLedger<'a, 'p> {
-    pub(super) projector: &'a Projector,
-    pub(super) ledger: &'a LedgerInput,
-    pub(super) projection: &'p mut Projection,
+    pub(crate) context: &'a Context,
+    pub(crate) ledger: &'a LedgerInput,
+    pub(crate) sink: Sink<'p>,
 }
 
 impl<'a> WholeLedger<'a, '_> {
     /// In the order that the ledger applied them, those of fees and failed transactions too.
     pub(crate) fn changes(&self) -> impl Iterator<Item = &'a EntryChangeRow> + use<'a> {
-        let needs = self.projector.needs();
+        let needs = self.context.needs;
         self.ledger.changes.iter().filter(move |row| needs.takes_change(row))
     }
 
     pub(crate) fn events(&self) -> impl Iterator<Item = &'a EventRow> + use<'a> {
-        let needs = self.projector.needs();
+        let needs = self.context.needs;
         self.ledger.events.iter().filter(move |row| needs.takes_event(row))
     }
 
     pub(crate) fn network(&self) -> &'a Network {
-        &self.projector.network
+        &self.context.network
     }
 
     /// Extraction has checked that a row's XDR is readable.
     pub(crate) fn decode<T: ReadXdr>(&self, bytes: &[u8]) -> Option<T> {
-        xdr::decode(bytes, &self.projector.limits).ok()
+        xdr::decode(bytes, &self.context.limits).ok()
     }
 
     pub(crate) fn watches(&self, asset: &ContractId) -> bool {
-        self.projector.watch.covers(asset)
+        self.context.watch.covers(asset)
     }
 
     pub(crate) fn watches_all(&self) -> bool {
-        *self.projector.watch == Watch::All
+        self.context.watch == Watch::All
     }
 
     /// A classic asset's key, if it is watched. Its name then goes into the dictionary.
     pub(crate) fn watched_asset(&mut self, asset: &ClassicAsset) -> Option<ContractId> {
-        let key =
-            Some(asset.contract_id(&self.projector.network)).filter(|key| self.watches(key))?;
-        self.projection.assets.entry(key).or_insert_with(|| asset.clone());
+        let key = Some(asset.contract_id(&self.context.network)).filter(|key| self.watches(key))?;
+        self.sink.assets.entry(key).or_insert_with(|| asset.clone());
         Some(key)
     }
 
@@ -59,12 +58,12 @@ impl<'a> WholeLedger<'a, '_> {
         let link = self.ledger.link();
         let start = u64::from(link.ledger.0) << 32;
         let origin = Origin {
-            source: self.projector.name().clone(),
+            source: self.context.name.clone(),
             id: format!("{start:019}-{position:010}-{side:05}"),
             ledger: link.ledger,
             closed_at: link.closed_at,
             evidence: Evidence::Uncommitted,
         };
-        self.projection.rows.push(ServedRow { origin, place: None, fact: fact.into() });
+        self.sink.rows.push(ServedRow { origin, place: None, fact: fact.into() });
     }
 }

@@ -3,8 +3,10 @@
 use serde::Serialize;
 use stellar_xdr::ScVal;
 
-use super::shape::{Outcome, Pattern, Scalar, Shapes};
-use crate::table::labels;
+use crate::{
+    decoder::shape::{Handling, Pattern, Scalar, Shapes},
+    table::labels,
+};
 
 /// The columns of `protocol_events` that every view begins with.
 const FIXED: [&str; 10] = [
@@ -76,10 +78,11 @@ impl View {
     pub(crate) fn all(source: &str, shapes: &Shapes) -> Vec<Self> {
         let mut views = Vec::<Self>::new();
         for shape in &shapes.0 {
-            if !matches!(shape.outcome, Outcome::Recorded | Outcome::Piece) {
+            if !matches!(shape.handling, Handling::Recorded | Handling::Piece) {
                 continue;
             }
-            let (source, kind) = (source.to_owned(), shape.kind.to_string());
+            let source = source.to_owned();
+            let kind = shape.kind.to_string();
             if !views.iter().any(|view| view.kind == kind) {
                 views.push(Self {
                     name: format!("{source}_{kind}"),
@@ -130,7 +133,8 @@ impl View {
 impl ViewField {
     /// A cast is guarded, since Postgres may try it on another kind's row, or on a stale one.
     fn sql(&self) -> String {
-        let (key, sql_type) = (literal(&self.name), self.sql_type);
+        let key = literal(&self.name);
+        let sql_type = self.sql_type;
         let cast_if = |guard| format!("CASE WHEN {guard} THEN (fields ->> {key})::{sql_type} END");
         let value = match sql_type {
             SqlType::Boolean => cast_if(format!("jsonb_typeof(fields -> {key}) = 'boolean'")),

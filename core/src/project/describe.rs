@@ -2,20 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use serde::Serialize;
-
-use super::{
-    TimeRule, View,
-    shape::{Outcome, Shape, Via},
+use super::{Admission, CheckedAgainst, TimeRule, View};
+use crate::{
+    ContractId, Hash, LedgerSeq,
+    decoder::shape::{Handling, Shape, Via},
+    served::ServedTable,
 };
-use crate::{ContractId, Hash, LedgerSeq, served::ServedTable, table::labels};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Description {
     pub name: String,
     pub summary: &'static str,
     pub version: u32,
-    pub gate: Gate,
+    pub admission: Admission,
     pub tables: &'static [ServedTable],
     /// What a contract can be to the source.
     pub roles: BTreeSet<String>,
@@ -34,7 +33,7 @@ pub struct Description {
 }
 
 /// One layout of an event or a call, in the notation of `docs/declared-sources.md`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShapeDescription {
     pub roles: Vec<String>,
     pub kind: String,
@@ -44,16 +43,16 @@ pub struct ShapeDescription {
     pub body: String,
     /// `None` if it needs no row.
     pub table: Option<ServedTable>,
-    pub checked: Checked,
+    pub checked: CheckedAgainst,
 }
 
 impl From<&Shape> for ShapeDescription {
     fn from(shape: &Shape) -> Self {
         let (topics, body) = shape.text.clone();
-        let table = match shape.outcome {
-            Outcome::Fills(table) => Some(table),
-            Outcome::Ignored => None,
-            Outcome::Recorded | Outcome::Piece | Outcome::Unnamed => {
+        let table = match shape.handling {
+            Handling::Fills(table) => Some(table),
+            Handling::Ignored => None,
+            Handling::Recorded | Handling::Piece | Handling::Unnamed => {
                 Some(ServedTable::ProtocolEvents)
             }
         };
@@ -65,46 +64,6 @@ impl From<&Shape> for ShapeDescription {
             body,
             table,
             checked: shape.checked,
-        }
-    }
-}
-
-labels! {
-    /// What admits a source's data.
-    Gate {
-        /// The network itself wrote it.
-        Ledger = "ledger",
-        /// The contract is on a list.
-        AllowList = "allow_list",
-        /// The contract is a trust root, or one announced it.
-        Factory = "factory",
-        /// As for a factory, or the contract's address derives from a trust root's.
-        Derivation = "derivation",
-        /// The asset is watched.
-        Watch = "watch",
-    }
-}
-
-labels! {
-    /// What a shape was checked against.
-    Checked {
-        Mainnet = "mainnet",
-        /// A specification, a contract's source or a description, and no real bytes.
-        Specification = "spec",
-    }
-}
-
-impl Gate {
-    /// The rule, as a phrase.
-    pub fn rule(self) -> &'static str {
-        match self {
-            Self::Ledger => "none is needed: the network itself wrote the data",
-            Self::AllowList => "the contract is listed",
-            Self::Factory => "the contract is listed, or an admitted factory announced it",
-            Self::Derivation => {
-                "the contract is listed or announced, or its address derives from a factory's"
-            }
-            Self::Watch => "the asset is watched",
         }
     }
 }

@@ -9,7 +9,11 @@ use super::{
     Pattern,
     pattern::{member, unpack},
 };
-use crate::{Address, Amount, ContractId, project::Unknown, sources::value, table::Json};
+use crate::{
+    Address, Amount, ContractId,
+    decoder::{DecodeError, value},
+    table::Json,
+};
 
 /// Holds a map's keys that its shape does not name. No declared name starts like this.
 const EXTRA: &str = "_extra";
@@ -32,8 +36,9 @@ pub(crate) struct Fields {
 
 impl Fields {
     /// One row, or one for each item of an `each`. Every value must fit its pattern.
-    pub(super) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Result<Vec<Self>, Unknown> {
-        let (mut shared, mut each) = (Self::default(), None);
+    pub(super) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Result<Vec<Self>, DecodeError> {
+        let mut shared = Self::default();
+        let mut each = None;
         for (pattern, value) in parts {
             shared.collect(pattern, value, &mut each);
         }
@@ -43,7 +48,7 @@ impl Fields {
         let event_bytes: usize = parts.iter().map(|(_, it)| value::encode(*it).len()).sum();
         if items.len().saturating_mul(shared.bytes_repeated_beside(item)) > MAX_GROWTH * event_bytes
         {
-            return Err(Unknown::new(format!(
+            return Err(DecodeError::new(format!(
                 "the event's {} rows would take more than the limit of {MAX_GROWTH} times its own size",
                 items.len()
             )));
@@ -122,19 +127,19 @@ impl Fields {
         found.map_or(&ScVal::Void, |(_, value)| value)
     }
 
-    pub(crate) fn amount(&self, name: &str) -> Result<Amount, Unknown> {
+    pub(crate) fn amount(&self, name: &str) -> Result<Amount, DecodeError> {
         self.read(name, value::amount)
     }
 
-    pub(crate) fn address(&self, name: &str) -> Result<Address, Unknown> {
+    pub(crate) fn address(&self, name: &str) -> Result<Address, DecodeError> {
         self.read(name, value::address)
     }
 
-    pub(crate) fn contract(&self, name: &str) -> Result<ContractId, Unknown> {
+    pub(crate) fn contract(&self, name: &str) -> Result<ContractId, DecodeError> {
         self.read(name, value::contract)
     }
 
-    pub(crate) fn u64(&self, name: &str) -> Result<u64, Unknown> {
+    pub(crate) fn u64(&self, name: &str) -> Result<u64, DecodeError> {
         self.read(name, value::u64)
     }
 
@@ -142,7 +147,7 @@ impl Fields {
         &'a self,
         name: &str,
         read: impl FnOnce(&'a ScVal) -> Option<T>,
-    ) -> Result<T, Unknown> {
-        read(self.get(name)).ok_or_else(|| Unknown::new(format!("no usable {name}")))
+    ) -> Result<T, DecodeError> {
+        read(self.get(name)).ok_or_else(|| DecodeError::new(format!("no usable {name}")))
     }
 }

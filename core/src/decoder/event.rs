@@ -2,15 +2,15 @@
 
 use stellar_xdr::{ContractEvent, ContractEventBody, InvokeContractArgs, ScVal, ScVec};
 
-use super::{Operation, Unknown};
+use super::{
+    DecodeError, Operation,
+    shape::{Fields, Shape, Via},
+    value,
+};
 use crate::{
     Address, ContractId,
     lake::{EventRow, Evidence},
     registry::{Member, Reason},
-    sources::{
-        shape::{Fields, Shape, Via},
-        value,
-    },
 };
 
 /// An admitted contract's event, or a call to it, that has one of its source's shapes.
@@ -21,18 +21,18 @@ pub(crate) struct Event<'a> {
     pub(crate) rows: Vec<Fields>,
     /// `None` for a call.
     pub(crate) index: Option<u32>,
-    pub(super) evidence: Evidence,
+    pub(crate) evidence: Evidence,
 }
 
 impl<'a> Event<'a> {
-    pub(super) fn read(
+    pub(crate) fn read(
         row: &EventRow,
         emitter: Member,
         op: Operation<'a>,
-    ) -> Result<Self, Unknown> {
+    ) -> Result<Self, DecodeError> {
         let (topics, body) = topics_and_body(row, op)?;
         let (shape, rows) = (op.shapes().read((&emitter.role, Via::Event), &topics, &body))
-            .ok_or_else(|| misfit(&emitter, "event", &topics))?;
+            .ok_or_else(|| no_shape_fits(&emitter, "event", &topics))?;
         Ok(Self {
             emitter,
             shape,
@@ -46,16 +46,16 @@ impl<'a> Event<'a> {
     pub(crate) fn of_call(
         call: &InvokeContractArgs,
         op: Operation<'a>,
-    ) -> Option<Result<Self, Unknown>> {
+    ) -> Option<Result<Self, DecodeError>> {
         let emitter = op.listed().get(&Address::from(&call.contract_address).contract()?)?;
         let function = value::list([&ScVal::Symbol(call.function_name.clone())]);
         let shapes = op.shapes();
-        if !shapes.name(&emitter.role, Via::Call, &function) {
+        if !shapes.declares(&emitter.role, Via::Call, &function) {
             return None;
         }
         let arguments = value::list(call.args.iter());
         let read = shapes.read((&emitter.role, Via::Call), &function, &arguments);
-        let read = read.ok_or_else(|| misfit(emitter, "call", &function));
+        let read = read.ok_or_else(|| no_shape_fits(emitter, "call", &function));
         Some(read.and_then(|(shape, rows)| {
             let emitter = emitter.clone();
             Ok(Self { emitter, shape, rows: rows?, index: None, evidence: Evidence::Proven })
@@ -71,13 +71,14 @@ impl<'a> Event<'a> {
     }
 
     /// The fields of a shape that has no `each`.
-    pub(crate) fn fields(&self) -> Result<&Fields, Unknown> {
-        self.rows.first().ok_or_else(|| Unknown::new("no fields"))
+    pub(crate) fn fields(&self) -> Result<&Fields, DecodeError> {
+        self.rows.first().ok_or_else(|| DecodeError::new("no fields"))
     }
 
     /// The contract that the event announces. It is admitted for the whole operation.
-    pub(super) fn announced(&self) -> Option<Member> {
-        let (admits, fields) = (self.shape.admits.as_ref()?, self.rows.first()?);
+    pub(crate) fn announced(&self) -> Option<Member> {
+        let admits = self.shape.admits.as_ref()?;
+        let fields = self.rows.first()?;
         let tokens = admits.tokens.iter().map(|name| fields.get(name));
         let tokens = tokens.flat_map(|token| value::items(token).iter().chain([token]));
         Some(Member {
@@ -90,14 +91,17 @@ impl<'a> Event<'a> {
     }
 }
 
-pub(super) fn topics_and_body(row: &EventRow, op: Operation) -> Result<(ScVal, ScVal), Unknown> {
+pub(crate) fn topics_and_body(
+    row: &EventRow,
+    op: Operation,
+) -> Result<(ScVal, ScVal), DecodeError> {
     let ContractEventBody::V0(event) = op.decode::<ContractEvent>(&row.event_xdr)?.body;
     Ok((ScVal::Vec(Some(ScVec(event.topics))), event.data))
 }
 
-fn misfit(emitter: &Member, what: &str, topics: &ScVal) -> Unknown {
+fn no_shape_fits(emitter: &Member, what: &str, topics: &ScVal) -> DecodeError {
     // Enough to tell which event it is, however much the contract put there.
     const SHOWN_CHARS: usize = 160;
     let topics: String = value::json(topics).to_string().chars().take(SHOWN_CHARS).collect();
-    Unknown::new(format!("no shape of the role {} fits the {what} {topics}", emitter.role))
+    DecodeError::new(format!("no shape of the role {} fits the {what} {topics}", emitter.role))
 }

@@ -5,41 +5,40 @@ use stellar_xdr::{
     ScMap, ScVal,
 };
 
-use super::{Event, LedgerInput, Projector, Unknown, input::Group};
+use super::{Context, DecodeError, Event, LedgerInput, input::Group, shape::Shapes};
 use crate::{
     ContractId, Network, Timestamp,
     lake::{ChangeKind, EntryChangeRow, EventRow, OperationRow},
     registry::Listed,
     served::Place,
-    sources::shape::Shapes,
     xdr,
 };
 
 /// One operation of a successful transaction, cut down to what its source declared that it needs.
 #[derive(Clone, Copy)]
 pub(crate) struct Operation<'a> {
-    pub(super) projector: &'a Projector,
-    pub(super) ledger: &'a LedgerInput,
-    pub(super) group: &'a Group,
+    pub(crate) context: &'a Context,
+    pub(crate) ledger: &'a LedgerInput,
+    pub(crate) group: &'a Group,
     /// The call and the events of admitted contracts that have a declared shape, in order.
     pub(crate) understood: &'a [Event<'a>],
 }
 
 impl<'a> Operation<'a> {
     pub(crate) fn network(self) -> &'a Network {
-        &self.projector.network
+        &self.context.network
     }
 
     pub(crate) fn listed(self) -> &'a Listed {
-        &self.projector.listed
+        &self.context.listed
     }
 
     pub(crate) fn shapes(self) -> &'a Shapes {
-        &self.projector.shapes
+        &self.context.shapes
     }
 
     pub(crate) fn watches(self, asset: &ContractId) -> bool {
-        self.projector.watch.covers(asset)
+        self.context.watch.covers(asset)
     }
 
     pub(crate) fn closed_at(self) -> Timestamp {
@@ -48,17 +47,17 @@ impl<'a> Operation<'a> {
 
     pub(crate) fn row(self) -> Option<&'a OperationRow> {
         let row = self.ledger.operations[self.group.operation.clone()].first();
-        row.filter(|row| self.projector.needs().takes_operation(row))
+        row.filter(|row| self.context.needs.takes_operation(row))
     }
 
     pub(crate) fn events(self) -> impl Iterator<Item = &'a EventRow> {
         let rows = self.ledger.events[self.group.events.clone()].iter();
-        rows.filter(move |row| self.projector.needs().takes_event(row))
+        rows.filter(move |row| self.context.needs.takes_event(row))
     }
 
     pub(crate) fn changes(self) -> impl Iterator<Item = &'a EntryChangeRow> {
         let rows = self.ledger.changes[self.group.changes.clone()].iter();
-        rows.filter(move |row| self.projector.needs().takes_change(row))
+        rows.filter(move |row| self.context.needs.takes_change(row))
     }
 
     /// The body of a contract call.
@@ -95,12 +94,12 @@ impl<'a> Operation<'a> {
     }
 
     /// Decodes one of the rows' XDR columns.
-    pub(crate) fn decode<T: ReadXdr>(self, bytes: &[u8]) -> Result<T, Unknown> {
-        xdr::decode(bytes, &self.projector.limits)
-            .map_err(|error| Unknown::new(format!("unreadable XDR: {error}")))
+    pub(crate) fn decode<T: ReadXdr>(self, bytes: &[u8]) -> Result<T, DecodeError> {
+        xdr::decode(bytes, &self.context.limits)
+            .map_err(|error| DecodeError::new(format!("unreadable XDR: {error}")))
     }
 
-    pub(super) fn place(self, event_index: Option<u32>) -> Place {
+    pub(crate) fn place(self, event_index: Option<u32>) -> Place {
         let Group { tx_hash, tx_index, op_index, .. } = *self.group;
         Place { tx_hash, tx_index, op_index, event_index }
     }
