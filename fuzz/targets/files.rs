@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let object = Object::galexie(GALEXIE_NAME, bytes.len() as u64).expect("a galexie name");
     check_ledgers(&object, Fetched::galexie(object.clone(), bytes.to_vec().into(), LIMITS));
 
-    // Under a galexie name, a file stands or falls whole.
+    // With a galexie name, any damage refuses the whole file.
     let name = if bytes.len().is_multiple_of(5) { GALEXIE_NAME } else { "ledgers" };
     let path = FOLDER.path().join(name);
     fs::write(&path, bytes).expect("cannot write the input");

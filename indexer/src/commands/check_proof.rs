@@ -10,6 +10,7 @@ use ledgerproof_core::{
     Hash, LedgerSeq,
     proof::{Checkpoint, MAX_PROOF_BYTES, Proof, ProofError, Subject, Verdict},
 };
+use ledgerproof_services::text;
 use ledgerproof_verify::Trusted;
 use serde::Serialize;
 
@@ -183,11 +184,11 @@ fn classified(error: ProofError) -> anyhow::Error {
     }
 }
 
-/// At most a byte more than a proof may have.
+/// The text as UTF-8, and at most a byte more than a proof may have.
 fn read(path: &Path) -> io::Result<Vec<u8>> {
     let file: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut saved = Vec::new();
-    file.take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut saved)?;
+    text::reader(file).take(MAX_PROOF_BYTES as u64 + 1).read_to_end(&mut saved)?;
     Ok(saved)
 }

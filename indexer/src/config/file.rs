@@ -2,14 +2,15 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io,
+    io::{self, Read},
     net::SocketAddr,
     num::{NonZeroU16, NonZeroU32, NonZeroUsize},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ledgerproof_core::{Hash, Network, project::Declaration, sources, text};
+use ledgerproof_core::{Hash, Network, project::Declaration, sources};
+use ledgerproof_services::text;
 use serde::Deserialize;
 
 use super::retention::Keep;
@@ -66,9 +67,10 @@ impl Config {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
+        let mut decoded = Vec::new();
+        text::reader(bytes).read_to_end(&mut decoded)?;
         // A comment in a legacy code page does no harm.
-        let text = text::from_saved(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into());
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = String::from_utf8_lossy(&decoded).replace("\r\n", "\n").replace('\r', "\n");
         // The parser's own message would quote the line or the value, which may be a secret.
         let config: Self = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();

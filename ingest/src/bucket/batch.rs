@@ -9,7 +9,7 @@ use super::{Damage, Object, exported, inflate::inflate};
 pub(super) const HEADER_BYTES: usize = 12;
 /// A batch is held in memory whole, so however many ledgers it names, it may take only this many
 /// times the limit for one. By default that is 2 GiB, over a thousand busy ledgers.
-const MAX_LEDGERS_WORTH: u64 = 8;
+const MAX_BATCH_FACTOR: u64 = 8;
 
 /// The ledgers that the batch at the start of `xdr` says it holds.
 pub(super) fn read_header(xdr: &[u8]) -> Result<LedgerRange, Damage> {
@@ -56,24 +56,24 @@ pub(super) fn unpack(
     if rest.is_empty() { Ok(ledgers) } else { Err(Damage::Trailing(rest.len())) }
 }
 
-/// A listing narrows `object.ledgers` where objects overlap, so the name is asked first.
+/// A listing narrows `object.ledgers` where objects overlap, so the range in the name is preferred.
 fn named(object: &Object) -> LedgerRange {
     Layout::parse_key(&object.name).unwrap_or(object.ledgers)
 }
 
 fn max_raw_bytes(named: LedgerRange, limits: &Limits) -> usize {
-    let worth = usize::try_from(named.len().min(MAX_LEDGERS_WORTH)).unwrap_or(1);
-    limits.ledger_bytes.saturating_mul(worth).saturating_add(HEADER_BYTES)
+    let factor = usize::try_from(named.len().min(MAX_BATCH_FACTOR)).unwrap_or(1);
+    limits.ledger_bytes.saturating_mul(factor).saturating_add(HEADER_BYTES)
 }
 
-/// A batch may outgrow the limit for one ledger only once its first ledger has proved real.
+/// A batch may outgrow the limit for one ledger only once its first ledger is found valid.
 fn decompress(stored: &[u8], named: LedgerRange, limits: &Limits) -> Result<Vec<u8>, Damage> {
     let one_ledger = limits.ledger_bytes.saturating_add(HEADER_BYTES);
     let raw = inflate(stored, one_ledger, |start| {
-        let first_is_real = read_header(start)
+        let first_is_valid = read_header(start)
             .and_then(|held| measure(&start[HEADER_BYTES..], held.first(), limits))
             .is_ok();
-        if first_is_real { max_raw_bytes(named, limits) } else { one_ledger }
+        if first_is_valid { max_raw_bytes(named, limits) } else { one_ledger }
     })?;
     raw.ok_or(Damage::TooLarge { limit: limits.ledger_bytes })
 }

@@ -48,7 +48,9 @@ impl BucketError {
         use io::ErrorKind::{
             InvalidFilename, InvalidInput, IsADirectory, NotADirectory, NotFound, PermissionDenied,
         };
-        let (name, kind, cause) = (name.to_owned(), cause.kind(), cause.into());
+        let name = name.to_owned();
+        let kind = cause.kind();
+        let cause = cause.into();
         match kind {
             NotFound | NotADirectory => Self::NotFound { name, cause },
             PermissionDenied => Self::Denied { name, cause },

@@ -6,35 +6,25 @@ use std::{
 };
 
 use ledgerproof_core::{Network, layout::Manifest};
+use ledgerproof_services::text;
 use serde::Deserialize;
 
-use super::{
-    BucketError,
-    utf16::{self, UTF8_BOM, Utf16},
-};
+use super::BucketError;
 
 /// A real one is 150 bytes.
 pub(super) const MAX_BYTES: usize = 64 << 10;
 
-/// What was learned from a manifest.
+/// A manifest as it was found. Any field may be missing.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Found {
+pub(super) struct SavedManifest {
     #[serde(default)]
     network_passphrase: String,
 }
 
-impl Found {
+impl SavedManifest {
     pub(super) fn parse(name: &str, saved: &[u8]) -> Result<Self, BucketError> {
-        let parse = || -> io::Result<Self> {
-            let mut text = Vec::new();
-            match utf16::byte_order(saved) {
-                Some(order) => Utf16::new(saved, order).read_to_end(&mut text)?,
-                None => io::Cursor::new(saved).read_to_end(&mut text)?,
-            };
-            Ok(serde_json::from_slice(text.strip_prefix(UTF8_BOM).unwrap_or(&text))?)
-        };
-        parse().map_err(|error| {
+        serde_json::from_reader(text::reader(saved)).map_err(|error| {
             BucketError::usage(
                 name,
                 format!("its manifest {} is not valid: {error}", Manifest::KEY),

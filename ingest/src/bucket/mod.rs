@@ -12,7 +12,6 @@ mod location;
 mod manifest;
 mod object;
 mod rpc;
-mod utf16;
 
 use std::sync::Arc;
 

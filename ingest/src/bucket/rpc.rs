@@ -47,8 +47,10 @@ impl RpcReply {
         let mut ledgers = Vec::new();
         let mut keep = |claimed: Option<LedgerSeq>, base64: &str| {
             let xdr = BASE64.decode(base64).map_err(|error| format!("metadataXdr: {error}"))?;
-            let ledger = claimed.filter(|_| !xdr.is_empty());
-            ledgers.push((ledger.ok_or("a ledger lacks its sequence or its meta")?, xdr.into()));
+            match claimed {
+                Some(ledger) if !xdr.is_empty() => ledgers.push((ledger, xdr.into())),
+                _ => return Err("a ledger lacks its sequence or its meta".into()),
+            }
             Ok(())
         };
         let mut reader = ReplyReader::new(&mut keep);
@@ -128,7 +130,8 @@ impl<'de> Visitor<'de> for &mut ReplyReader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let (mut metadata, mut has_header) = (None, false);
+        let mut metadata = None;
+        let mut has_header = false;
         while let Some(key) = fields.next_key::<String>()? {
             match key.as_str() {
                 "result" => fields.next_value_seed(&mut *self)?,

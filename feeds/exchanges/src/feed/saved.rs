@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use flate2::read::MultiGzDecoder;
-use ledgerproof_core::text::from_saved;
+use ledgerproof_services::text;
 use serde_json::value::RawValue;
 
 use super::Result;
@@ -12,7 +12,7 @@ use crate::{
     model::{Frame, ecb, excerpt},
 };
 
-/// Enough to tell a file's encoding and layout.
+/// Enough to tell a file's compression and layout.
 const HEAD_BYTES: u64 = 4_096;
 
 /// What a file holds, in its order.
@@ -38,10 +38,11 @@ pub fn decode(
     max_bytes: usize,
     mut each: impl FnMut(Decoded) -> io::Result<()>,
 ) -> Result<()> {
-    let (mut head, mut input) = peek(Box::new(input))?;
-    if head.starts_with(&[0x1f, 0x8b]) {
-        (head, input) = peek(Box::new(MultiGzDecoder::new(input)))?;
+    let (start, mut input) = peek(Box::new(input))?;
+    if start.starts_with(&[0x1f, 0x8b]) {
+        input = Box::new(MultiGzDecoder::new(input));
     }
+    let (head, input) = peek(Box::new(text::reader(input)))?;
     let Some(dialect) = venue.dialect() else {
         let rates = ecb::rates(&whole(input, max_bytes)?);
         let rates = rates.map_err(|why| Error::Unusable(format!("not the ECB's XML: {why}")))?;
@@ -91,11 +92,10 @@ fn peek(mut input: Input<'_>) -> io::Result<(Vec<u8>, Input<'_>)> {
 
 /// Only such a file can be read a line at a time, and so be of any size.
 fn is_plain_lines(head: &[u8]) -> bool {
-    let is_utf16 = head.iter().take(4).any(|byte| *byte == 0);
     let text = String::from_utf8_lossy(head);
-    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let text = text.trim_start();
     let first = text.split(['\r', '\n']).next().unwrap_or_default();
-    !is_utf16 && !first.starts_with('[') && first.trim() != "{"
+    !first.starts_with('[') && first.trim() != "{"
 }
 
 fn whole(input: Input, max_bytes: usize) -> Result<String> {
@@ -104,7 +104,7 @@ fn whole(input: Input, max_bytes: usize) -> Result<String> {
     if bytes.len() > max_bytes {
         return Err(Error::Unusable(format!("it exceeds max-bytes, {max_bytes}")));
     }
-    Ok(from_saved(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into_owned()))
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Each JSON value, or each item of an array, with the line that it starts on.
@@ -141,8 +141,7 @@ fn lines(
         // Old Macs end a line with a carriage return alone, and DOS ends a file with Ctrl-Z.
         for text in String::from_utf8_lossy(&bytes).trim_end().split('\r') {
             line += 1;
-            let text =
-                text.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{1a}".contains(c));
+            let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{1a}');
             if !text.is_empty() {
                 frame(line, text)?;
             }

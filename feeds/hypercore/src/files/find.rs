@@ -39,7 +39,7 @@ const MARKS: [(Stream, &str); 3] = [
 const SNIFFED_BYTES: u64 = 8 << 20;
 /// The longest that a copy is taken to stall.
 const COPY_PAUSE: Duration = Duration::from_mins(1);
-const NEEDS_BLOCKS: &str = "a node writes lines with \"block_number\" and \"events\" under \
+const NEEDS_BLOCKS: &str = "a node writes UTF-8 lines with \"block_number\" and \"events\" under \
                             --batch-by-block or --stream-with-block-info";
 
 /// A file in a node's layout: `<stream><suffix>/hourly/<YYYYMMDD>/<H>`.

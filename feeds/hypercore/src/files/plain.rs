@@ -32,9 +32,6 @@ impl Packing {
             [b'P', b'K', 3, 4] | [0xFD, b'7', b'z', b'X'] | [b'B', b'Z', b'h', _] => {
                 refuse("it is a zip, xz or bzip2 archive: unpack it first")
             }
-            [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] | [b'{', 0, b'"', 0] | [0, b'{', 0, b'"'] => {
-                refuse("it is UTF-16, and a node writes UTF-8: convert it with `iconv -f UTF-16`")
-            }
             _ => Ok(Self::None),
         }
     }

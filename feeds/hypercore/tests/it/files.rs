@@ -87,7 +87,7 @@ fn what_is_not_node_output_is_refused_with_the_cause() {
     for (bytes, cause) in [
         (diff(1, r#""remove""#).into_bytes(), "--batch-by-block"),
         (Vec::new(), "it is empty"),
-        (utf16, "UTF-16"),
+        (utf16, "a node writes UTF-8"),
         (lines([1, 2]).replace('\n', "\r").into_bytes(), "CR alone"),
         (b"PK\x03\x04".into(), "unpack it first"),
     ] {

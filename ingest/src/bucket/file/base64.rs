@@ -11,7 +11,7 @@ use super::{
     Fault, foreign,
     header::{Framing, GUESS_BYTES, HEADER_BYTES},
     index::Index,
-    layers::{self, is_blank},
+    layers,
     window::Window,
 };
 use crate::bucket::{Damage, rpc::BASE64};
@@ -24,7 +24,8 @@ const CHUNK_DIGITS: usize = 64 << 10;
 const MAX_STRAY_VALUES: usize = 100;
 
 pub(super) fn read(text: &mut Window<'_>, index: &mut Index, depth: usize) -> Result<(), Fault> {
-    let (mut found_xdr, mut damage_seen) = (false, None);
+    let mut found_xdr = false;
+    let mut damage_seen = None;
     for values in 0.. {
         text.skip_while(|byte| !is_digit(byte))?;
         if text.peek(1)?.is_empty() || (!found_xdr && values == MAX_STRAY_VALUES) {
@@ -37,7 +38,7 @@ pub(super) fn read(text: &mut Window<'_>, index: &mut Index, depth: usize) -> Re
                 continue;
             }
             Err(Fault::Io(error)) => return Err(Fault::Io(error)),
-            // These put in doubt what was read before them.
+            // After these, the ledgers already indexed from this value cannot be trusted.
             Err(Fault::Damaged(damage @ (Damage::Compression(_) | Damage::TooLarge { .. }))) => {
                 return Err(Fault::Damaged(damage));
             }
@@ -45,7 +46,7 @@ pub(super) fn read(text: &mut Window<'_>, index: &mut Index, depth: usize) -> Re
             Err(Fault::Foreign(_) | Fault::Rpc(_)) => Damage::NotALedger,
         };
         io::copy(&mut value, &mut io::sink())?;
-        index.lose(None, damage)?;
+        index.mark_damaged(None, damage)?;
     }
     if found_xdr {
         return Ok(());
@@ -59,7 +60,7 @@ fn is_digit(byte: u8) -> bool {
 
 /// What may stand between the lines of one value.
 fn is_filler(byte: u8) -> bool {
-    is_blank(byte) || matches!(byte, b'"' | b'\'' | b',' | b'\\')
+    byte.is_ascii_whitespace() || matches!(byte, b'"' | b'\'' | b',' | b'\\')
 }
 
 /// The first `bytes` bytes of the value that would begin at `text`.
@@ -90,8 +91,8 @@ impl<'a, 'b> Value<'a, 'b> {
     fn new(text: &'a mut Window<'b>) -> io::Result<Self> {
         let framing = Framing::guess(&preview(text, GUESS_BYTES)?);
         let compressed = text.peek(ZSTD_START.len())?.starts_with(ZSTD_START);
-        let (digits, decoded) = Default::default();
-        Ok(Self { text, framing, compressed, digits, decoded, ended: false })
+        let decoded = io::Cursor::default();
+        Ok(Self { text, framing, compressed, digits: Vec::new(), decoded, ended: false })
     }
 
     fn decode_chunk(&mut self) -> io::Result<()> {

@@ -27,49 +27,52 @@ pub(super) fn read(
     index: &mut Index,
     claimed: Option<LedgerSeq>,
 ) -> Result<(), Fault> {
-    let mut frames = Frames { input, index, owed: claimed.map(LedgerRange::single) };
+    let mut frames = Frames { input, index, announced: claimed.map(LedgerRange::single) };
     while !frames.input.peek(1)?.is_empty() {
         frames.read_one()?;
     }
-    frames.lose_owed(None, &Damage::Truncated)
+    frames.mark_announced_damaged(None, &Damage::Truncated)
 }
 
 struct Frames<'a, 'b> {
     input: &'a mut Window<'b>,
     index: &'a mut Index,
     /// The ledgers that must come next, because a batch announced them.
-    owed: Option<LedgerRange>,
+    announced: Option<LedgerRange>,
 }
 
 impl Frames<'_, '_> {
     fn read_one(&mut self) -> Result<(), Fault> {
         let start = self.input.peek(HEADER_BYTES)?;
         let framing =
-            if self.owed.is_some() { Some(Framing::Bare) } else { Framing::expected(start) };
-        let Some(framing) = framing else { return self.lose(None, Damage::NotALedger) };
-        let sealed = framing.sealed_ledger(start);
-        let (marked, announced) = (record_len(start), batch::read_header(start));
+            if self.announced.is_some() { Some(Framing::Bare) } else { Framing::expected(start) };
+        let Some(framing) = framing else { return self.skip_damaged(None, Damage::NotALedger) };
+        let in_header = framing.verified_sequence(start);
+        let record_len = record_len(start);
+        let batch_header = batch::read_header(start);
         self.input.consume(framing.len());
-        match (framing, announced) {
-            (Framing::Batch, Ok(ledgers)) => self.owed = Some(ledgers),
-            (Framing::Batch, Err(damage)) => return self.lose(sealed, damage),
+        match (framing, batch_header) {
+            (Framing::Batch, Ok(ledgers)) => self.announced = Some(ledgers),
+            (Framing::Batch, Err(damage)) => return self.skip_damaged(in_header, damage),
             _ => {}
         }
 
-        let expected = self.owed.map(LedgerRange::first);
-        self.owed = self.owed.and_then(|owed| owed.after(owed.first()));
+        let expected = self.announced.map(LedgerRange::first);
+        self.announced = self.announced.and_then(|announced| announced.after(announced.first()));
         let measured = self.measure()?.and_then(|measured| {
-            let (found, len) = (measured.ledger, measured.len);
+            let Measured { ledger: found, len } = measured;
             match expected {
                 Some(expected) if expected != found => Err(Damage::Misplaced { expected, found }),
                 _ if found < FIRST_EXPORTED => Err(Damage::NotALedger),
-                _ if framing == Framing::Record && marked != Some(len) => Err(Damage::RecordMark),
+                _ if framing == Framing::Record && record_len != Some(len) => {
+                    Err(Damage::RecordMark)
+                }
                 _ => Ok(measured),
             }
         });
         let Measured { ledger, len } = match measured {
             Ok(measured) => measured,
-            Err(damage) => return self.lose(expected.or(sealed), damage),
+            Err(damage) => return self.skip_damaged(expected.or(in_header), damage),
         };
         let position = self.input.position();
         self.index.add(ledger, &self.input.peek(len)?[..len], position)?;
@@ -85,7 +88,8 @@ impl Frames<'_, '_> {
         let mut wanted = FIRST_TRY_BYTES.min(most);
         let mut ahead = self.input.peek(1)?;
         loop {
-            let (measured, held) = (measure_ledger(ahead, &limits), ahead.len());
+            let measured = measure_ledger(ahead, &limits);
+            let held = ahead.len();
             if !measured.is_err_and(|error| error.is_truncated()) {
                 return Ok(measured.map_err(Damage::from));
             }
@@ -98,7 +102,7 @@ impl Frames<'_, '_> {
     }
 
     /// Records the loss of what lies ahead, and moves on to the next ledger.
-    fn lose(&mut self, ledger: Option<LedgerSeq>, damage: Damage) -> Result<(), Fault> {
+    fn skip_damaged(&mut self, ledger: Option<LedgerSeq>, damage: Damage) -> Result<(), Fault> {
         let give_up_at = self.input.position() + SEARCH_BYTES;
         let mut step = 1;
         let next = loop {
@@ -107,9 +111,13 @@ impl Frames<'_, '_> {
             if ahead.is_empty() {
                 break None;
             }
-            // Debris can pass for a record mark, so a record is resumed behind its mark.
+            // Damaged bytes can look like a record mark, so reading resumes after the mark.
             if let Some(framing) = Framing::certain(ahead).filter(|it| *it != Framing::Record) {
-                break framing.sealed_ledger(ahead).filter(|_| framing == Framing::Bare);
+                break if framing == Framing::Bare {
+                    framing.verified_sequence(ahead)
+                } else {
+                    None
+                };
             }
             // No framing has eight zero bytes this near its start, so a run of them is skipped.
             let zeros = ahead.iter().take(HEADER_BYTES).take_while(|byte| **byte == 0).count();
@@ -118,16 +126,20 @@ impl Frames<'_, '_> {
                 return Err(Fault::Damaged(damage));
             }
         };
-        self.index.lose(ledger, damage.clone())?;
-        self.lose_owed(next, &damage)
+        self.index.mark_damaged(ledger, damage.clone())?;
+        self.mark_announced_damaged(next, &damage)
     }
 
-    /// Gives up what the batch still owes, as far as `resume`.
-    fn lose_owed(&mut self, resume: Option<LedgerSeq>, damage: &Damage) -> Result<(), Fault> {
-        let Some(owed) = self.owed else { return Ok(()) };
-        let resume = resume.filter(|resume| owed.contains(*resume));
-        self.owed = resume.and_then(|resume| LedgerRange::new(resume, owed.last()));
-        let mut lost = owed.ledgers().take_while(|ledger| Some(*ledger) != resume);
-        lost.try_for_each(|ledger| self.index.lose(Some(ledger), damage.clone()))
+    /// Records as lost the ledgers that the batch announced, up to `resume`.
+    fn mark_announced_damaged(
+        &mut self,
+        resume: Option<LedgerSeq>,
+        damage: &Damage,
+    ) -> Result<(), Fault> {
+        let Some(announced) = self.announced else { return Ok(()) };
+        let resume = resume.filter(|resume| announced.contains(*resume));
+        self.announced = resume.and_then(|resume| LedgerRange::new(resume, announced.last()));
+        let mut lost = announced.ledgers().take_while(|ledger| Some(*ledger) != resume);
+        lost.try_for_each(|ledger| self.index.mark_damaged(Some(ledger), damage.clone()))
     }
 }

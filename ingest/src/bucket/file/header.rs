@@ -43,22 +43,24 @@ impl Framing {
 
     /// The framing of `xdr`, if a ledger surely begins there. Safe to try at any position.
     pub(super) fn certain(xdr: &[u8]) -> Option<Self> {
-        Self::guess(xdr).filter(|framing| framing.sealed_ledger(xdr).is_some())
+        Self::guess(xdr).filter(|framing| framing.verified_sequence(xdr).is_some())
     }
 
     /// The framing at a position where something should begin, even if the framing is damaged.
     pub(super) fn expected(xdr: &[u8]) -> Option<Self> {
         let all = [Self::Bare, Self::Record, Self::Batch];
-        all.into_iter().find(|it| it.sealed_ledger(xdr).is_some()).or_else(|| Self::guess(xdr))
+        all.into_iter().find(|it| it.verified_sequence(xdr).is_some()).or_else(|| Self::guess(xdr))
     }
 
     /// The number of the ledger behind this framing, if its header matches its hash.
-    pub(super) fn sealed_ledger(self, xdr: &[u8]) -> Option<LedgerSeq> {
+    pub(super) fn verified_sequence(self, xdr: &[u8]) -> Option<LedgerSeq> {
         // A header nests a few levels.
         const DEPTH: u32 = 32;
         let xdr = xdr.get(self.len()..)?;
         let mut reader = Limited::new(xdr, Limits { depth: DEPTH, len: HEADER_BYTES });
-        let version = u32::read_xdr(&mut reader).ok()?;
+        // A record mark is negative here. Taken for a version, it would make the tag of version 0
+        // that follows it read as an empty extension.
+        let version = u32::try_from(i32::read_xdr(&mut reader).ok()?).ok()?;
         if version > 0 {
             LedgerCloseMetaExt::read_xdr(&mut reader).ok()?;
         }

@@ -17,15 +17,15 @@ use crate::bucket::{Damage, FIRST_EXPORTED};
 const MAX_LOSSES: usize = 100_000;
 
 pub(super) enum Slot {
-    Held { offset: u64, len: usize },
-    Lost(Box<Damage>),
+    Intact { offset: u64, len: usize },
+    Damaged(Box<Damage>),
 }
 
 impl Slot {
     pub(super) fn damage(&self) -> Option<&Damage> {
         match self {
-            Self::Held { .. } => None,
-            Self::Lost(damage) => Some(damage),
+            Self::Intact { .. } => None,
+            Self::Damaged(damage) => Some(damage),
         }
     }
 }
@@ -69,7 +69,8 @@ impl Index {
     /// Copies ledgers to a temporary file from now on. Call it before the first is added.
     pub(super) fn spool(&mut self) -> io::Result<()> {
         if self.spooled.is_none() {
-            (self.data, self.spooled) = (tempfile::tempfile().map_err(spool_error)?, Some(0));
+            self.data = tempfile::tempfile().map_err(spool_error)?;
+            self.spooled = Some(0);
         }
         Ok(())
     }
@@ -87,10 +88,10 @@ impl Index {
                     self.data.write_all(xdr).map_err(spool_error)?;
                     *spooled += xdr.len() as u64;
                 }
-                self.slots.insert(ledger, Slot::Held { offset, len: xdr.len() });
+                self.slots.insert(ledger, Slot::Intact { offset, len: xdr.len() });
             }
-            Some(&Slot::Held { offset, len }) if read_at(&self.data, offset, len)? != xdr => {
-                self.slots.insert(ledger, Slot::Lost(Box::new(Damage::Conflict)));
+            Some(&Slot::Intact { offset, len }) if read_at(&self.data, offset, len)? != xdr => {
+                self.slots.insert(ledger, Slot::Damaged(Box::new(Damage::Conflict)));
             }
             Some(_) => {}
         }
@@ -99,15 +100,19 @@ impl Index {
         Ok(())
     }
 
-    /// Records damage. Unnumbered damage straight after other damage is taken to be its debris.
-    pub(super) fn lose(&mut self, ledger: Option<LedgerSeq>, damage: Damage) -> Result<(), Fault> {
+    /// Records damage. Unnumbered damage straight after other damage counts as part of it.
+    pub(super) fn mark_damaged(
+        &mut self,
+        ledger: Option<LedgerSeq>,
+        damage: Damage,
+    ) -> Result<(), Fault> {
         self.losses += 1;
         if self.losses > MAX_LOSSES {
             return Err(Fault::Damaged(damage));
         }
         match ledger.filter(|ledger| *ledger >= FIRST_EXPORTED) {
             Some(ledger) => {
-                self.slots.insert(ledger, Slot::Lost(Box::new(damage)));
+                self.slots.insert(ledger, Slot::Damaged(Box::new(damage)));
                 self.reached(ledger);
             }
             None if !self.just_lost => {
@@ -144,7 +149,7 @@ impl Index {
                 return Err(Fault::Damaged(damage));
             };
             let damage = Damage::Unnumbered { neighbour, damage: Box::new(damage) };
-            self.slots.insert(ledger, Slot::Lost(Box::new(damage)));
+            self.slots.insert(ledger, Slot::Damaged(Box::new(damage)));
         }
         let slots =
             self.slots.into_iter().map(|(ledger, slot)| (LedgerRange::single(ledger), slot));

@@ -5,7 +5,7 @@ use std::io;
 use base64::Engine;
 use ledgerproof_core::LedgerSeq;
 
-use super::{Fault, frames, index::Index, layers::is_blank, window::Window};
+use super::{Fault, frames, index::Index, window::Window};
 use crate::bucket::{
     Damage, RpcError,
     rpc::{BASE64, ReplyReader},
@@ -15,13 +15,14 @@ use crate::bucket::{
 const MIN_LEDGER_DIGITS: usize = 400;
 
 pub(super) fn read(text: &mut Window<'_>, index: &mut Index) -> Result<(), Fault> {
-    let (mut is_reply, mut is_damaged) = (false, false);
+    let mut is_reply = false;
+    let mut is_damaged = false;
     loop {
-        text.skip_while(|byte| is_blank(byte) || byte == b',')?;
+        text.skip_while(|byte| byte.is_ascii_whitespace() || byte == b',')?;
         let stray = text.skip_while(|byte| !matches!(byte, b'{' | b'['))?;
-        // Reading resumes inside a damaged reply, and so meets the rest of its frame.
-        if stray > if is_damaged { MIN_LEDGER_DIGITS } else { 0 } {
-            index.lose(None, Damage::NotALedger)?;
+        // A little text between values is harmless: the rest of a damaged reply, or a shell prompt.
+        if stray > MIN_LEDGER_DIGITS {
+            index.mark_damaged(None, Damage::NotALedger)?;
         }
         if text.peek(1)?.is_empty() {
             break;
@@ -50,7 +51,7 @@ pub(super) fn read(text: &mut Window<'_>, index: &mut Index) -> Result<(), Fault
                 } else {
                     Damage::Json(error.to_string())
                 };
-                index.lose(unfinished.filter(|_| is_reply), damage)?;
+                index.mark_damaged(unfinished.filter(|_| is_reply), damage)?;
             }
             (None, Err(RpcError::Malformed(_))) => break,
             (None, Err(error)) => return Err(Fault::Rpc(error)),
@@ -66,8 +67,8 @@ pub(super) fn read(text: &mut Window<'_>, index: &mut Index) -> Result<(), Fault
 
 fn add(index: &mut Index, claimed: Option<LedgerSeq>, base64: &str) -> Result<(), Fault> {
     match BASE64.decode(base64) {
-        Ok(xdr) if xdr.is_empty() => index.lose(claimed, Damage::NotALedger),
+        Ok(xdr) if xdr.is_empty() => index.mark_damaged(claimed, Damage::NotALedger),
         Ok(xdr) => frames::read(&mut Window::new(&mut xdr.as_slice()), index, claimed),
-        Err(error) => index.lose(claimed, Damage::Json(format!("metadataXdr: {error}"))),
+        Err(error) => index.mark_damaged(claimed, Damage::Json(format!("metadataXdr: {error}"))),
     }
 }

@@ -1,4 +1,5 @@
-//! Peels a file, recognising each layer by its first bytes, down to plain XDR.
+//! Decodes a file down to plain XDR. Each layer (compression, base64, JSON) is recognised by its
+//! first bytes.
 
 use std::{
     cell::Cell,
@@ -7,6 +8,8 @@ use std::{
     rc::Rc,
 };
 
+use ledgerproof_services::text;
+
 use super::{
     Fault, base64, foreign, frames,
     header::{Framing, HEADER_BYTES},
@@ -14,13 +17,10 @@ use super::{
     json,
     window::Window,
 };
-use crate::bucket::{
-    Damage,
-    utf16::{self, UTF8_BOM, Utf16},
-};
+use crate::bucket::Damage;
 
-/// Enough for gzipped UTF-16 base64 of a galexie object. It stops a file that contains itself.
-const MAX_LAYERS: usize = 5;
+/// Enough for gzipped base64 of a galexie object. It stops a file that contains itself.
+const MAX_LAYERS: usize = 4;
 
 pub(super) fn read_file(mut file: &File, index: &mut Index) -> Result<(), Fault> {
     // A pipe cannot be read twice.
@@ -40,9 +40,6 @@ pub(super) fn read(source: &mut dyn Read, index: &mut Index, depth: usize) -> Re
     if depth == MAX_LAYERS {
         return Err(Fault::Foreign(None));
     }
-    if let Some(order) = utf16::byte_order(start) {
-        return read(&mut Utf16::new(input, order), index, depth + 1);
-    }
     match start {
         // The second is a skippable frame, which parallel compressors write first.
         [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
@@ -51,56 +48,49 @@ pub(super) fn read(source: &mut dyn Read, index: &mut Index, depth: usize) -> Re
         [0x1F, 0x8B, ..] => {
             decompress(&mut flate2::bufread::MultiGzDecoder::new(input), index, depth)
         }
-        _ => match foreign::recognise(start) {
-            None if foreign::is_text(start) => read_text(input, index, depth),
-            kind => Err(Fault::Foreign(kind)),
-        },
+        _ => read_text(Window::new(&mut text::reader(input)), index, depth),
     }
 }
 
 fn read_text(mut input: Window<'_>, index: &mut Index, depth: usize) -> Result<(), Fault> {
+    foreign::check_is_text(input.peek(HEADER_BYTES)?)?;
     index.spool()?;
-    input.skip_while(is_blank)?;
+    input.skip_while(|byte| byte.is_ascii_whitespace())?;
     match input.peek(1)?.first() {
         None => Err(Fault::Foreign(Some(foreign::EMPTY))),
-        // The JSON parser holds a whole string in memory, so it needs a guard.
+        // The JSON parser holds a whole string in memory, so its input must be limited.
         Some(b'{' | b'[') => {
-            json::read(&mut Window::new(&mut Guarded::new(&mut input, index)), index)
+            json::read(&mut Window::new(&mut BombLimit::new(&mut input, index)), index)
         }
         Some(_) => base64::read(&mut input, index, depth),
     }
 }
 
-/// Includes byte order marks, which joining files leaves in the middle.
-pub(super) fn is_blank(byte: u8) -> bool {
-    byte.is_ascii_whitespace() || UTF8_BOM.contains(&byte)
-}
-
 fn decompress(decoder: &mut dyn Read, index: &mut Index, depth: usize) -> Result<(), Fault> {
     index.spool()?;
     let mut plain = Decompressed { decoder, truncated: false };
-    let mut guarded = Guarded::new(&mut plain, index);
-    let outcome = read(&mut guarded, index, depth + 1);
+    let mut limited = BombLimit::new(&mut plain, index);
+    let outcome = read(&mut limited, index, depth + 1);
 
-    let is_nothing_known = match &outcome {
+    let is_unrecognised = match &outcome {
         Err(Fault::Damaged(damage)) => !matches!(damage, Damage::Compression(_)),
         Err(Fault::Foreign(kind)) => matches!(*kind, None | Some(foreign::TEXT | foreign::EMPTY)),
         _ => false,
     };
-    if is_nothing_known && index.is_empty() {
-        // It may be a bomb or corrupt, and either says more than that it is no ledger.
-        guarded.allowance = index.limits.ledger_bytes as u64;
-        io::copy(&mut guarded, &mut io::sink())?;
+    if is_unrecognised && index.is_empty() {
+        // Read on: "too large" or "corrupt" is a more useful error than "not a ledger".
+        limited.allowance = index.limits.ledger_bytes as u64;
+        io::copy(&mut limited, &mut io::sink())?;
     }
     match outcome {
-        Ok(()) if plain.truncated => index.lose(None, Damage::Truncated),
+        Ok(()) if plain.truncated => index.mark_damaged(None, Damage::Truncated),
         Err(Fault::Foreign(_)) if plain.truncated => Err(Fault::Damaged(Damage::Truncated)),
         outcome => outcome,
     }
 }
 
-/// Ends quietly where compressed data is cut off, since all that came before is sound. Any other
-/// fault, such as a wrong checksum, puts all of it in doubt.
+/// Treats truncation as the end of the data, since the bytes before it are valid. Any other fault,
+/// such as a wrong checksum, is an error, since it could have changed any byte.
 struct Decompressed<'a> {
     decoder: &'a mut dyn Read,
     truncated: bool,
@@ -122,8 +112,9 @@ impl Read for Decompressed<'_> {
     }
 }
 
-/// Fails once far more than one ledger's worth has been read with no ledger found.
-struct Guarded<'a> {
+/// Stops a decompression bomb: fails once far more than one ledger's worth has been read with
+/// no ledger found.
+struct BombLimit<'a> {
     inner: &'a mut dyn Read,
     limit: usize,
     allowance: u64,
@@ -132,7 +123,7 @@ struct Guarded<'a> {
     read_since: u64,
 }
 
-impl<'a> Guarded<'a> {
+impl<'a> BombLimit<'a> {
     fn new(inner: &'a mut dyn Read, index: &Index) -> Self {
         // Base64 in UTF-16 takes almost three bytes for each byte of XDR.
         const WIDEST_ENCODING: u64 = 3;
@@ -145,10 +136,11 @@ impl<'a> Guarded<'a> {
     }
 }
 
-impl Read for Guarded<'_> {
+impl Read for BombLimit<'_> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.progress.get() != self.progress_seen {
-            (self.progress_seen, self.read_since) = (self.progress.get(), 0);
+            self.progress_seen = self.progress.get();
+            self.read_since = 0;
         }
         if self.read_since > self.allowance {
             return Err(io::Error::other(Damage::TooLarge { limit: self.limit }));

@@ -20,7 +20,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network, layout::Layout};
 use self::index::{Index, Slot};
 use super::{
     Bucket, BucketError, Damage, Fetched, Listing, Object, PAGE, RpcError, batch, blocking,
-    exported, manifest::Found,
+    exported, manifest::SavedManifest,
 };
 
 /// Why a file, or one record of it, gave no ledgers.
@@ -72,7 +72,8 @@ impl LedgerFile {
         let real = tokio::fs::canonicalize(path).await.unwrap_or_else(|_| path.to_owned());
         let near = [path, &real].into_iter().flat_map(|file| file.ancestors().skip(1).take(2));
         let folders: Vec<_> = near.map(Path::to_owned).collect();
-        let network = Found::in_folders(&name, folders).await?.and_then(Found::network);
+        let network =
+            SavedManifest::in_folders(&name, folders).await?.and_then(SavedManifest::network);
         Ok(Self { name, network, slots, data: Arc::new(data) })
     }
 
@@ -90,7 +91,7 @@ fn index(file: File, path: &Path, limits: Limits) -> Result<Indexed, Fault> {
     let indexed = read.and_then(|()| index.finish());
     let Some(named) = named else { return indexed };
 
-    // Under a galexie name it stands or falls whole, as it would in its folder.
+    // With a galexie name, any damage refuses the whole file, as it would in its folder.
     let damage = match indexed {
         Ok((slots, data)) => match damage_under_name(named, &slots) {
             None => return Ok((slots, data)),
@@ -101,7 +102,7 @@ fn index(file: File, path: &Path, limits: Limits) -> Result<Indexed, Fault> {
         Err(Fault::Foreign(Some(foreign::EMPTY))) => Damage::Truncated,
         Err(fault) => return Err(fault),
     };
-    Ok((vec![(named, Slot::Lost(Box::new(damage)))], file))
+    Ok((vec![(named, Slot::Damaged(Box::new(damage)))], file))
 }
 
 fn damage_under_name(named: LedgerRange, slots: &[(LedgerRange, Slot)]) -> Option<Damage> {
@@ -136,8 +137,8 @@ impl Bucket for LedgerFile {
         let mut within = slots.take_while(|(ledgers, _)| ledgers.first() <= range.last());
         let objects = within.by_ref().take(PAGE).map(|(ledgers, slot)| {
             let size = match slot {
-                Slot::Held { len, .. } => *len as u64,
-                Slot::Lost(_) => 0,
+                Slot::Intact { len, .. } => *len as u64,
+                Slot::Damaged(_) => 0,
             };
             Object { name: self.name.clone(), ledgers: *ledgers, size }
         });
@@ -150,8 +151,8 @@ impl Bucket for LedgerFile {
         let slot = self.starting_at(object.ledgers.first()).first();
         let ledger = match slot.filter(|(ledgers, _)| *ledgers == object.ledgers) {
             None => Err(io::ErrorKind::NotFound.into()),
-            Some((_, Slot::Lost(damage))) => Ok(Err((**damage).clone())),
-            Some(&(_, Slot::Held { offset, len })) => {
+            Some((_, Slot::Damaged(damage))) => Ok(Err((**damage).clone())),
+            Some(&(_, Slot::Intact { offset, len })) => {
                 let data = self.data.clone();
                 match blocking(move || read_at(&data, offset, len)).await {
                     Err(cut) if cut.kind() == io::ErrorKind::UnexpectedEof => {

@@ -16,13 +16,13 @@ use super::storage::{Entry, Kind, Page, Start, Storage};
 use crate::bucket::{BucketError, blocking};
 
 /// Enough for the root, a backfill's partition and the tip's.
-const REMEMBERED_FOLDERS: usize = 4;
-/// File systems round times by up to this, so a younger time may hide a later change.
-const SETTLED: Duration = Duration::from_secs(2);
+const CACHED_FOLDERS: usize = 4;
+/// File systems round times by up to this, so a folder changed more recently is not cached.
+const MTIME_RESOLUTION: Duration = Duration::from_secs(2);
 
 pub(super) struct Folder {
     root: PathBuf,
-    names: Arc<Names>,
+    names: Arc<NameCache>,
 }
 
 impl Folder {
@@ -46,7 +46,9 @@ impl Folder {
 impl Storage for Folder {
     async fn list(&self, folder: &str, start: &Start, limit: usize) -> Result<Page, BucketError> {
         let (Start::After(after) | Start::Token(after)) = start;
-        let (after, names, is_root) = (after.clone(), self.names.clone(), folder.is_empty());
+        let after = after.clone();
+        let names = self.names.clone();
+        let is_root = folder.is_empty();
         self.at(folder, move |path| {
             let names = match names.of(path) {
                 // A partition may be trimmed between two requests, as on S3.
@@ -55,7 +57,8 @@ impl Storage for Folder {
             };
             let rest = &names[names.partition_point(|name| *name <= after)..];
             let page = &rest[..limit.min(rest.len())];
-            let next = page.last().filter(|_| page.len() < rest.len()).cloned().map(Start::After);
+            let is_last = page.len() == rest.len();
+            let next = if is_last { None } else { page.last().cloned().map(Start::After) };
             Ok(Page { entries: page.iter().filter_map(|name| entry(path, name)).collect(), next })
         })
         .await
@@ -88,28 +91,28 @@ fn entry(folder: &Path, name: &str) -> Option<Entry> {
 /// The sorted names of the folders read last. A file system cannot seek by name, so without this
 /// every page and every poll would read a whole partition.
 #[derive(Default)]
-struct Names(Mutex<VecDeque<Remembered>>);
+struct NameCache(Mutex<VecDeque<CachedFolder>>);
 
-struct Remembered {
+struct CachedFolder {
     folder: PathBuf,
     modified: SystemTime,
     names: Arc<[String]>,
 }
 
-impl Names {
+impl NameCache {
     fn of(&self, folder: &Path) -> io::Result<Arc<[String]>> {
         let modified = fs::metadata(folder)?.modified()?;
-        let settled = modified.elapsed().is_ok_and(|age| age > SETTLED);
+        let is_cacheable = modified.elapsed().is_ok_and(|age| age > MTIME_RESOLUTION);
         let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let known = recent.iter().position(|known| known.folder == folder);
         let names = match known.and_then(|position| recent.remove(position)) {
             Some(known) if known.modified == modified => known.names,
             _ => sorted_names(folder)?,
         };
-        if settled {
-            recent.truncate(REMEMBERED_FOLDERS - 1);
+        if is_cacheable {
+            recent.truncate(CACHED_FOLDERS - 1);
             let names = names.clone();
-            recent.push_front(Remembered { folder: folder.to_owned(), modified, names });
+            recent.push_front(CachedFolder { folder: folder.to_owned(), modified, names });
         }
         Ok(names)
     }

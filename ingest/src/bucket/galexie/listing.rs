@@ -10,7 +10,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, layout::Layout};
 use super::storage::{Entry, Kind, Start, Storage};
 use crate::bucket::{BucketError, Listing, Object, PAGE, exported};
 
-/// Entries asked for beyond what a window can hold: strays, and the batch that reaches into it.
+/// Entries asked for beyond what a window can hold: unrelated files, and the batch that reaches into it.
 const SLACK: usize = 16;
 /// The ledgers in the first window tried. A full one fits in one request.
 const WINDOW: u32 = 960;
@@ -25,12 +25,12 @@ pub(super) struct Lister {
 }
 
 /// An object or a partition.
-struct Named {
+struct ParsedEntry {
     entry: Entry,
     ledgers: LedgerRange,
 }
 
-impl Named {
+impl ParsedEntry {
     fn parse(entry: Entry) -> Option<Self> {
         let ledgers = match entry.kind {
             Kind::File => Layout::parse_key(&entry.name).filter(|named| exported(*named).is_some()),
@@ -46,7 +46,7 @@ impl Named {
 
 /// What a window holds, newest first.
 struct Scan {
-    found: Vec<Named>,
+    found: Vec<ParsedEntry>,
     /// How far down the scan came, if it stopped before the bottom of the window.
     cut_at: Option<LedgerSeq>,
 }
@@ -136,7 +136,7 @@ impl Lister {
         found: &mut Vec<Object>,
     ) -> Result<LedgerSeq, BucketError> {
         let (objects, through) = self.oldest(folder, Kind::File, range).await?;
-        found.extend(objects.into_iter().filter_map(|Named { entry, .. }| {
+        found.extend(objects.into_iter().filter_map(|ParsedEntry { entry, .. }| {
             Object::galexie(format!("{folder}{}", entry.name), entry.size)
         }));
         Ok(through)
@@ -152,14 +152,15 @@ impl Lister {
         folder: &str,
         kind: Kind,
         range: LedgerRange,
-    ) -> Result<(Vec<Named>, LedgerSeq), BucketError> {
-        let (mut bottom, last) = (range.first().0, range.last().0);
+    ) -> Result<(Vec<ParsedEntry>, LedgerSeq), BucketError> {
+        let mut bottom = range.first().0;
+        let last = range.last().0;
         let mut top = bottom.saturating_add(WINDOW - 1).min(last);
-        let mut crowded_from = None;
+        let mut overflowed_at = None;
         while let Some(window) = LedgerRange::new(LedgerSeq(bottom), LedgerSeq(top)) {
             let Scan { found, cut_at } = self.scan(folder, Some(kind), window, PAGE).await?;
             if cut_at.is_some() {
-                crowded_from = cut_at;
+                overflowed_at = cut_at;
             } else if let Some(end) = found.iter().map(|named| named.ledgers.last()).max() {
                 return Ok((found, end.max(window.last()).min(range.last())));
             } else if top == last {
@@ -167,8 +168,9 @@ impl Lister {
             } else {
                 bottom = top + 1;
             }
-            // Entries can vanish between requests, so the crowd may no longer be above us.
-            top = crowded_from.filter(|at| at.0 >= bottom).map_or(last, |at| bottom.midpoint(at.0));
+            // Entries can vanish between requests, so the overflow may now lie below `bottom`.
+            top =
+                overflowed_at.filter(|at| at.0 >= bottom).map_or(last, |at| bottom.midpoint(at.0));
         }
         Ok((Vec::new(), range.last()))
     }
@@ -184,12 +186,13 @@ impl Lister {
         let width = usize::try_from(window.len()).unwrap_or(usize::MAX);
         let mut limit = (enough.min(width) + SLACK).min(PAGE);
         let mut start = Start::After(Layout::sort_prefix(window.last()));
-        let (mut found, mut lowest) = (Vec::new(), None);
+        let mut found = Vec::new();
+        let mut lowest = None;
         loop {
             let page = self.storage.list(folder, &start, limit).await?;
             // No SEP-54 name sorts after its hex digits.
             let past_names = page.entries.last().is_some_and(|last| last.name.as_str() >= "G");
-            let entries = page.entries.into_iter().filter_map(Named::parse);
+            let entries = page.entries.into_iter().filter_map(ParsedEntry::parse);
             for named in entries.filter(|named| kind.is_none_or(|kind| named.entry.kind == kind)) {
                 lowest = Some(named.ledgers.first());
                 if named.ledgers.intersection(window).is_some() {
@@ -197,17 +200,20 @@ impl Lister {
                 }
             }
             let at_bottom = past_names || lowest.is_some_and(|lowest| lowest <= window.first());
-            match page.next.filter(|_| !at_bottom) {
-                None => return Ok(Scan { found, cut_at: None }),
-                Some(_) if found.len() >= enough => return Ok(Scan { found, cut_at: lowest }),
-                Some(next) => (start, limit) = (next, PAGE),
+            start = match page.next {
+                Some(next) if !at_bottom => next,
+                _ => return Ok(Scan { found, cut_at: None }),
+            };
+            if found.len() >= enough {
+                return Ok(Scan { found, cut_at: lowest });
             }
+            limit = PAGE;
         }
     }
 }
 
 /// Sorts the objects that overlap `range`, and gives each ledger to the first that names it. Of
-/// twins, that is `.zst` rather than `.zstd`: the later export.
+/// two objects for the same ledgers, that is `.zst` rather than `.zstd`: the later export.
 fn without_overlaps(mut found: Vec<Object>, range: LedgerRange) -> Vec<Object> {
     found.sort_by(|a, b| (a.ledgers, &a.name).cmp(&(b.ledgers, &b.name)));
     let mut taken = LedgerSeq(0);

@@ -25,7 +25,7 @@ use self::{
 };
 use super::{
     Bucket, BucketError, BucketOptions, Damage, Fetched, Listing, Object, PAGE, batch,
-    manifest::{self, Found},
+    manifest::{self, SavedManifest},
 };
 
 const PUBLIC_BUCKET: &str = "aws-public-blockchain";
@@ -55,7 +55,7 @@ impl Galexie {
             Layout::parse_partition(folder.file_name()?.to_str()?).and(folder.parent())
         });
         let folders: Vec<_> = [path].into_iter().chain(roots).map(Path::to_owned).collect();
-        let manifest = Found::in_folders(&name, folders).await?;
+        let manifest = SavedManifest::in_folders(&name, folders).await?;
         Self::new(name, Box::new(Folder::new(path)), manifest, limits).await
     }
 
@@ -95,7 +95,7 @@ impl Galexie {
     async fn new(
         name: String,
         storage: Box<dyn Storage>,
-        manifest: Option<Found>,
+        manifest: Option<SavedManifest>,
         limits: Limits,
     ) -> Result<Self, BucketError> {
         let lister = Lister::new(storage).await?;
@@ -104,7 +104,7 @@ impl Galexie {
             let entries = first_entries(&*lister.storage).await?;
             return Err(BucketError::usage(&name, why_no_bucket(&entries)));
         }
-        let (network, oldest) = (manifest.and_then(Found::network), u32::MAX.into());
+        let (network, oldest) = (manifest.and_then(SavedManifest::network), u32::MAX.into());
         Ok(Self { name, network, lister, oldest, limits })
     }
 }
@@ -161,9 +161,9 @@ fn public(options: &BucketOptions) -> BucketOptions {
     BucketOptions { s3, ..options.clone() }
 }
 
-async fn read_manifest(name: &str, storage: &S3) -> Result<Option<Found>, BucketError> {
+async fn read_manifest(name: &str, storage: &S3) -> Result<Option<SavedManifest>, BucketError> {
     match storage.read(Manifest::KEY, manifest::MAX_BYTES).await {
-        Ok(Some(saved)) => Found::parse(name, &saved).map(Some),
+        Ok(Some(saved)) => SavedManifest::parse(name, &saved).map(Some),
         Ok(None) => Err(BucketError::usage(name, format!("its {} is too large", Manifest::KEY))),
         Err(BucketError::NotFound { .. }) => Ok(None),
         Err(error) => Err(error),

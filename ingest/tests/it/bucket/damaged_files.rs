@@ -106,7 +106,7 @@ async fn damage_that_has_no_ledger_to_stand_for_refuses_the_file() {
 }
 
 #[tokio::test]
-async fn a_file_with_a_galexie_name_stands_or_falls_whole() {
+async fn any_damage_refuses_a_file_with_a_galexie_name() {
     let Some(all) = sample() else { return };
     let right = batch(&part(&all, 7, 7));
     let cases = [

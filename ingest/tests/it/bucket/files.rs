@@ -97,6 +97,17 @@ async fn pubnet_ledgers_of_every_age_are_read_in_any_order_and_with_repeats() {
 }
 
 #[tokio::test]
+async fn ledgers_of_meta_v0_are_read_in_every_binary_form() {
+    let Some(corpus) = corpus() else { return };
+    let all = part(&decode_folder(&corpus.join("ledgers/pubnet")), 30_822_015, 30_822_017);
+    assert!(all.len() == 3 && all.values().all(|xdr| xdr.starts_with(&[0; 4])));
+    for (form, xdr) in binary_forms(&all) {
+        check(form, &xdr, &all).await;
+        check(&format!("{form}, base64"), wrap(&base64(&xdr), 76, "\n"), &all).await;
+    }
+}
+
+#[tokio::test]
 async fn stellar_cores_own_streams_are_read() {
     let Some(corpus) = corpus() else { return };
     for name in ["change-order.xdr", "ttl-maximum.xdr"] {
@@ -126,15 +137,16 @@ async fn a_file_lists_only_the_range_asked_for() {
 async fn a_file_of_another_kind_is_called_what_it_looks_like() {
     let envelope = [&[0, 0, 0, 2, 0, 0, 0, 0][..], &[7; 32], &[0, 0, 0, 100], &[0; 80]].concat();
     let error = br#"{"jsonrpc":"2.0","id":1,"error":{"code":-32600,"message":"beyond the tip"}}"#;
-    let cases: [(&[u8], &str); 13] = [
+    let cases: [(&[u8], &str); 14] = [
         (b"", "an empty file"),
         (b"\r\n\n", "an empty file"),
         (b"ledger,hash\n7,abc\n", "plain text"),
-        (b"\x89PNG\r\n\x1A\n", "a PNG image"),
+        (b"\x89PNG\r\n\x1A\n", "binary data of another kind"),
+        (&utf16("AAAAAQ==", u16::to_le_bytes), "UTF-16 that lacks its byte order mark"),
         (b"<?xml version=\"1.0\"?><Error/>", "HTML or XML"),
         (&envelope, "binary data of another kind"),
         (&zstd(b"hello"), "plain text"),
-        (&gzip(&[&[0; 257][..], b"ustar"].concat()), "a tar archive"),
+        (&gzip(&[&[0; 257][..], b"ustar"].concat()), "must be unpacked first"),
         (br#"{"name": "package", "sequence": 4}"#, "not a reply to getLedgers"),
         (b"[section]\nkey = 1\n", "not a reply to getLedgers"),
         (br#"{"result": {"ledgers": []}}"#, "no ledger in it"),

@@ -4,7 +4,8 @@ mod entities;
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use ledgerproof_core::text::{from_saved, printable};
+use ledgerproof_core::text::printable;
+use ledgerproof_services::text;
 use serde::Deserialize;
 use url::Url;
 
@@ -102,7 +103,7 @@ impl Config {
     }
 
     fn read(saved: &[u8]) -> Result<Self, String> {
-        let text = from_saved(saved).ok_or("it is not text in UTF-8 or UTF-16")?;
+        let text = text::read_to_string(saved).map_err(|error| error.to_string())?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         // The parser's own message quotes the line, which may hold a secret put there by mistake.
         let mut settings: Settings = toml::from_str(&text).map_err(|error| {
