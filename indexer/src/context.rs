@@ -127,7 +127,7 @@ impl Context {
             anonymous: self.flags.anonymous.unwrap_or_default(),
             credentials: None,
         };
-        BucketOptions { s3, limits: *self.limits() }
+        BucketOptions { s3, limits: *self.limits(), ..BucketOptions::default() }
     }
 
     /// A bucket to use beside stores, which must be of their network.
@@ -138,6 +138,7 @@ impl Context {
     ) -> Result<Option<Arc<dyn Bucket>>> {
         let Some(location) = location else { return Ok(None) };
         let bucket = self.bucket(location).await?;
+        hint_at_stored(&*bucket, pipeline).await?;
         let stored = pipeline.network().await?;
         let Options { limits, workers, .. } = &self.options;
         identify_network(&bucket, LedgerRange::ALL, stored.as_ref(), None, limits, workers).await?;
@@ -158,6 +159,14 @@ impl Context {
     pub(crate) fn reader(&self, bucket: &Arc<dyn Bucket>, network: &Network) -> Reader {
         Reader::new(bucket.clone(), network.clone(), *self.limits(), self.options.workers.clone())
     }
+}
+
+/// Tells a bucket that cannot list to look for its ledgers where the stores' are.
+pub(crate) async fn hint_at_stored(bucket: &dyn Bucket, pipeline: &Pipeline) -> Result<()> {
+    if let Some(newest) = pipeline.newest_stored().await? {
+        bucket.hint(LedgerRange::single(newest));
+    }
+    Ok(())
 }
 
 /// Calls `stop` at the first SIGTERM or Ctrl-C. A second one ends the process at once.

@@ -69,6 +69,9 @@ pub(crate) fn report_usage(error: &clap::Error) -> Exit {
         message.split("://").skip(1).filter_map(|rest| rest.split('\'').next()?.rsplit_once('@'));
     let hidden =
         credentials.fold(message.clone(), |shown, (it, _)| shown.replace(&format!("{it}@"), "…@"));
+    let queries =
+        message.split("://").skip(1).filter_map(|rest| rest.split('\'').next()?.split_once('?'));
+    let hidden = queries.fold(hidden, |shown, (_, it)| shown.replace(&format!("?{it}'"), "?…'"));
     if error.use_stderr() && hidden != original {
         _ = io::stderr().write_all(hidden.as_bytes());
     } else {

@@ -17,5 +17,5 @@ pub use self::{
     clickhouse::{ClickHouse, Connection},
     error::{Store, StoreError, describe},
     postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
-    retry::{Retry, Transient},
+    retry::{Failure, Retrier, Retry, Transient},
 };

@@ -10,17 +10,26 @@ use aws_config::{
 use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError};
 use aws_sdk_s3::{
     Client,
-    config::{self, Region},
+    config::{self, Region, SharedHttpClient},
 };
-use aws_smithy_http_client::tls::{Provider, rustls_provider::CryptoMode};
+use aws_smithy_http_client::{
+    Connector,
+    proxy::ProxyConfig,
+    tls::{Provider, TlsContext, TrustStore, rustls_provider::CryptoMode},
+};
 use url::Url;
+
+use crate::{
+    http::{NO_CA_ROOTS, has_ca_roots},
+    is_loopback,
+};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// Allows for one lost packet.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// The longest silence, before a reply or within it.
-pub const READ_TIMEOUT: Duration = Duration::from_secs(8);
+/// Allows for two lost packets.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// The longest wait for a reply to begin.
+const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// What MinIO expects, and where AWS redirects from.
 const DEFAULT_REGION: &str = "us-east-1";
 
@@ -61,13 +70,20 @@ impl Connection {
         let anonymous = signed.is_none();
         let config = match signed {
             Some(config) => config,
-            None => Box::pin(loader(options).no_credentials().load()).await,
+            None => Box::pin(loader(options)?.no_credentials().load()).await,
         };
         let variable = || std::env::var("AWS_ENDPOINT_URL_S3").ok().filter(|url| !url.is_empty());
         let endpoint = options.endpoint.clone().or_else(variable);
         let endpoint = endpoint.as_deref().or(config.endpoint_url());
-        let origin = endpoint.map(origin).transpose()?;
-        let mut builder = aws_sdk_s3::config::Builder::from(&config);
+        let url = endpoint.map(parse_endpoint).transpose()?;
+        if url.as_ref().is_none_or(|url| url.scheme() == "https") && !has_ca_roots() {
+            return Err(NO_CA_ROOTS.into());
+        }
+        let is_local = url.as_ref().is_some_and(is_loopback);
+        let proxy = if is_local { ProxyConfig::disabled() } else { ProxyConfig::from_env() };
+        let origin = url.map(|url| url.origin().ascii_serialization());
+        let mut builder =
+            aws_sdk_s3::config::Builder::from(&config).http_client(http_client(proxy)?);
         if let Some(endpoint) = endpoint {
             builder = builder.endpoint_url(endpoint).force_path_style(true);
         }
@@ -87,7 +103,7 @@ pub async fn client(options: &S3Options) -> Result<Client, Cause> {
 
 /// `None` if there are no credentials anywhere. Ones that are set but unusable are an error.
 async fn signed_config(options: &S3Options) -> Result<Option<SdkConfig>, Cause> {
-    let mut loader = loader(options);
+    let mut loader = loader(options)?;
     if let Some(keys) = &options.credentials {
         let keys =
             config::Credentials::new(&keys.access_key, &keys.secret_key, None, None, "options");
@@ -102,30 +118,40 @@ async fn signed_config(options: &S3Options) -> Result<Option<SdkConfig>, Cause> 
     }
 }
 
-fn loader(options: &S3Options) -> ConfigLoader {
+fn loader(options: &S3Options) -> Result<ConfigLoader, Cause> {
     // The default chain would also wait for EC2's metadata service. S3 names the region itself.
     let region = RegionProviderChain::first_try(options.region.clone().map(Region::new))
         .or_else(EnvironmentVariableRegionProvider::new())
         .or_else(ProfileFileRegionProvider::new())
         .or_else(DEFAULT_REGION);
-    let https = aws_smithy_http_client::Builder::new()
-        .tls_provider(Provider::Rustls(CryptoMode::Ring))
-        .build_https();
     let timeouts =
         TimeoutConfig::builder().connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT);
-    aws_config::defaults(BehaviorVersion::latest())
+    Ok(aws_config::defaults(BehaviorVersion::latest())
         .region(region)
-        .http_client(https)
+        .http_client(http_client(ProxyConfig::from_env())?)
         .timeout_config(timeouts.build())
         // The SDK does not retry a body that breaks off, so both of these are done by the caller.
         .retry_config(RetryConfig::disabled())
-        .stalled_stream_protection(StalledStreamProtectionConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled()))
 }
 
-fn origin(endpoint: &str) -> Result<String, Cause> {
+/// The SDK's ready-made client ignores the proxy variables, and panics if there are no CA roots.
+fn http_client(proxy: ProxyConfig) -> Result<SharedHttpClient, Cause> {
+    let roots = TrustStore::empty().with_native_roots(has_ca_roots());
+    let tls = TlsContext::builder().with_trust_store(roots).build()?;
+    Ok(aws_smithy_http_client::Builder::new().build_with_connector_fn(move |settings, runtime| {
+        let mut connector = Connector::builder().proxy_config(proxy.clone());
+        connector.set_connector_settings(settings.cloned());
+        if let Some(runtime) = runtime {
+            connector.set_sleep_impl(runtime.sleep_impl());
+        }
+        connector.tls_provider(Provider::Rustls(CryptoMode::Ring)).tls_context(tls.clone()).build()
+    }))
+}
+
+fn parse_endpoint(endpoint: &str) -> Result<Url, Cause> {
     Url::parse(endpoint)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none())
-        .map(|url| url.origin().ascii_serialization())
         .ok_or_else(|| "the S3 endpoint must be an http:// or https:// URL with no password".into())
 }

@@ -263,5 +263,8 @@ fn rpc_is_for_capture_alone() {
     let is_capture =
         |file: &&Path| file.iter().any(|part| part == "capture" || part == "capture.rs");
     assert!(mentioning("RpcUrl").iter().all(is_capture), "{:?}", mentioning("RpcUrl"));
-    assert!(!built_for("ledgerproof-ingest", "--edges normal --depth 1").contains("reqwest"));
+    // Buckets are read with GET and HEAD. An RPC call takes a POST.
+    let is_in_buckets = |file: &&Path| file.starts_with("ingest/src/bucket");
+    let posting = [mentioning(".post("), mentioning("Method::POST")].concat();
+    assert!(!posting.iter().any(is_in_buckets), "{posting:?}");
 }

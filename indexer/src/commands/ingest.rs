@@ -162,6 +162,7 @@ impl Args {
         ingest.settings = settings.disable(self.disable_source.iter().cloned());
         if let Some(location) = &self.archive {
             let archive = context.bucket(location).await?;
+            archive.hint(self.range.numbered()?);
             let actual =
                 context.network_of(&archive, LedgerRange::ALL, Some(&ingest.network)).await?;
             if let Some(actual) = actual.filter(|actual| *actual != ingest.network) {

@@ -31,7 +31,8 @@ use clap::Subcommand;
 
 use crate::{context::Context, exit::Exit};
 
-const BUCKET_HELP: &str = "s3://name/prefix, a folder, a file, pubnet or testnet";
+const BUCKET_HELP: &str = "Where the ledgers are: a galexie store (s3://name/prefix, \
+    gs://name/prefix, https://host/path or a folder), a file, or the public pubnet or testnet";
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

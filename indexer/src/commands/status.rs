@@ -3,7 +3,7 @@ use ledgerproof_core::LedgerRange;
 use ledgerproof_ingest::{BucketHealth, bucket::Location};
 
 use crate::{
-    context::Context,
+    context::{Context, hint_at_stored},
     exit::Exit,
     ledgers::held_by,
     output::{self, Format},
@@ -25,11 +25,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let monitor = Monitor::new(context.unchecked_stores().await?);
+        let stores = context.unchecked_stores().await?;
+        let pipeline = stores.pipeline().clone();
+        let monitor = Monitor::new(stores);
         let status = match &self.bucket {
             None => monitor.status().await?,
             Some(location) => {
                 let bucket = context.bucket(location).await?;
+                // A store that is down is reported below.
+                _ = hint_at_stored(&*bucket, &pipeline).await;
                 let sighting = BucketSighting {
                     name: bucket.name().to_owned(),
                     health: BucketHealth::Readable,

@@ -61,7 +61,7 @@ pub(crate) struct Flags {
     #[arg(hide_short_help = true)]
     pub(crate) s3_region: Option<String>,
 
-    /// Send S3 no credentials, even if there are some
+    /// Send S3 and Google Cloud Storage no credentials, even if there are some
     #[arg(long, global = true, env = "LEDGERPROOF_ANONYMOUS", hide_short_help = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     #[arg(value_name = "BOOL", value_parser = BoolishValueParser::new())]

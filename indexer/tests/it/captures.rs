@@ -61,7 +61,7 @@ fn server(status: u16) -> String {
 #[test]
 fn trouble_with_an_origin_has_its_status_and_shows_no_secret() {
     let indexer = Indexer::unconfigured();
-    let (chain, refusing, failing) = (indexer.generate(2), server(403), server(503));
+    let (chain, refusing, failing) = (indexer.generate(2), server(403), server(501));
     let cases: [(&[&str], _, _); 5] = [
         (&[&refusing, "--from", "5"], 2, "403"),
         (&[&failing, "--from", "5"], 3, "cannot reach the RPC server at http://127.0.0.1:"),
@@ -74,5 +74,5 @@ fn trouble_with_an_origin_has_its_status_and_shows_no_secret() {
         let log = indexer.run(&capture).exits(status).logs(&[why]).stderr;
         assert!(!log.contains("hunter2"), "{log}");
     }
-    indexer.run(&["decode", &refusing, "--table", "ledgers"]).exits(2).logs(&["a bucket is s3://"]);
+    indexer.run(&["decode", &refusing, "--table", "ledgers"]).exits(2).logs(&["403 Forbidden"]);
 }

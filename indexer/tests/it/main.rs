@@ -4,6 +4,7 @@
 
 mod alerts;
 mod api;
+mod buckets;
 mod captures;
 mod code;
 mod connections;

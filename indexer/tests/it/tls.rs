@@ -58,6 +58,7 @@ fn all_three_are_reached_over_tls_and_an_unknown_certificate_is_refused() {
     runtime.block_on(async {
         let bucket = TestS3::create(&s3.url, &s3.access_key, &s3.secret_key, &s3.bucket).await;
         bucket.upload(chain.as_ref(), "").await;
+        bucket.make_public().await;
     });
     let secure = |url: &str| runtime.block_on(behind_tls(url, &acceptor));
     let trusted = text(&indexer.write("ours.pem", ours.cert.pem()));
@@ -71,12 +72,15 @@ fn all_three_are_reached_over_tls_and_an_unknown_certificate_is_refused() {
     let bucket = format!("s3://{}", s3.bucket);
     indexer.ok(&["ingest", &bucket]);
     indexer.ok(&["verify", &bucket]);
+    let as_plain_https = format!("{}{}", indexer.variable("AWS_ENDPOINT_URL"), s3.bucket);
+    indexer.ok(&["verify", &as_plain_https]);
 
     let indexer = indexer.with("SSL_CERT_FILE", &unrelated);
-    let commands: [&[&str]; 3] = [
+    let commands: [&[&str]; 4] = [
         &["sql", "lake", "SELECT 1"],
         &["sql", "served", "SELECT 1"],
         &["decode", &bucket, "--table", "ledgers"],
+        &["decode", &as_plain_https, "--table", "ledgers"],
     ];
     for command in commands {
         indexer.run(command).exits(3).logs(&["certificate"]);

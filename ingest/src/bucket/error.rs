@@ -21,7 +21,7 @@ pub enum BucketError {
         #[source]
         cause: Cause,
     },
-    /// The only kind that trying again later may cure.
+    /// The only kind that trying again later may cure. The request has had its retries already.
     #[error("cannot reach {name}")]
     Unreachable {
         name: String,
@@ -42,6 +42,10 @@ pub enum BucketError {
 impl BucketError {
     pub(super) fn usage(name: &str, cause: impl Into<Cause>) -> Self {
         Self::Usage { name: name.to_owned(), cause: cause.into() }
+    }
+
+    pub(super) fn unreachable(name: &str, cause: impl Into<Cause>) -> Self {
+        Self::Unreachable { name: name.to_owned(), cause: cause.into() }
     }
 
     pub(super) fn from_io(name: &str, cause: io::Error) -> Self {

@@ -1,13 +1,18 @@
-//! Finds a bucket's manifest. Only the network is taken from it: names state their own ranges.
+//! Finds a bucket's manifest. It names the network, and the sizes that the keys follow from.
 
 use std::{
     io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use ledgerproof_core::{Network, layout::Manifest};
+use bytes::Bytes;
+use ledgerproof_core::{
+    Network,
+    layout::{Layout, Manifest},
+};
 use ledgerproof_services::text;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::BucketError;
 
@@ -20,10 +25,31 @@ pub(super) const MAX_BYTES: usize = 64 << 10;
 pub(super) struct SavedManifest {
     #[serde(default)]
     network_passphrase: String,
+    /// Of any type, since a store that can list has no use for the sizes.
+    #[serde(default)]
+    ledgers_per_batch: Value,
+    #[serde(default)]
+    batches_per_partition: Value,
 }
 
 impl SavedManifest {
-    pub(super) fn parse(name: &str, saved: &[u8]) -> Result<Self, BucketError> {
+    /// Takes the outcome of reading [`Manifest::KEY`], with a cap of [`MAX_BYTES`], from the remote
+    /// bucket `name`.
+    pub(super) fn from_read(
+        name: &str,
+        read: Result<Option<Bytes>, BucketError>,
+    ) -> Result<Option<Self>, BucketError> {
+        match read {
+            Ok(Some(saved)) => Self::parse(name, &saved).map(Some),
+            Ok(None) => {
+                Err(BucketError::usage(name, format!("its {} is too large", Manifest::KEY)))
+            }
+            Err(BucketError::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn parse(name: &str, saved: &[u8]) -> Result<Self, BucketError> {
         serde_json::from_reader(text::reader(saved)).map_err(|error| {
             BucketError::usage(
                 name,
@@ -35,6 +61,11 @@ impl SavedManifest {
     pub(super) fn network(self) -> Option<Network> {
         let passphrase = self.network_passphrase;
         (!passphrase.is_empty()).then(|| Network::from_passphrase(&passphrase))
+    }
+
+    pub(super) fn layout(&self) -> Option<Layout> {
+        let size = |value: &Value| value.as_u64()?.try_into().ok();
+        Layout::new(size(&self.ledgers_per_batch)?, size(&self.batches_per_partition)?)
     }
 
     /// The manifest in the first of `folders` that has one.

@@ -1,4 +1,5 @@
-//! Where ledgers come from: a galexie (SEP-54) store on S3 or in a folder, or one file.
+//! Where ledgers come from: a galexie (SEP-54) store on S3, Google Cloud Storage, a web server or
+//! a disk, or one file.
 //!
 //! Reading has three steps, so that a caller can overlap them: [`Bucket::list`] names objects,
 //! [`Bucket::fetch`] does the I/O, and [`Fetched::unpack`] does the CPU work.
@@ -7,25 +8,27 @@ mod batch;
 mod error;
 mod file;
 mod galexie;
+mod http;
 mod inflate;
 mod location;
 mod manifest;
 mod object;
+mod remote;
 mod rpc;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network};
-use ledgerproof_services::s3::S3Options;
+use ledgerproof_services::{Retry, s3::S3Options};
 
 pub use self::{
     error::{BucketError, Damage, ObjectError},
-    location::{Location, LocationError},
+    location::{HttpUrl, Location, LocationError},
     object::{Fetched, Object},
     rpc::{RpcError, RpcReply},
 };
-use self::{file::LedgerFile, galexie::Galexie};
+use self::{file::LedgerFile, galexie::Galexie, http::HttpBucket};
 
 /// The genesis ledger has no meta.
 const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
@@ -41,7 +44,14 @@ pub trait Bucket: Send + Sync {
     /// The network that its manifest or its alias names.
     fn network(&self) -> Option<Network>;
 
+    /// Says that the ends of `ledgers` are likely to be here. A bucket that cannot list looks there
+    /// when it next searches for its bounds.
+    fn hint(&self, _ledgers: LedgerRange) {}
+
     /// From the oldest ledger to the newest, going by the objects' names. `None` if it is empty.
+    ///
+    /// A bucket that cannot list may have more beyond a long gap. Only [`Self::list`] shows that a
+    /// ledger is absent.
     async fn bounds(&self) -> Result<Option<LedgerRange>, BucketError>;
 
     /// The end of [`Self::bounds`], cheaply enough to poll.
@@ -64,13 +74,32 @@ pub struct Listing {
 }
 
 /// How to reach a bucket and read it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct BucketOptions {
+    /// Its `anonymous` applies to Google Cloud Storage too.
     pub s3: S3Options,
+    /// Stands in for Google's server. The default is `STORAGE_EMULATOR_HOST`, if that is set.
+    pub gcs_endpoint: Option<String>,
     pub limits: Limits,
+    pub retry: Retry,
+    /// The longest wait for a reply to begin, or for its body to advance.
+    pub timeout: Duration,
 }
 
-/// Opens a bucket, and refuses one with neither a ledger nor a manifest. A file is read through.
+impl Default for BucketOptions {
+    fn default() -> Self {
+        Self {
+            s3: S3Options::default(),
+            gcs_endpoint: None,
+            limits: Limits::default(),
+            retry: Retry::default(),
+            timeout: Duration::from_secs(8),
+        }
+    }
+}
+
+/// Opens a bucket, and refuses one that lists neither a ledger nor a manifest. A file is read
+/// through.
 pub async fn open(
     location: &Location,
     options: &BucketOptions,
@@ -80,6 +109,10 @@ pub async fn open(
         Location::S3 { bucket, prefix } => {
             Arc::new(Galexie::on_s3(name, bucket, prefix, options).await?)
         }
+        Location::Gcs { bucket, prefix } => {
+            Arc::new(Galexie::on_gcs(name, bucket, prefix, options).await?)
+        }
+        Location::Http(root) => Arc::new(HttpBucket::open(root, options).await?),
         Location::Pubnet => Arc::new(Galexie::pubnet(name, options).await?),
         Location::Testnet => Arc::new(Galexie::testnet(name, options).await?),
         Location::Path(path) => {

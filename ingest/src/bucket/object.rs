@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, layout::Layout};
 
-use super::{Damage, ObjectError, batch, exported};
+use super::{BucketError, Damage, ObjectError, batch, exported};
 
 /// Something that one [`fetch`](super::Bucket::fetch) reads.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +42,16 @@ impl Fetched {
     /// `stored` is the object as galexie writes it: a zstd-compressed `LedgerCloseMetaBatch`.
     pub fn galexie(object: Object, stored: Bytes, limits: Limits) -> Self {
         Self { object, content: Content::Batch(stored, limits) }
+    }
+
+    /// Like [`Self::galexie`], for a read that gives `None` where the object is too large.
+    pub(super) fn within_limit(
+        object: &Object,
+        stored: Option<Bytes>,
+        limits: Limits,
+    ) -> Result<Self, BucketError> {
+        let too_large = || Damage::TooLarge { limit: limits.ledger_bytes }.of(&object.name);
+        Ok(Self::galexie(object.clone(), stored.ok_or_else(too_large)?, limits))
     }
 
     /// One ledger of a file, or what was found in its place.

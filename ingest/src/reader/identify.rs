@@ -33,6 +33,7 @@ pub async fn identify_network(
         (manifest, named) => manifest.or(named.cloned()),
     };
     let expected = claimed.as_ref().or(likely);
+    bucket.hint(range);
     let Some(range) = bucket.bounds().await?.and_then(|bounds| bounds.intersection(range)) else {
         return Ok(expected.cloned());
     };

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, time::Duration};
 
-use ledgerproof_services::{Retry, Transient};
+use ledgerproof_services::{Retrier, Retry, Transient};
 use tokio::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -61,6 +61,24 @@ async fn a_refusal_is_not_repeated() {
 async fn a_wait_that_the_server_asks_for_is_kept_unless_it_is_too_long() {
     assert_eq!(call(Failure::Quota(30), 1).await, (Ok(()), 2, 30));
     assert_eq!(call(Failure::Quota(u64::MAX), 1).await, (Err(Failure::Quota(u64::MAX)), 1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_to_connect_is_retried_only_once_the_server_has_been_reached() {
+    let retrier = Retrier::new(Retry::default());
+    let start = Instant::now();
+    let connect_from = async |second| {
+        let attempt = || async {
+            if start.elapsed().as_secs() < second {
+                return Err(ledgerproof_services::Failure::Connect(Failure::Busy));
+            }
+            Ok(())
+        };
+        retrier.run(attempt).await
+    };
+    assert_eq!((connect_from(60).await, start.elapsed()), (Err(Failure::Busy), Duration::ZERO));
+    assert_eq!(connect_from(0).await, Ok(()));
+    assert_eq!(connect_from(60).await, Ok(()));
 }
 
 #[test]

@@ -68,9 +68,7 @@ fn gaps(reply: &Value) -> Vec<String> {
 }
 
 fn http_client() -> reqwest::Client {
-    #[expect(deprecated, reason = "the client wants a provider, though it speaks no TLS here")]
-    let _installed = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    ledgerproof_services::http::client(&"http://127.0.0.1".parse().unwrap()).build().unwrap()
 }
 
 impl Server {

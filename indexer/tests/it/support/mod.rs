@@ -68,7 +68,8 @@ impl Indexer {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ledgerproof"));
         for (name, _) in std::env::vars() {
             let is_setting = name.starts_with("LEDGERPROOF_") && name != "LEDGERPROOF_PROGRAMS";
-            if is_setting || name.starts_with("AWS_") {
+            let is_cloud = name.starts_with("AWS_") || name.starts_with("GOOGLE_");
+            if is_setting || is_cloud || name.to_uppercase().ends_with("_PROXY") {
                 command.env_remove(name);
             }
         }

@@ -1,6 +1,9 @@
-//! A store in galexie's layout, on S3 or in a folder.
+//! A store in galexie's layout that can list its objects: on S3, on Google Cloud Storage or in a
+//! folder.
 
 mod folder;
+mod gcs;
+mod gcs_tokens;
 mod listing;
 mod s3;
 mod storage;
@@ -19,12 +22,13 @@ use ledgerproof_services::s3::S3Options;
 
 use self::{
     folder::Folder,
+    gcs::Gcs,
     listing::Lister,
     s3::S3,
     storage::{Entry, Kind, Start, Storage},
 };
 use super::{
-    Bucket, BucketError, BucketOptions, Damage, Fetched, Listing, Object, PAGE, batch,
+    Bucket, BucketError, BucketOptions, Fetched, Listing, Object, PAGE, batch,
     manifest::{self, SavedManifest},
 };
 
@@ -66,12 +70,32 @@ impl Galexie {
         options: &BucketOptions,
     ) -> Result<Self, BucketError> {
         let storage = S3::connect(bucket, prefix, options).await?;
-        let mut manifest = read_manifest(&name, &storage).await?;
+        Self::remote(name, prefix, |prefix| Box::new(storage.at(prefix)), options.limits).await
+    }
+
+    pub(super) async fn on_gcs(
+        name: String,
+        bucket: &str,
+        prefix: &str,
+        options: &BucketOptions,
+    ) -> Result<Self, BucketError> {
+        let storage = Gcs::connect(bucket, prefix, options).await?;
+        Self::remote(name, prefix, |prefix| Box::new(storage.at(prefix)), options.limits).await
+    }
+
+    async fn remote(
+        name: String,
+        prefix: &str,
+        storage_at: impl Fn(&str) -> Box<dyn Storage>,
+        limits: Limits,
+    ) -> Result<Self, BucketError> {
+        let storage = storage_at(prefix);
+        let mut manifest = read_manifest(&name, &*storage).await?;
         let (parent, last) = prefix.rsplit_once('/').unwrap_or(("", prefix));
         if manifest.is_none() && Layout::parse_partition(last).is_some() {
-            manifest = read_manifest(&name, &storage.at(parent)).await?;
+            manifest = read_manifest(&name, &*storage_at(parent)).await?;
         }
-        Self::new(name, Box::new(storage), manifest, options.limits).await
+        Self::new(name, storage, manifest, limits).await
     }
 
     pub(super) async fn pubnet(name: String, options: &BucketOptions) -> Result<Self, BucketError> {
@@ -104,8 +128,8 @@ impl Galexie {
             let entries = first_entries(&*lister.storage).await?;
             return Err(BucketError::usage(&name, why_no_bucket(&entries)));
         }
-        let (network, oldest) = (manifest.and_then(SavedManifest::network), u32::MAX.into());
-        Ok(Self { name, network, lister, oldest, limits })
+        let network = manifest.and_then(SavedManifest::network);
+        Ok(Self { name, network, lister, oldest: u32::MAX.into(), limits })
     }
 }
 
@@ -145,8 +169,7 @@ impl Bucket for Galexie {
     async fn fetch(&self, object: &Object) -> Result<Fetched, BucketError> {
         let cap = batch::max_stored_bytes(object, &self.limits);
         let stored = self.lister.storage.read(&object.name, cap).await?;
-        let too_large = || Damage::TooLarge { limit: self.limits.ledger_bytes }.of(&object.name);
-        Ok(Fetched::galexie(object.clone(), stored.ok_or_else(too_large)?, self.limits))
+        Fetched::within_limit(object, stored, self.limits)
     }
 }
 
@@ -161,13 +184,11 @@ fn public(options: &BucketOptions) -> BucketOptions {
     BucketOptions { s3, ..options.clone() }
 }
 
-async fn read_manifest(name: &str, storage: &S3) -> Result<Option<SavedManifest>, BucketError> {
-    match storage.read(Manifest::KEY, manifest::MAX_BYTES).await {
-        Ok(Some(saved)) => SavedManifest::parse(name, &saved).map(Some),
-        Ok(None) => Err(BucketError::usage(name, format!("its {} is too large", Manifest::KEY))),
-        Err(BucketError::NotFound { .. }) => Ok(None),
-        Err(error) => Err(error),
-    }
+async fn read_manifest(
+    name: &str,
+    storage: &dyn Storage,
+) -> Result<Option<SavedManifest>, BucketError> {
+    SavedManifest::from_read(name, storage.read(Manifest::KEY, manifest::MAX_BYTES).await)
 }
 
 async fn first_entries(storage: &dyn Storage) -> Result<Vec<Entry>, BucketError> {

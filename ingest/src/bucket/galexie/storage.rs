@@ -1,4 +1,4 @@
-//! The little that a galexie store needs from S3 or a file system.
+//! The little that a galexie store needs from an object store or a file system.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -19,13 +19,40 @@ pub(super) trait Storage: Send + Sync {
 pub(super) enum Start {
     /// After this name.
     After(String),
-    /// Where S3 says that the page before ended.
+    /// Where the server says that the page before ended.
     Token(String),
 }
 
 pub(super) struct Page {
     pub(super) entries: Vec<Entry>,
     pub(super) next: Option<Start>,
+}
+
+impl Page {
+    /// From an object store's reply: the keys and sizes of the files under `prefix`, the keys of
+    /// the folders, and the token for the next page.
+    pub(super) fn from_keys<'a>(
+        prefix: &str,
+        files: impl Iterator<Item = (&'a str, u64)>,
+        folders: impl Iterator<Item = &'a str>,
+        token: Option<&str>,
+    ) -> Self {
+        let files = files.map(|(key, size)| (key, Kind::File, size));
+        let folders = folders.map(|key| (key, Kind::Folder, 0));
+        let entries = files.chain(folders).filter_map(|(key, kind, size)| {
+            let name = key.strip_prefix(prefix)?.trim_end_matches('/').to_owned();
+            (!name.is_empty()).then_some(Entry { name, kind, size })
+        });
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        let token = token.filter(|token| !token.is_empty());
+        Self { entries, next: token.map(|token| Start::Token(token.to_owned())) }
+    }
+}
+
+/// A prefix as keys begin with it: empty, or ending in a slash.
+pub(super) fn as_folder(prefix: &str) -> String {
+    if prefix.is_empty() { String::new() } else { format!("{prefix}/") }
 }
 
 pub(super) struct Entry {

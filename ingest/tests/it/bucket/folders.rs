@@ -21,7 +21,8 @@ async fn every_real_folder_gives_what_the_full_decoder_finds() {
     let folders: Vec<_> = paths.filter(|path| path.is_dir()).collect();
     assert!(folders.len() > 1);
     for folder in folders {
-        let (bucket, expected) = (open_path(&folder).await.unwrap(), decode_folder(&folder));
+        let bucket = open_path(&folder).await.unwrap();
+        let expected = decode_folder(&folder);
         assert_holds(&*bucket, &expected, bucket.name()).await;
         let ends = range(*expected.keys().next().unwrap(), *expected.keys().last().unwrap());
         assert_eq!(bucket.bounds().await.unwrap(), Some(ends));

@@ -53,9 +53,9 @@ async fn check(files: &[&str], expected: &[(u32, u32)]) {
 }
 
 #[tokio::test]
-async fn strays_are_skipped_however_many() {
-    let strays: Vec<_> = (0..1_100).map(|n| format!("{n}.log")).collect();
-    let mut files: Vec<_> = strays.iter().map(String::as_str).collect();
+async fn unrelated_files_are_skipped_however_many() {
+    let unrelated: Vec<_> = (0..1_100).map(|n| format!("{n}.log")).collect();
+    let mut files: Vec<_> = unrelated.iter().map(String::as_str).collect();
     files.extend(["FFFFFFF8--7.xdr.zst", "FFFFFFF7--8.xdr.zst.tmp", "README", "old/notes"]);
     files.push("FFFFFFF6--9.xdr.zst/is-a-folder");
     check(&files, &[(7, 7)]).await;
@@ -63,22 +63,23 @@ async fn strays_are_skipped_however_many() {
 
 #[tokio::test]
 async fn a_ledger_that_is_there_twice_is_listed_once() {
-    let twins = ["FFFFFFF8--7.xdr.zst", "FFFFFFF8--7.xdr.zstd", "FFFFFFF7--8.xdr.zstd"];
-    check(&twins, &[(7, 7), (8, 8)]).await;
+    let duplicates = ["FFFFFFF8--7.xdr.zst", "FFFFFFF8--7.xdr.zstd", "FFFFFFF7--8.xdr.zstd"];
+    check(&duplicates, &[(7, 7), (8, 8)]).await;
     check(&["FFFFFFF7--8.xdr.zst", "FFFFFFF7--8-11.xdr.zst"], &[(8, 8), (9, 11)]).await;
 }
 
 #[tokio::test]
 async fn loose_objects_beside_partitions_are_listed() {
-    let (loose, nested) = ([key(1, 1, 30), key(1, 1, 50_000)], key(1, 64_000, 5_000));
+    let loose = [key(1, 1, 30), key(1, 1, 50_000)];
+    let nested = key(1, 64_000, 5_000);
     check(&[&loose[0], &nested, &loose[1]], &[(30, 30), (5_000, 5_000), (50_000, 50_000)]).await;
 }
 
 #[tokio::test]
 async fn empty_partitions_do_not_count_as_bounds() {
-    let hollow: Vec<_> = (0..100).map(|n| key(1, 10, n * 10) + ".tmp").collect();
+    let empty: Vec<_> = (0..100).map(|n| key(1, 10, n * 10) + ".tmp").collect();
     let held = key(1, 10, 505);
-    let files: Vec<_> = hollow.iter().chain([&held]).map(String::as_str).collect();
+    let files: Vec<_> = empty.iter().chain([&held]).map(String::as_str).collect();
     check(&files, &[(505, 505)]).await;
 }
 
@@ -89,7 +90,7 @@ async fn a_growing_export_is_seen_to_grow() {
     let bucket = open_path(folder.path()).await.unwrap();
     assert_eq!(bucket.bounds().await.unwrap(), None);
     for ledger in 8..12 {
-        // A folder that has long been still has its names remembered.
+        // The names in a folder are cached only if it has not changed recently.
         fs::File::open(folder.path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         bucket.newest().await.unwrap();
         write(folder.path(), &key(1, 1, ledger), "");
@@ -102,10 +103,12 @@ fn locations_are_parsed_and_shown() {
     let shown = |text: &str| text.parse::<Location>().map(|location| location.to_string()).ok();
     assert_eq!(shown("s3://lake/a/b//").as_deref(), Some("s3://lake/a/b"));
     assert_eq!(shown("S3://lake/").as_deref(), Some("s3://lake"));
+    assert_eq!(shown("gs://lake/a/").as_deref(), Some("gs://lake/a"));
+    assert_eq!(shown("HTTPS://me:secret@lake/a/?key=1").as_deref(), Some("https://lake/a"));
     assert_eq!("pubnet".parse(), Ok(Location::Pubnet));
     assert_eq!("testnet".parse(), Ok(Location::Testnet));
     assert_eq!("./pubnet".parse(), Ok(Location::Path("./pubnet".into())));
-    for refused in ["", "s3://", "s3://key:secret@lake/a", "gs://lake", "https://lake/a"] {
+    for refused in ["", "s3://", "s3://key:secret@lake/a", "gs://", "ftp://lake/a", "http://"] {
         assert_eq!(shown(refused), None, "{refused}");
     }
 }

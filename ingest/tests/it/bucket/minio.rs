@@ -35,9 +35,37 @@ async fn real_buckets_read_the_same_as_their_folders() {
     assert_eq!(partition.bounds().await.unwrap(), Some(range(1_410_048, 1_410_367)));
 }
 
+/// Google's XML API is S3's, for all that is used here.
 #[tokio::test]
-async fn a_listing_pages_past_strays_and_keeps_to_its_range() {
-    let (s3, folder) = (new_bucket().await, tempfile::tempdir().unwrap());
+async fn a_public_bucket_reads_the_same_as_gs_and_as_plain_http() {
+    let Some(corpus) = corpus() else { return };
+    let s3 = new_bucket().await;
+    let path = corpus.join("ledgers/testnet-batched");
+    s3.upload(&path, "test net").await;
+    s3.make_public().await;
+    let expected = read_all(&*open_path(&path).await.unwrap()).await.0;
+    let mut options = s3.options.clone();
+    options.gcs_endpoint = options.s3.endpoint.clone();
+    options.s3.anonymous = true;
+    let on_s3 = s3.location("test net").to_string();
+
+    let gs = open(&on_s3.replace("s3://", "gs://").parse().unwrap(), &options).await.unwrap();
+    assert_holds(&*gs, &expected, "gs").await;
+    assert_eq!(gs.network(), Some(Network::testnet()));
+    assert_refused(open(&"gs://never-made".parse().unwrap(), &options).await, "Denied", "403");
+
+    let url = on_s3.replace("s3:/", options.s3.endpoint.as_ref().unwrap());
+    let plain = open(&url.parse().unwrap(), &options).await.unwrap();
+    plain.hint(range(1_410_100, 1_410_100));
+    assert_eq!(plain.bounds().await.unwrap(), gs.bounds().await.unwrap());
+    let wide = range(1_400_000, 1_420_000);
+    assert_eq!(list_all(&*plain, wide).await, list_all(&*gs, wide).await);
+}
+
+#[tokio::test]
+async fn a_listing_pages_past_unrelated_files_and_keeps_to_its_range() {
+    let s3 = new_bucket().await;
+    let folder = tempfile::tempdir().unwrap();
     for ledger in 10..40 {
         let key = Layout::new(1, 20).unwrap().key(LedgerSeq(ledger));
         for suffix in ["", ".md5", ".sha1", ".tmp"] {
@@ -91,7 +119,8 @@ async fn the_usual_aws_settings_are_used() {
         }
         return;
     }
-    let (s3, home) = (new_bucket().await, tempfile::tempdir().unwrap());
+    let s3 = new_bucket().await;
+    let home = tempfile::tempdir().unwrap();
     s3.put(OBJECT, Vec::new()).await;
     let url = s3.options.s3.endpoint.as_deref().unwrap();
     let Credentials { access_key, secret_key } = s3.options.s3.credentials.as_ref().unwrap();

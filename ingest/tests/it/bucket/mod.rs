@@ -3,11 +3,12 @@
 mod damaged_files;
 mod files;
 mod folders;
+mod http;
 mod listing;
 mod minio;
 mod objects;
+mod remote;
 mod rpc;
-mod s3_faults;
 
 use std::{
     collections::BTreeMap,
@@ -18,12 +19,14 @@ use std::{
     sync::Arc,
 };
 
+use axum::{Router, extract::Request, response::Response};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
 use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{LedgerRange, LedgerSeq};
 use ledgerproof_ingest::bucket::{self, Bucket, BucketError, BucketOptions, Location, Object};
 use stellar_xdr::{LedgerCloseMeta, LedgerCloseMetaBatch, Limits, ReadXdr, WriteXdr};
+use tokio::net::TcpListener;
 
 /// Each ledger's XDR, by number.
 type Ledgers = BTreeMap<u32, Bytes>;
@@ -42,6 +45,15 @@ async fn open_file(name: &str, bytes: &[u8]) -> Result<Arc<dyn Bucket>, BucketEr
     open_path(&write(folder.path(), name, bytes)).await
 }
 
+/// Starts a server on loopback, and gives its URL.
+async fn serve(answer: impl Fn(&Request) -> Response + Clone + Send + Sync + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let app = Router::new().fallback(move |request: Request| async move { answer(&request) });
+    tokio::spawn(axum::serve(listener, app).into_future());
+    url
+}
+
 fn write(root: &Path, key: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     let path = root.join(key);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -49,9 +61,10 @@ fn write(root: &Path, key: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
-/// Pages through `wanted`, holding each page to what a listing promises.
+/// Pages through `wanted`, and checks each page against the contract of `Listing`.
 async fn list_all(bucket: &dyn Bucket, wanted: LedgerRange) -> Vec<Object> {
-    let (mut objects, mut rest) = (Vec::<Object>::new(), Some(wanted));
+    let mut objects = Vec::<Object>::new();
+    let mut rest = Some(wanted);
     while let Some(asked) = rest {
         let page = bucket.list(asked).await.unwrap();
         assert!(asked.contains(page.through), "{asked} was listed through {}", page.through);
@@ -67,7 +80,8 @@ async fn list_all(bucket: &dyn Bucket, wanted: LedgerRange) -> Vec<Object> {
 
 /// All that a bucket holds, and the error of each object that does not unpack, by first ledger.
 async fn read_all(bucket: &dyn Bucket) -> (Ledgers, BTreeMap<u32, String>) {
-    let (mut held, mut lost) = (Ledgers::new(), BTreeMap::new());
+    let mut held = Ledgers::new();
+    let mut lost = BTreeMap::new();
     for object in list_all(bucket, LedgerRange::ALL).await {
         match bucket.fetch(&object).await.unwrap().unpack() {
             Ok(ledgers) => held.extend(ledgers.into_iter().map(|(ledger, xdr)| (ledger.0, xdr))),
@@ -84,7 +98,7 @@ async fn assert_holds(bucket: &dyn Bucket, expected: &Ledgers, case: &str) {
     assert!(held == *expected, "{case}: the bytes differ");
 }
 
-/// Holds a refusal to its kind, and to words in it or its causes.
+/// Checks an error's variant, and that it or one of its causes has these words.
 #[track_caller]
 fn assert_refused<T>(outcome: Result<T, BucketError>, kind: &str, words: &str) {
     let Err(error) = outcome else { panic!("not refused; expected {kind}: {words}") };

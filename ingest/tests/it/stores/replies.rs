@@ -41,9 +41,6 @@ struct Proxy {
 
 /// A pipeline whose lake is behind the proxy, which ends when the set is dropped.
 async fn proxied(stores: &Deployment) -> (Pipeline, Arc<Proxy>, JoinSet<()>) {
-    #[expect(deprecated, reason = "the client wants a provider, though it speaks no TLS here")]
-    let provider = rustls::crypto::ring::default_provider();
-    _ = provider.install_default();
     let mut url = Url::parse(&stores.names.lake_url()).unwrap();
     let server = url.origin().ascii_serialization().parse().unwrap();
     let proxy = Arc::new(Proxy { server, harm: Mutex::default() });
@@ -74,7 +71,7 @@ async fn relay(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     }
 
     head.headers.remove("transfer-encoding");
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let client = ledgerproof_services::http::client(&url).build().unwrap();
     let reply = client.request(head.method, url).headers(head.headers).body(body).send().await;
     let reply = reply.unwrap();
     let (status, result) = (reply.status(), reply.bytes().await.unwrap());
