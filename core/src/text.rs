@@ -1,21 +1,6 @@
-//! Text on its way in from files that people saved, and on its way out to terminals.
+//! Makes text safe to show on a terminal.
 
 use std::fmt::Write;
-
-/// Reads UTF-8, or UTF-16 as Windows tools save it, without its byte order mark. The text must
-/// begin with that mark or with an ASCII character.
-pub fn from_saved(bytes: &[u8]) -> Option<String> {
-    let utf16 = |order: fn([u8; 2]) -> u16| {
-        let (pairs, []) = bytes.as_chunks() else { return None };
-        String::from_utf16(&pairs.iter().copied().map(order).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).ok()?.to_owned(),
-    };
-    Some(text.trim_start_matches('\u{feff}').to_owned())
-}
 
 /// The text on one line, with each character spelled out that could steer a terminal or hide
 /// other text.

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Hash, LedgerSeq, Limits, Network, project::SourceSettings, registry::Member,
-    served::ServedTable, table::Verbatim, text, xdr,
+    served::ServedTable, table::Verbatim, xdr,
 };
 
 pub(super) const FORMAT: &str = "ledgerproof-proof/1";
@@ -104,17 +104,16 @@ pub(super) struct Claim {
 }
 
 impl Proof {
-    /// Reads a proof's file, however an editor has encoded it or laid it out.
+    /// Reads a proof's file in UTF-8, however an editor has laid it out.
     pub fn parse(saved: &[u8]) -> Result<Self, ProofError> {
         let other = |why: &str| ProofError::NotAProof(why.to_owned());
         if saved.len() > MAX_PROOF_BYTES {
             return Err(exceeded("bytes", MAX_PROOF_BYTES));
         }
-        let text =
-            text::from_saved(saved).ok_or_else(|| other("it is not UTF-8 or UTF-16 text"))?;
+        let text = str::from_utf8(saved).map_err(|_| other("it is not UTF-8 text"))?;
         let malformed = |error: serde_json::Error| ProofError::Malformed(error.to_string());
-        let format = match json::scan(&text) {
-            Ok(()) => json::format_of(&text),
+        let format = match json::scan(text) {
+            Ok(()) => json::format_of(text),
             Err(ScanError::Invalid(error)) => Err(error),
             Err(ScanError::TooManyValues) => return Err(exceeded("JSON values", MAX_JSON_VALUES)),
         };
@@ -128,7 +127,7 @@ impl Proof {
             Err(error) if text.contains(FORMAT) => return Err(malformed(error)),
             Err(error) => return Err(other(&format!("it is not a JSON object: {error}"))),
         }
-        serde_json::from_str(&text).map_err(malformed)
+        serde_json::from_str(text).map_err(malformed)
     }
 }
 

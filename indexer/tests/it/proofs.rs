@@ -49,6 +49,12 @@ fn a_proof_from_the_stores_checks_without_them_and_a_changed_one_does_not() {
     check(&["--network", "pubnet"]).exits(1).logs(&["of the network \"generated\""]);
 
     let proof = std::fs::read_to_string(checker.dir().join("proof.json")).unwrap();
+    let marked = format!("\u{feff}{proof}");
+    let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
+    for saved in [marked.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        checker.write("proof.json", saved);
+        check(&["--trusted", trusted]).exits(0);
+    }
     checker.write("proof.json", proof.replace("\"sold_amount\": \"", "\"sold_amount\": \"9"));
     let refused = check(&["--trusted", trusted, "--format", "json"]).exits(1);
     let refused: Value =

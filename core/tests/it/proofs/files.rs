@@ -10,19 +10,9 @@ fn a_proof_reads_the_same_however_it_was_saved() {
     let read = Proof::parse(text(&proof).as_bytes()).unwrap();
     // A `Value` has its keys in another order than a `Proof` writes them in.
     let windows = serde_json::to_string_pretty(&read).unwrap().replace('\n', "\r\n");
-    let marked = format!("\u{feff}{windows}\r\n\r\n");
-    let utf16 =
-        |text: &str, order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
-    let saved: [Vec<u8>; 6] = [
-        marked.clone().into(),
-        windows.replace('/', "\\/").into(),
-        utf16(&marked, u16::to_le_bytes),
-        utf16(&marked, u16::to_be_bytes),
-        utf16(&windows, u16::to_le_bytes),
-        utf16(&windows, u16::to_be_bytes),
-    ];
+    let saved = [format!("{windows}\r\n\r\n"), windows.replace('/', "\\/")];
     for (number, saved) in saved.iter().enumerate() {
-        assert_eq!(Proof::parse(saved).as_ref(), Ok(&read), "case {number}");
+        assert_eq!(Proof::parse(saved.as_bytes()).as_ref(), Ok(&read), "case {number}");
     }
 }
 
