@@ -9,9 +9,9 @@ use anyhow::{Context as _, Result};
 use ledgerproof_containers::{Endpoints, Service, Stack};
 use ledgerproof_core::{LedgerRange, Limits, Network};
 use ledgerproof_ingest::{
-    Error, Options, Pipeline, Reader, Stores, Workers,
+    Error, Pipeline, PipelineOptions, Stores, Workers,
     bucket::{self, Bucket, BucketOptions, Location},
-    identify_network,
+    reader::{BucketReader, identify_network},
 };
 use ledgerproof_services::s3::S3Options;
 use tokio::signal::unix::{SignalKind, signal};
@@ -26,14 +26,14 @@ const INTERRUPTED: i32 = 130;
 pub(crate) struct Context {
     pub(crate) flags: Flags,
     pub(crate) config: Config,
-    pub(crate) options: Options,
+    pub(crate) options: PipelineOptions,
 }
 
 impl Context {
     pub(crate) fn new(flags: Flags) -> Result<Self> {
         let config = Config::load(flags.config.as_deref())?;
         let flags = flags.or(&config);
-        let mut options = Options::default();
+        let mut options = PipelineOptions::default();
         let Limits { ledger_bytes, xdr_depth } = options.limits;
         options.limits = Limits {
             ledger_bytes: flags.max_ledger_bytes.unwrap_or(ledger_bytes),
@@ -140,7 +140,7 @@ impl Context {
         let bucket = self.bucket(location).await?;
         hint_at_stored(&*bucket, pipeline).await?;
         let stored = pipeline.network().await?;
-        let Options { limits, workers, .. } = &self.options;
+        let PipelineOptions { limits, workers, .. } = &self.options;
         identify_network(&bucket, LedgerRange::ALL, stored.as_ref(), None, limits, workers).await?;
         Ok(Some(bucket))
     }
@@ -152,18 +152,24 @@ impl Context {
         range: LedgerRange,
         likely: Option<&Network>,
     ) -> Result<Option<Network>> {
-        let (named, Options { limits, workers, .. }) = (self.flags.network.as_ref(), &self.options);
+        let (named, PipelineOptions { limits, workers, .. }) =
+            (self.flags.network.as_ref(), &self.options);
         Ok(identify_network(bucket, range, named, likely, limits, workers).await?)
     }
 
-    pub(crate) fn reader(&self, bucket: &Arc<dyn Bucket>, network: &Network) -> Reader {
-        Reader::new(bucket.clone(), network.clone(), *self.limits(), self.options.workers.clone())
+    pub(crate) fn reader(&self, bucket: &Arc<dyn Bucket>, network: &Network) -> BucketReader {
+        BucketReader::new(
+            bucket.clone(),
+            network.clone(),
+            *self.limits(),
+            self.options.workers.clone(),
+        )
     }
 }
 
 /// Tells a bucket that cannot list to look for its ledgers where the stores' are.
 pub(crate) async fn hint_at_stored(bucket: &dyn Bucket, pipeline: &Pipeline) -> Result<()> {
-    if let Some(newest) = pipeline.newest_stored().await? {
+    if let Some(newest) = pipeline.requests().newest().await? {
         bucket.hint(LedgerRange::single(newest));
     }
     Ok(())

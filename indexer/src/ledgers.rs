@@ -6,15 +6,16 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use clap::Args;
 use futures::{TryStreamExt, future::try_join_all};
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, Timestamp};
-use ledgerproof_ingest::{Pipeline, Reader, Reading, bucket::Bucket, listed_ledgers};
+use ledgerproof_ingest::{
+    Pipeline,
+    bucket::{Bucket, FIRST_EXPORTED},
+    reader::{BucketReader, Reading, listed_ledgers},
+};
 use serde::Deserialize;
 
 use crate::{context::Context, exit::Exit};
 
 pub(crate) const DAY_MILLIS: i64 = 86_400_000;
-
-/// The genesis ledger has no meta, so no bucket has it.
-pub(crate) const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
 
 /// A date, a time or an age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -212,7 +213,7 @@ impl RangeFlags {
 }
 
 /// Steps back over the damaged ledgers just before `first`, which may have closed in time too.
-async fn including_damaged(readers: &[Reader], mut first: LedgerSeq) -> Result<LedgerSeq> {
+async fn including_damaged(readers: &[BucketReader], mut first: LedgerSeq) -> Result<LedgerSeq> {
     while let Some(before) = first.previous().filter(|before| *before >= FIRST_EXPORTED) {
         let wanted = LedgerRange::single(before).into();
         let readings = readers.iter().map(|reader| reader.read(&wanted).try_collect::<Vec<_>>());

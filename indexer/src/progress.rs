@@ -49,7 +49,7 @@ pub(crate) async fn of_pipeline<T>(
     work: impl Future<Output = T>,
 ) -> T {
     let position = || {
-        let progress = pipeline.progress().read();
+        let progress = pipeline.progress().snapshot();
         (progress.done, progress.planned)
     };
     show(doing, position, Box::pin(work)).await

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
+use ledgerproof_services::Transient;
 
 use crate::{Anchor, Store, StoreError, bucket::BucketError};
 
@@ -64,8 +65,9 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether trying again later may succeed.
-    pub fn is_transient(&self) -> bool {
+    /// Whether a store or the bucket failed a request. A follower outlives all of these, even one
+    /// that needs an operator, such as a full disk, because it can go on with the other store.
+    pub fn is_service_failure(&self) -> bool {
         use StoreError::{Busy, Refused, Unreachable};
         matches!(
             self,
@@ -79,6 +81,16 @@ impl Error {
         expected: &Network,
     ) -> Self {
         Self::WrongNetwork { what: what.to_string(), actual, expected: expected.clone() }
+    }
+}
+
+impl Transient for Error {
+    fn is_transient(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_transient(),
+            Self::Bucket(error) => matches!(error, BucketError::Unreachable { .. }),
+            _ => false,
+        }
     }
 }
 

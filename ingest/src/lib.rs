@@ -11,7 +11,7 @@ pub mod lake;
 mod pipeline;
 mod postgres;
 mod prove;
-mod reader;
+pub mod reader;
 pub mod served;
 mod stores;
 mod workers;
@@ -23,13 +23,12 @@ pub use self::{
     clickhouse::{ClickHouseLake, cluster_schema},
     error::Error,
     pipeline::{
-        BucketHealth, Digest, Estimate, Floors, Follow, Hazard, Ingest, LedgersByStore, Options,
-        Pipeline, Progress, ProgressReading, Rebuild, RebuildPlan, Report, Retention, SourcePlan,
-        TableDigest, TableHasher,
+        Anchors, BucketHealth, Digest, Estimate, FillReport, Floors, Follow, Hazard, Ingest,
+        LedgersByStore, Pipeline, PipelineOptions, Progress, ProgressSnapshot, Pruner, Rebuild,
+        RebuildPlan, Requests, Retention, SourceCache, SourcePlan, TableDigest, TableHasher,
     },
     postgres::PostgresServed,
     prove::{ProveError, prove},
-    reader::{Checked, Reader, Reading, Refusal, identify_network, listed_ledgers},
     stores::Stores,
     workers::Workers,
 };

@@ -6,7 +6,11 @@ use ledgerproof_core::{
     proof::{MAX_LATER_HEADERS, Proof, ProofError, Registered},
 };
 
-use crate::{Error, Pipeline, StoreError, lake::Lake};
+use crate::{
+    Error, Pipeline, StoreError,
+    lake::Lake,
+    reader::{Unavailable, stored_headers},
+};
 
 /// Why there is no proof.
 #[derive(Debug, thiserror::Error)]
@@ -22,8 +26,11 @@ pub enum ProveError {
     OutOfReach { from: LedgerSeq, to: LedgerSeq },
     #[error("the lake lacks ledger {0}, which the proof must pass through")]
     MissingHeader(LedgerSeq),
+    #[error("{0}; run `ledgerproof repair BUCKET`")]
+    Damaged(Unavailable),
+    /// The rows pass their digest, but are not the chain's.
     #[error("the lake's rows for ledger {ledger} give no proof; run `ledgerproof verify`")]
-    Damaged {
+    Unprovable {
         ledger: LedgerSeq,
         #[source]
         cause: ProofError,
@@ -46,11 +53,14 @@ pub async fn prove(
     tx_hash: Hash,
     to: Option<LedgerSeq>,
 ) -> Result<Proof, ProveError> {
-    let (lake, options) = (pipeline.lake().ok_or(ProveError::NoLake)?, pipeline.options());
-    let found = lake.ledger_of(tx_hash).await?.zip(lake.facts().await?.network);
-    let (ledger, network) = found.ok_or(ProveError::NotFound(tx_hash))?;
-    let (own, limits) = (ledger.sequence(), options.limits);
+    let lake = pipeline.lake().ok_or(ProveError::NoLake)?;
+    let reader = pipeline.reader().accepting_stale();
+    let found = reader.ledger_with_transaction(tx_hash).await?.map_err(ProveError::Damaged)?;
+    let ledger = found.ok_or(ProveError::NotFound(tx_hash))?.rows;
+    let network = lake.facts().await?.network.ok_or(ProveError::NotFound(tx_hash))?;
+    let own = ledger.sequence();
     let later = later_headers(lake, own, to.unwrap_or(own)).await?;
+    let limits = pipeline.options().limits;
     let (state, sources) = pipeline.served().active_sources(&[], &limits).await?;
     let build = move || {
         let registry = sources.iter().filter_map(|source| {
@@ -63,10 +73,10 @@ pub async fn prove(
         });
         Proof::build(&ledger, tx_hash, &later, &registry.collect::<Vec<_>>(), &network, &limits)
     };
-    let proof = options.workers.run(build).await.map_err(Error::from)?;
+    let proof = pipeline.options().workers.run(build).await.map_err(Error::from)?;
     proof.map_err(|cause| match cause {
         ProofError::Limit { .. } => ProveError::TooLarge(cause),
-        _ => ProveError::Damaged { ledger: own, cause },
+        _ => ProveError::Unprovable { ledger: own, cause },
     })
 }
 
@@ -79,9 +89,11 @@ async fn later_headers(
     let Some(later) = span.ok_or(ProveError::OutOfReach { from, to })?.after(from) else {
         return Ok(Vec::new());
     };
-    let mut heads = lake.store().heads(later).await?.into_iter().filter_map(|it| it.row.ok());
-    let next = |ledger| {
-        heads.next().filter(|head| head.ledger == ledger).ok_or(ProveError::MissingHeader(ledger))
-    };
-    later.ledgers().map(next).collect()
+    stored_headers(lake, later).await?.map_err(|header| {
+        if header.is_damaged() {
+            ProveError::Damaged(header)
+        } else {
+            ProveError::MissingHeader(header.ledgers.first())
+        }
+    })
 }

@@ -3,7 +3,8 @@ use std::sync::Arc;
 use ledgerproof_services::Postgres;
 
 use crate::{
-    ClickHouseLake, Options, Pipeline, PostgresServed, StoreError, lake::Lake, served::Served,
+    ClickHouseLake, Pipeline, PipelineOptions, PostgresServed, StoreError, lake::Lake,
+    served::Served,
 };
 
 /// The one builder from settings to pipeline. Nothing connects until it is used.
@@ -19,7 +20,7 @@ impl Stores {
     pub fn new(
         lake_url: Option<&str>,
         served_url: &str,
-        options: Options,
+        options: PipelineOptions,
     ) -> Result<Self, StoreError> {
         let clickhouse =
             lake_url.map(|url| ClickHouseLake::new(url, options.workers.clone())).transpose()?;

@@ -8,8 +8,10 @@ use std::{
 use ledgerproof_core::Limits;
 use tokio::{
     runtime::{Builder, Runtime},
-    task::JoinError,
+    task::{JoinError, JoinSet},
 };
+
+use crate::Error;
 
 /// Runs CPU work on threads of its own, in the order that it is given.
 ///
@@ -58,6 +60,16 @@ impl Workers {
             _ => Ok(work()),
         }
     }
+}
+
+/// Runs work as a task of its own, so that it advances while the consumer is busy.
+pub(crate) fn spawned<T: Send + 'static>(
+    work: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> impl Future<Output = Result<T, Error>> + Send {
+    // Dropping the set aborts the task.
+    let mut task = JoinSet::new();
+    task.spawn(work);
+    async move { task.join_next().await.ok_or(Error::Worker("a task vanished".into()))?? }
 }
 
 impl Default for Workers {

@@ -1,5 +1,6 @@
 use ledgerproof_core::{Hash, LedgerSeq};
 use ledgerproof_ingest::{StoreError, bucket::BucketError};
+use ledgerproof_services::Transient;
 
 /// Why a run could not be finished. What is wrong with the data is reported, not raised.
 #[derive(Debug, thiserror::Error)]
@@ -26,6 +27,12 @@ pub enum VerifyError {
         #[source]
         cause: reqwest::Error,
     },
+}
+
+impl Transient for VerifyError {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Ingest(error) if error.is_transient())
+    }
 }
 
 impl From<StoreError> for VerifyError {

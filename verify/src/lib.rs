@@ -7,7 +7,6 @@
 mod anchor;
 mod deployment;
 mod error;
-mod fetch;
 mod finding;
 mod gates;
 mod options;

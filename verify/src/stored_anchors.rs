@@ -15,7 +15,8 @@ impl Deployment {
                 continue;
             };
             if others.iter().all(|other| other == hash)
-                && let Err(error) = self.pipeline.add_anchor(Anchor { ledger, hash: *hash }).await
+                && let Err(error) =
+                    self.pipeline.anchors().add(Anchor { ledger, hash: *hash }).await
             {
                 // A read-only replica can be verified all the same.
                 let why = describe(&error);

@@ -1,11 +1,20 @@
 //! Asking the lake, which a request can do without.
 
-use ledgerproof_core::{Hash, lake::TransactionRow};
-use ledgerproof_ingest::{StoreError, describe, lake::Lake};
+use ledgerproof_core::{
+    Hash, LedgerSeq,
+    lake::{LedgerRow, TransactionRow},
+};
+use ledgerproof_ingest::{
+    Error, describe,
+    reader::{LedgerReader, Unavailable},
+};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Api;
+use super::{
+    Api,
+    problem::{Problem, Result},
+};
 
 /// The lake gets this share of a request's time, so that the served tier can answer without it.
 const LAKE_SHARE: u32 = 2;
@@ -22,32 +31,57 @@ pub(super) enum LakeAnswer {
     None,
 }
 
+/// What was found, unless the lake's ledger is damaged.
+type Lookup<T> = std::result::Result<Option<T>, Unavailable>;
+
 impl Api {
-    /// By its outer or its inner hash.
-    pub(super) async fn lake_transaction(
+    pub(super) async fn lake_header(
         &self,
-        hash: Hash,
-    ) -> (Option<TransactionRow>, LakeAnswer) {
-        let read = async |lake: &Lake| {
-            let mut all = lake.ledger_of(hash).await?.into_iter().flat_map(|it| it.transactions);
-            Ok(all.find(|it| it.tx_hash == hash || it.inner_tx_hash == Some(hash)))
+        ledger: LedgerSeq,
+    ) -> Result<(Option<LedgerRow>, LakeAnswer)> {
+        // The whole ledger is read, because only its digest covers every cell of this row.
+        let read = async |reader: LedgerReader| {
+            Ok(match reader.ledger(ledger).await? {
+                Ok(ledger) => Ok(Some(ledger.rows.head.clone())),
+                Err(unavailable) if unavailable.is_damaged() => Err(unavailable),
+                Err(_) => Ok(None),
+            })
         };
         self.ask_lake(read).await
     }
 
-    pub(super) async fn ask_lake<T>(
+    /// By its outer or its inner hash.
+    pub(super) async fn lake_transaction(
         &self,
-        read: impl AsyncFnOnce(&Lake) -> std::result::Result<Option<T>, StoreError>,
-    ) -> (Option<T>, LakeAnswer) {
-        let Some(lake) = self.stores.pipeline().lake() else { return (None, LakeAnswer::None) };
-        let in_turn = async {
-            let _turn = self.lake_reads.acquire().await;
-            read(lake).await.inspect_err(|error| tracing::warn!("{}", describe(error)))
+        hash: Hash,
+    ) -> Result<(Option<TransactionRow>, LakeAnswer)> {
+        let read = async |reader: LedgerReader| {
+            let found = reader.ledger_with_transaction(hash).await?;
+            Ok(found.map(|ledger| ledger?.rows.transaction(hash).cloned()))
         };
-        match tokio::time::timeout(self.settings.timeout / LAKE_SHARE, in_turn).await {
-            Ok(Ok(Some(found))) => (Some(found), LakeAnswer::Found),
-            Ok(Ok(None)) => (None, LakeAnswer::NotHeld),
-            _ => (None, LakeAnswer::Down),
+        self.ask_lake(read).await
+    }
+
+    async fn ask_lake<T>(
+        &self,
+        read: impl AsyncFnOnce(LedgerReader) -> std::result::Result<Lookup<T>, Error>,
+    ) -> Result<(Option<T>, LakeAnswer)> {
+        let pipeline = self.stores.pipeline();
+        if pipeline.lake().is_none() {
+            return Ok((None, LakeAnswer::None));
+        }
+        let read = async {
+            let _permit = self.lake_reads.acquire().await;
+            let reader = pipeline.reader().accepting_stale();
+            read(reader).await.inspect_err(|error| tracing::warn!("{}", describe(error)))
+        };
+        let Ok(Ok(lookup)) = tokio::time::timeout(self.settings.timeout / LAKE_SHARE, read).await
+        else {
+            return Ok((None, LakeAnswer::Down));
+        };
+        match lookup.map_err(|damaged| Problem::damaged(&damaged))? {
+            Some(found) => Ok((Some(found), LakeAnswer::Found)),
+            None => Ok((None, LakeAnswer::NotHeld)),
         }
     }
 }

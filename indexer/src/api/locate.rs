@@ -36,7 +36,7 @@ pub(super) async fn locate(call: &Call, hash: Hash) -> Result<Located> {
     if located.ledger.is_some() || is_whole {
         return Ok(located);
     }
-    match call.api.lake_transaction(hash).await {
+    match call.api.lake_transaction(hash).await? {
         (Some(row), _) => return Ok(Located::from(&row)),
         (None, LakeAnswer::NotHeld) => {
             let status = call.api.monitor.status().await.ok();

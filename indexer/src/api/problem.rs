@@ -7,7 +7,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use ledgerproof_ingest::{Error, StoreError, describe};
+use ledgerproof_ingest::{Error, StoreError, describe, reader::Unavailable};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -62,6 +62,12 @@ impl Problem {
     pub(super) fn timed_out() -> Self {
         let detail = "this took longer than request-timeout: ask for fewer ledgers, or try again";
         Self::new(StatusCode::GATEWAY_TIMEOUT, detail)
+    }
+
+    /// Unlike other internal errors it is shown, since it names only a ledger and a table.
+    pub(super) fn damaged(ledger: &Unavailable) -> Self {
+        tracing::error!("{ledger}; run `ledgerproof repair BUCKET`");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, ledger)
     }
 
     /// The cause goes to the log alone, as it can name the operator's hosts.

@@ -1,6 +1,7 @@
 //! The ledgers that a request asks about, given by number or by time.
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, Timestamp, rollup::Period};
+use ledgerproof_ingest::bucket::FIRST_EXPORTED;
 
 use super::{
     database::ledger,
@@ -8,7 +9,7 @@ use super::{
     problem::{Problem, Result},
     route::Call,
 };
-use crate::ledgers::{FIRST_EXPORTED, When};
+use crate::ledgers::When;
 
 /// Each end is as far out as the stored ledgers allow: a time that falls in a gap takes in the
 /// whole gap, which coverage then reports. Close times rise strictly from ledger to ledger.

@@ -11,7 +11,7 @@ use ledgerproof_core::{
     served::{ServedRow, ServedTable},
     table::Row,
 };
-use ledgerproof_ingest::{Reading, Workers, bucket::Location, served::ServedState};
+use ledgerproof_ingest::{Workers, bucket::Location, reader::Reading, served::ServedState};
 use serde::Serialize;
 use serde_json::json;
 

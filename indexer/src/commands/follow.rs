@@ -45,13 +45,8 @@ fn pause(text: &str) -> Result<Pause, &'static str> {
 }
 
 impl FollowFlags {
-    pub(super) async fn run(
-        &self,
-        context: &Context,
-        stores: &Stores,
-        mut follow: Follow,
-        retention: &RetentionFlags,
-    ) -> Result<()> {
+    /// Opens `/metrics`, `/healthz` and `/readyz`, if they were asked for.
+    pub(super) async fn listen(&self, stores: &Stores) -> Result<()> {
         if let Some(address) = self.metrics_listen {
             let listener = TcpListener::bind(address).await;
             let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
@@ -59,13 +54,25 @@ impl FollowFlags {
             let router = ops::router(Arc::new(Monitor::new(stores.clone())));
             tokio::spawn(axum::serve(listener, router).into_future());
         }
+        Ok(())
+    }
+
+    pub(super) async fn run(
+        &self,
+        context: &Context,
+        stores: &Stores,
+        mut follow: Follow,
+        retention: &RetentionFlags,
+    ) -> Result<()> {
         follow.poll_interval = Duration::from_millis(self.poll_ms);
-        let (pipeline, bucket) = (stores.pipeline(), &follow.ingest.bucket);
-        tracing::info!(
-            "following {}; to fill behind it: {:.5}",
-            bucket.name(),
-            follow.ingest.ledgers
-        );
+        let pipeline = stores.pipeline();
+        let bucket = &follow.ingest.bucket;
+        let history = if follow.fill_all_of.is_empty() {
+            format!("{:.5}", follow.ingest.ledgers)
+        } else {
+            "all that it holds".to_owned()
+        };
+        tracing::info!("following {}; to fill behind it: {history}", bucket.name());
         tokio::select! {
             followed = Box::pin(pipeline.follow(&follow)) => followed?,
             () = keep_pruning(context, pipeline, retention) => {}

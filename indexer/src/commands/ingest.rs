@@ -4,22 +4,26 @@ use anyhow::{Result, bail};
 use indicatif::DecimalBytes;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
-    Error, Follow, Ingest, Pipeline, Report, StoreError,
-    bucket::{Bucket, Location},
-    describe,
+    Error, FillReport, Follow, Ingest, Pipeline, StoreError,
+    bucket::{Bucket, FIRST_EXPORTED, Location},
 };
+use ledgerproof_services::Retry;
 
 use super::{BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, watching};
 use crate::{
     config::{RetentionFlags, SourceFlags},
     context::{Context, on_signal},
     exit::Exit,
-    ledgers::{FIRST_EXPORTED, RangeFlags, held_by},
+    ledgers::{RangeFlags, held_by},
     output::{self, Format, counted},
     progress,
 };
 
-const STORE_WAIT: Duration = Duration::from_secs(5);
+/// How long a follower's start waits for the served tier, to compare the settings with those stored.
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How many of the newest ledgers a follower searches for a transaction that tells the network.
+const PROBED_AT_TIP: u32 = 16;
 
 /// Fill both stores with the ledgers that they lack
 ///
@@ -71,7 +75,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        if is_public(&self.bucket)
+        if self.bucket.is_public()
             && self.range.is_open()
             && self.last.is_none()
             && !self.following.follow
@@ -81,7 +85,7 @@ impl Args {
         let bucket = context.bucket(&self.bucket).await?;
         let range = self.range.numbered()?;
         // What is wrong with the bucket or the settings shows before any server is started.
-        let identified = context.network_of(&bucket, range, None).await;
+        let identified = self.identify_network(context, &bucket, range).await;
         let identified = match identified {
             Err(error) if !matches!(error.downcast_ref(), Some(Error::UnknownNetwork { .. })) => {
                 return Err(error);
@@ -89,7 +93,9 @@ impl Args {
             identified => identified.unwrap_or_default(),
         };
         let stores = if self.following.follow {
-            context.unchecked_stores().await?
+            let stores = context.unchecked_stores().await?;
+            self.following.listen(&stores).await?;
+            stores
         } else {
             context.stores().await?
         };
@@ -115,6 +121,9 @@ impl Args {
         on_signal(move || stopping.stop())?;
         if self.following.follow {
             let mut follow = Follow::new(ingest);
+            if self.follows_whole_bucket() {
+                follow.fill_all_of = self.buckets(&follow.ingest).into_iter().cloned().collect();
+            }
             follow.not_before = self.range.from.unwrap_or(follow.not_before);
             self.following.run(context, &stores, follow, &self.retention).await?;
             return Ok(Exit::Done);
@@ -125,6 +134,43 @@ impl Args {
         watching::warn_misspelt(pipeline, &assets).await?;
         report_missing(&report.missing, ingest.bucket.name());
         conclude(&report, self.format)
+    }
+
+    async fn identify_network(
+        &self,
+        context: &Context,
+        bucket: &Arc<dyn Bucket>,
+        range: LedgerRange,
+    ) -> Result<Option<Network>> {
+        bucket.hint(range);
+        // A long history starts with ledgers that have no transaction, and each costs a request.
+        if self.following.follow
+            && let Some(newest) = bucket.newest().await?
+            && let tip = LedgerRange::starting_at(LedgerSeq(newest.0.saturating_sub(PROBED_AT_TIP)))
+            && let Some(network) = context.network_of(bucket, tip, None).await?
+        {
+            return Ok(Some(network));
+        }
+        context.network_of(bucket, range, None).await
+    }
+
+    /// With no range, a follower fills in all that its bucket holds, unless that is a public store.
+    fn follows_whole_bucket(&self) -> bool {
+        self.following.follow
+            && self.range.is_open()
+            && self.last.is_none()
+            && !self.bucket.is_public()
+    }
+
+    /// The buckets whose ledgers an open range stands for.
+    fn buckets<'a>(&self, ingest: &'a Ingest) -> Vec<&'a Arc<dyn Bucket>> {
+        let has_start =
+            self.range.from.is_some() || self.range.since.is_some() || self.last.is_some();
+        // With no start given, all of a public archive is more than anyone means.
+        if !has_start && self.archive.as_ref().is_some_and(Location::is_public) {
+            return vec![&ingest.bucket];
+        }
+        ingest.archive.iter().chain([&ingest.bucket]).collect()
     }
 
     async fn review(
@@ -144,7 +190,7 @@ impl Args {
             review.await?;
             watching::warn_misspelt(pipeline, assets).await
         };
-        match tokio::time::timeout(STORE_WAIT, review).await {
+        match tokio::time::timeout(REVIEW_TIMEOUT, review).await {
             Ok(Err(error)) if !error.is::<StoreError>() && !error.is::<Error>() => Err(error),
             _ => Ok(()),
         }
@@ -166,8 +212,8 @@ impl Args {
             let actual =
                 context.network_of(&archive, LedgerRange::ALL, Some(&ingest.network)).await?;
             if let Some(actual) = actual.filter(|actual| *actual != ingest.network) {
-                let (what, expected) = (archive.name().to_owned(), ingest.network);
-                return Err(Error::WrongNetwork { what, actual, expected }.into());
+                let what = archive.name().to_owned();
+                return Err(Error::WrongNetwork { what, actual, expected: ingest.network }.into());
             }
             ingest.archive = Some(archive);
         }
@@ -181,13 +227,7 @@ impl Args {
         pipeline: &Pipeline,
         ingest: &Ingest,
     ) -> Result<RangeSet> {
-        let Ingest { bucket, archive, network, .. } = ingest;
-        // With no start given, all of a public archive is more than anyone means.
-        let has_start =
-            self.range.from.is_some() || self.range.since.is_some() || self.last.is_some();
-        let archive =
-            archive.iter().filter(|_| has_start || !self.archive.as_ref().is_some_and(is_public));
-        let buckets: Vec<_> = archive.chain([bucket]).collect();
+        let buckets = self.buckets(ingest);
         let needs_tip = self.last.is_some() || self.following.follow;
         let held = if needs_tip { held_by(context, &buckets).await? } else { None };
         let to_tip = |first: LedgerSeq| {
@@ -206,31 +246,22 @@ impl Args {
             }
             if self.range.is_open() {
                 // What passed while nothing was following is due, even if the bucket has trimmed it.
-                let missed: RangeSet =
-                    resume_point(pipeline).await?.map(to_tip).unwrap_or_default();
-                if is_public(&self.bucket) {
-                    return Ok(missed);
+                let mut start = resume_point(pipeline).await?;
+                if self.follows_whole_bucket() {
+                    // The tail starts here, and the older ledgers are listed behind it.
+                    start = start.into_iter().chain(held.map(LedgerRange::last)).min();
                 }
-                return Ok(missed.union(&self.range.in_buckets(context, &buckets, network).await?));
+                return Ok(start.map(to_tip).unwrap_or_default());
             }
         }
-        self.range.in_buckets(context, &buckets, network).await
+        self.range.in_buckets(context, &buckets, &ingest.network).await
     }
-}
-
-fn is_public(location: &Location) -> bool {
-    matches!(location, Location::Pubnet | Location::Testnet)
 }
 
 /// Waits for either store: starting without knowing this could leave a gap that nothing asks for.
 async fn resume_point(pipeline: &Pipeline) -> Result<Option<LedgerSeq>> {
-    loop {
-        match pipeline.newest_stored().await {
-            Err(error) if error.is_transient() => tracing::warn!("waiting: {}", describe(&error)),
-            newest => return Ok(newest?),
-        }
-        tokio::time::sleep(STORE_WAIT).await;
-    }
+    let retry = Retry { patience: None, ..pipeline.options().retry };
+    Ok(retry.run(|| pipeline.requests().newest()).await?)
 }
 
 fn mention_gaps(ledgers: &RangeSet) {
@@ -243,14 +274,15 @@ fn mention_gaps(ledgers: &RangeSet) {
 async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
     let estimate = pipeline.estimate(ingest).await?;
     tracing::info!(
-        "{} of {} to read from {}: about {}, and {} in the lake",
+        "{} of {} to read from {}: about {}; the lake will grow by about {}, and the served tier by {}",
         indicatif::HumanCount(estimate.ledgers),
         counted(ingest.ledgers.len(), "ledger"),
         ingest.network,
         DecimalBytes(estimate.bucket_bytes),
         DecimalBytes(estimate.lake_bytes),
+        DecimalBytes(estimate.served_bytes),
     );
-    let pruned = pipeline.pruned(&ingest.ledgers).await?;
+    let pruned = pipeline.retrying(|| pipeline.pruner().pruned(&ingest.ledgers)).await?;
     for (store, ledgers) in [("the lake", pruned.lake), ("the served tier", pruned.served)] {
         if !ledgers.is_empty() {
             tracing::warn!(
@@ -262,13 +294,14 @@ async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
 }
 
 /// Logs what a run could not do, prints what it did, and gives the exit status.
-pub(super) fn conclude(report: &Report, format: Format) -> Result<Exit> {
+pub(super) fn conclude(report: &FillReport, format: Format) -> Result<Exit> {
     report.problems.iter().for_each(|problem| tracing::error!("{problem}"));
     if !report.refused.is_empty() {
         tracing::error!("refused, with no row stored: {:.50}", report.refused);
     }
-    if !report.damaged.is_empty() {
-        tracing::error!("the lake is damaged at {:.50}: run `ledgerproof repair`", report.damaged);
+    let damaged = report.damaged.union(&report.bypassed);
+    if !damaged.is_empty() {
+        tracing::error!("the lake is damaged at {damaged:.50}: run `ledgerproof repair BUCKET`");
     }
     report.describe_withheld().for_each(|problem| tracing::error!("{problem}"));
     if !report.left_stale.is_empty() {

@@ -79,7 +79,7 @@ impl Args {
             self.plan_dropping(context, pipeline).await?;
         }
         let narrowing = self.plan_narrowing(context, pipeline).await?;
-        let floors = pipeline.floors(retention).await?;
+        let floors = pipeline.pruner().floors(retention).await?;
 
         let mut exit = Exit::Done;
         if self.write {
@@ -106,7 +106,11 @@ impl Args {
             log_prunable(pipeline, floors, "would prune").await?;
         }
         let verb = if self.write { "is pruned" } else { "would be pruned" };
-        for (store, floor) in [("the lake", floors.lake), ("the served tier", floors.served)] {
+        // A prune never lowers a floor.
+        let stored = pipeline.pruner().stored_floors().await?;
+        let lake = floors.lake.map(|floor| stored.lake.unwrap_or(floor).max(floor));
+        let served = floors.served.map(|floor| stored.served.unwrap_or(floor).max(floor));
+        for (store, floor) in [("the lake", lake), ("the served tier", served)] {
             output::print(match floor {
                 Some(floor) => format!("{store} {verb} below ledger {floor}"),
                 None => format!("{store} has nothing to prune"),
@@ -145,7 +149,10 @@ impl Args {
         let network = pipeline.network().await?.context("the stores are empty")?;
         pipeline.served().configure(&network, &self.dropping(), context.limits()).await?;
         for source in &self.drop_source {
-            pipeline.delete_disabled(source).await?;
+            pipeline
+                .served()
+                .delete_disabled(source, context.options.window_ledgers, context.limits())
+                .await?;
         }
         Ok(())
     }
@@ -189,7 +196,7 @@ impl Args {
 }
 
 async fn log_prunable(pipeline: &Pipeline, floors: Floors, verb: &str) -> Result<()> {
-    let going = pipeline.prunable(floors).await?;
+    let going = pipeline.pruner().prunable(floors).await?;
     for (store, ledgers) in [("the lake", going.lake), ("the served tier", going.served)] {
         if !ledgers.is_empty() {
             tracing::info!(
@@ -203,11 +210,11 @@ async fn log_prunable(pipeline: &Pipeline, floors: Floors, verb: &str) -> Result
 
 async fn prune_and_log(pipeline: &Pipeline, floors: Floors) -> Result<()> {
     log_prunable(pipeline, floors, "pruning").await?;
-    Ok(pipeline.prune(floors).await?)
+    Ok(pipeline.retrying(|| pipeline.pruner().prune(floors)).await?)
 }
 
 pub(super) async fn apply_retention(pipeline: &Pipeline, retention: Retention) -> Result<()> {
-    prune_and_log(pipeline, pipeline.floors(retention).await?).await
+    prune_and_log(pipeline, pipeline.pruner().floors(retention).await?).await
 }
 
 /// Never returns.

@@ -111,10 +111,15 @@ impl Args {
                     .iter()
                     .map(|it| it.projector.needs())
                     .fold(Needs::NOTHING, Needs::union);
-                let mut windows =
-                    pipeline.inputs(&ledgers, needs, bucket.as_ref(), &network).await?;
-                let (mut strangers, mut searched) = (Strangers::new(), 0);
-                while let Some(inputs) = windows.try_next().await? {
+                let reader = pipeline.reader_with(bucket.as_ref(), &network);
+                let mut windows = reader.stream(&ledgers).await?;
+                let mut strangers = Strangers::new();
+                let mut searched = 0;
+                while let Some(window) = windows.try_next().await? {
+                    for damaged in window.unavailable.iter().filter(|it| it.is_damaged()) {
+                        tracing::warn!("{damaged}");
+                    }
+                    let inputs = window.inputs(needs);
                     searched += inputs.len() as u64;
                     for source in &sources {
                         let found = source.projector.survey(&inputs, &source.announced).lookalikes;
@@ -135,7 +140,7 @@ impl Args {
 
 impl Listing {
     async fn sources(&self, pipeline: &Pipeline) -> Result<Vec<ActiveSource>> {
-        let (state, mut sources) = pipeline.sources().await?;
+        let (state, mut sources) = pipeline.sources().load().await?;
         if let Some(name) =
             self.source.iter().find(|name| !sources.iter().any(|it| it.name() == *name))
         {
@@ -196,7 +201,7 @@ impl Entry {
             refuse_partial(&plan, |_| true)?;
         }
         pipeline.served().configure(network, &rebuild.settings, context.limits()).await?;
-        let settled = progress::of_pipeline("deriving", pipeline, pipeline.settle(bucket));
+        let settled = progress::of_pipeline("deriving", pipeline, pipeline.rebuild_stale(bucket));
         conclude(&settled.await?, Format::Text)
     }
 }

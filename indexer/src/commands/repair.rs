@@ -57,7 +57,9 @@ impl Args {
 
         let position = Position::default();
         let note = |progress| position.note(progress);
-        let repairing = repair(pipeline, bucket, &options, self.write, &note);
+        // A repair that starts again finishes what the last attempt left.
+        let repairing =
+            pipeline.retrying(|| repair(pipeline, bucket.clone(), &options, self.write, &note));
         let repaired = position.show("checking", repairing).await?;
         output::print(&repaired)?;
         // A plan is what was asked for, whatever it holds.
@@ -66,12 +68,12 @@ impl Args {
 }
 
 async fn forget(pipeline: &Pipeline, range: LedgerRange, write: bool) -> Result<Exit> {
-    let lacking = pipeline.awaited(range).await?;
+    let lacking = pipeline.requests().outstanding(range).await?;
     if lacking.is_empty() {
         output::print(format!("the stores lack nothing that they were asked for in {range}"))?;
     } else if write {
-        pipeline.forget(&lacking).await?;
-        let again = pipeline.awaited(range).await?.intersection(&lacking);
+        pipeline.requests().forget(&lacking).await?;
+        let again = pipeline.requests().outstanding(range).await?.intersection(&lacking);
         output::print(format!("no longer expecting {:.10}", lacking.difference(&again)))?;
         if !again.is_empty() {
             tracing::error!("a running ingest has asked for {again:.10} again");
@@ -84,7 +86,7 @@ async fn forget(pipeline: &Pipeline, range: LedgerRange, write: bool) -> Result<
 }
 
 async fn forget_anchors(pipeline: &Pipeline, range: LedgerRange, write: bool) -> Result<Exit> {
-    let anchors = pipeline.anchors(range).await?;
+    let anchors = pipeline.anchors().within(range).await?;
     let verb = if write { "forgetting" } else { "would forget" };
     for Anchor { ledger, hash } in &anchors {
         output::print(format!("{verb} {ledger}:{hash}"))?;
@@ -92,7 +94,7 @@ async fn forget_anchors(pipeline: &Pipeline, range: LedgerRange, write: bool) ->
     if anchors.is_empty() {
         output::print("no anchor is stored in that range")?;
     } else if write {
-        pipeline.forget_anchors(range).await?;
+        pipeline.anchors().forget(range).await?;
     } else {
         tracing::info!("nothing was written: add --write");
     }

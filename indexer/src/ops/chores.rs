@@ -16,7 +16,7 @@ const LOGGED_FINDINGS: usize = 5;
 pub(crate) async fn keep_reporting(stores: &Stores, bucket: &str) {
     loop {
         tokio::time::sleep(REPORT_INTERVAL).await;
-        let progress = stores.pipeline().progress().read();
+        let progress = stores.pipeline().progress().snapshot();
         // An outage is logged by the work that it holds up.
         _ = report_follower(stores.postgres(), bucket, &progress).await;
     }

@@ -3,13 +3,13 @@
 use std::fmt::{Display, Write};
 
 use ledgerproof_core::RangeSet;
-use ledgerproof_ingest::{BucketHealth, ProgressReading};
+use ledgerproof_ingest::{BucketHealth, ProgressSnapshot};
 use ledgerproof_verify::Verdict;
 
 use crate::status::{Condition, SourceStatus, Status};
 
 /// `status` is `None` if the served tier does not answer.
-pub(super) fn render(progress: &ProgressReading, status: Option<&Status>) -> String {
+pub(super) fn render(progress: &ProgressSnapshot, status: Option<&Status>) -> String {
     let mut metrics = Metrics(String::new());
     metrics.of_process(progress);
     let lake_up = !progress.lake_down && status.is_none_or(|status| status.lake_error.is_none());
@@ -29,7 +29,7 @@ pub(super) fn render(progress: &ProgressReading, status: Option<&Status>) -> Str
 struct Metrics(String);
 
 impl Metrics {
-    fn of_process(&mut self, progress: &ProgressReading) {
+    fn of_process(&mut self, progress: &ProgressSnapshot) {
         let written = [("lake", progress.written_to_lake), ("served", progress.written_to_served)];
         self.by("ledgers_written_total", "Ledgers that this process wrote.", "store", written);
         self.one("ledgers_refused_total", "Ledgers that failed a check.", Some(progress.refused));

@@ -30,7 +30,7 @@ pub(crate) fn router(monitor: Arc<Monitor>) -> Router {
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
-    let progress = monitor.stores().pipeline().progress().read();
+    let progress = monitor.stores().pipeline().progress().snapshot();
     // A task of its own, so that a slow first reading is finished for the next scrape.
     let reading = tokio::spawn(async move { monitor.status().await.ok() });
     let status = tokio::time::timeout(STORE_TIMEOUT, reading).await;
@@ -42,7 +42,7 @@ async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
 async fn ready(State(monitor): State<Arc<Monitor>>) -> (StatusCode, &'static str) {
     let pipeline = monitor.stores().pipeline();
     let served = tokio::time::timeout(STORE_TIMEOUT, pipeline.served().state()).await;
-    let progress = pipeline.progress().read();
+    let progress = pipeline.progress().snapshot();
     let trouble = if !matches!(served, Ok(Ok(_))) {
         "the served tier does not answer\n"
     } else if progress.lake_down {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use ledgerproof_core::{LedgerSeq, Timestamp};
-use ledgerproof_ingest::{BucketHealth, ProgressReading};
+use ledgerproof_ingest::{BucketHealth, ProgressSnapshot};
 use ledgerproof_services::Postgres;
 use serde::Serialize;
 
@@ -28,7 +28,7 @@ const HEALTHS: [(BucketHealth, &str); 3] = [
 pub(crate) async fn report_follower(
     store: &Postgres,
     bucket: &str,
-    seen: &ProgressReading,
+    seen: &ProgressSnapshot,
 ) -> Result<()> {
     let health = HEALTHS.iter().find(|(health, _)| *health == seen.bucket).map(|(_, name)| *name);
     let report = sqlx::query(

@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
+use ledgerproof_core::{LedgerRange, RangeSet, Timestamp};
 use ledgerproof_ingest::{
     Stores, describe,
     lake::{Lake, LakeCoverage},
@@ -134,7 +134,7 @@ impl Monitor {
         let written = state.covered_by_any();
         let newest = written.span().map(LedgerRange::last);
         let newest_closed_at = match newest {
-            Some(ledger) => self.closed_at(ledger).await?,
+            Some(ledger) => self.stores.pipeline().served().closed_at(ledger).await?,
             None => None,
         };
         let due = written.union(in_lake);
@@ -156,11 +156,5 @@ impl Monitor {
             pruned_below: state.facts.floor,
             sources: sources.collect(),
         })
-    }
-
-    async fn closed_at(&self, ledger: LedgerSeq) -> Result<Option<Timestamp>> {
-        let mut snapshot = self.stores.pipeline().served().store().snapshot().await?;
-        let links = snapshot.links(LedgerRange::single(ledger)).await?;
-        Ok(links.first().and_then(|link| link.text("closed_at")?.parse().ok()))
     }
 }

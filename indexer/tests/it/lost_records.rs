@@ -77,6 +77,17 @@ fn rows_below_a_floor_that_no_prune_set_stay() {
 }
 
 #[test]
+fn retention_deletes_nothing_on_the_word_of_a_floor_that_is_too_high() {
+    let (indexer, chain) = ingested(Indexer::new(), 8);
+    let rows = indexer.stored_rows();
+    indexer.sql("served", "UPDATE facts SET floor = 1030");
+    indexer.sql("lake", "INSERT INTO facts (name, value) SELECT 'floor', '1030'");
+    indexer.ok(&["ingest", &chain, "--keep-served", "2020-01-01", "--keep-lake", "2020-01-01"]);
+    assert_eq!(indexer.stored_rows(), rows);
+    assert_eq!(indexer.sql("lake", "SELECT count() AS n FROM ledgers")[0]["n"], 8);
+}
+
+#[test]
 fn without_coverage_a_damaged_lake_replaces_no_row() {
     let (indexer, _) = ingested(Indexer::new(), 8);
     let rows = indexer.stored_rows();

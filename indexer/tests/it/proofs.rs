@@ -146,7 +146,7 @@ fn what_cannot_be_proven_is_said_and_nothing_is_printed() {
         );
     }
     indexer.ok(&["sql", "lake", "DELETE FROM contract_events WHERE topic = 'SoroswapPair'"]);
-    indexer.run(&["prove", &tx]).exits(1).logs(&["give no proof"]);
+    indexer.run(&["prove", &tx]).exits(1).logs(&["fails its digest"]);
 }
 
 #[test]

@@ -4,6 +4,8 @@ use std::{fmt, path::PathBuf, str::FromStr};
 
 use url::Url;
 
+use super::galexie::PUBLIC_BUCKET;
+
 /// Where a bucket is. A prefix may be empty, and has no slash at either end.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -35,6 +37,23 @@ pub enum LocationError {
     Url(url::ParseError),
     #[error("the URL has an @ after its host: write %40, and in a password encode each of ?#/@")]
     MisplacedAt,
+}
+
+impl Location {
+    /// Whether it names one of the public AWS stores, by its alias or by an address.
+    pub fn is_public(&self) -> bool {
+        match self {
+            Self::Pubnet | Self::Testnet => true,
+            Self::S3 { bucket, .. } => bucket == PUBLIC_BUCKET,
+            // The bucket's name begins the host or the path.
+            Self::Http(HttpUrl(url)) => {
+                let host = url.host_str().unwrap_or_default();
+                let names = [host.split('.').next(), url.path().split('/').nth(1)];
+                host.ends_with(".amazonaws.com") && names.contains(&Some(PUBLIC_BUCKET))
+            }
+            Self::Gcs { .. } | Self::Path(_) => false,
+        }
+    }
 }
 
 impl FromStr for Location {

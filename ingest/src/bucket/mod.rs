@@ -30,8 +30,8 @@ pub use self::{
 };
 use self::{file::LedgerFile, galexie::Galexie, http::HttpBucket};
 
-/// The genesis ledger has no meta.
-const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
+/// The genesis ledger has no meta, so no bucket has it.
+pub const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
 /// About how many objects one [`Listing`] holds, and the most that S3 lists in one request.
 const PAGE: usize = 1_000;
 

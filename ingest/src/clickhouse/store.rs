@@ -8,7 +8,6 @@ use ledgerproof_core::{
     lake::{
         EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
     },
-    project::{Needs, Scope, TxHash},
     table::Row,
 };
 use ledgerproof_services::{Connection, Store, StoreError};
@@ -143,57 +142,35 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn heads(&self, range: LedgerRange) -> Result<Vec<Stored<LedgerRow>>> {
-        self.select(LakeTable::Ledgers, range, "1").await
+        self.select(LakeTable::Ledgers, range).await
     }
 
     async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>> {
-        self.select(LakeTable::Transactions, range, "1").await
+        self.select(LakeTable::Transactions, range).await
     }
 
-    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
-        self.select_needed(LakeTable::Transactions, range, Some(Needs::NOTHING)).await
+    async fn operations(&self, range: LedgerRange) -> Result<Vec<Stored<OperationRow>>> {
+        self.select(LakeTable::Operations, range).await
     }
 
-    async fn operations(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<OperationRow>>> {
-        self.select_needed(LakeTable::Operations, range, needs).await
+    async fn events(&self, range: LedgerRange) -> Result<Vec<Stored<EventRow>>> {
+        self.select(LakeTable::ContractEvents, range).await
     }
 
-    async fn events(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EventRow>>> {
-        self.select_needed(LakeTable::ContractEvents, range, needs).await
+    async fn changes(&self, range: LedgerRange) -> Result<Vec<Stored<EntryChangeRow>>> {
+        self.select(LakeTable::EntryChanges, range).await
     }
 
-    async fn changes(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EntryChangeRow>>> {
-        self.select_needed(LakeTable::EntryChanges, range, needs).await
-    }
-
-    async fn counts(
-        &self,
-        table: LakeTable,
-        range: LedgerRange,
-        needs: Needs,
-    ) -> Result<Vec<Count>> {
-        let (needed, range) = (needed(table, needs), any_of(&[range]));
+    async fn counts(&self, table: LakeTable, range: LedgerRange) -> Result<Vec<Count>> {
+        let range = any_of(&[range]);
         let sql = format!(
-            "SELECT ledger, digest_prefix, count(), countIf({needed}) FROM {table} FINAL \
+            "SELECT ledger, digest_prefix, count() FROM {table} FINAL \
              WHERE {range} GROUP BY ledger, digest_prefix ORDER BY ledger, digest_prefix"
         );
-        let count = |(ledger, digest_prefix, all, needed)| Count {
+        let count = |(ledger, digest_prefix, rows)| Count {
             ledger: LedgerSeq(ledger),
             digest_prefix,
-            all,
-            needed,
+            rows,
         };
         Ok(self.fetch(&sql).await?.into_iter().map(count).collect())
     }
@@ -284,30 +261,19 @@ impl ClickHouseLake {
         Ok(self.fetch(&sql).await?.into_iter().filter_map(run).collect())
     }
 
-    async fn select_needed<R: Row + Send + 'static>(
-        &self,
-        table: LakeTable,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<R>>> {
-        self.select(table, range, needs.map_or("1", |needs| needed(table, needs))).await
-    }
-
     async fn select<R: Row + Send + 'static>(
         &self,
         table: LakeTable,
         range: LedgerRange,
-        filter: &str,
     ) -> Result<Vec<Stored<R>>> {
         let columns = R::COLUMNS.iter().map(|column| column.name).collect::<Vec<_>>().join(", ");
         let (mark, order) = match table {
             LakeTable::Ledgers => ("toUnixTimestamp64Micro(ingested_at)", "ledger".to_owned()),
             _ => ("digest_prefix", format!("ledger, digest_prefix, {}", table.key().join(", "))),
         };
-        // Rows of one key are copies of each other, so it is safe to filter before merging them.
         let range = any_of(&[range]);
         let sql = format!(
-            "SELECT {columns}, {mark} FROM {table} FINAL PREWHERE {range} AND {filter} ORDER BY {order}"
+            "SELECT {columns}, {mark} FROM {table} FINAL PREWHERE {range} ORDER BY {order}"
         );
         let body = self.fetch_row_binary(&sql).await?;
         let rows = self.workers.run(move || row_binary::decode(&body)).await;
@@ -325,30 +291,4 @@ fn any_of(ranges: &[LedgerRange]) -> String {
     let between =
         |range: &LedgerRange| format!("ledger BETWEEN {} AND {}", range.first(), range.last());
     ranges.iter().map(between).collect::<Vec<_>>().join(" OR ")
-}
-
-/// The SQL twin of [`Needs`]'s predicates. The `parity` gate holds the two together.
-fn needed(table: LakeTable, needs: Needs) -> &'static str {
-    let by_scope = |scope, calls, all| match scope {
-        Scope::Nothing => "0",
-        Scope::Calls => calls,
-        Scope::All => all,
-    };
-    match table {
-        LakeTable::Ledgers => "1",
-        LakeTable::Transactions => "successful",
-        LakeTable::Operations | LakeTable::OperationResults => by_scope(
-            needs.operations,
-            "successful AND op_type = 'invoke_host_function'",
-            "successful",
-        ),
-        LakeTable::ContractEvents => by_scope(
-            needs.events,
-            "op_index IS NOT NULL AND evidence != 'uncommitted'",
-            "op_index IS NOT NULL",
-        ),
-        LakeTable::EntryChanges => {
-            by_scope(needs.changes, "stage = 'operation' AND contract IS NOT NULL", "1")
-        }
-    }
 }

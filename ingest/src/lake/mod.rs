@@ -1,5 +1,5 @@
-//! The lake's protocol: how ledgers are written and read so that a crash or a rival never leaves
-//! one that seems whole and is not.
+//! The lake's protocol: how ledgers are written and read so that neither a crash nor a second
+//! writer leaves one that seems whole and is not.
 
 mod code;
 mod read;
@@ -12,7 +12,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::EXTRACTO
 
 pub use self::{
     code::CodeLog,
-    read::{Contents, Damage, Inputs, Leftover},
+    read::{Contents, Leftover, UnreadableRow},
     store::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
 };
 use crate::{Error, Store, StoreError};
@@ -60,7 +60,7 @@ impl Lake {
         Self { store }
     }
 
-    /// The store itself, with none of the protocol's care.
+    /// Direct access, which bypasses the write protocol and every check.
     pub fn store(&self) -> &dyn LakeStore {
         self.store.as_ref()
     }

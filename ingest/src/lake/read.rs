@@ -1,13 +1,14 @@
-use std::{collections::BTreeMap, fmt};
+//! Reading rows as they are stored. [`LedgerReader`](crate::reader::LedgerReader) checks them.
 
-use futures::{Stream, StreamExt, TryStreamExt, future::try_join_all, stream};
+use std::collections::BTreeMap;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use ledgerproof_core::{
-    Hash, LedgerRange, LedgerSeq, RangeSet,
+    LedgerRange, LedgerSeq, RangeSet,
     lake::{LakeLedger, LakeTable, LedgerRow},
-    project::{LedgerInput, Needs, Scope},
 };
 
-use super::{Count, Lake, Stored};
+use super::{Lake, Stored};
 use crate::{Store, StoreError};
 
 /// A read is repeated while a repair changes its ledgers under it.
@@ -16,18 +17,12 @@ const READ_ATTEMPTS: usize = 8;
 /// The most ledgers in a window. Their `ledgers` rows, which size it, come to a few megabytes.
 const MAX_WINDOW_LEDGERS: u32 = 5_000;
 
-/// Stored rows that do not agree with their `ledgers` row, or that no ledger could have.
+/// A stored row with a cell that no ledger could have.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Damage {
+pub struct UnreadableRow {
     pub ledger: LedgerSeq,
     pub table: LakeTable,
     pub why: String,
-}
-
-impl fmt::Display for Damage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ledger {}: the lake's {}: {}", self.ledger, self.table, self.why)
-    }
 }
 
 /// Rows that belong to no `ledgers` row.
@@ -39,22 +34,14 @@ pub struct Leftover {
     pub rows: u64,
 }
 
-/// Everything stored in a range, as found and not yet held to anything.
+/// Everything stored in a range, as found and not checked.
 #[derive(Clone, Debug, Default)]
 pub struct Contents {
     /// Each readable `ledgers` row with the readable rows that belong to it.
     pub ledgers: Vec<LakeLedger>,
-    pub unreadable: Vec<Damage>,
+    pub unreadable: Vec<UnreadableRow>,
     /// Harmless where the ledger has no `ledgers` row: a write is under way or has crashed.
     pub leftovers: Vec<Leftover>,
-}
-
-/// The lake path's input to sources.
-#[derive(Clone, Debug, Default)]
-pub struct Inputs {
-    /// The ledgers whose tables have as many rows as their `ledgers` row says.
-    pub ledgers: Vec<LedgerInput>,
-    pub damaged: Vec<Damage>,
 }
 
 impl Lake {
@@ -65,17 +52,6 @@ impl Lake {
         ledgers: &RangeSet,
         max_rows: u64,
     ) -> impl Stream<Item = Result<LedgerRange, StoreError>> + Send + use<> {
-        let all = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
-        self.windows_for(all, ledgers, max_rows)
-    }
-
-    /// As [`Self::windows`], counting only the tables that [`Self::inputs`] reads for `needs`.
-    pub(crate) fn windows_for(
-        &self,
-        needs: Needs,
-        ledgers: &RangeSet,
-        max_rows: u64,
-    ) -> impl Stream<Item = Result<LedgerRange, StoreError>> + Send + use<> {
         let ranges: Vec<_> = ledgers.ranges().collect();
         let chunks = ranges.into_iter().flat_map(|range| range.chunks(MAX_WINDOW_LEDGERS));
         let lake = self.clone();
@@ -83,22 +59,22 @@ impl Lake {
             let lake = lake.clone();
             async move {
                 let heads = if chunk.len() > 1 { lake.store.heads(chunk).await? } else { vec![] };
-                let windows = cut_by_rows(chunk, &heads, &needed_tables(needs), max_rows);
+                let windows = cut_by_rows(chunk, &heads, max_rows);
                 Ok(stream::iter(windows.into_iter().map(Ok)))
             }
         };
         stream::iter(chunks).then(cut).try_flatten()
     }
 
-    /// Reads every row in a range.
-    pub async fn read(&self, range: LedgerRange) -> Result<Contents, StoreError> {
+    /// Reads every row in a range, damaged or not. Only for callers whose job is to find damage.
+    pub async fn read_unchecked(&self, range: LedgerRange) -> Result<Contents, StoreError> {
         let store = self.store();
         let children = || async {
             futures::try_join!(
                 store.transactions(range),
-                store.operations(range, None),
-                store.events(range, None),
-                store.changes(range, None),
+                store.operations(range),
+                store.events(range),
+                store.changes(range),
             )
         };
         let (heads, (transactions, operations, events, changes)) =
@@ -118,66 +94,13 @@ impl Lake {
         });
         Ok(Contents {
             ledgers: ledgers.collect(),
-            unreadable: sorter.damaged,
+            unreadable: sorter.unreadable,
             leftovers: sorter.leftovers,
         })
     }
 
-    /// Reads what sources need of a range, and holds it to the counts in the `ledgers` rows.
-    pub async fn inputs(&self, range: LedgerRange, needs: Needs) -> Result<Inputs, StoreError> {
-        let store = self.store();
-        let tables = needed_tables(needs);
-        let children = || async {
-            let rows = futures::try_join!(
-                store.successful_hashes(range),
-                if_needed(needs.operations, store.operations(range, Some(needs))),
-                if_needed(needs.events, store.events(range, Some(needs))),
-                if_needed(needs.changes, store.changes(range, Some(needs))),
-            )?;
-            let counts = tables.iter().map(|table| store.counts(*table, range, needs));
-            Ok((rows, try_join_all(counts).await?))
-        };
-        let (heads, ((hashes, operations, events, changes), counts)) =
-            self.read_unchanged(range, children).await?;
-
-        let mut sorter = Sorter::new(heads);
-        sorter.counts = tables.into_iter().zip(counts).collect();
-        let mut hashes = sorter.sort(LakeTable::Transactions, hashes);
-        let mut operations = sorter.sort(LakeTable::Operations, operations);
-        let mut events = sorter.sort(LakeTable::ContractEvents, events);
-        let mut changes = sorter.sort(LakeTable::EntryChanges, changes);
-        let damaged: RangeSet = sorter.damaged.iter().map(|damage| damage.ledger).collect();
-        let whole = sorter.heads.into_iter().filter(|(ledger, _)| !damaged.contains(*ledger));
-        let ledgers = whole.map(|(ledger, head)| {
-            LedgerInput::new(
-                head.link(),
-                &hashes.remove(&ledger).unwrap_or_default(),
-                operations.remove(&ledger).unwrap_or_default(),
-                events.remove(&ledger).unwrap_or_default(),
-                changes.remove(&ledger).unwrap_or_default(),
-            )
-        });
-        Ok(Inputs { ledgers: ledgers.collect(), damaged: sorter.damaged })
-    }
-
-    /// The ledger that holds a transaction, by its outer or inner hash. Of several fee bumps of
-    /// one transaction, the one that succeeded.
-    pub async fn ledger_of(&self, tx_hash: Hash) -> Result<Option<LakeLedger>, StoreError> {
-        let mut failed = None;
-        for candidate in self.store.ledgers_with_hash(tx_hash.prefix()).await? {
-            for ledger in self.read(LedgerRange::single(candidate)).await?.ledgers {
-                match ledger.transaction(tx_hash).map(|tx| tx.successful) {
-                    Some(true) => return Ok(Some(ledger)),
-                    Some(false) => failed = failed.or(Some(ledger)),
-                    None => {}
-                }
-            }
-        }
-        Ok(failed)
-    }
-
-    /// A repair deletes a `ledgers` row first and writes it last, so rows read between two equal
-    /// sightings of it were not touched.
+    /// A repair deletes a `ledgers` row first and writes it last, so if that row is the same
+    /// before and after a read, the rows that were read were not touched.
     async fn read_unchanged<T, F: Future<Output = Result<T, StoreError>>>(
         &self,
         range: LedgerRange,
@@ -200,54 +123,38 @@ impl Lake {
     }
 }
 
-fn cut_by_rows(
-    chunk: LedgerRange,
-    heads: &[Stored<LedgerRow>],
-    tables: &[LakeTable],
-    max_rows: u64,
-) -> Vec<LedgerRange> {
-    let (mut windows, mut rest, mut rows) = (Vec::new(), Some(chunk), 0);
+fn cut_by_rows(chunk: LedgerRange, heads: &[Stored<LedgerRow>], max_rows: u64) -> Vec<LedgerRange> {
+    let mut windows = Vec::new();
+    let mut rest = Some(chunk);
+    let mut rows = 0;
     for head in heads.iter().filter_map(|head| head.row.as_ref().ok()) {
-        rows += tables.iter().map(|table| head.row_count(*table)).sum::<u64>();
+        rows += LakeTable::CHILDREN.iter().map(|table| head.row_count(*table)).sum::<u64>();
         if rows >= max_rows {
             windows.extend(rest.and_then(|rest| LedgerRange::new(rest.first(), head.ledger)));
-            (rest, rows) = (chunk.after(head.ledger), 0);
+            rest = chunk.after(head.ledger);
+            rows = 0;
         }
     }
     windows.extend(rest);
     windows
 }
 
-fn needed_tables(needs: Needs) -> Vec<LakeTable> {
-    let scopes = [Scope::All, needs.operations, needs.events, needs.changes];
-    let tables = LakeTable::CHILDREN.into_iter().zip(scopes);
-    tables.filter(|(_, scope)| *scope != Scope::Nothing).map(|(table, _)| table).collect()
-}
-
-async fn if_needed<R>(
-    scope: Scope,
-    read: impl Future<Output = Result<Vec<R>, StoreError>>,
-) -> Result<Vec<R>, StoreError> {
-    if scope == Scope::Nothing { Ok(Vec::new()) } else { read.await }
-}
-
 /// Sorts rows under the `ledgers` rows that they belong to.
 struct Sorter {
     heads: BTreeMap<LedgerSeq, LedgerRow>,
-    /// For the tables whose rows are to be held to counts.
-    counts: BTreeMap<LakeTable, Vec<Count>>,
-    damaged: Vec<Damage>,
+    unreadable: Vec<UnreadableRow>,
     leftovers: Vec<Leftover>,
 }
 
 impl Sorter {
     fn new(stored: Vec<Stored<LedgerRow>>) -> Self {
-        let (mut heads, mut damaged) = (BTreeMap::new(), Vec::new());
+        let mut heads = BTreeMap::new();
+        let mut unreadable = Vec::new();
         for Stored { ledger, row, .. } in stored {
             match row {
                 Ok(head) => drop(heads.insert(ledger, head)),
                 Err(bad) => {
-                    damaged.push(Damage {
+                    unreadable.push(UnreadableRow {
                         ledger,
                         table: LakeTable::Ledgers,
                         why: bad.to_string(),
@@ -255,7 +162,7 @@ impl Sorter {
                 }
             }
         }
-        Self { heads, counts: BTreeMap::new(), damaged, leftovers: Vec::new() }
+        Self { heads, unreadable, leftovers: Vec::new() }
     }
 
     fn sort<R>(&mut self, table: LakeTable, rows: Vec<Stored<R>>) -> BTreeMap<LedgerSeq, Vec<R>> {
@@ -273,30 +180,12 @@ impl Sorter {
             for stored in run {
                 match stored.row {
                     Ok(row) => own.push(row),
-                    Err(bad) => self.damaged.push(Damage { ledger, table, why: bad.to_string() }),
+                    Err(bad) => {
+                        self.unreadable.push(UnreadableRow { ledger, table, why: bad.to_string() });
+                    }
                 }
             }
         }
-        self.hold_to_counts(table, |ledger| sorted.get(&ledger).map_or(0, Vec::len) as u64);
         sorted
-    }
-
-    fn hold_to_counts(&mut self, table: LakeTable, read: impl Fn(LedgerSeq) -> u64) {
-        let Some(counts) = self.counts.remove(&table) else { return };
-        let counts: BTreeMap<_, _> =
-            counts.iter().map(|it| ((it.ledger, it.digest_prefix), (it.all, it.needed))).collect();
-        for (&ledger, head) in &self.heads {
-            let (all, needed) =
-                counts.get(&(ledger, head.digest.prefix())).copied().unwrap_or((0, 0));
-            let expected = head.row_count(table);
-            let why = if all != expected {
-                format!("{all} rows where there should be {expected}")
-            } else if read(ledger) != needed {
-                format!("{} rows could be read of {needed}", read(ledger))
-            } else {
-                continue;
-            };
-            self.damaged.push(Damage { ledger, table, why });
-        }
     }
 }

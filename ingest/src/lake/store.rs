@@ -8,7 +8,6 @@ use ledgerproof_core::{
     lake::{
         EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
     },
-    project::{Needs, TxHash},
     table::BadCell,
 };
 
@@ -50,9 +49,7 @@ pub struct Run {
 pub struct Count {
     pub ledger: LedgerSeq,
     pub digest_prefix: u64,
-    pub all: u64,
-    /// Those that the given needs take; for `transactions`, the successful ones.
-    pub needed: u64,
+    pub rows: u64,
 }
 
 /// A table that can be written: one of chain data, or the index of transaction hashes.
@@ -77,7 +74,7 @@ impl Target {
 }
 
 /// A column store without transactions. An insert that fails may have stored any of its rows.
-/// Reads come in key order with one row for each key, and `needs`, if given, filters them.
+/// Reads come in key order with one row for each key.
 #[async_trait]
 pub trait LakeStore: Send + Sync {
     async fn facts(&self) -> Result<LakeFacts>;
@@ -121,32 +118,13 @@ pub trait LakeStore: Send + Sync {
 
     async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>>;
 
-    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>>;
+    async fn operations(&self, range: LedgerRange) -> Result<Vec<Stored<OperationRow>>>;
 
-    async fn operations(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<OperationRow>>>;
+    async fn events(&self, range: LedgerRange) -> Result<Vec<Stored<EventRow>>>;
 
-    async fn events(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EventRow>>>;
+    async fn changes(&self, range: LedgerRange) -> Result<Vec<Stored<EntryChangeRow>>>;
 
-    async fn changes(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EntryChangeRow>>>;
-
-    async fn counts(
-        &self,
-        table: LakeTable,
-        range: LedgerRange,
-        needs: Needs,
-    ) -> Result<Vec<Count>>;
+    async fn counts(&self, table: LakeTable, range: LedgerRange) -> Result<Vec<Count>>;
 
     /// The index's `(ledger, hash prefix)` pairs, ascending.
     async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>>;

@@ -4,7 +4,6 @@ use futures::future::try_join_all;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, RangeSet,
     lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable},
-    project::Needs,
 };
 
 use super::{Lake, Target};
@@ -42,7 +41,7 @@ impl Lake {
                 self.store.delete(Target::Rows(table), &stale, &prefixes).await?;
             }
         }
-        // A rival that wrote a neighbour meanwhile did not see these ledgers either.
+        // Another writer may have added a neighbour meanwhile, without seeing these ledgers.
         self.check_links(ledgers).await?;
         Ok(fuller)
     }
@@ -89,11 +88,11 @@ impl Lake {
         span: LedgerRange,
         ledgers: &[Arc<LakeLedger>],
     ) -> Result<(), StoreError> {
-        let counts = self.store.counts(table, span, Needs::NOTHING).await?;
+        let counts = self.store.counts(table, span).await?;
         for head in ledgers.iter().map(|ledger| &ledger.head) {
             let key = (head.ledger, head.digest.prefix());
             let count = counts.iter().find(|count| (count.ledger, count.digest_prefix) == key);
-            if count.map_or(0, |count| count.all) != head.row_count(table) {
+            if count.map_or(0, |count| count.rows) != head.row_count(table) {
                 let why = format!("it did not keep the {table} of ledger {}", head.ledger);
                 return Err(StoreError::Damaged { store: Store::Lake, why });
             }
@@ -116,8 +115,11 @@ impl Lake {
                 continue;
             };
             if offered.head.link().contradicts(&held.link()) {
-                let (store, offered, held) = (Store::Lake, nearest, held.ledger);
-                return Err(Error::Contradiction { store, offered, held });
+                return Err(Error::Contradiction {
+                    store: Store::Lake,
+                    offered: nearest,
+                    held: held.ledger,
+                });
             }
             let kind = if !range.contains(held.ledger) {
                 continue;

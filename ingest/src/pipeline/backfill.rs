@@ -12,16 +12,17 @@ use futures::{SinkExt, StreamExt, TryStreamExt, channel::mpsc};
 use ledgerproof_core::{LedgerRange, RangeSet};
 
 use super::{
-    Hazard, Pipeline,
-    fill::{Fill, Pass, Work},
+    Hazard,
+    batch::{Batch, Batcher},
+    fill::{Fill, PassOutcome, Work},
     locked,
-    window::{Batch, Batcher},
 };
 use crate::{
-    Error, Reading,
+    Error,
     bucket::Bucket,
-    reader::{Job, jobs, spawned},
-    served::{Export, Lease},
+    reader::{Job, Reading, jobs},
+    served::{Export, Lease, Served},
+    workers::spawned,
 };
 
 /// While the lake syncs one window, it can take in the next.
@@ -29,9 +30,6 @@ const LAKE_WRITES_AT_ONCE: usize = 2;
 
 /// So many unreadable ledgers in a row are a newer protocol, not damage.
 const UNREADABLE_IN_A_ROW: u64 = 100;
-
-/// The newest protocol that this release is known to read in full.
-const KNOWN_PROTOCOL: u32 = 30;
 
 /// A window, and the leases that are given up once both stores have it.
 type Leased = (Batch, Vec<Lease>);
@@ -47,74 +45,78 @@ struct Claims {
     is_shared: bool,
 }
 
-impl Fill<'_> {
-    /// What the live bucket has trimmed comes first, so that ledgers arrive in order.
-    pub(super) async fn backfill(&self, work: &Work) -> Result<Pass, Error> {
-        let Some(bucket) = &self.bucket else { return Ok(Pass::Whole) };
-        let mut turns = vec![(bucket, RangeSet::from(LedgerRange::ALL))];
-        if let Some(archive) = &self.archive {
-            let live =
-                bucket.bounds().await?.map(|bounds| LedgerRange::starting_at(bounds.first()));
-            let all = RangeSet::from(LedgerRange::ALL);
-            turns.insert(0, (archive, all.difference(&live.into_iter().collect())));
-            turns.push((archive, all));
-        }
-        let (mut absent, mut pass) = (work.from_bucket.clone(), Pass::Whole);
-        self.pipeline.progress.update(|it| it.planned = it.done + absent.len());
-        for (bucket, turn) in turns {
-            let claims = Mutex::default();
-            let seen =
-                self.copy(bucket, &absent.intersection(&turn), &work.for_lake, &claims).await?;
-            let Claims { decided, to_read, is_shared, .. } = std::mem::take(&mut *locked(&claims));
-            absent = absent.difference(&seen).difference(&decided.difference(&to_read));
-            pass = if is_shared { Pass::Shared } else { pass };
-        }
-        if !self.pipeline.stop.is_cancelled() {
-            self.note(|report| report.missing.extend(absent.ranges()));
-        }
-        Ok(pass)
-    }
+/// Copies from one bucket to both stores.
+struct Backfill<'a> {
+    fill: &'a Fill<'a>,
+    bucket: &'a Arc<dyn Bucket>,
+    /// The lake gets no other ledgers.
+    for_lake: &'a RangeSet,
+    claims: Mutex<Claims>,
+}
 
+/// What the live bucket has trimmed comes first, from the archive, so that ledgers arrive in order.
+pub(super) async fn backfill(fill: &Fill<'_>, work: &Work) -> Result<PassOutcome, Error> {
+    let Some(bucket) = &fill.bucket else { return Ok(PassOutcome::Complete) };
+    let all = RangeSet::from(LedgerRange::ALL);
+    let mut steps = vec![(bucket, all.clone())];
+    if let Some(archive) = &fill.archive {
+        let live = bucket.bounds().await?.map(|bounds| LedgerRange::starting_at(bounds.first()));
+        steps.insert(0, (archive, all.difference(&live.into_iter().collect())));
+        steps.push((archive, all));
+    }
+    let mut absent = work.from_bucket.clone();
+    let mut outcome = PassOutcome::Complete;
+    fill.pipeline.progress.update(|it| it.planned = it.done + absent.len());
+    for (bucket, ledgers) in steps {
+        let step = Backfill { fill, bucket, for_lake: &work.for_lake, claims: Mutex::default() };
+        let seen = step.copy(&absent.intersection(&ledgers)).await?;
+        let claims = locked(&step.claims);
+        absent = absent.difference(&seen).difference(&claims.decided.difference(&claims.to_read));
+        if claims.is_shared {
+            outcome = PassOutcome::LeftToOthers;
+        }
+    }
+    if !fill.pipeline.stop.is_cancelled() {
+        fill.report().missing.extend(absent.ranges());
+    }
+    Ok(outcome)
+}
+
+impl Backfill<'_> {
     /// Returns the ledgers that the bucket turned out to have.
-    async fn copy(
-        &self,
-        bucket: &Arc<dyn Bucket>,
-        ledgers: &RangeSet,
-        asked: &RangeSet,
-        claims: &Mutex<Claims>,
-    ) -> Result<RangeSet, Error> {
-        let ((to_lake, for_lake), (to_served, for_served)) = (mpsc::channel(0), mpsc::channel(0));
+    async fn copy(&self, ledgers: &RangeSet) -> Result<RangeSet, Error> {
+        let (to_lake, lake_queue) = mpsc::channel(0);
+        let (to_served, served_queue) = mpsc::channel(0);
         let (seen, (), ()) = futures::try_join!(
-            self.read(bucket, ledgers, claims, to_lake.fanout(to_served)),
-            self.write_lake(for_lake, asked),
-            self.write_served(for_served),
+            self.read(ledgers, to_lake.fanout(to_served)),
+            self.write_lake(lake_queue),
+            self.write_served(served_queue),
         )?;
         Ok(seen)
     }
 
     async fn read(
         &self,
-        bucket: &Arc<dyn Bucket>,
         ledgers: &RangeSet,
-        claims: &Mutex<Claims>,
         mut stores: impl SinkExt<Leased> + Unpin,
     ) -> Result<RangeSet, Error> {
-        let jobs = jobs(bucket.clone(), ledgers).try_filter_map(|job| self.claim(job, claims));
-        let mut readings = self.pipeline.reader(bucket, &self.network).read_jobs(jobs);
-        let mut batcher = Batcher::new(&self.pipeline.options);
-        let (mut seen, mut unreadable) = (RangeSet::new(), 0);
+        let pipeline = self.fill.pipeline;
+        let jobs = jobs(self.bucket.clone(), ledgers).try_filter_map(|job| self.claim(job));
+        let mut readings = pipeline.bucket_reader(self.bucket, &self.fill.network).read_jobs(jobs);
+        let mut batcher = Batcher::new(&pipeline.options);
+        let mut seen = RangeSet::new();
+        let mut unreadable = 0;
         let mut send = async |batch: Option<Batch>| {
             let Some(batch) = batch else { return };
-            let leases = locked(claims).hand_over(batch.range);
+            let leases = locked(&self.claims).hand_over(batch.range);
             // A store's queue closes only when that store fails, which ends the pass.
             _ = stores.send((batch, leases)).await;
         };
-        while let Some(reading) = self.pipeline.stop.run_until_cancelled(readings.try_next()).await
-        {
+        while let Some(reading) = pipeline.stop.run_until_cancelled(readings.try_next()).await {
             let Some(reading) = reading? else { break };
             seen.insert(reading.ledgers());
-            self.pipeline.note_reading(&reading);
-            self.pipeline.progress.update(|progress| progress.done += reading.ledgers().len());
+            pipeline.progress.record_reading(&reading);
+            pipeline.progress.update(|progress| progress.done += reading.ledgers().len());
             match reading {
                 Reading::Checked(checked) => {
                     unreadable = 0;
@@ -125,7 +127,7 @@ impl Fill<'_> {
                     if unreadable == UNREADABLE_IN_A_ROW {
                         return Err(Error::UnreadableXdr(refusal.to_string()));
                     }
-                    self.note(|report| report.refuse(&refusal));
+                    self.fill.report().record_refusal(&refusal);
                 }
             }
         }
@@ -134,70 +136,67 @@ impl Fill<'_> {
     }
 
     /// Cuts a job down to the ledgers that this pass has leased and that are still to do.
-    async fn claim(&self, mut job: Job, claims: &Mutex<Claims>) -> Result<Option<Job>, Error> {
-        let size = self.pipeline.options.window_ledgers;
+    async fn claim(&self, mut job: Job) -> Result<Option<Job>, Error> {
+        let size = self.fill.pipeline.options.window_ledgers;
         for piece in job.wanted.span().into_iter().flat_map(|span| span.chunks(size)) {
-            if locked(claims).decided.contains(piece.first()) {
+            if locked(&self.claims).decided.contains(piece.first()) {
                 continue;
             }
             let piece =
                 LedgerRange::starting_at(piece.first()).chunks(size).next().unwrap_or(piece);
-            let lease = self.lease("ingest", piece).await?;
+            let lease = self.fill.lease("ingest", piece).await?;
             // Whoever held the lease before may have done the work since this pass was planned.
             let work = match lease {
-                Some(_) => self.work(&piece.into()).await?,
+                Some(_) => self.fill.work(&piece.into()).await?,
                 None => Work::default(),
             };
-            let mut claims = locked(claims);
+            let mut claims = locked(&self.claims);
             claims.decided.insert(piece);
             claims.is_shared |= lease.is_none();
             claims.to_read.extend(work.from_bucket.ranges());
-            claims
-                .leases
-                .extend(lease.filter(|_| !work.from_bucket.is_empty()).map(|it| (piece, it)));
+            if let Some(lease) = lease
+                && !work.from_bucket.is_empty()
+            {
+                claims.leases.push_back((piece, lease));
+            }
         }
-        job.wanted = job.wanted.intersection(&locked(claims).to_read);
-        Ok((!job.wanted.is_empty()).then_some(job))
+        job.wanted = job.wanted.intersection(&locked(&self.claims).to_read);
+        Ok(if job.wanted.is_empty() { None } else { Some(job) })
     }
 
-    async fn write_lake(
-        &self,
-        windows: mpsc::Receiver<Leased>,
-        asked: &RangeSet,
-    ) -> Result<(), Error> {
+    async fn write_lake(&self, windows: mpsc::Receiver<Leased>) -> Result<(), Error> {
         let write = |(mut batch, leases): Leased| {
-            let pipeline = self.lake.map(|_| self.pipeline.clone());
-            let is_served_up = self.served.is_some();
-            batch.ledgers.retain(|ledger| asked.contains(ledger.sequence()));
+            let lake = self.fill.lake.and(self.fill.pipeline.lake_writer());
+            let served = self.fill.served.cloned();
+            batch.ledgers.retain(|ledger| self.for_lake.contains(ledger.sequence()));
             spawned(async move {
                 let mut poorer = RangeSet::new();
-                if let Some(pipeline) = pipeline {
-                    if is_served_up {
-                        poorer = pipeline.poorer_than_served(&batch).await?;
+                if let Some(lake) = lake {
+                    if let Some(served) = served {
+                        poorer = poorer_than_served(&served, &batch).await?;
                         batch.ledgers.retain(|ledger| !poorer.contains(ledger.sequence()));
                     }
-                    poorer.extend(pipeline.write_to_lake(&batch).await?.ranges());
+                    poorer.extend(lake.write(&batch).await?.ranges());
                 }
                 drop(leases);
                 Ok((batch.range, poorer))
             })
         };
-        let written = windows.map(write).buffered(LAKE_WRITES_AT_ONCE);
-        let note = |(range, poorer): (LedgerRange, RangeSet)| {
-            self.note(|report| {
-                report.ingested.insert(range);
-                report.withhold(Hazard::PoorerExport, &poorer);
-            });
+        let record = |(range, poorer): (LedgerRange, RangeSet)| {
+            let mut report = self.fill.report();
+            report.ingested.insert(range);
+            report.withhold(Hazard::PoorerExport, &poorer);
         };
-        written.map_ok(note).try_collect().await
+        windows.map(write).buffered(LAKE_WRITES_AT_ONCE).map_ok(record).try_collect().await
     }
 
     async fn write_served(&self, mut windows: mpsc::Receiver<Leased>) -> Result<(), Error> {
+        let fill = self.fill;
+        let committer = fill.pipeline.committer();
         while let Some((batch, _leases)) = windows.next().await {
-            if self.served.is_some() {
-                let derived = self.pipeline.derive_batch(batch, |name| self.takes(name)).await?;
-                let committed = self.pipeline.commit(derived).await?;
-                self.note(|report| report.note_commit(committed));
+            if fill.served.is_some() {
+                let outcome = committer.commit_batch(batch, |it| fill.writes_source(it)).await?;
+                fill.report().record_commit(outcome);
             }
         }
         Ok(())
@@ -205,7 +204,7 @@ impl Fill<'_> {
 }
 
 impl Claims {
-    /// The leases that a window needs. Those of earlier pieces are done with.
+    /// The leases that a window needs. Those of earlier pieces are released.
     fn hand_over(&mut self, window: LedgerRange) -> Vec<Lease> {
         let needed = self.leases.iter().filter(|(piece, _)| piece.intersection(window).is_some());
         let needed = needed.map(|(_, lease)| lease.clone()).collect();
@@ -214,40 +213,11 @@ impl Claims {
     }
 }
 
-impl Pipeline {
-    /// Returns the ledgers that the lake keeps from a fuller export instead.
-    pub(super) async fn write_to_lake(&self, batch: &Batch) -> Result<RangeSet, Error> {
-        let mut poorer = RangeSet::new();
-        let Some(lake) = &self.lake else { return Ok(poorer) };
-        // The lake may have been asked for only parts of a window.
-        for run in batch.ledgers.chunk_by(|a, b| a.sequence().next() == Some(b.sequence())) {
-            poorer.extend(lake.write(run).await?.ranges());
-        }
-        self.progress.update(|progress| progress.written_to_lake += batch.ledgers.len() as u64);
-        Ok(poorer)
+/// The lake must not take these: the served rows could never be derived from it again.
+async fn poorer_than_served(served: &Served, batch: &Batch) -> Result<RangeSet, Error> {
+    if batch.ledgers.iter().all(|ledger| ledger.head.has_classic_events) {
+        return Ok(RangeSet::new());
     }
-
-    /// The lake must not take these: the served rows could never be derived from it again.
-    async fn poorer_than_served(&self, batch: &Batch) -> Result<RangeSet, Error> {
-        if batch.ledgers.iter().all(|ledger| ledger.head.has_classic_events) {
-            return Ok(RangeSet::new());
-        }
-        let stored = self.served.store().snapshot().await?.links(batch.range).await?;
-        Ok(Export::new(batch.ledgers.iter().map(|it| it.head.link()), []).fuller_links(&stored))
-    }
-
-    pub(super) fn note_reading(&self, reading: &Reading) {
-        self.progress.update(|progress| match reading {
-            Reading::Refused(refusal) => progress.refused += refusal.ledgers.len(),
-            Reading::Checked(checked) => {
-                let (ledger, protocol) = (checked.ledger.sequence(), checked.ledger.head.protocol_version);
-                if protocol > progress.protocol.max(KNOWN_PROTOCOL) {
-                    tracing::warn!(
-                        "ledger {ledger} is of protocol {protocol}, which is newer than this release"
-                    );
-                }
-                progress.protocol = progress.protocol.max(protocol);
-            }
-        });
-    }
+    let stored = served.store().snapshot().await?.links(batch.range).await?;
+    Ok(Export::new(batch.ledgers.iter().map(|it| it.head.link()), []).fuller_links(&stored))
 }

@@ -1,4 +1,4 @@
-//! Projecting a window and committing it. Every path into the served tier ends here.
+//! Running sources over a window of checked ledgers.
 
 use std::{
     collections::BTreeMap,
@@ -7,143 +7,126 @@ use std::{
 };
 
 use ledgerproof_core::{
-    LedgerRange, RangeSet,
+    LedgerRange,
+    lake::LakeLedger,
     project::{LedgerInput, Needs},
 };
 
-use super::{Hazard, Pipeline, Report, locked, window::Batch};
+use super::SourceCache;
 use crate::{
-    Error, StoreError, describe,
-    served::{ActiveSource, Links, Outcome, ServedState, SourceWrite, Window},
+    Error, StoreError, Workers,
+    served::{ActiveSource, Links, SourceWrite, Window},
 };
-
-/// How often a commit may lose to a rival's change of the registry. What is left stays uncovered.
-const COMMIT_ATTEMPTS: usize = 20;
-
-/// Where a window's inputs may have come from. Those of a bucket have just passed every hash check.
-#[derive(Clone, Copy)]
-pub(super) enum Origin {
-    Bucket,
-    Lake,
-}
 
 /// The sources that a window is to be derived for.
 #[derive(Clone)]
-pub(super) struct Due {
+pub(super) struct PendingSources {
     pub(super) sources: Vec<ActiveSource>,
     /// Whether the coverage says that any source has written in the window before.
-    is_covered: bool,
+    pub(super) is_covered: bool,
 }
 
 /// A window's rows, ready to commit.
 pub(super) struct Derived {
     pub(super) window: Window,
-    pub(super) origin: Origin,
     pub(super) is_covered: bool,
     /// Kept in case the rows must be derived again under a newer registry.
     inputs: Arc<Vec<LedgerInput>>,
     needs: Needs,
     pub(super) writes: Vec<SourceWrite>,
-    failed: BTreeMap<String, String>,
-}
-
-/// How a commit went.
-#[derive(Default)]
-pub(super) struct Committed {
-    pub(super) wrote: bool,
-    pub(super) unrecognised: u64,
-    /// By source, why it wrote nothing.
+    /// By source, why it gave no rows.
     pub(super) failed: BTreeMap<String, String>,
-    pub(super) withheld: BTreeMap<Hazard, RangeSet>,
 }
 
-pub(super) fn needs_of(sources: &[ActiveSource]) -> Needs {
-    sources.iter().map(|source| source.projector.needs()).fold(Needs::NOTHING, Needs::union)
+/// Cheap to clone.
+#[derive(Clone)]
+pub(super) struct Deriver {
+    pub(super) sources: SourceCache,
+    pub(super) workers: Workers,
 }
 
-impl Pipeline {
-    /// The stored state, and the enabled sources that this release can run.
-    pub async fn sources(&self) -> Result<(ServedState, Vec<ActiveSource>), StoreError> {
-        let known = locked(&self.sources).clone();
-        let (state, active) = self.served.active_sources(&known, &self.options.limits).await?;
-        locked(&self.sources).clone_from(&active);
-        Ok((state, active))
+impl PendingSources {
+    pub(super) fn needs(&self) -> Needs {
+        self.sources.iter().map(|it| it.projector.needs()).fold(Needs::NOTHING, Needs::union)
     }
+}
 
-    /// Has the registries read again. One that was edited by hand keeps its revision.
-    pub fn clear_source_cache(&self) {
-        locked(&self.sources).clear();
-    }
-
-    /// Replaces every enabled source's rows in a range, and the stored links too, unless there is a
-    /// [`Hazard`]. `inputs` must hold each ledger of the range with all that the sources need.
-    pub async fn overwrite(
+impl Deriver {
+    /// The selected sources that lack fresh rows for any ledger of a range.
+    pub(super) async fn pending_sources(
         &self,
         range: LedgerRange,
-        inputs: Vec<LedgerInput>,
-    ) -> Result<Report, Error> {
-        if !inputs.iter().map(|input| input.link().ledger).eq(range.ledgers()) {
-            return Err(Error::Worker(format!("the replacement for ledgers {range} has holes")));
-        }
-        let (_, sources) = self.sources().await?;
-        let (needs, due) = (needs_of(&sources), Due { sources, is_covered: true });
-        let mut derived = self.derive(range, inputs, needs, due, Origin::Lake).await?;
-        derived.window.stored_links = Links::Overwrite;
-        let mut report = Report::default();
-        report.note_commit(self.commit(derived).await?);
-        report.rederived = RangeSet::from(range).difference(&report.withheld_ledgers());
-        Ok(report)
-    }
-
-    /// The live path: derives from memory, for the sources that lack any of the window.
-    pub(super) async fn derive_batch(
-        &self,
-        batch: Batch,
-        takes: impl Fn(&str) -> bool,
-    ) -> Result<Derived, Error> {
-        let (range, due) = (batch.range, self.sources_lacking(batch.range, takes).await?);
-        let needs = needs_of(&due.sources);
-        let inputs = move || batch.ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
-        let inputs =
-            if due.sources.is_empty() { vec![] } else { self.options.workers.run(inputs).await? };
-        self.derive(range, inputs, needs, due, Origin::Bucket).await
-    }
-
-    pub(super) async fn sources_lacking(
-        &self,
-        range: LedgerRange,
-        takes: impl Fn(&str) -> bool,
-    ) -> Result<Due, StoreError> {
-        let (state, mut sources) = self.sources().await?;
+        is_selected: impl Fn(&str) -> bool,
+    ) -> Result<PendingSources, StoreError> {
+        let (state, mut sources) = self.sources.load().await?;
         sources.retain(|it| {
-            takes(it.name()) && state.fresh(it.name()).within(range).len() < range.len()
+            is_selected(it.name()) && state.fresh(it.name()).within(range).len() < range.len()
         });
-        Ok(Due { sources, is_covered: !state.covered_by_any().within(range).is_empty() })
+        let is_covered = !state.covered_by_any().within(range).is_empty();
+        Ok(PendingSources { sources, is_covered })
     }
 
+    /// `ledgers` are those of `range`, in order. The bucket's and the lake's both come this way.
     pub(super) async fn derive(
         &self,
         range: LedgerRange,
-        inputs: Vec<LedgerInput>,
+        ledgers: Vec<Arc<LakeLedger>>,
+        pending: PendingSources,
+    ) -> Result<Derived, Error> {
+        let needs = pending.needs();
+        let mut inputs = Vec::new();
+        if !pending.sources.is_empty() {
+            let to_inputs = move || ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
+            inputs = self.workers.run(to_inputs).await?;
+        }
+        self.derive_inputs(range, inputs.into(), needs, pending).await
+    }
+
+    pub(super) async fn derive_inputs(
+        &self,
+        range: LedgerRange,
+        inputs: Arc<Vec<LedgerInput>>,
         needs: Needs,
-        Due { sources, is_covered }: Due,
-        origin: Origin,
+        pending: PendingSources,
     ) -> Result<Derived, Error> {
         let links = inputs.iter().map(|input| *input.link()).collect();
-        let window = Window { range, links, stored_links: Links::Respect };
-        let (inputs, (writes, failed)) = (inputs.into(), Default::default());
-        self.project(Derived { window, origin, is_covered, inputs, needs, writes, failed }, sources)
-            .await
+        let derived = Derived {
+            window: Window { range, links, stored_links: Links::Respect },
+            is_covered: pending.is_covered,
+            inputs,
+            needs,
+            writes: Vec::new(),
+            failed: BTreeMap::new(),
+        };
+        self.project(derived, pending.sources).await
     }
 
     /// Derives a run of a window's ledgers as a window of its own.
-    async fn derive_part(&self, whole: &Derived, run: LedgerRange) -> Result<Derived, Error> {
+    pub(super) async fn derive_part(
+        &self,
+        whole: &Derived,
+        run: LedgerRange,
+    ) -> Result<Derived, Error> {
         let inputs = whole.inputs.iter().filter(|it| run.contains(it.link().ledger)).cloned();
+        let inputs = Arc::new(inputs.collect());
         let sources = whole.writes.iter().map(|write| write.source.clone()).collect();
-        let due = Due { sources, is_covered: whole.is_covered };
-        let mut part = self.derive(run, inputs.collect(), whole.needs, due, whole.origin).await?;
+        let pending = PendingSources { sources, is_covered: whole.is_covered };
+        let mut part = self.derive_inputs(run, inputs, whole.needs, pending).await?;
         part.window.stored_links = whole.window.stored_links;
         Ok(part)
+    }
+
+    /// Derives a window again for the named sources only, under their present settings and registry.
+    pub(super) async fn refresh(
+        &self,
+        derived: Derived,
+        names: &[String],
+    ) -> Result<Derived, Error> {
+        let (_, mut sources) = self.sources.load().await?;
+        let has_its_input =
+            |it: &ActiveSource| derived.needs.union(it.projector.needs()) == derived.needs;
+        sources.retain(|it| names.iter().any(|name| name == it.name()) && has_its_input(it));
+        self.project(derived, sources).await
     }
 
     async fn project(
@@ -164,93 +147,6 @@ impl Pipeline {
             }
             derived
         };
-        Ok(self.options.workers.run(project).await?)
-    }
-
-    /// Writes a window, around the ledgers in which that would be hazardous.
-    pub(super) async fn commit(&self, derived: Derived) -> Result<Committed, Error> {
-        let (range, mut committed) = (derived.window.range, Committed::default());
-        let mut pending = vec![derived];
-        while let Some(derived) = pending.pop() {
-            pending.extend(self.commit_or_split(derived, &mut committed).await?.into_iter().rev());
-        }
-        self.progress.update(|progress| {
-            progress.written_to_served += range.len() * u64::from(committed.wrote);
-            progress.unrecognised += committed.unrecognised;
-        });
-        Ok(committed)
-    }
-
-    /// If some ledgers must be withheld, writes nothing and returns the runs between them.
-    async fn commit_or_split(
-        &self,
-        mut derived: Derived,
-        committed: &mut Committed,
-    ) -> Result<Vec<Derived>, Error> {
-        let mut parts = Vec::new();
-        for _ in 0..COMMIT_ATTEMPTS {
-            let assessment = self.assess(&derived).await?;
-            if !assessment.hazards.is_empty() {
-                let mut rest = RangeSet::from(derived.window.range);
-                for (hazard, ledgers) in assessment.hazards {
-                    rest = rest.difference(&ledgers);
-                    committed.withheld.entry(hazard).or_default().extend(ledgers.ranges());
-                }
-                for run in Vec::from(rest) {
-                    parts.push(self.derive_part(&derived, run).await?);
-                }
-                break;
-            }
-            if !assessment.enriched.is_empty() {
-                self.served.mark_stale(&assessment.enriched).await?;
-            }
-            let outdated = self.commit_once(&derived, committed).await?;
-            if outdated.is_empty() {
-                break;
-            }
-            let (_, mut sources) = self.sources().await?;
-            let has_its_input =
-                |it: &ActiveSource| derived.needs.union(it.projector.needs()) == derived.needs;
-            sources.retain(|it| outdated.iter().any(|name| name == it.name()) && has_its_input(it));
-            derived = self.project(derived, sources).await?;
-        }
-        committed.failed.extend(derived.failed);
-        Ok(parts)
-    }
-
-    /// Returns the sources whose rows were derived under settings or a registry that have changed.
-    async fn commit_once(
-        &self,
-        derived: &Derived,
-        committed: &mut Committed,
-    ) -> Result<Vec<String>, Error> {
-        let mut outdated = Vec::new();
-        let mut groups = vec![Vec::from_iter(&derived.writes)];
-        while let Some(writes) = groups.pop().filter(|writes| !writes.is_empty()) {
-            let outcomes = match (self.served.commit(&derived.window, &writes).await, &writes[..]) {
-                (Err(Error::Store(error @ StoreError::Refused { .. })), [write]) => {
-                    committed.failed.insert(write.source.name().to_owned(), describe(&error));
-                    continue;
-                }
-                // One source's rows may be at fault, and must not hold up the others'.
-                (Err(Error::Store(StoreError::Refused { .. })), _) => {
-                    groups.extend(writes.into_iter().map(|write| vec![write]));
-                    continue;
-                }
-                (outcomes, _) => outcomes?,
-            };
-            for (write, outcome) in writes.into_iter().zip(outcomes) {
-                let Outcome::Committed(source) = outcome else {
-                    outdated.push(write.source.name().to_owned());
-                    continue;
-                };
-                committed.wrote = true;
-                committed.unrecognised += write.projection.unrecognised.len() as u64;
-                let mut known = locked(&self.sources);
-                known.retain(|it| it.name() != source.name());
-                known.push(*source);
-            }
-        }
-        Ok(outdated)
+        Ok(self.workers.run(project).await?)
     }
 }

@@ -2,26 +2,29 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet};
 
-use super::{Pipeline, Report, locked};
+use super::{
+    FillReport, Pipeline, backfill::backfill, lake_writer::wait_for_tip, locked, rederive::rederive,
+};
 use crate::{
     Error,
     bucket::Bucket,
     lake::{Lake, LakeCoverage},
-    reader::spawned,
     served::{Lease, Served},
+    workers::spawned,
 };
 
 /// How long to wait before looking again at work that another process has leased.
 const LEASED_WORK_WAIT: Duration = Duration::from_millis(250);
 
-/// Passes in a row that may leave the same work to do. Rivals can undo one, but not all.
-const FRUITLESS_PASSES: usize = 10;
+/// Another writer can invalidate a pass, so allow several that leave the same work to do before
+/// giving up.
+const MAX_PASSES_WITHOUT_PROGRESS: usize = 10;
 
 /// One run. It ends when the stores lack nothing that it can give them.
 pub(super) struct Fill<'a> {
@@ -35,14 +38,14 @@ pub(super) struct Fill<'a> {
     pub(super) archive: Option<Arc<dyn Bucket>>,
     /// What the stores are to hold, besides what either holds already.
     pub(super) wanted: RangeSet,
-    /// Where the bucket may be read again only because of an upgrade. That can be all of history,
-    /// so it is only where a command names the ledgers.
+    /// The ledgers that may be read from the bucket again just because a release changed a source.
+    /// That could be all of history, so only those that a command names are.
     pub(super) upgrades: RangeSet,
     /// Nothing outside it is looked at.
     pub(super) scope: LedgerRange,
     /// `None` for all.
     pub(super) only: Option<BTreeSet<String>>,
-    pub(super) report: Mutex<Report>,
+    pub(super) report: Mutex<FillReport>,
 }
 
 /// What is left to do within some ledgers.
@@ -66,9 +69,9 @@ struct Unserved {
 
 /// Whether a pass left work to the processes that have leased it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pass {
-    Whole,
-    Shared,
+pub(super) enum PassOutcome {
+    Complete,
+    LeftToOthers,
 }
 
 impl<'a> Fill<'a> {
@@ -88,46 +91,62 @@ impl<'a> Fill<'a> {
         }
     }
 
-    pub(super) async fn run(mut self) -> Result<Report, Error> {
+    /// Ends at the first error.
+    pub(super) async fn run(self) -> Result<FillReport, Error> {
+        self.attempt().await?;
+        Ok(std::mem::take(&mut *self.report()))
+    }
+
+    /// Resumes after transient errors. The report covers every attempt.
+    pub(super) async fn run_with_retries(self) -> Result<FillReport, Error> {
+        self.pipeline.retrying(|| self.attempt()).await?;
+        Ok(std::mem::take(&mut *self.report()))
+    }
+
+    async fn attempt(&self) -> Result<(), Error> {
         if let Some(lake) = self.lake {
             lake.request(&self.wanted.within(lake.facts().await?.kept())).await?;
         }
-        let (mut previous, mut fruitless) = (Work::default(), 0);
-        // What the lake gains beside this run is its writer's to derive, or this would never end.
+        let mut previous = Work::default();
+        let mut passes_without_progress = 0;
+        // Ledgers that another writer adds meanwhile are its own to derive, or this would never end.
         let mut bounds = RangeSet::from(self.scope);
         loop {
             let work = self.work(&bounds.union(&self.stale().await?)).await?;
             if previous == Work::default() {
                 bounds = self.horizon(&work).await?;
             }
-            let pass = if self.pipeline.stop.is_cancelled() {
-                self.note(|report| report.stopped_early = true);
+            let outcome = if self.pipeline.stop.is_cancelled() {
+                self.report().stopped_early = true;
                 break;
             } else if self.bucket.is_some() && !work.from_bucket.is_empty() {
-                self.backfill(&work).await?
+                backfill(self, &work).await?
             } else if !work.from_lake.is_empty() {
-                self.rederive(&work.from_lake).await?
-            } else if self.lake.is_some() && self.pipeline.await_lake(&work.from_bucket).await? {
-                Pass::Shared
+                rederive(self, &work.from_lake).await?
+            } else if wait_for_tip(self.lake, &self.pipeline.served, &work.from_bucket).await? {
+                PassOutcome::LeftToOthers
             } else {
-                self.note(|report| report.left_stale.extend(work.from_bucket.ranges()));
+                self.report().left_stale.extend(work.from_bucket.ranges());
                 break;
             };
-            fruitless = if work == previous && pass == Pass::Whole { fruitless + 1 } else { 0 };
-            if fruitless == FRUITLESS_PASSES {
+            if work == previous && outcome == PassOutcome::Complete {
+                passes_without_progress += 1;
+            } else {
+                passes_without_progress = 0;
+            }
+            if passes_without_progress == MAX_PASSES_WITHOUT_PROGRESS {
                 let left = work.from_bucket.union(&work.from_lake);
                 return Err(Error::Worker(format!("the stores do not keep ledgers {left:.5}")));
             }
-            if pass == Pass::Shared {
+            if outcome == PassOutcome::LeftToOthers {
                 tokio::time::sleep(LEASED_WORK_WAIT).await;
             }
             previous = work;
         }
-        self.finish().await?;
-        Ok(std::mem::take(self.report.get_mut().unwrap_or_else(|it| it.into_inner())))
+        self.finish().await
     }
 
-    /// The ledgers that this run answers for, given the work that it found at its start.
+    /// The ledgers that this run is responsible for, given the work that it found at its start.
     async fn horizon(&self, work: &Work) -> Result<RangeSet, Error> {
         let mut horizon = self.wanted.union(&work.from_bucket).union(&work.from_lake);
         if let Some(served) = self.served {
@@ -138,7 +157,7 @@ impl<'a> Fill<'a> {
         Ok(from_start.map(RangeSet::from).unwrap_or_default().within(self.scope))
     }
 
-    /// Due even beyond the horizon: this run may have made stale what a rival wrote there.
+    /// Derived even beyond the horizon: this run may have made stale what another wrote there.
     async fn stale(&self) -> Result<RangeSet, Error> {
         let Some(served) = self.served else { return Ok(RangeSet::new()) };
         let state = served.state().await?;
@@ -148,7 +167,7 @@ impl<'a> Fill<'a> {
 
     /// Asks both stores what they lack within `bounds`.
     pub(super) async fn work(&self, bounds: &RangeSet) -> Result<Work, Error> {
-        let bounds = bounds.difference(&locked(&self.report).given_up());
+        let bounds = bounds.difference(&self.report().failed_ledgers());
         let wanted = self.wanted.intersection(&bounds);
         let Unserved { all: unserved, written: stale, deferred } = self.unserved(&bounds).await?;
         let (asked, lake) = match self.lake {
@@ -160,11 +179,11 @@ impl<'a> Fill<'a> {
             }
             None => (RangeSet::new(), LakeCoverage::default()),
         };
-        self.note_broken_links(&lake);
-        let (current, disputed) = (lake.current(), lake.disputed());
+        self.record_broken_links(&lake);
+        let current = lake.current();
         let due = wanted.union(&stale).intersection(&unserved).difference(&deferred);
         let from_bucket = wanted.intersection(&asked).union(&due).difference(&current);
-        let from_lake = unserved.intersection(&current).difference(&disputed);
+        let from_lake = unserved.intersection(&current).difference(&lake.disputed());
         Ok(Work { for_lake: from_bucket.intersection(&asked), from_bucket, from_lake })
     }
 
@@ -172,43 +191,47 @@ impl<'a> Fill<'a> {
         if self.served.is_none() {
             return Ok(Unserved::default());
         }
-        let (state, sources) = self.pipeline.sources().await?;
-        for (name, _) in state.enabled().filter(|(name, _)| self.takes(name)) {
+        let (state, sources) = self.pipeline.sources.load().await?;
+        for (name, _) in state.enabled().filter(|(name, _)| self.writes_source(name)) {
             if !sources.iter().any(|source| source.name() == name) {
                 let why = "another release of ledgerproof owns it: upgrade, or run `ingest`";
-                self.note(|report| report.failed_sources.insert(name.into(), why.into()));
+                self.report().failed_sources.insert(name.into(), why.into());
             }
         }
-        for name in state.lost_sources().filter(|name| self.takes(name)) {
+        for name in state.lost_sources().filter(|name| self.writes_source(name)) {
             let why = "its stored settings are gone: give them again, with `ingest --source`";
-            self.note(|report| report.failed_sources.insert(name.into(), why.into()));
+            self.report().failed_sources.insert(name.into(), why.into());
         }
-        let sources = sources.iter().filter(|source| self.takes(source.name()));
+        let sources = sources.iter().filter(|source| self.writes_source(source.name()));
         let lacking = sources.map(|source| bounds.difference(&state.fresh(source.name())));
         let unserved: RangeSet = lacking.flat_map(Vec::from).collect();
         let written = state.covered_by_any().intersection(&unserved);
-        let deferred = state.awaiting_upgrade().difference(&self.upgrades);
+        let mut deferred = unserved.difference(&self.upgrades);
+        if !deferred.is_empty() {
+            deferred = deferred.intersection(&state.awaiting_upgrade());
+        }
         Ok(Unserved { all: unserved, written, deferred })
     }
 
-    fn note_broken_links(&self, lake: &LakeCoverage) {
-        let mut report = locked(&self.report);
+    fn record_broken_links(&self, lake: &LakeCoverage) {
+        let mut report = self.report();
         for later in &lake.broken_links {
             let earlier = later.0.saturating_sub(1);
-            report.quote(format!("ledgers {earlier} and {later} do not link in the lake"));
+            report.add_problem(format!("ledgers {earlier} and {later} do not link in the lake"));
         }
         report.damaged.extend(lake.disputed().ranges());
     }
 
     async fn finish(&self) -> Result<(), Error> {
-        // A ledger that no bucket has is only missing if it was asked for.
-        self.note(|report| {
+        {
+            let report = &mut *self.report();
+            // A ledger that no bucket has is only missing if it was asked for.
             report.left_stale = report.left_stale.union(&report.missing.difference(&self.wanted));
             report.missing = report.missing.intersection(&self.wanted);
             let withheld = report.withheld_ledgers();
             report.ingested = report.ingested.difference(&withheld);
             report.rederived = report.rederived.difference(&withheld);
-        });
+        }
         match self.served {
             Some(served) => Ok(served.store().refresh_rollups().await?),
             None => Ok(()),
@@ -216,9 +239,9 @@ impl<'a> Fill<'a> {
     }
 
     /// Whether a source is this run's to write.
-    pub(super) fn takes(&self, source: &str) -> bool {
+    pub(super) fn writes_source(&self, source: &str) -> bool {
         self.only.as_ref().is_none_or(|only| only.contains(source))
-            && !locked(&self.report).failed_sources.contains_key(source)
+            && !self.report().failed_sources.contains_key(source)
     }
 
     /// `None` while another process has the work. Without a served tier there are no leases.
@@ -230,12 +253,13 @@ impl<'a> Fill<'a> {
         let Some(served) = self.served else { return Ok(Some(Arc::new(()))) };
         let size = self.pipeline.options.window_ledgers.max(1);
         let name = format!("{work} {size} {}", piece.first().0 / size);
-        // The streams that ask are not polled while a store is busy, and would hold up other leases.
+        // The calling stream is not polled while a store is busy, and would then block the
+        // connection that all leases share.
         let served = served.clone();
         spawned(async move { Ok(served.store().lease(&name).await?) }).await
     }
 
-    pub(super) fn note<T>(&self, change: impl FnOnce(&mut Report) -> T) {
-        change(&mut locked(&self.report));
+    pub(super) fn report(&self) -> MutexGuard<'_, FillReport> {
+        locked(&self.report)
     }
 }

@@ -5,27 +5,21 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use futures::TryStreamExt;
 use ledgerproof_core::{
     LedgerSeq, RangeSet,
-    lake::LakeLedger,
     served::{ServedRow, ServedTable},
     table::Record,
 };
 use serde::Serialize;
 
 use super::{
-    Pipeline,
-    admission::{AtStake, Contracts},
-    derive::{Derived, Origin},
+    affected_rows::{AffectedRows, Contracts},
+    derive::Derived,
 };
 use crate::{
     Error,
-    served::{Export, Links, ServedState, ServedTx, SourceWrite, Window, key},
+    served::{Export, Links, Served, ServedState, ServedTx, SourceWrite, Window, key},
 };
-
-/// About 25 busy ledgers.
-const DIGEST_WINDOW_ROWS: u64 = 100_000;
 
 /// Why stored rows were left as they are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -81,133 +75,112 @@ pub(super) struct Replacement<'a> {
     pub(super) state: &'a ServedState,
     pub(super) window: &'a Window,
     pub(super) writes: &'a [&'a SourceWrite],
-    pub(super) origin: Origin,
     pub(super) contracts: Contracts,
 }
 
-impl Pipeline {
-    pub(super) async fn assess(&self, derived: &Derived) -> Result<Assessment, Error> {
-        let Derived { window, writes, origin, .. } = derived;
-        if writes.is_empty() || window.links.is_empty() {
-            return Ok(Assessment::default());
-        }
-        let mut snapshot = self.served.store().snapshot().await?;
-        // Coverage can be lost while the rows stay.
-        let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
-        if !derived.is_covered && !snapshot.has_rows(&names, window.range).await? {
-            snapshot.commit().await?;
-            return Ok(Assessment::default());
-        }
-        let state = &snapshot.state().await?;
-        // The commit refuses the others.
-        let is_current = |write: &&SourceWrite| {
-            state.sources.get(write.source.name()).is_some_and(|it| write.source.is_current(it))
-        };
-        let writes = &writes.iter().filter(is_current).collect::<Vec<_>>();
-        let contracts = Contracts::Current;
-        self.compare(snapshot, Replacement { state, window, writes, origin: *origin, contracts })
-            .await
+pub(super) async fn assess(served: &Served, derived: &Derived) -> Result<Assessment, Error> {
+    let Derived { window, writes, .. } = derived;
+    if writes.is_empty() || window.links.is_empty() {
+        return Ok(Assessment::default());
     }
-
-    pub(super) async fn compare(
-        &self,
-        mut snapshot: Box<dyn ServedTx>,
-        Replacement { state, window, writes, origin, contracts }: Replacement<'_>,
-    ) -> Result<Assessment, Error> {
-        let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
-        let links = snapshot.links(window.range.with_neighbours()).await?;
-        let mut poorer = Export::new(window.links.clone(), []).fuller_links(&links);
-
-        let (mut added, mut removed, mut changed) = (Vec::new(), Vec::new(), Vec::new());
-        for &table in ServedTable::ALL {
-            let Some(range) = window.range.intersection(state.facts.kept(table)) else { continue };
-            let stored = snapshot.rows_of(&names, table, range).await?;
-            let rows = writes.iter().flat_map(|write| &write.projection.rows);
-            let rows = rows.filter(|row| row.table() == table && range.contains(row.origin.ledger));
-            if stored.is_empty() {
-                added.extend(rows.map(|row| row.origin.ledger));
-                continue;
-            }
-            let rows: Vec<_> = rows.map(ServedRow::record).collect();
-            let mut unmatched: BTreeMap<_, _> = rows.iter().map(|row| (key(row), row)).collect();
-            let (mut gone, mut other) = (Vec::new(), Vec::new());
-            for row in &stored {
-                match unmatched.remove(&key(row)) {
-                    Some(derived) if derived == row => {}
-                    Some(_) => other.push(row.clone()),
-                    None => gone.push(row.clone()),
-                }
-            }
-            added.extend(unmatched.values().filter_map(|row| row.ledger()));
-            let export = Export::new(window.links.clone(), &rows);
-            for rows in [&gone, &other] {
-                poorer.extend(export.fuller_rows(table, rows).ranges());
-            }
-            removed.extend(gone);
-            changed.extend(other);
-        }
-        let (mut misadmitted, mut unnamed) = (RangeSet::new(), RangeSet::new());
-        for write in writes {
-            let at_stake = AtStake::of(write, state, window, &removed, &changed);
-            if at_stake.is_empty() {
-                continue;
-            }
-            let stored = match contracts {
-                Contracts::Current => Some(snapshot.contracts(write.source.name()).await?),
-                Contracts::Outdated => None,
-            };
-            misadmitted.extend(at_stake.misadmitted(stored.as_deref()).ranges());
-            unnamed.extend(at_stake.unnamed(stored.as_deref().unwrap_or_default()).ranges());
-        }
+    let mut snapshot = served.store().snapshot().await?;
+    // Coverage can be lost while the rows stay.
+    let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
+    if !derived.is_covered && !snapshot.has_rows(&names, window.range).await? {
         snapshot.commit().await?;
-
-        let [removed, changed]: [Vec<_>; 2] =
-            [removed, changed].map(|rows| rows.iter().filter_map(Record::ledger).collect());
-        let at_stake: RangeSet = removed.iter().chain(&changed).copied().collect();
-        let damaged = match origin {
-            Origin::Lake => self.failing_digest(&at_stake).await?,
-            Origin::Bucket => RangeSet::new(),
-        };
-        let hazards = [
-            (Hazard::PoorerExport, poorer),
-            (Hazard::DamagedLake, damaged),
-            (Hazard::DamagedRegistry, misadmitted.difference(&unnamed)),
-            (Hazard::LostSettings, unnamed),
-            (Hazard::MissingHash, unlinked(window, &links, &at_stake)),
-        ];
-        let hazards = hazards.into_iter().filter(|(_, ledgers)| !ledgers.is_empty()).collect();
-        Ok(Assessment { hazards, enriched: enriched(window, &links), added, removed, changed })
+        return Ok(Assessment::default());
     }
-
-    /// Those of these ledgers that the lake holds, and whose rows do not have their digest. Deriving
-    /// reads only a part of a ledger, which it can hold to nothing but a count.
-    pub async fn failing_digest(&self, ledgers: &RangeSet) -> Result<RangeSet, Error> {
-        let Some(lake) = &self.lake else { return Ok(RangeSet::new()) };
-        let check = |window| async move {
-            let contents = lake.read(window).await?;
-            let failing = move || {
-                let fails = |ledger: &&LakeLedger| ledger.digest() != ledger.head.digest;
-                let failing = contents.ledgers.iter().filter(fails).map(LakeLedger::sequence);
-                failing.chain(contents.unreadable.iter().map(|it| it.ledger)).collect::<Vec<_>>()
-            };
-            Ok::<_, Error>(self.options.workers.run(failing).await?)
-        };
-        let checks = lake.windows(ledgers, DIGEST_WINDOW_ROWS).err_into().map_ok(check);
-        let failing = checks.try_buffered(self.options.workers.count()).try_concat().await?;
-        Ok(failing.into_iter().collect())
-    }
+    let state = &snapshot.state().await?;
+    // The commit refuses the others.
+    let is_current = |write: &&SourceWrite| {
+        state.sources.get(write.source.name()).is_some_and(|it| write.source.is_current(it))
+    };
+    let writes = &writes.iter().filter(is_current).collect::<Vec<_>>();
+    let contracts = Contracts::Current;
+    compare(snapshot, Replacement { state, window, writes, contracts }).await
 }
 
-/// The ledgers that no stored hash ties to the offered chain, if a row is at stake in any. The commit
-/// holds the window to every stored hash, and each vouches for the ledgers before it. So those with
-/// nothing at stake are withheld too, or their hashes would vouch for the others next time.
-fn unlinked(window: &Window, stored: &[Record], at_stake: &RangeSet) -> RangeSet {
+pub(super) async fn compare(
+    mut snapshot: Box<dyn ServedTx>,
+    Replacement { state, window, writes, contracts }: Replacement<'_>,
+) -> Result<Assessment, Error> {
+    let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
+    let links = snapshot.links(window.range.with_neighbours()).await?;
+    let mut poorer = Export::new(window.links.clone(), []).fuller_links(&links);
+
+    let mut added = Vec::new();
+    let mut removed = Vec::new();
+    let mut changed = Vec::new();
+    for &table in ServedTable::ALL {
+        let Some(range) = window.range.intersection(state.facts.kept(table)) else { continue };
+        let stored = snapshot.rows_of(&names, table, range).await?;
+        let rows = writes.iter().flat_map(|write| &write.projection.rows);
+        let rows = rows.filter(|row| row.table() == table && range.contains(row.origin.ledger));
+        if stored.is_empty() {
+            added.extend(rows.map(|row| row.origin.ledger));
+            continue;
+        }
+        let rows: Vec<_> = rows.map(ServedRow::record).collect();
+        let mut unmatched: BTreeMap<_, _> = rows.iter().map(|row| (key(row), row)).collect();
+        let mut gone = Vec::new();
+        let mut different = Vec::new();
+        for row in &stored {
+            match unmatched.remove(&key(row)) {
+                Some(derived) if derived == row => {}
+                Some(_) => different.push(row.clone()),
+                None => gone.push(row.clone()),
+            }
+        }
+        added.extend(unmatched.values().filter_map(|row| row.ledger()));
+        let export = Export::new(window.links.clone(), &rows);
+        for rows in [&gone, &different] {
+            poorer.extend(export.fuller_rows(table, rows).ranges());
+        }
+        removed.extend(gone);
+        changed.extend(different);
+    }
+    let mut lost_from_registry = RangeSet::new();
+    let mut lost_from_settings = RangeSet::new();
+    for write in writes {
+        let affected = AffectedRows::of(write, state, window, &removed, &changed);
+        if affected.is_empty() {
+            continue;
+        }
+        let stored = match contracts {
+            Contracts::Current => Some(snapshot.contracts(write.source.name()).await?),
+            Contracts::Outdated => None,
+        };
+        lost_from_registry.extend(affected.lost_from_registry(stored.as_deref()).ranges());
+        lost_from_settings
+            .extend(affected.lost_from_settings(stored.as_deref().unwrap_or_default()).ranges());
+    }
+    snapshot.commit().await?;
+
+    let [removed, changed]: [Vec<_>; 2] =
+        [removed, changed].map(|rows| rows.iter().filter_map(Record::ledger).collect());
+    let affected: RangeSet = removed.iter().chain(&changed).copied().collect();
+    let hazards = [
+        (Hazard::PoorerExport, poorer),
+        (Hazard::DamagedRegistry, lost_from_registry.difference(&lost_from_settings)),
+        (Hazard::LostSettings, lost_from_settings),
+        (Hazard::MissingHash, unlinked(window, &links, &affected)),
+    ];
+    let hazards = hazards.into_iter().filter(|(_, ledgers)| !ledgers.is_empty()).collect();
+    Ok(Assessment { hazards, enriched: enriched(window, &links), added, removed, changed })
+}
+
+/// The ledgers that no stored hash ties to the offered chain, if a row is affected in any of them.
+///
+/// The commit holds the window to every stored hash, and each hash vouches for the ledgers before
+/// it. So ledgers with no affected row are withheld too: their hashes would be stored, and would
+/// vouch for the others next time.
+fn unlinked(window: &Window, stored: &[Record], affected: &RangeSet) -> RangeSet {
     let unlinked = match (window.stored_links, stored.last().and_then(Record::ledger)) {
         (Links::Overwrite, _) => None,
         (Links::Respect, Some(last)) => window.range.after(last),
         (Links::Respect, None) => Some(window.range),
     };
-    unlinked.filter(|range| !at_stake.within(*range).is_empty()).into_iter().collect()
+    unlinked.filter(|range| !affected.within(*range).is_empty()).into_iter().collect()
 }
 
 fn enriched(window: &Window, stored: &[Record]) -> RangeSet {

@@ -1,102 +1,125 @@
 //! Showing beforehand what a rebuild would change.
 
-use std::{pin::pin, sync::Arc};
+use std::sync::Arc;
 
 use futures::TryStreamExt;
-use ledgerproof_core::{LedgerSeq, RangeSet, project::LedgerInput, registry::Announced};
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, lake::LakeLedger, project::LedgerInput, registry::Announced,
+};
 
 use super::{
-    Pipeline, Rebuild, RebuildPlan, SourcePlan,
-    admission::Contracts,
-    derive::Origin,
-    hazard::{Assessment, Replacement},
+    Hazard, Pipeline, Rebuild, RebuildPlan, SourcePlan,
+    affected_rows::Contracts,
+    hazard::{Assessment, Replacement, compare},
 };
 use crate::{
     Error,
     served::{ActiveSource, Links, ServedState, SourceWrite, Window},
 };
 
-impl Pipeline {
-    /// Derives a plan's rows and compares them with the stored ones, as its commits will. Writes
-    /// nothing.
-    pub async fn preview(&self, rebuild: &Rebuild, plan: &mut RebuildPlan) -> Result<(), Error> {
-        let Some((network, state)) = self.planned_state(rebuild).await? else { return Ok(()) };
-        let stored = self.served.state().await?;
-        self.progress
-            .update(|it| it.planned += plan.sources.iter().map(|it| it.ledgers.len()).sum::<u64>());
-        for plan in &mut plan.sources {
-            let projector = state.projector(&plan.source, &self.options.limits);
-            let Some((projector, planned)) = projector.zip(state.sources.get(&plan.source)) else {
-                continue;
-            };
-            let announcements =
-                self.served.store().snapshot().await?.announcements(&plan.source, None).await?;
-            let mut source = ActiveSource {
-                projector,
-                stamp: planned.stamp(),
-                registry_revision: planned.registry_revision,
-                announced: Announced::from_records(&announcements).into(),
-            };
-            let is_current =
-                stored.sources.get(&plan.source).is_some_and(|it| source.is_current(it));
-            let mut contracts = if is_current { Contracts::Current } else { Contracts::Outdated };
+/// One source's rebuild, played through in memory.
+struct DryRun<'a> {
+    pipeline: &'a Pipeline,
+    state: &'a ServedState,
+    /// With its registry as the windows so far would leave it.
+    source: ActiveSource,
+    contracts: Contracts,
+}
 
-            let (needs, bucket) = (source.projector.needs(), rebuild.bucket.as_ref());
-            let mut windows = pin!(self.inputs(&plan.ledgers, needs, bucket, &network).await?);
-            let mut unread = plan.ledgers.clone();
-            while let Some(mut inputs) = windows.try_next().await? {
-                let present: RangeSet = inputs.iter().map(|it| it.link().ledger).collect();
-                unread = unread.difference(&present);
-                for range in Vec::from(present) {
-                    let is_inside = |input: &mut LedgerInput| range.contains(input.link().ledger);
-                    let inputs: Vec<_> = inputs.extract_if(.., is_inside).collect();
-                    let links = inputs.iter().map(|input| *input.link()).collect();
-                    let window = Window { range, links, stored_links: Links::Respect };
-                    let (assessment, announced) =
-                        self.preview_window(&state, &window, inputs, &source, contracts).await?;
-                    if announced != *source.announced {
-                        source.announced = Arc::new(announced);
-                        contracts = Contracts::Outdated;
-                    }
-                    plan.note(assessment);
-                    self.progress.update(|progress| progress.done += range.len());
+pub(super) async fn preview(
+    pipeline: &Pipeline,
+    rebuild: &Rebuild,
+    plan: &mut RebuildPlan,
+) -> Result<(), Error> {
+    let Some((network, state)) = rebuild.planned_state(pipeline).await? else { return Ok(()) };
+    let reader = pipeline.reader_with(rebuild.bucket.as_ref(), &network);
+    let planned: u64 = plan.sources.iter().map(|it| it.ledgers.len()).sum();
+    pipeline.progress.update(|progress| progress.planned += planned);
+    for plan in &mut plan.sources {
+        let Some(mut dry_run) = DryRun::start(pipeline, &state, &plan.source).await? else {
+            continue;
+        };
+        let mut windows = reader.stream(&plan.ledgers).await?;
+        while let Some(ledgers) = windows.try_next().await? {
+            for unavailable in &ledgers.unavailable {
+                if unavailable.is_damaged() {
+                    plan.withheld
+                        .entry(Hazard::DamagedLake)
+                        .or_default()
+                        .insert(unavailable.ledgers);
+                } else {
+                    plan.unreadable.insert(unavailable.ledgers);
                 }
             }
-            plan.unreadable = unread;
+            for (range, rows) in ledgers.runs() {
+                plan.record(dry_run.assess(range, rows).await?);
+                pipeline.progress.update(|progress| progress.done += range.len());
+            }
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+impl<'a> DryRun<'a> {
+    /// `None` if this release cannot run the source.
+    async fn start(
+        pipeline: &'a Pipeline,
+        state: &'a ServedState,
+        name: &str,
+    ) -> Result<Option<Self>, Error> {
+        let projector = state.projector(name, &pipeline.options.limits);
+        let Some((projector, planned)) = projector.zip(state.sources.get(name)) else {
+            return Ok(None);
+        };
+        let mut snapshot = pipeline.served.store().snapshot().await?;
+        let source = ActiveSource {
+            projector,
+            stamp: planned.stamp(),
+            registry_revision: planned.registry_revision,
+            announced: Announced::from_records(&snapshot.announcements(name, None).await?).into(),
+        };
+        let stored = snapshot.state().await?;
+        let is_current = stored.sources.get(name).is_some_and(|it| source.is_current(it));
+        let contracts = if is_current { Contracts::Current } else { Contracts::Outdated };
+        Ok(Some(Self { pipeline, state, source, contracts }))
     }
 
-    /// Also returns the registry as the window would leave it.
-    async fn preview_window(
-        &self,
-        state: &ServedState,
-        window: &Window,
-        inputs: Vec<LedgerInput>,
-        source: &ActiveSource,
-        contracts: Contracts,
-    ) -> Result<(Assessment, Announced), Error> {
-        let mut announced = Announced::clone(&source.announced);
-        let source = source.clone();
+    async fn assess(
+        &mut self,
+        range: LedgerRange,
+        ledgers: Vec<Arc<LakeLedger>>,
+    ) -> Result<Assessment, Error> {
+        let links = ledgers.iter().map(|ledger| ledger.head.link()).collect();
+        let window = &Window { range, links, stored_links: Links::Respect };
+        let source = self.source.clone();
         let derive = move || {
+            let needs = source.projector.needs();
+            let inputs: Vec<_> = ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
             let projection = source.projector.project(&inputs, &source.announced);
             SourceWrite { source, projection }
         };
-        let write = self.options.workers.run(derive).await?;
+        let write = self.pipeline.options.workers.run(derive).await?;
         let replacement =
-            Replacement { state, window, writes: &[&write], origin: Origin::Lake, contracts };
-        let assessment = self.compare(self.served.store().snapshot().await?, replacement).await?;
+            Replacement { state: self.state, window, writes: &[&write], contracts: self.contracts };
+        let snapshot = self.pipeline.served.store().snapshot().await?;
+        let assessment = compare(snapshot, replacement).await?;
+
+        let mut announced = Announced::clone(&self.source.announced);
         if assessment.hazards.is_empty() {
-            let replaced: Vec<_> = announced.within(window.range).collect();
+            let replaced: Vec<_> = announced.within(range).collect();
             announced.update(&replaced, &Announced::default());
         }
         announced.learn(&write.projection.rows);
-        Ok((assessment, announced))
+        if announced != *self.source.announced {
+            self.source.announced = Arc::new(announced);
+            self.contracts = Contracts::Outdated;
+        }
+        Ok(assessment)
     }
 }
 
 impl SourcePlan {
-    fn note(&mut self, Assessment { hazards, added, removed, changed, .. }: Assessment) {
+    fn record(&mut self, Assessment { hazards, added, removed, changed, .. }: Assessment) {
         let is_written = |ledger: &&LedgerSeq| hazards.values().all(|it| !it.contains(**ledger));
         let count = |rows: &[LedgerSeq]| rows.iter().filter(is_written).count() as u64;
         self.added += count(&added);

@@ -1,16 +1,20 @@
 use std::sync::Mutex;
 
-use ledgerproof_core::LedgerSeq;
+use ledgerproof_core::{LedgerSeq, lake::LedgerRow};
 use serde::Serialize;
 
 use super::locked;
+use crate::reader::Reading;
+
+/// The newest protocol that this release is known to read in full.
+const KNOWN_PROTOCOL: u32 = 30;
 
 /// What a pipeline has done since it was made, for progress bars and metrics.
 #[derive(Debug, Default)]
-pub struct Progress(Mutex<ProgressReading>);
+pub struct Progress(Mutex<ProgressSnapshot>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ProgressReading {
+pub struct ProgressSnapshot {
     /// Ledgers that passes have set out to read, from a bucket or the lake.
     pub planned: u64,
     /// Those of `planned` that they have been through.
@@ -42,11 +46,26 @@ pub enum BucketHealth {
 }
 
 impl Progress {
-    pub fn read(&self) -> ProgressReading {
+    pub fn snapshot(&self) -> ProgressSnapshot {
         locked(&self.0).clone()
     }
 
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut ProgressReading) -> T) -> T {
+    pub(super) fn record_reading(&self, reading: &Reading) {
+        self.update(|progress| match reading {
+            Reading::Refused(refusal) => progress.refused += refusal.ledgers.len(),
+            Reading::Checked(checked) => {
+                let LedgerRow { ledger, protocol_version: protocol, .. } = checked.ledger.head;
+                if protocol > progress.protocol.max(KNOWN_PROTOCOL) {
+                    tracing::warn!(
+                        "ledger {ledger} is of protocol {protocol}, which is newer than this release"
+                    );
+                }
+                progress.protocol = progress.protocol.max(protocol);
+            }
+        });
+    }
+
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut ProgressSnapshot) -> T) -> T {
         change(&mut locked(&self.0))
     }
 }

@@ -1,11 +1,19 @@
-//! What the stores stop holding or expecting. Retention is a stored floor for each, at the first
-//! ledger of a UTC day.
+//! Deleting old ledgers. Each store keeps a floor, at the first ledger of a UTC day, below which
+//! nothing is expected.
+
+use std::time::Duration;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
 use serde::Serialize;
 
-use super::{Ingest, Pipeline};
-use crate::Error;
+use crate::{
+    Error,
+    lake::Lake,
+    served::{Lease, Served},
+};
+
+/// How often to ask whether another process has finished moving the floors.
+const FLOOR_LOCK_POLL: Duration = Duration::from_millis(250);
 
 const DAY_MILLIS: u64 = 86_400_000;
 
@@ -30,39 +38,53 @@ pub struct LedgersByStore {
     pub served: RangeSet,
 }
 
-impl Pipeline {
+/// Moves the stores' floors, and deletes what lies below them.
+#[derive(Clone, Copy)]
+pub struct Pruner<'a> {
+    pub(super) lake: Option<&'a Lake>,
+    pub(super) served: &'a Served,
+}
+
+impl Pruner<'_> {
     /// The floors that retention leads to: the first ledger of the day in which a store's time
-    /// falls. A floor is only set where the store holds the ledger before it too: after a gap, the
-    /// first ledger held may be far into what is to be kept.
-    pub async fn floors(&self, retention: Retention) -> Result<Floors, Error> {
+    /// falls.
+    pub async fn floors(self, retention: Retention) -> Result<Floors, Error> {
         let before = |first: Option<LedgerSeq>| first?.previous().map(LedgerRange::single);
         let mut floors = Floors::default();
-        if let Some((lake, time)) = self.lake.as_ref().zip(retention.lake) {
-            floors.lake = lake.facts().await?.floor;
+        if let Some((lake, time)) = self.lake.zip(retention.lake) {
             let first = lake.store().first_closed_since(start_of_day(time)).await?;
-            if let Some(before) = before(first)
-                && !lake.store().heads(before).await?.is_empty()
-            {
-                floors.lake = floors.lake.max(first);
-            }
+            let holds_previous = match before(first) {
+                Some(previous) => !lake.store().heads(previous).await?.is_empty(),
+                None => false,
+            };
+            floors.lake = floor_at(first, holds_previous, lake.facts().await?.floor);
         }
         if let Some(time) = retention.served {
             let mut snapshot = self.served.store().snapshot().await?;
-            floors.served = snapshot.state().await?.facts.floor;
             let first = snapshot.first_closed_since(start_of_day(time)).await?;
-            if let Some(before) = before(first)
-                && !snapshot.links(before).await?.is_empty()
-            {
-                floors.served = floors.served.max(first);
-            }
+            let holds_previous = match before(first) {
+                Some(previous) => !snapshot.links(previous).await?.is_empty(),
+                None => false,
+            };
+            floors.served = floor_at(first, holds_previous, snapshot.state().await?.facts.floor);
         }
         Ok(floors)
     }
 
+    pub async fn stored_floors(self) -> Result<Floors, Error> {
+        let lake = match self.lake {
+            Some(lake) => lake.facts().await?.floor,
+            None => None,
+        };
+        Ok(Floors { lake, served: self.served.state().await?.facts.floor })
+    }
+
     /// The ledgers that [`Self::prune`] would take from each store.
-    pub async fn prunable(&self, floors: Floors) -> Result<LedgersByStore, Error> {
+    pub async fn prunable(self, floors: Floors) -> Result<LedgersByStore, Error> {
         let mut prunable = LedgersByStore::default();
-        if let Some(lake) = self.lake.as_ref().filter(|_| floors.lake.is_some()) {
+        if let Some(lake) = self.lake
+            && floors.lake.is_some()
+        {
             let going = below(floors.lake).difference(&below(lake.facts().await?.floor));
             prunable.lake = lake.coverage(&going).await?.held;
         }
@@ -75,34 +97,49 @@ impl Pipeline {
     }
 
     /// Those of these ledgers that lie below each store's floor.
-    pub async fn pruned(&self, ledgers: &RangeSet) -> Result<LedgersByStore, Error> {
-        let lake = match &self.lake {
-            Some(lake) => lake.facts().await?.floor,
-            None => None,
-        };
-        let served = self.served.state().await?.facts.floor;
+    pub async fn pruned(self, ledgers: &RangeSet) -> Result<LedgersByStore, Error> {
+        let floors = self.stored_floors().await?;
         Ok(LedgersByStore {
-            lake: ledgers.intersection(&below(lake)),
-            served: ledgers.intersection(&below(served)),
+            lake: ledgers.intersection(&below(floors.lake)),
+            served: ledgers.intersection(&below(floors.served)),
         })
     }
 
-    /// Lowers each floor to the first ledger of an ingest, which then fills in what was pruned. A
-    /// floor stays above what `retention` would prune again.
-    pub async fn lower_floors(&self, ingest: &Ingest, retention: Retention) -> Result<(), Error> {
-        self.admit(ingest).await?;
-        let Some(first) = ingest.ledgers.span().map(LedgerRange::first) else { return Ok(()) };
+    /// Stores each floor before it deletes anything, so what is gone is never taken for missing.
+    /// If it is interrupted, the next call finishes.
+    pub async fn prune(self, floors: Floors) -> Result<(), Error> {
+        if floors == Floors::default() {
+            return Ok(());
+        }
+        let _lock = self.lock_floors().await?;
+        if let Some((lake, floor)) = self.lake.zip(floors.lake) {
+            lake.prune(floor).await?;
+        }
+        if let Some(floor) = floors.served {
+            self.served.prune(floor).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn lower_floors(
+        self,
+        wanted: &RangeSet,
+        retention: Retention,
+    ) -> Result<(), Error> {
+        let Some(first) = wanted.span().map(LedgerRange::first) else { return Ok(()) };
+        let _lock = self.lock_floors().await?;
         // Where nothing is pruned below the new floor, none is left.
         let floor_for = |from, known: &RangeSet| {
-            known.ledgers().next().is_some_and(|it| it < from).then_some(from)
+            let has_earlier = known.span().is_some_and(|known| known.first() < from);
+            if has_earlier { Some(from) } else { None }
         };
-        if let Some(lake) = &self.lake
+        if let Some(lake) = self.lake
             && let Some(from) = self.first_retained(first, retention.lake).await?
             && let facts = lake.facts().await?
             && facts.floor > Some(from)
         {
             let pruned = below(facts.floor).within(LedgerRange::starting_at(from));
-            lake.withdraw(&pruned.difference(&ingest.ledgers)).await?;
+            lake.withdraw(&pruned.difference(wanted)).await?;
             lake.lower_floor(floor_for(from, &facts.requested)).await?;
         }
         if let Some(from) = self.first_retained(first, retention.served).await? {
@@ -114,7 +151,7 @@ impl Pipeline {
 
     /// Goes by the served `ledgers`, which is never pruned.
     async fn first_retained(
-        &self,
+        self,
         first: LedgerSeq,
         since: Option<Timestamp>,
     ) -> Result<Option<LedgerSeq>, Error> {
@@ -123,37 +160,36 @@ impl Pipeline {
         Ok(snapshot.first_closed_since(start_of_day(since)).await?.map(|kept| kept.max(first)))
     }
 
-    /// Those of the ledgers in a range that the stores were asked for and do not have.
-    pub async fn awaited(&self, range: LedgerRange) -> Result<RangeSet, Error> {
-        let state = self.served.state().await?;
-        let Some(lake) = &self.lake else {
-            return Ok(state.facts.followed.within(range).difference(&state.covered_by_any()));
-        };
-        let asked = lake.facts().await?.requested.union(&state.facts.followed).within(range);
-        Ok(asked.difference(&lake.coverage(&asked).await?.held))
+    /// Keeps a prune from deleting what an ingest writes again below a floor that it has lowered.
+    /// It is a lease, because a prune spans both stores and many transactions.
+    async fn lock_floors(self) -> Result<Lease, Error> {
+        let mut has_waited = false;
+        loop {
+            if let Some(lease) = self.served.store().lease("floors").await? {
+                return Ok(lease);
+            }
+            if !std::mem::replace(&mut has_waited, true) {
+                tracing::info!("waiting for another process to finish pruning or restoring");
+            }
+            tokio::time::sleep(FLOOR_LOCK_POLL).await;
+        }
     }
+}
 
-    /// Stops expecting ledgers, in both stores.
-    pub async fn forget(&self, ledgers: &RangeSet) -> Result<(), Error> {
-        self.served.change_followed(|followed| followed.difference(ledgers)).await?;
-        if let Some(lake) = &self.lake {
-            lake.withdraw(ledgers).await?;
-            // A writer that found them requested already has made no request of its own.
-            lake.request(&lake.coverage(ledgers).await?.held).await?;
-        }
-        Ok(())
-    }
-
-    /// Stores each floor before it deletes anything, so what is gone is never taken for missing.
-    /// If it is interrupted, the next call finishes.
-    pub async fn prune(&self, floors: Floors) -> Result<(), Error> {
-        if let Some((lake, floor)) = self.lake.as_ref().zip(floors.lake) {
-            lake.prune(floor).await?;
-        }
-        if let Some(floor) = floors.served {
-            self.served.prune(floor).await?;
-        }
-        Ok(())
+/// The floor to prune at, given the `first` stored ledger that retention keeps.
+///
+/// A new floor is only set where the store holds the ledger before `first` too: after a gap,
+/// `first` may be far into what is to be kept. Otherwise the stored floor is given, so that an
+/// interrupted prune is finished. It never counts beyond `first`, because it may be damaged.
+fn floor_at(
+    first: Option<LedgerSeq>,
+    holds_previous: bool,
+    stored: Option<LedgerSeq>,
+) -> Option<LedgerSeq> {
+    match first {
+        Some(_) if holds_previous => first,
+        Some(_) => stored.min(first),
+        None => stored,
     }
 }
 

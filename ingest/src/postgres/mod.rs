@@ -12,7 +12,7 @@ mod views;
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
-use ledgerproof_core::LedgerRange;
+use ledgerproof_core::{LedgerRange, LedgerSeq};
 use ledgerproof_services::{Postgres, StoreError};
 use sqlx::PgPool;
 use tokio::sync::Mutex;
@@ -81,8 +81,8 @@ impl ServedStore for PostgresServed {
         self.refresh().await
     }
 
-    async fn delete_pruned(&self) -> Result<(), StoreError> {
-        self.delete_below_floor().await
+    async fn delete_pruned(&self, floor: LedgerSeq) -> Result<(), StoreError> {
+        self.delete_below_floor(floor).await
     }
 
     fn audit(&self) -> Option<&dyn crate::served::ServedAudit> {

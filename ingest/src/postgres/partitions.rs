@@ -29,10 +29,11 @@ impl PostgresServed {
         Ok(())
     }
 
-    pub(super) async fn delete_below_floor(&self) -> Result<(), StoreError> {
+    pub(super) async fn delete_below_floor(&self, floor: LedgerSeq) -> Result<(), StoreError> {
         let pool = self.pool().await?;
         let prune = async {
-            let facts = state::facts(&mut *pool.acquire().await?).await?;
+            let mut facts = state::facts(&mut *pool.acquire().await?).await?;
+            facts.floor = facts.floor.min(Some(floor));
             for &table in ServedTable::ALL {
                 prune(pool, table.name(), facts.kept(table).first()).await?;
             }

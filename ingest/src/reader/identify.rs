@@ -39,15 +39,16 @@ pub async fn identify_network(
     };
     let mut jobs = pin!(jobs(bucket.clone(), &range.into()).take(PROBED_OBJECTS));
     while let Some(job) = jobs.try_next().await? {
-        // Damage is reported when the ledgers are read in earnest.
+        // Damage is reported when the ledgers are ingested.
         let Ok(fetched) = bucket.fetch(&job.object).await else { continue };
-        let (guess, limits) = (expected.cloned().unwrap_or_else(Network::pubnet), *limits);
+        let guess = expected.cloned().unwrap_or_else(Network::pubnet);
+        let limits = *limits;
         let found = workers.run(move || {
             let mut ledgers = fetched.unpack().ok()?.into_iter();
             ledgers.find_map(|(ledger, meta)| Some((ledger, signed_for(&meta, &guess, &limits)?)))
         });
         if let Some((ledger, signed_for)) = found.await? {
-            return judge(bucket.name(), ledger, signed_for, claimed).map(Some);
+            return reconcile(bucket.name(), ledger, signed_for, claimed).map(Some);
         }
     }
     Ok(expected.cloned())
@@ -69,7 +70,7 @@ fn signed_for(meta: &Bytes, guess: &Network, limits: &Limits) -> Option<SignedFo
     }
 }
 
-fn judge(
+fn reconcile(
     bucket: &str,
     ledger: LedgerSeq,
     signed_for: SignedFor,

@@ -11,7 +11,8 @@ use crate::Error;
 pub(super) fn refuse_broken<'a>(
     readings: impl Stream<Item = Result<Reading, Error>> + Send + 'a,
 ) -> impl Stream<Item = Result<Reading, Error>> + Send + 'a {
-    let (mut held, mut last_link) = (None, None::<Link>);
+    let mut held = None;
+    let mut last_link: Option<Link> = None;
     let step = move |next: Option<Result<Reading, Error>>| {
         let Some(Ok(mut next)) = next else { return [held.take().map(Ok), next] };
         let link = match &next {

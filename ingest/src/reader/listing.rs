@@ -36,7 +36,9 @@ pub(crate) fn jobs(
         for object in listing.objects {
             let wanted = rest.within(object.ledgers);
             rest.remove(object.ledgers);
-            jobs.extend((!wanted.is_empty()).then_some(Ok(Job { object, wanted })));
+            if !wanted.is_empty() {
+                jobs.push(Ok(Job { object, wanted }));
+            }
         }
         rest.remove(LedgerRange::single(range.first()).hull(LedgerRange::single(listing.through)));
         Ok(Some((stream::iter(jobs), (bucket, rest))))
@@ -53,7 +55,8 @@ pub async fn listed_ledgers(
     let Some(range) = bucket.bounds().await?.and_then(|bounds| bounds.intersection(within)) else {
         return Ok(RangeSet::new());
     };
-    let (mut all, mut listed) = (pin!(jobs(bucket.clone(), &range.into())), RangeSet::new());
+    let mut all = pin!(jobs(bucket.clone(), &range.into()));
+    let mut listed = RangeSet::new();
     let mut has_batches = false;
     while let Some(job) = all.try_next().await? {
         listed.extend(job.wanted.ranges());

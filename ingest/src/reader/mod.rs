@@ -1,198 +1,31 @@
-//! From a bucket to checked ledgers, with no store involved.
+//! The one way to read ledgers.
+//!
+//! - [`LedgerReader`] gives checked ledgers from the lake, or else from a bucket. Everything that
+//!   derives rows or answers a question from stored ledgers uses it.
+//! - [`BucketReader`] is its bucket half, and all that `decode` or a first ingest needs.
+//! - [`UncheckedReader`] gives a bucket's XDR as found, for the verifier's own decoder.
 
+mod bucket;
 mod identify;
+mod lake;
+mod ledgers;
 mod links;
 mod listing;
+mod outcome;
 mod search;
+mod unchecked;
 
-use std::{fmt, sync::Arc};
-
-use futures::{
-    Stream, StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
+pub use self::{
+    bucket::{BucketReader, Extracted, Reading, Refusal},
+    identify::identify_network,
+    ledgers::LedgerReader,
+    listing::listed_ledgers,
+    outcome::{
+        BucketFault, CheckedAgainst, CheckedLedger, LakeFault, Ledgers, Origin, Unavailable,
+    },
+    unchecked::{UncheckedMeta, UncheckedReader},
 };
-use ledgerproof_core::{
-    LedgerRange, LedgerSeq, Limits, Network, RangeSet, extract, lake::LakeLedger,
+pub(crate) use self::{
+    lake::stored_headers,
+    listing::{Job, jobs},
 };
-use serde::Serialize;
-use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
-    task::JoinSet,
-};
-
-pub(crate) use self::listing::{Job, jobs};
-pub use self::{identify::identify_network, listing::listed_ledgers};
-use crate::{
-    Error, Workers,
-    bucket::{Bucket, BucketError, Damage, Fetched, Object, ObjectError},
-};
-
-/// Requests in flight: enough to hide a distant bucket's latency behind the work on earlier ones.
-const FETCHES_AHEAD: usize = 64;
-
-/// The stored bytes of objects that are fetched and not yet handed on. They unpack eightfold.
-const BYTES_AHEAD: u32 = 8 << 20;
-
-/// Reads, checks and takes apart a bucket's ledgers. Cheap to clone.
-#[derive(Clone)]
-pub struct Reader {
-    bucket: Arc<dyn Bucket>,
-    network: Network,
-    limits: Limits,
-    workers: Workers,
-}
-
-/// What became of some ledgers that the bucket has.
-#[derive(Clone, Debug)]
-pub enum Reading {
-    Checked(Checked),
-    Refused(Refusal),
-}
-
-/// A ledger that passed every hash check.
-#[derive(Clone, Debug)]
-pub struct Checked {
-    pub ledger: Arc<LakeLedger>,
-    /// The size of its XDR.
-    pub bytes: usize,
-    /// Its `LedgerCloseMeta`, whose memory the rows share.
-    pub meta: bytes::Bytes,
-}
-
-/// Ledgers of which no row may be written.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Refusal {
-    pub ledgers: LedgerRange,
-    pub why: String,
-    /// A newer release may be able to read them.
-    pub unknown_xdr: bool,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plural = if self.ledgers.len() > 1 { "s" } else { "" };
-        write!(f, "ledger{plural} {}: {}", self.ledgers, self.why)
-    }
-}
-
-impl Reading {
-    pub fn ledgers(&self) -> LedgerRange {
-        match self {
-            Self::Checked(checked) => LedgerRange::single(checked.ledger.sequence()),
-            Self::Refused(refusal) => refusal.ledgers,
-        }
-    }
-}
-
-impl Reader {
-    pub fn new(
-        bucket: Arc<dyn Bucket>,
-        network: Network,
-        limits: Limits,
-        workers: Workers,
-    ) -> Self {
-        Self { bucket, network, limits, workers }
-    }
-
-    /// The wanted ledgers in ascending order. Those that the bucket lacks are passed over in
-    /// silence: it is for the caller to miss them.
-    ///
-    /// Fetching and extracting run ahead of the consumer by a bounded amount, and stop when the
-    /// stream is dropped.
-    pub fn read(&self, wanted: &RangeSet) -> BoxStream<'static, Result<Reading, Error>> {
-        self.read_jobs(jobs(self.bucket.clone(), wanted))
-    }
-
-    pub(crate) fn read_jobs<'a>(
-        &self,
-        jobs: impl Stream<Item = Result<Job, Error>> + Send + 'a,
-    ) -> BoxStream<'a, Result<Reading, Error>> {
-        let budget = Arc::new(Semaphore::new(BYTES_AHEAD as usize));
-        let (fetcher, extractor) = (self.clone(), self.clone());
-        let readings = jobs
-            .and_then(move |job| reserve(budget.clone(), job))
-            .map_ok(move |(job, permit)| {
-                let reader = fetcher.clone();
-                spawned(async move { Ok((reader.fetch(&job.object).await?, job, permit)) })
-            })
-            .try_buffered(FETCHES_AHEAD)
-            .map_ok(move |(fetched, job, permit)| {
-                let reader = extractor.clone();
-                spawned(async move {
-                    let workers = reader.workers.clone();
-                    let readings = workers.run(move || reader.check(fetched, &job)).await?;
-                    Ok((readings, permit))
-                })
-            })
-            .try_buffered(self.workers.count().saturating_mul(4))
-            .map_ok(|(readings, _permit)| stream::iter(readings).map(Ok))
-            .try_flatten();
-        links::refuse_broken(readings.boxed()).boxed()
-    }
-
-    /// `None` if the object has gone since it was listed, as when a live bucket is trimmed.
-    async fn fetch(&self, object: &Object) -> Result<Option<Result<Fetched, ObjectError>>, Error> {
-        match self.bucket.fetch(object).await {
-            Ok(fetched) => Ok(Some(Ok(fetched))),
-            Err(BucketError::Damaged(damage)) => Ok(Some(Err(damage))),
-            Err(BucketError::NotFound { .. }) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    fn check(
-        &self,
-        fetched: Option<Result<Fetched, ObjectError>>,
-        Job { object, wanted }: &Job,
-    ) -> Vec<Reading> {
-        match fetched.map(|fetched| fetched?.unpack()) {
-            None => Vec::new(),
-            Some(Ok(ledgers)) => {
-                (ledgers.into_iter().filter(|(ledger, _)| wanted.contains(*ledger)))
-                    .map(|(ledger, meta)| self.check_ledger(ledger, meta, &object.name))
-                    .collect()
-            }
-            Some(Err(error)) => {
-                let unknown_xdr = matches!(&error.damage, Damage::Xdr(it) if it.is_unknown_tag());
-                let refuse = |ledgers| Refusal { ledgers, why: error.to_string(), unknown_xdr };
-                wanted.ranges().map(refuse).map(Reading::Refused).collect()
-            }
-        }
-    }
-
-    fn check_ledger(&self, named: LedgerSeq, meta: bytes::Bytes, object: &str) -> Reading {
-        let bytes = meta.len();
-        let (why, unknown_xdr) = match extract(meta.clone(), &self.network, &self.limits) {
-            Ok(ledger) if ledger.sequence() == named => {
-                return Reading::Checked(Checked { ledger: ledger.into(), bytes, meta });
-            }
-            Ok(other) => {
-                (format!("name and content disagree: it holds ledger {}", other.sequence()), false)
-            }
-            Err(error) => {
-                (format!("{} check failed: {}", error.check, error.detail), error.unknown_xdr)
-            }
-        };
-        let (ledgers, why) = (LedgerRange::single(named), format!("{why} ({object})"));
-        Reading::Refused(Refusal { ledgers, why, unknown_xdr })
-    }
-}
-
-async fn reserve(
-    budget: Arc<Semaphore>,
-    job: Job,
-) -> Result<(Job, Option<OwnedSemaphorePermit>), Error> {
-    // At most half, so that one large object is fetched while another is unpacked.
-    let size = u32::try_from(job.object.size).unwrap_or(u32::MAX).min(BYTES_AHEAD / 2);
-    Ok((job, budget.acquire_many_owned(size).await.ok()))
-}
-
-/// Runs work as a task of its own, so that it advances while the consumer is busy.
-pub(crate) fn spawned<T: Send + 'static>(
-    work: impl Future<Output = Result<T, Error>> + Send + 'static,
-) -> impl Future<Output = Result<T, Error>> + Send {
-    // Dropping the set aborts the task.
-    let mut task = JoinSet::new();
-    task.spawn(work);
-    async move { task.join_next().await.ok_or(Error::Worker("a task vanished".into()))?? }
-}

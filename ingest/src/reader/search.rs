@@ -5,13 +5,14 @@ use std::pin::pin;
 use futures::{TryStreamExt, stream};
 use ledgerproof_core::{LedgerRange, LedgerSeq, Timestamp, lake::Link};
 
-use super::{Reader, Reading, jobs};
+use super::{BucketReader, Reading, jobs};
 use crate::Error;
 
-impl Reader {
+impl BucketReader {
     /// The bucket's first ledger that closed at or after a time, by bisection.
     pub async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>, Error> {
-        let (mut unknown, mut found) = (self.bucket.bounds().await?, None);
+        let mut unknown = self.bucket.bounds().await?;
+        let mut found = None;
         while let Some(range) = unknown {
             let middle = LedgerSeq(range.first().0.midpoint(range.last().0));
             let upper = range.intersection(LedgerRange::starting_at(middle)).unwrap_or(range);

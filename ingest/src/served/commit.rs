@@ -62,7 +62,7 @@ impl Served {
         let locks: BTreeSet<_> =
             writes.iter().map(|it| Lock::Source(it.source.name().into())).collect();
         tx.lock(&Vec::from_iter(locks)).await?;
-        // Read under the locks, so that no rival's commit falls between this check and the write.
+        // Read under the locks, so that no other commit falls between this check and the write.
         let state = tx.state().await?;
         let stored = |write: &SourceWrite| {
             let stored = state.sources.get(write.source.name());
@@ -96,8 +96,24 @@ impl Served {
         Ok(outcomes)
     }
 
+    /// Deletes every row of a source that is disabled, so many ledgers in each transaction. An
+    /// interrupted call is finished by the next.
+    pub async fn delete_disabled(
+        &self,
+        source: &str,
+        window_ledgers: u32,
+        limits: &Limits,
+    ) -> Result<(), StoreError> {
+        for range in Vec::from(self.state().await?.covered(source)) {
+            for window in range.chunks(window_ledgers) {
+                self.purge(source, window, limits).await?;
+            }
+        }
+        self.store.refresh_rollups().await
+    }
+
     /// Deletes a source's rows and coverage, as if it had never run. Its settings stay.
-    pub(crate) async fn purge(
+    async fn purge(
         &self,
         source: &str,
         range: LedgerRange,

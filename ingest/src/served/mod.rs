@@ -11,7 +11,7 @@ mod store;
 use std::sync::Arc;
 
 use ledgerproof_core::{
-    LedgerRange, LedgerSeq, Limits, Network, RangeSet,
+    LedgerRange, LedgerSeq, Limits, Network, RangeSet, Timestamp,
     project::Projector,
     registry::Announced,
     served::{AnnotationTable, Coverage, ServedTable, Stamp},
@@ -68,7 +68,7 @@ impl Served {
         Self { store }
     }
 
-    /// The store itself, with none of the protocol's care.
+    /// Direct access, which bypasses the write protocol.
     pub fn store(&self) -> &dyn ServedStore {
         self.store.as_ref()
     }
@@ -78,6 +78,11 @@ impl Served {
         let state = snapshot.state().await?;
         snapshot.commit().await?;
         Ok(state)
+    }
+
+    /// When a ledger closed, if the served `ledgers` has it.
+    pub async fn closed_at(&self, ledger: LedgerSeq) -> Result<Option<Timestamp>, StoreError> {
+        closed_at(self.store.snapshot().await?.as_mut(), ledger).await
     }
 
     /// The stored state, and the enabled sources that this release can run. Those in `known` that
@@ -107,6 +112,14 @@ impl Served {
         snapshot.commit().await?;
         Ok((state, active))
     }
+}
+
+pub(crate) async fn closed_at(
+    tx: &mut dyn ServedTx,
+    ledger: LedgerSeq,
+) -> Result<Option<Timestamp>, StoreError> {
+    let links = tx.links(LedgerRange::single(ledger)).await?;
+    Ok(links.first().and_then(|link| link.text("closed_at")?.parse().ok()))
 }
 
 impl ServedState {

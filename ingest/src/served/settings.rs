@@ -329,7 +329,8 @@ impl Served {
     }
 
     /// Raises the floor, and then deletes what lies below it. A commit reads the floor under its
-    /// sources' locks, so none writes there afterwards.
+    /// sources' locks, so none writes there afterwards. A higher stored floor stays, but deletes
+    /// nothing, because it may be there by damage.
     pub(crate) async fn prune(&self, floor: LedgerSeq) -> Result<(), StoreError> {
         let (mut tx, state) = self.lock_everything().await?;
         let kept = state.covered_by_any().within(state.facts.kept(ServedTable::Trades));
@@ -341,7 +342,7 @@ impl Served {
             tx.log_prune(pruned).await?;
         }
         tx.commit().await?;
-        self.store.delete_pruned().await
+        self.store.delete_pruned(floor).await
     }
 
     async fn lock_everything(&self) -> Result<(Box<dyn ServedTx>, ServedState), StoreError> {

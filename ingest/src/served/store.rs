@@ -110,8 +110,8 @@ pub trait ServedStore: Send + Sync {
     /// Brings the rollups that writes have marked dirty up to date.
     async fn refresh_rollups(&self) -> Result<()>;
 
-    /// Deletes what lies below the stored floor.
-    async fn delete_pruned(&self) -> Result<()>;
+    /// Deletes what lies below both `floor` and the stored floor.
+    async fn delete_pruned(&self, floor: LedgerSeq) -> Result<()>;
 
     /// `None` for a store that only ingest uses.
     fn audit(&self) -> Option<&dyn super::ServedAudit> {

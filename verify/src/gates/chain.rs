@@ -8,7 +8,7 @@ use ledgerproof_core::{
     table::Row,
     xdr,
 };
-use ledgerproof_ingest::lake::{Damage, Leftover};
+use ledgerproof_ingest::lake::{Leftover, UnreadableRow};
 use stellar_xdr::LedgerHeader;
 
 use crate::{
@@ -138,7 +138,7 @@ pub(crate) fn check_anchor(link: &Link, trusted: Hash) -> Option<Finding> {
     })
 }
 
-pub(crate) fn unreadable(damage: &Damage) -> Finding {
+pub(crate) fn unreadable(damage: &UnreadableRow) -> Finding {
     Table::from(damage.table).at(damage.ledger, Fault::Unreadable, &damage.why)
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ledgerproof_core::{
     LedgerSeq,
     lake::{LakeLedger, LakeTable},
-    project::{LedgerInput, Needs, Projector, Scope},
+    project::{LedgerInput, Needs, Projector},
     served::{ServedRow, ServedTable},
     table::Record,
 };
@@ -18,17 +18,6 @@ use crate::{
 const LIVE_PATH: &str = "the live path";
 /// No stored row is wrong, so no repair helps.
 const MEND: &str = "none: report it, since it is a fault in ledgerproof";
-
-/// Each table is filtered by its own scope alone, so two reads try every filter in use.
-pub(crate) fn needs_to_try(all: Needs) -> Vec<Needs> {
-    let cap = |scope: Scope| scope.min(Scope::Calls);
-    let calls = Needs {
-        operations: cap(all.operations),
-        events: cap(all.events),
-        changes: cap(all.changes),
-    };
-    if calls == all { vec![all] } else { vec![calls, all] }
-}
 
 /// Returns the lake path's inputs that equal the live path's, and findings for the others. Two
 /// unmerged rows of one key that are not copies can cause those, so a refill may mend them.

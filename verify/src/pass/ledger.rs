@@ -7,11 +7,11 @@ use ledgerproof_core::{
     lake::{EXTRACTOR_VERSION, Evidence, LakeLedger, LakeTable},
     project::LedgerInput,
 };
+use ledgerproof_ingest::reader::UncheckedMeta;
 
 use super::Pass;
 use crate::{
     Fault, Finding, Gate, Store,
-    fetch::Meta,
     gates::{
         census::{self, Census},
         chain,
@@ -31,7 +31,7 @@ pub(super) struct Found {
     /// It does not link to a neighbour, and may be the forged one.
     pub(super) is_disputed: bool,
     pub(super) indexed: Option<BTreeSet<u64>>,
-    pub(super) meta: Option<Meta>,
+    pub(super) meta: Option<UncheckedMeta>,
 }
 
 /// A ledger that has passed its hash checks, as sources see it.
@@ -130,7 +130,7 @@ impl Pass {
     fn read_meta(
         &self,
         ledger: LedgerSeq,
-        meta: Meta,
+        meta: UncheckedMeta,
         stored: Option<&LakeLedger>,
     ) -> Result<(LakeLedger, bool), Box<Finding>> {
         let damaged = |why: String| {

@@ -22,14 +22,11 @@ mod windows;
 use std::{collections::BTreeMap, sync::Arc};
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet, project::Needs};
-use ledgerproof_ingest::{Anchor, Workers, lake::Lake, served::Served};
+use ledgerproof_ingest::{Anchor, Workers, lake::Lake, reader::UncheckedReader, served::Served};
 
 use self::survey::Survey;
 pub(crate) use self::{anchors::anchored, walk::Outcome};
-use crate::{
-    Gate, OnProgress, Options, deployment::Deployment, error::Result, fetch::Fetcher,
-    reference::Reader,
-};
+use crate::{Gate, OnProgress, Options, deployment::Deployment, error::Result, reference::Reader};
 
 /// Which of the stored ledgers a pass checks.
 pub(crate) struct Work {
@@ -42,7 +39,7 @@ pub(crate) struct Work {
 pub(crate) struct Pass {
     lake: Option<Lake>,
     served: Served,
-    bucket: Option<Fetcher>,
+    bucket: Option<UncheckedReader>,
     workers: Workers,
     reader: Reader,
     options: Options,
@@ -72,7 +69,7 @@ impl Pass {
         let mut pass = Self {
             lake,
             served,
-            bucket: bucket.map(|bucket| Fetcher::new(bucket, workers.clone())),
+            bucket: bucket.map(|bucket| UncheckedReader::new(bucket, workers.clone())),
             workers,
             reader,
             options: options.clone(),
@@ -83,7 +80,7 @@ impl Pass {
             context: RangeSet::new(),
             anchors: BTreeMap::new(),
             archived: RangeSet::new(),
-            stored_anchors: deployment.pipeline.anchors(options.range).await?,
+            stored_anchors: deployment.pipeline.anchors().within(options.range).await?,
         };
         pass.gather_anchors().await?;
         if pass.derives() {

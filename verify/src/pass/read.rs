@@ -12,7 +12,10 @@ use ledgerproof_core::{
     lake::LakeTable,
     project::{LedgerInput, Needs},
 };
-use ledgerproof_ingest::lake::Contents;
+use ledgerproof_ingest::{
+    lake::Contents,
+    reader::{LedgerReader, UncheckedMeta},
+};
 
 use super::{
     Pass,
@@ -22,7 +25,6 @@ use super::{
 use crate::{
     Finding, Gate, Store,
     error::Result,
-    fetch::Meta,
     gates::{chain, parity},
     tally::Seen,
 };
@@ -94,16 +96,16 @@ impl Pass {
 
     async fn contents(&self, window: &Window) -> Result<Contents> {
         match self.lake.as_ref().filter(|_| window.in_lake) {
-            Some(lake) => Ok(lake.read(window.range).await?),
+            Some(lake) => Ok(lake.read_unchecked(window.range).await?),
             None => Ok(Contents::default()),
         }
     }
 
     /// The bucket is read for `census`, and for what the lake cannot supply.
-    async fn metas(&self, window: &Window) -> Result<BTreeMap<LedgerSeq, Meta>> {
+    async fn metas(&self, window: &Window) -> Result<BTreeMap<LedgerSeq, UncheckedMeta>> {
         let is_compared = window.purpose == Purpose::Checked && self.options.runs(Gate::Census);
         match self.bucket.as_ref().filter(|_| is_compared || !window.in_lake) {
-            Some(bucket) => bucket.read(window.range).await,
+            Some(bucket) => Ok(bucket.read(window.range).await?),
             None => Ok(BTreeMap::new()),
         }
     }
@@ -139,23 +141,19 @@ impl Pass {
             && self.has_two_paths()
             && !sound.is_empty();
         let Some(lake) = self.lake.as_ref().filter(|_| is_due) else { return Ok(Vec::new()) };
-        let reads = parity::needs_to_try(self.needs).into_iter().map(|needs| async move {
-            lake.inputs(window.range, needs).await.map(|inputs| (needs, inputs.ledgers))
-        });
-        let reads = try_join_all(reads).await?;
+        let reader = LedgerReader::new(Some(lake.clone()), self.workers.clone()).accepting_stale();
+        let read = reader.read(window.range).await?;
+        let needs = self.needs;
         for ledger in &sound {
             seen.check_ledger(Gate::Parity, ledger.sequence());
         }
         seen.read_tables(Gate::Parity, LakeTable::CHILDREN);
         let compare = move || {
-            let compare = |(needs, read)| {
-                let (equal, findings) = parity::compare_inputs(&sound, read, needs);
-                ((needs, equal), findings)
-            };
-            reads.into_iter().map(compare).unzip::<_, _, Vec<_>, Vec<_>>()
+            let (equal, findings) = parity::compare_inputs(&sound, read.inputs(needs), needs);
+            (vec![(needs, equal)], findings)
         };
         let (inputs, findings) = self.workers.run(compare).await?;
-        seen.find(Gate::Parity, findings.concat());
+        seen.find(Gate::Parity, findings);
         Ok(inputs)
     }
 }

@@ -3,19 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
+use ledgerproof_ingest::bucket::FIRST_EXPORTED;
+use ledgerproof_ingest::reader::{LedgerReader, UncheckedReader};
 
 use super::{Pass, survey::unpruned, walk::Walk};
 use crate::{
     Gate, Store, Unchecked,
     error::Result,
-    fetch::Fetcher,
     tally::{GateTally, Subject, Tally},
     unchecked::{Severity, SkipReason},
     verdict::now,
 };
 
-/// The first ledger that a bucket can have.
-const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);
 /// Ledgers close about five seconds apart, so a longer silence at a period's end hides some.
 const LONGEST_LEDGER_MILLIS: i64 = 30_000;
 
@@ -58,7 +57,7 @@ impl Pass {
 
         let reconciled = tally.gates.get(&Gate::Reconcile).map(GateTally::compared_by_any);
         let is_served_unseen = reconciled.is_some_and(|ledgers| ledgers.is_empty());
-        let bucket = self.bucket.as_ref().map(Fetcher::name);
+        let bucket = self.bucket.as_ref().map(UncheckedReader::name);
         let entries = skipped.0.into_iter().map(|(key @ (store, reason), place)| {
             let mut entry = Unchecked::new(key, place, bucket);
             entry.fails_run |= reason.severity() == Severity::Warning
@@ -156,14 +155,11 @@ impl Pass {
     }
 
     async fn closed_at(&self, ledger: LedgerSeq) -> Result<Option<Timestamp>> {
-        let ledger = LedgerRange::single(ledger);
-        if let Some(lake) = &self.lake
-            && let Some(Ok(head)) = lake.store().heads(ledger).await?.pop().map(|it| it.row)
-        {
-            return Ok(Some(head.closed_at));
+        if let Some(closed_at) = self.served.closed_at(ledger).await? {
+            return Ok(Some(closed_at));
         }
-        let links = self.served.store().snapshot().await?.links(ledger).await?;
-        Ok(links.first().and_then(|link| link.text("closed_at")?.parse().ok()))
+        let reader = LedgerReader::new(self.lake.clone(), self.workers.clone()).accepting_stale();
+        Ok(reader.ledger(ledger).await?.ok().map(|ledger| ledger.rows.head.closed_at))
     }
 
     fn kept_served(&self) -> RangeSet {

@@ -79,7 +79,10 @@ impl Walk {
 impl Pass {
     pub(super) async fn walk(self: Arc<Self>, progress: OnProgress<'_>) -> Result<Outcome> {
         let mut walk = Walk {
-            tally: Tally::new(&self.options, self.bucket.as_ref().map(crate::fetch::Fetcher::name)),
+            tally: Tally::new(
+                &self.options,
+                self.bucket.as_ref().map(ledgerproof_ingest::reader::UncheckedReader::name),
+            ),
             derivers: self.survey.sources.iter().map(|it| Deriver::new(it, &self.survey)).collect(),
             timelines: Timelines::over(self.survey.lake.held.clone()),
             sound: RangeSet::new(),

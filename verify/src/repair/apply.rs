@@ -9,7 +9,7 @@ use ledgerproof_core::{
     lake::LakeLedger,
     project::{LedgerInput, Needs},
 };
-use ledgerproof_ingest::{Hazard, Reading, Report, lake::Lake, served::SettingsChange};
+use ledgerproof_ingest::{FillReport, Hazard, lake::Lake, reader::Reading, served::SettingsChange};
 
 use super::Plan;
 use crate::{Capped, deployment::Deployment, error::Result};
@@ -27,7 +27,7 @@ impl Mender<'_> {
     /// Returns the plan as far as it could be carried out.
     pub(super) async fn apply(&mut self, mut plan: Plan, asked: LedgerRange) -> Result<Plan> {
         let Deployment { lake, served, limits, .. } = self.deployment;
-        self.deployment.pipeline.clear_source_cache();
+        self.deployment.pipeline.sources().clear();
         // A source whose own row is gone must be known again before its rows pass for phantoms.
         let before = served.state().await?;
         let state = served.configure(self.network, &SettingsChange::default(), limits).await?;
@@ -94,7 +94,7 @@ impl Mender<'_> {
 
     /// A mended announcement makes later rows stale, beyond `asked` too. Returns what it derived.
     async fn settle(&mut self, asked: LedgerRange) -> Result<RangeSet> {
-        let report = self.deployment.pipeline.settle(self.deployment.bucket.clone()).await?;
+        let report = self.deployment.pipeline.rebuild_stale(self.deployment.bucket.clone()).await?;
         for problem in &report.problems {
             tracing::warn!("{problem}");
         }
@@ -121,7 +121,8 @@ impl Mender<'_> {
     /// Nothing is removed until its replacement is in memory and has passed every check.
     async fn refill(&mut self, lake: &Lake, ledgers: &RangeSet) -> Result<RangeSet> {
         let Some(bucket) = &self.deployment.bucket else { return Ok(RangeSet::new()) };
-        let reader = self.deployment.pipeline.reader(bucket, self.network);
+        let pipeline = &self.deployment.pipeline;
+        let reader = pipeline.bucket_reader(bucket, self.network);
         let mut wanted = ledgers.clone();
         let (mut readings, mut refilled) = (reader.read(&wanted), RangeSet::new());
         let (mut batch, mut bytes) = (Vec::<Arc<LakeLedger>>::new(), 0);
@@ -138,11 +139,12 @@ impl Mender<'_> {
                 }
             }
             if bytes >= self.deployment.pipeline.options().window_bytes {
-                lake.replace(&std::mem::take(&mut batch)).await?;
+                pipeline.retrying(|| lake.replace(&batch)).await?;
+                batch.clear();
                 bytes = 0;
             }
         }
-        lake.replace(&batch).await?;
+        pipeline.retrying(|| lake.replace(&batch)).await?;
         if !wanted.is_empty() {
             self.problems.push(format!("the bucket does not have {wanted:.10}"));
         }
@@ -152,27 +154,27 @@ impl Mender<'_> {
     /// Returns the ledgers that it wrote.
     async fn rederive(&mut self, ledgers: &RangeSet) -> Result<RangeSet> {
         let Deployment { pipeline, bucket, .. } = self.deployment;
-        let (_, sources) = pipeline.sources().await?;
+        let (_, sources) = pipeline.sources().load().await?;
         let needs =
             sources.iter().map(|it| it.projector.needs()).fold(Needs::NOTHING, Needs::union);
-        let mut report = Report::default();
-        for range in Vec::from(ledgers.clone()) {
-            let mut windows =
-                pipeline.inputs(&range.into(), needs, bucket.as_ref(), self.network).await?;
-            while let Some(mut inputs) = windows.try_next().await? {
-                let present: RangeSet = inputs.iter().map(|it| it.link().ledger).collect();
-                for run in Vec::from(present) {
-                    let is_inside = |input: &mut LedgerInput| run.contains(input.link().ledger);
-                    let inside = inputs.extract_if(.., is_inside).collect();
-                    report.absorb(pipeline.overwrite(run, inside).await?);
-                }
+        let mut report = FillReport::default();
+        let mut windows =
+            pipeline.reader_with(bucket.as_ref(), self.network).stream(ledgers).await?;
+        while let Some(window) = windows.try_next().await? {
+            report.record_lake_damage(&window);
+            let mut inputs = pipeline.options().workers.run(move || window.inputs(needs)).await?;
+            let present: RangeSet = inputs.iter().map(|it| it.link().ledger).collect();
+            for run in Vec::from(present) {
+                let is_inside = |input: &mut LedgerInput| run.contains(input.link().ledger);
+                let inside = inputs.extract_if(.., is_inside).collect();
+                report.merge(pipeline.overwrite(run, inside).await?);
             }
         }
         self.note_unwritten(&report);
         Ok(report.rederived)
     }
 
-    fn note_unwritten(&mut self, report: &Report) {
+    fn note_unwritten(&mut self, report: &FillReport) {
         report.describe_withheld().for_each(|problem| self.problems.push(problem));
         for (source, why) in &report.failed_sources {
             self.problems.push(format!("{source} could not be written: {why}"));

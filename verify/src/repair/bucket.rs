@@ -12,8 +12,9 @@ use ledgerproof_core::{
     table::Record,
 };
 use ledgerproof_ingest::{
-    Anchor, Error, Reader, Reading, Store,
+    Anchor, Error, Store,
     bucket::Bucket,
+    reader::{BucketReader, Reading},
     served::{Export, stored_hash},
 };
 
@@ -70,9 +71,9 @@ pub(super) async fn check(
     options: &Options,
 ) -> Result<RangeSet> {
     let Some(network) = run.survey.network() else { return Ok(RangeSet::new()) };
-    let reader = deployment.pipeline.reader(bucket, network);
+    let reader = deployment.pipeline.bucket_reader(bucket, network);
     let (bounds, trusted) = (bucket.bounds().await?, &run.outcome.trusted);
-    let anchors = deployment.pipeline.anchors(LedgerRange::ALL).await?;
+    let anchors = deployment.pipeline.anchors().within(LedgerRange::ALL).await?;
     let written = plan.refill.union(&plan.rederive);
 
     let mut samples = written.union(&trusted.keys().copied().collect());
@@ -172,7 +173,7 @@ impl Comparison {
         }
     }
 
-    async fn conclude(mut self, reader: &Reader, at_stake: &RangeSet) -> Result<RangeSet> {
+    async fn conclude(mut self, reader: &BucketReader, at_stake: &RangeSet) -> Result<RangeSet> {
         for (parted, (&ledger, &store)) in
             Vec::from(self.parted.clone()).into_iter().zip(&self.first_parted)
         {
@@ -196,7 +197,7 @@ impl Comparison {
     }
 
     /// Whether the bucket's chain has a trusted hash within these ledgers, or leads on to one.
-    async fn is_trusted(&self, reader: &Reader, ledgers: LedgerRange) -> Result<bool> {
+    async fn is_trusted(&self, reader: &BucketReader, ledgers: LedgerRange) -> Result<bool> {
         let later = self.trusted.within(LedgerRange::starting_at(ledgers.first()));
         let Some(trusted) = later.span().map(LedgerRange::first) else { return Ok(false) };
         let Some(between) = LedgerRange::new(ledgers.last(), trusted) else { return Ok(true) };

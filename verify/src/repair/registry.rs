@@ -162,26 +162,20 @@ impl Audit<'_> {
         Ok((learned, unreadable))
     }
 
-    /// Ascending. Those that the served tier knows by no other hash and that, if they are said to
-    /// announce anything, have their digest.
+    /// Ascending. Those that the served tier knows by no other hash.
     async fn sound_inputs(&self, range: LedgerRange) -> Result<Vec<LedgerInput>> {
         let Deployment { pipeline, served, bucket, .. } = self.deployment;
         let Some(network) = self.run.survey.network() else { return Ok(Vec::new()) };
         let needs = self.source.projector.needs();
-        let inputs = pipeline.inputs(&range.into(), needs, bucket.as_ref(), network).await?;
-        let mut inputs: Vec<_> = inputs.try_concat().await?;
-        inputs.sort_by_key(|input| input.link().ledger);
-
-        let announcing: RangeSet = self.source.announcing_ledgers().collect();
-        let damaged = pipeline.failing_digest(&announcing.within(range)).await?;
+        let windows = pipeline.reader_with(bucket.as_ref(), network).stream(&range.into()).await?;
+        let mut inputs: Vec<_> = windows.map_ok(|it| it.inputs(needs)).try_concat().await?;
         let links = served.store().snapshot().await?.links(range).await?;
         let hashes: BTreeMap<_, _> =
             links.iter().filter_map(|it| it.ledger().zip(stored_hash(it, "hash"))).collect();
         inputs.retain(|input| {
             let ledger = input.link().ledger;
-            let is_ours = self.planned.contains(ledger)
-                || hashes.get(&ledger).is_none_or(|it| *it == input.link().hash);
-            is_ours && !damaged.contains(ledger)
+            self.planned.contains(ledger)
+                || hashes.get(&ledger).is_none_or(|it| *it == input.link().hash)
         });
         Ok(inputs)
     }

@@ -52,7 +52,7 @@ fn recognition_fails_on_an_admitted_contracts_unknown_event_and_lists_strangers(
 }
 
 #[test]
-fn parity_fails_when_the_lake_path_is_given_a_row_that_a_whole_read_hides() {
+fn an_unmerged_row_that_a_later_one_replaces_reaches_no_source() {
     block_on(async {
         let world = World::of(&small_chain(3)).await;
         let (ledger, digest) = (FIRST + 1, world.digest().await);
@@ -67,12 +67,10 @@ fn parity_fails_when_the_lake_path_is_given_a_row_that_a_whole_read_hides() {
             .await;
         world.lake_sql("INSERT INTO contract_events SELECT * FROM kept").await;
 
-        let report = world.verify(&Options::default()).await;
-        assert_eq!(failed_gates(&report), ["parity"].into(), "{report}");
-        assert_eq!(blamed(&report, "parity"), range(ledger, ledger).into());
-
-        world.lake_sql("SYSTEM START MERGES contract_events").await;
-        assert!(world.repair_from(Some(&world.folder), true).await.ok());
+        assert_ok(&world.verify(&Options::default()).await);
+        let rebuild = Rebuild::new(vec!["sep41".into()], LedgerRange::ALL);
+        let plan = world.pipeline().plan_rebuild(&rebuild).await.unwrap();
+        assert!(world.pipeline().rebuild(&rebuild, &plan).await.unwrap().is_clean());
         assert_eq!(world.digest().await, digest);
     });
 }
@@ -107,7 +105,7 @@ fn pruned_ledgers_are_not_missing_and_the_bucket_must_link_to_the_lake() {
         let world = World::of(&small_chain(6)).await;
         let floors =
             Floors { lake: Some(LedgerSeq(FIRST + 4)), served: Some(LedgerSeq(FIRST + 2)) };
-        world.pipeline().prune(floors).await.unwrap();
+        world.pipeline().pruner().prune(floors).await.unwrap();
         assert_ok(&world.verify_alone(&Options::default()).await);
 
         world

@@ -58,7 +58,7 @@ fn source_whose_writer_has_stopped_fails_a_reconcile_until_it_is_filled() {
 
         let report = world.verify(&Options::default()).await;
         assert_eq!(blamed(&report, "reconcile"), RangeSet::from(frozen), "{report}");
-        assert!(world.pipeline().settle(None).await.unwrap().is_clean());
+        assert!(world.pipeline().rebuild_stale(None).await.unwrap().is_clean());
         assert_ok(&world.verify(&Options::default()).await);
     });
 }

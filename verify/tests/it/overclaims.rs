@@ -40,7 +40,7 @@ async fn damaged_world(dice: &mut ChaCha8Rng) -> (World, Truth) {
     }
     let [lake, served] =
         [(); 2].map(|()| dice.random_bool(0.4).then(|| some_range(dice, 0).first()));
-    world.pipeline().prune(Floors { lake, served }).await.unwrap();
+    world.pipeline().pruner().prune(Floors { lake, served }).await.unwrap();
     let kept = |floor: Option<LedgerSeq>| LedgerRange::starting_at(floor.unwrap_or(LedgerSeq(0)));
     truth.served = truth.ingested.within(kept(served));
     truth.lake = if has_lake { truth.ingested.within(kept(lake)) } else { RangeSet::new() };

@@ -143,7 +143,7 @@ fn stale_ledgers_below_the_floors_are_in_its_plan_too() {
     block_on(async {
         let world = World::of(&small_chain(3)).await;
         let floor = Some(LedgerSeq(FIRST + 2));
-        world.pipeline().prune(Floors { lake: floor, served: floor }).await.unwrap();
+        world.pipeline().pruner().prune(Floors { lake: floor, served: floor }).await.unwrap();
         world.served_sql("UPDATE coverage SET stale = true WHERE source = 'comet'").await;
         let text = world.repair_from(None, false).await.to_string();
         assert!(text.contains("Name a bucket to mend 1024-1025."), "{text}");

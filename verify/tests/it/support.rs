@@ -14,7 +14,7 @@ use ledgerproof_ingest::{
     Digest, Ingest, Pipeline, Stores,
     bucket::{self, Bucket, BucketOptions, Location},
     lake::Lake,
-    listed_ledgers,
+    reader::listed_ledgers,
     served::SettingsChange,
 };
 use ledgerproof_verify::{Format, GateReport, Options, Repair, Report, Store, repair, verify};
@@ -122,7 +122,7 @@ impl World {
     }
 
     fn at(folder: Folder, network: Network, lake_url: Option<String>, served_url: String) -> Self {
-        let options = ledgerproof_ingest::Options::default();
+        let options = ledgerproof_ingest::PipelineOptions::default();
         let stores = Stores::new(lake_url.as_deref(), &served_url, options).unwrap();
         Self { stores, folder, network, lake_url, served_url }
     }

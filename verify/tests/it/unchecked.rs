@@ -28,7 +28,7 @@ async fn is_green(world: &World) -> bool {
 
 async fn prune(world: &World, lake: Option<u32>, served: Option<u32>) {
     let floors = Floors { lake: lake.map(LedgerSeq), served: served.map(LedgerSeq) };
-    world.pipeline().prune(floors).await.unwrap();
+    world.pipeline().pruner().prune(floors).await.unwrap();
 }
 
 #[test]

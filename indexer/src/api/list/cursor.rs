@@ -1,11 +1,11 @@
 //! A place between two rows. It names a key and not a count, so no write can move it.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use ledgerproof_core::{
-    Timestamp,
-    table::{Column, Json, Kind, Record},
-};
+use ledgerproof_core::table::{Json, Record};
 use serde::{Deserialize, Serialize};
+
+use super::key::KeyColumn;
+use crate::api::params::Params;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,6 +15,11 @@ pub(in crate::api) enum Order {
 }
 
 impl Order {
+    /// The request's `order`, if it gives one.
+    pub(in crate::api) fn asked(params: &Params) -> Option<Self> {
+        params.text("order").map(|order| if order == "asc" { Self::Asc } else { Self::Desc })
+    }
+
     pub(super) fn reversed(self) -> Self {
         if self == Self::Asc { Self::Desc } else { Self::Asc }
     }
@@ -29,8 +34,8 @@ pub(in crate::api) struct Start {
 }
 
 impl Start {
-    pub(in crate::api) fn after(row: &Record, key: &[Column]) -> Self {
-        let text = |column: &Column| match row.get(column.name) {
+    pub(in crate::api) fn after(row: &Record, key: &[KeyColumn]) -> Self {
+        let text = |column: &KeyColumn| match row.get(column.name) {
             Json::String(text) => text.clone(),
             Json::Null => String::new(),
             other => other.to_string(),
@@ -39,19 +44,17 @@ impl Start {
     }
 
     /// `None` unless Postgres can read each part as its column's type.
-    pub(in crate::api) fn checked(self, key: &[Column]) -> Option<Self> {
-        let canonicalize = |(column, text): (&Column, String)| match column.kind {
-            Kind::Number => text.parse::<u32>().ok().map(|number| number.to_string()),
-            Kind::Time => text.parse::<Timestamp>().ok().map(|time| time.to_string()),
-            _ => Some(text).filter(|text| !text.contains('\0')),
-        };
-        (self.key.len() == key.len()).then_some(())?;
-        let key = key.iter().zip(self.key).map(canonicalize).collect::<Option<_>>()?;
+    pub(in crate::api) fn checked(self, key: &[KeyColumn]) -> Option<Self> {
+        if self.key.len() != key.len() {
+            return None;
+        }
+        let key = key.iter().zip(&self.key).map(|(column, text)| column.canonicalize(text));
+        let key = key.collect::<Option<_>>()?;
         Some(Self { key, ..self })
     }
 
     /// The same place, for a walk the other way.
-    pub(super) fn turned(&self) -> Self {
+    pub(super) fn reversed(&self) -> Self {
         Self { key: self.key.clone(), inclusive: !self.inclusive }
     }
 }
@@ -59,6 +62,21 @@ impl Start {
 /// The order in which a page is shown, the order in which its rows are found, and from where.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Cursor(pub(super) Order, pub(super) Order, pub(super) Start);
+
+/// The cursor of a list that only pages forwards: whether it descends, and the last key given.
+#[derive(Serialize, Deserialize)]
+pub(in crate::api) struct ForwardCursor(bool, Vec<String>);
+
+impl ForwardCursor {
+    pub(in crate::api) fn new(order: Order, start: Start) -> Self {
+        Self(order == Order::Desc, start.key)
+    }
+
+    pub(in crate::api) fn into_parts(self) -> (Order, Start) {
+        let Self(descends, key) = self;
+        (if descends { Order::Desc } else { Order::Asc }, Start { key, inclusive: false })
+    }
+}
 
 /// Text that is safe in a URL and in a header.
 pub(in crate::api) fn encode(value: &impl Serialize) -> String {

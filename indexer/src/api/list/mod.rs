@@ -1,6 +1,7 @@
 //! Routes that give rows a page at a time. A [`List`] is all that one needs to be declared.
 
 mod cursor;
+mod key;
 mod walk;
 
 use std::sync::Arc;
@@ -10,9 +11,10 @@ use ledgerproof_core::{Hash, rollup::Period, table::Record};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
-use self::cursor::{Cursor, Order};
+use self::cursor::Cursor;
 pub(super) use self::{
-    cursor::{Start, decode, encode},
+    cursor::{ForwardCursor, Order, Start, decode, encode},
+    key::{KeyColumn, KeyType},
     walk::{Condition, Found, Relation, Walk},
 };
 use super::{
@@ -63,6 +65,12 @@ struct Page {
     next: Option<String>,
     previous: Option<String>,
     coverage: Coverage,
+}
+
+/// The most rows that a request's page may have.
+pub(super) fn page_rows(call: &Call) -> Result<u32> {
+    let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
+    Ok(call.params.get("limit")?.unwrap_or(default))
 }
 
 impl From<List> for Route {
@@ -139,7 +147,8 @@ impl List {
             Question { transaction: transaction.as_ref(), ..Question::new(self.basis, span) };
         let (Found { mut rows, rest }, coverage) = Coverage::around(call, question, read).await?;
         let onward = rest.map(|start| encode(&Cursor(shown, walk.order, start)));
-        let back = walk.start.map(|it| encode(&Cursor(shown, walk.order.reversed(), it.turned())));
+        let back =
+            walk.start.map(|it| encode(&Cursor(shown, walk.order.reversed(), it.reversed())));
         let (next, previous) = if shown == walk.order {
             (onward, back)
         } else {
@@ -153,8 +162,7 @@ impl List {
     /// transaction's outer hash.
     fn walk<'a>(&'a self, call: &'a Call, tx_hash: Option<Hash>) -> Result<(Order, Walk<'a>)> {
         let params = &call.params;
-        let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
-        let mut walk = Walk::new(&self.relation, params.get("limit")?.unwrap_or(default));
+        let mut walk = Walk::new(&self.relation, page_rows(call)?);
         for filter in &self.filters {
             match filter {
                 Filter::Argument(param) => walk.arguments.push(params.text(param.name)),
@@ -171,8 +179,7 @@ impl List {
                 }
             }
         }
-        let order =
-            params.text("order").map(|it| if it == "asc" { Order::Asc } else { Order::Desc });
+        let order = Order::asked(params);
         let Some(cursor) = params.text("cursor") else {
             walk.order = order.unwrap_or(Order::Asc);
             return Ok((walk.order, walk));

@@ -1,14 +1,17 @@
 //! One bounded walk along an index: the only statement that reads a list's rows.
 
 use ledgerproof_core::{
-    LedgerRange,
+    LedgerRange, Timestamp,
     served::ServedTable,
-    table::{Column, Kind, Record},
+    table::{Column, Record},
 };
 use ledgerproof_services::{read_record, select_list};
 use sqlx::{Postgres, QueryBuilder, Row};
 
-use super::cursor::{Order, Start};
+use super::{
+    cursor::{Order, Start},
+    key::KeyColumn,
+};
 use crate::api::{
     database::{Database, ends},
     problem::Result,
@@ -30,7 +33,7 @@ pub(in crate::api) struct Relation {
     /// A table, or a function if a walk gives it arguments.
     pub(in crate::api) name: &'static str,
     pub(in crate::api) columns: &'static [Column],
-    pub(in crate::api) key: Vec<Column>,
+    pub(in crate::api) key: Vec<KeyColumn>,
     /// For a function that groups by its key: the `FROM` and `WHERE` of the rows that it groups, in
     /// which `$1` and so on are its arguments.
     pub(in crate::api) grouped_from: Option<&'static str>,
@@ -42,7 +45,8 @@ impl Relation {
         columns: &'static [Column],
         key: &[&str],
     ) -> Self {
-        let column = |name: &&str| columns.iter().find(|column| column.name == *name).copied();
+        let column =
+            |name: &&str| columns.iter().find(|column| column.name == *name).map(KeyColumn::from);
         Self { name, columns, key: key.iter().filter_map(column).collect(), grouped_from: None }
     }
 }
@@ -62,6 +66,8 @@ pub(in crate::api) struct Condition {
 pub(in crate::api) struct Walk<'a> {
     pub(in crate::api) relation: &'a Relation,
     pub(in crate::api) arguments: Vec<Option<&'a str>>,
+    /// Columns that lead the key's index, and the one value that each must have.
+    pub(in crate::api) prefix: Vec<(&'static str, String)>,
     /// Has one value, and each of its columns leads an index.
     pub(in crate::api) along: Option<Condition>,
     pub(in crate::api) others: Vec<Condition>,
@@ -83,8 +89,18 @@ pub(in crate::api) struct Found {
 impl<'a> Walk<'a> {
     /// Over all the rows, from the first.
     pub(in crate::api) fn new(relation: &'a Relation, limit: u32) -> Self {
-        let (arguments, along, others, ledgers, times, start) = Default::default();
-        Self { relation, arguments, along, others, ledgers, times, start, order: Order::Asc, limit }
+        Self {
+            relation,
+            arguments: Vec::new(),
+            prefix: Vec::new(),
+            along: None,
+            others: Vec::new(),
+            ledgers: None,
+            times: Times::default(),
+            start: None,
+            order: Order::Asc,
+            limit,
+        }
     }
 
     pub(in crate::api) async fn run(&self, database: &Database) -> Result<Found> {
@@ -101,7 +117,9 @@ impl<'a> Walk<'a> {
             };
             let (record, is_wanted, is_last) = read().map_err(|error| database.map_error(error))?;
             found.rest = is_last.then(|| Start::after(&record, key));
-            found.rows.extend(is_wanted.then_some(record));
+            if is_wanted {
+                found.rows.push(record);
+            }
             if is_last {
                 break;
             }
@@ -160,6 +178,9 @@ impl<'a> Walk<'a> {
             sql.push(if index == 0 { "(" } else { ", " }).push_bind(argument);
         }
         sql.push(if self.arguments.is_empty() { " WHERE true" } else { ") WHERE true" });
+        for (column, value) in &self.prefix {
+            sql.push(format_args!(" AND {column} = ")).push_bind(value);
+        }
         if let Some(Condition { columns, values }) = &self.along {
             for (index, column) in columns.iter().enumerate().take(branch + 1) {
                 sql.push(" AND ");
@@ -170,7 +191,7 @@ impl<'a> Walk<'a> {
         }
         self.bounds(sql);
         // Postgres would form every group before it gave the last, so tell it how far back to go.
-        if let (Some(rows), Order::Desc, [Column { name, .. }]) =
+        if let (Some(rows), Order::Desc, [KeyColumn { name, .. }]) =
             (self.relation.grouped_from, self.order, self.relation.key.as_slice())
         {
             sql.push(format_args!(
@@ -187,9 +208,12 @@ impl<'a> Walk<'a> {
             sql.push(" AND ledger BETWEEN ").push_bind(first).push(" AND ").push_bind(last);
         }
         let key = &self.relation.key;
-        for (operator, time) in [(">=", self.times.since), ("<=", self.times.until)] {
-            if let Some(time) = time {
-                compare(sql, key, operator, &[time.to_string()]);
+        // The last millisecond asked for includes its microseconds.
+        let end = self.times.until.map(|it| Timestamp::from_millis(it.millis().unsigned_abs() + 1));
+        for (operator, time) in [(">=", self.times.since), ("<", end)] {
+            if let Some((time, column)) = time.zip(key.first()) {
+                sql.push(format_args!(" AND {} {operator} ", column.name));
+                sql.push_bind(time.to_string()).push("::timestamptz");
             }
         }
         if let Some(start) = &self.start {
@@ -203,14 +227,12 @@ impl<'a> Walk<'a> {
 
     fn ordering(&self, first: Option<&str>) -> String {
         let direction = if self.order == Order::Asc { "" } else { " DESC" };
-        let terms = first.map(str::to_owned).into_iter().chain(self.relation.key.iter().map(term));
+        let terms = first
+            .map(str::to_owned)
+            .into_iter()
+            .chain(self.relation.key.iter().map(KeyColumn::expression));
         terms.map(|term| term + direction).collect::<Vec<_>>().join(", ")
     }
-}
-
-/// A null sorts, and is spelled in a cursor, as empty text.
-fn term(column: &Column) -> String {
-    if column.nullable { format!("coalesce({}, '')", column.name) } else { column.name.to_owned() }
 }
 
 fn any_of(sql: &mut Sql, columns: &[&str], values: &[String]) {
@@ -222,15 +244,11 @@ fn any_of(sql: &mut Sql, columns: &[&str], values: &[String]) {
 }
 
 /// Compares as many of the key's columns as there are values.
-fn compare(sql: &mut Sql, key: &[Column], operator: &str, values: &[String]) {
-    let terms: Vec<_> = key.iter().take(values.len()).map(term).collect();
+fn compare(sql: &mut Sql, key: &[KeyColumn], operator: &str, values: &[String]) {
+    let terms: Vec<_> = key.iter().take(values.len()).map(KeyColumn::expression).collect();
     sql.push(format_args!(" AND ({}) {operator} ", terms.join(", ")));
     for (index, (column, value)) in key.iter().zip(values).enumerate() {
-        sql.push(if index == 0 { "(" } else { ", " }).push_bind(value).push(match column.kind {
-            Kind::Number => "::bigint",
-            Kind::Time => "::timestamptz",
-            _ => "",
-        });
+        sql.push(if index == 0 { "(" } else { ", " }).push_bind(value).push(column.cast());
     }
     sql.push(")");
 }

@@ -10,7 +10,7 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Record, Row},
 };
-use ledgerproof_ingest::{ProveError, describe, lake::Lake, prove};
+use ledgerproof_ingest::{ProveError, describe, prove};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
@@ -74,13 +74,11 @@ pub(super) fn routes() -> [Route; 3] {
 
 async fn ledger(call: Call) -> Result<Json<Ledger>> {
     let number: LedgerSeq = call.params.require("ledger")?;
-    let (api, range) = (&call.api, LedgerRange::single(number));
+    let api = &call.api;
+    let range = LedgerRange::single(number);
     let links = Relation::new("ledgers", Link::COLUMNS, &["ledger"]);
     let link = Walk { ledgers: Some(range), ..Walk::new(&links, 1) }.run(&api.database).await?;
-    let read = async |lake: &Lake| {
-        Ok(lake.store().heads(range).await?.pop().and_then(|stored| stored.row.ok()))
-    };
-    let (head, lake) = api.ask_lake(read).await;
+    let (head, lake) = api.lake_header(number).await?;
     let data = link.rows.into_iter().next().or_else(|| Some(head.as_ref()?.link().record()));
     let data = data.ok_or_else(|| absent(&format!("ledger {number}"), lake))?;
     let question = Question::new(BASIS, range.into());
@@ -89,8 +87,9 @@ async fn ledger(call: Call) -> Result<Json<Ledger>> {
 }
 
 async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
-    let (api, hash): (_, Hash) = (&call.api, call.params.require("hash")?);
-    let (transaction, lake) = api.lake_transaction(hash).await;
+    let api = &call.api;
+    let hash: Hash = call.params.require("hash")?;
+    let (transaction, lake) = api.lake_transaction(hash).await?;
     let located = match &transaction {
         Some(found) => Located::from(found),
         None => locate_in_served(&call, hash).await?,
@@ -98,7 +97,8 @@ async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
     let ledger = located.ledger.ok_or_else(|| absent(&format!("transaction {hash}"), lake))?;
     let ledger = LedgerRange::single(ledger);
     let read = async {
-        let (mut rows, mut truncated) = (BTreeMap::new(), false);
+        let mut rows = BTreeMap::new();
+        let mut truncated = false;
         for &table in TABLES {
             let relation = table.into();
             let values = vec![located.outer.to_string()];
@@ -120,8 +120,9 @@ async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
 }
 
 async fn proof(call: Call) -> Result<Json<Proof>> {
-    let _turn = call.api.lake_reads.acquire().await;
-    let (hash, to) = (call.params.require("hash")?, call.params.get("to")?);
+    let _permit = call.api.lake_reads.acquire().await;
+    let hash = call.params.require("hash")?;
+    let to = call.params.get("to")?;
     prove(call.api.stores.pipeline(), hash, to).await.map(Json).map_err(|error| match error {
         ProveError::Stores(error) => error.into(),
         ProveError::OutOfReach { .. } => Problem::parameter("to", error),
@@ -129,7 +130,8 @@ async fn proof(call: Call) -> Result<Json<Proof>> {
             Problem::not_found(error)
         }
         ProveError::TooLarge(_) => Problem::parameter("hash", describe(&error)),
-        other @ ProveError::Damaged { .. } => Problem::internal(&other),
+        ProveError::Damaged(ledger) => Problem::damaged(&ledger),
+        other @ ProveError::Unprovable { .. } => Problem::internal(&other),
     })
 }
 

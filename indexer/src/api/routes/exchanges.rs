@@ -7,13 +7,13 @@ use ledgerproof_core::{
     table::{Column, Record},
 };
 use ledgerproof_exchanges::{Market, Pair, Standing, Venue};
-use ledgerproof_services::{read_record, select_list};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
-use sqlx::QueryBuilder;
 
 use crate::api::{
-    list::{decode, encode},
+    list::{
+        ForwardCursor, KeyColumn, KeyType, Order, Relation, Start, Walk, decode, encode, page_rows,
+    },
     openapi,
     params::{Accepts, Param},
     problem::{Problem, Result},
@@ -21,24 +21,22 @@ use crate::api::{
     span::Times,
 };
 
-const DEFAULT_PAGE_ROWS: u32 = 100;
-
 /// A table whose index leads with the columns that `filters` name, and goes on with `key`.
-struct Listing {
+struct FeedList {
     path: &'static str,
     summary: &'static str,
     table: &'static str,
     columns: &'static [Column],
     filters: fn() -> Vec<Param>,
-    /// Each column and its SQL type. The first is a time.
-    key: &'static [(&'static str, &'static str)],
+    /// The first is a time or a date.
+    key: &'static [KeyColumn],
 }
 
 const fn text(name: &'static str) -> Column {
     Column::of::<String>(name)
 }
 
-const TRADES: Listing = Listing {
+const TRADES: FeedList = FeedList {
     path: "/v1/exchanges/trades",
     summary: "One exchange market's trades, in whole units",
     table: "exchange_trades",
@@ -52,10 +50,13 @@ const TRADES: Listing = Listing {
         text("side"),
     ],
     filters: market,
-    key: &[("traded_at", "timestamptz"), ("trade_id", "bigint")],
+    key: &[
+        KeyColumn::new("traded_at", KeyType::Time),
+        KeyColumn::new("trade_id", KeyType::Integer),
+    ],
 };
 
-const CANDLES: Listing = Listing {
+const CANDLES: FeedList = FeedList {
     path: "/v1/exchanges/candles",
     summary: "One exchange market's candles, in whole units",
     table: "exchange_candles",
@@ -74,16 +75,16 @@ const CANDLES: Listing = Listing {
         let periods = Accepts::OneOf(Period::ALL.iter().map(|period| period.name()).collect());
         [market(), vec![periods.named("period", "Each candle's length.").required()]].concat()
     },
-    key: &[("starts_at", "timestamptz")],
+    key: &[KeyColumn::new("starts_at", KeyType::Time)],
 };
 
-const RATES: Listing = Listing {
+const RATES: FeedList = FeedList {
     path: "/v1/exchanges/rates",
     summary: "The ECB's daily reference rates, in units of a currency for one euro",
     table: "fx_rates",
     columns: &[text("date"), text("currency"), text("rate")],
     filters: || vec![Accepts::Text.named("currency", "Such as `USD`.")],
-    key: &[("date", "date"), ("currency", "text")],
+    key: &[KeyColumn::new("date", KeyType::Date), KeyColumn::new("currency", KeyType::Text)],
 };
 
 fn market() -> Vec<Param> {
@@ -106,7 +107,7 @@ pub(super) fn routes() -> Vec<Route> {
     let all = |call: Call| async move { standing(&call, None, None).await.map(Json) };
     let schema = |_: &mut SchemaGenerator| standing_schema();
     let overview = Route::described("/v1/exchanges", summary, Vec::new(), schema, all);
-    [&TRADES, &CANDLES, &RATES].map(Listing::route).into_iter().chain([overview]).collect()
+    [&TRADES, &CANDLES, &RATES].map(FeedList::route).into_iter().chain([overview]).collect()
 }
 
 async fn standing(call: &Call, venue: Option<&str>, pair: Option<&str>) -> Result<Standing> {
@@ -141,23 +142,7 @@ fn market_schema() -> Schema {
     })
 }
 
-/// `None` unless Postgres can read it as that type.
-fn canonicalize(text: &str, sql_type: &str) -> Option<String> {
-    match sql_type {
-        "timestamptz" => {
-            let time = text.parse::<jiff::Timestamp>().ok();
-            time.filter(|time| time.as_second() >= 0).map(|time| time.to_string())
-        }
-        "date" => {
-            let date = text.parse::<jiff::civil::Date>().ok();
-            date.filter(|date| date.year() > 0).map(|date| date.to_string())
-        }
-        "bigint" => text.parse::<i64>().ok().map(|number| number.to_string()),
-        _ => (!text.contains('\0')).then(|| text.to_owned()),
-    }
-}
-
-impl Listing {
+impl FeedList {
     fn route(&'static self) -> Route {
         let paging = [
             Accepts::OneOf(vec!["asc", "desc"]).named("order", "`asc` by default."),
@@ -181,68 +166,42 @@ impl Listing {
         })
     }
 
-    /// Whether to go from the newest, and the key that the page follows.
-    fn start(&self, call: &Call) -> Result<(bool, Vec<String>)> {
-        let asked = call.params.text("order").map(|order| order == "desc");
+    /// The order to walk in, and where to begin.
+    fn start(&self, call: &Call) -> Result<(Order, Option<Start>)> {
+        let asked = Order::asked(&call.params);
         let Some(cursor) = call.params.text("cursor") else {
-            return Ok((asked.unwrap_or_default(), Vec::new()));
-        };
-        let checked = |(descends, key): (bool, Vec<String>)| {
-            (key.len() == self.key.len() && asked.is_none_or(|it| it == descends)).then_some(())?;
-            let key = key.iter().zip(self.key).map(|(text, column)| canonicalize(text, column.1));
-            Some((descends, key.collect::<Option<_>>()?))
+            return Ok((asked.unwrap_or(Order::Asc), None));
         };
         let foreign = || Problem::parameter("cursor", "it is not one of this route and order");
-        decode(cursor).and_then(checked).ok_or_else(foreign)
+        let (order, start) = decode::<ForwardCursor>(cursor).ok_or_else(foreign)?.into_parts();
+        if asked.is_some_and(|asked| asked != order) {
+            return Err(foreign());
+        }
+        Ok((order, Some(start.checked(self.key).ok_or_else(foreign)?)))
     }
 
     async fn page(&self, call: &Call) -> Result<Page> {
-        let (params, database) = (&call.params, &call.api.database);
+        let params = &call.params;
         let venue = params.get::<Venue>("venue")?.unwrap_or(Venue::Ecb);
         let pair = params.get::<Pair>("pair")?.map(|pair| venue.canonicalize(pair).to_string());
-        let (times, (descends, after)) = (Times::asked(params)?, self.start(call)?);
-        let default = DEFAULT_PAGE_ROWS.min(call.api.settings.max_page_rows);
-        let limit = params.get::<u32>("limit")?.unwrap_or(default);
-        let market = standing(call, Some(venue.name()), pair.as_deref()).await?.markets.pop();
-
-        let mut sql = QueryBuilder::<sqlx::Postgres>::new("SELECT ");
-        sql.push(format_args!("{} FROM {} WHERE true", select_list(self.columns), self.table));
-        for Param { name, .. } in (self.filters)() {
+        let filter = |Param { name, .. }| {
             let value = match name {
                 "pair" => pair.clone(),
                 "currency" => params.text(name).map(str::to_uppercase),
                 _ => params.text(name).map(str::to_owned),
             };
-            if let Some(value) = value {
-                sql.push(format_args!(" AND {name} = ")).push_bind(value);
-            }
-        }
-        // The last millisecond asked for includes its microseconds.
-        let until = times.until.map(|it| Timestamp::from_millis(it.millis().unsigned_abs() + 1));
-        for (operator, time) in [(">=", times.since), ("<", until)] {
-            if let Some((time, (column, _))) = time.zip(self.key.first()) {
-                sql.push(format_args!(" AND {column} {operator} "));
-                sql.push_bind(time.to_string()).push("::timestamptz");
-            }
-        }
-        let names = || self.key.iter().map(|(name, _)| *name);
-        let (onward, direction) = if descends { ("<", " DESC") } else { (">", "") };
-        for (index, (value, (_, sql_type))) in after.iter().zip(self.key).enumerate() {
-            let opening = format!(" AND ({}) {onward} (", names().collect::<Vec<_>>().join(", "));
-            sql.push(if index == 0 { opening.as_str() } else { ", " });
-            sql.push_bind(value.clone()).push(format_args!("::{sql_type}"));
-        }
-        sql.push(if after.is_empty() { "" } else { ")" });
-        let ordering: Vec<_> = names().map(|name| format!("{name}{direction}")).collect();
-        sql.push(format_args!(" ORDER BY {} LIMIT ", ordering.join(", ")));
-        sql.push_bind(i64::from(limit) + 1);
+            Some((name, value?))
+        };
+        let relation =
+            Relation { key: self.key.to_vec(), ..Relation::new(self.table, self.columns, &[]) };
+        let times = Times::asked(params)?;
+        let (order, start) = self.start(call)?;
+        let prefix = (self.filters)().into_iter().filter_map(filter).collect();
+        let walk = Walk { prefix, times, start, order, ..Walk::new(&relation, page_rows(call)?) };
 
-        let rows = database.rows(sql.build()).await?;
-        let data = rows.iter().take(limit as usize).map(|row| read_record(self.columns, row));
-        let data = data.collect::<sqlx::Result<Vec<_>>>().map_err(|it| database.map_error(it))?;
-        let next = data.last().filter(|_| rows.len() > data.len()).map(|last| {
-            encode(&(descends, names().map(|name| last.get(name)).collect::<Vec<_>>()))
-        });
-        Ok(Page { data, next, market })
+        let market = standing(call, Some(venue.name()), pair.as_deref()).await?.markets.pop();
+        let found = walk.run(&call.api.database).await?;
+        let next = found.rest.map(|start| encode(&ForwardCursor::new(order, start)));
+        Ok(Page { data: found.rows, next, market })
     }
 }

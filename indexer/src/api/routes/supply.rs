@@ -1,20 +1,18 @@
 //! How much of an asset came into being, and how much there is where that can be known.
 
 use ledgerproof_core::{ClassicAsset, ContractId, project::asset_key, served::ServedTable};
+use ledgerproof_ingest::bucket::FIRST_EXPORTED;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{deployment::asset_name, lists::TRANSFERS};
-use crate::{
-    api::{
-        coverage::{Basis, Coverage, Question},
-        database::ends,
-        params::Accepts,
-        problem::Result,
-        route::{Call, Route},
-        span::Span,
-    },
-    ledgers::FIRST_EXPORTED,
+use crate::api::{
+    coverage::{Basis, Coverage, Question},
+    database::ends,
+    params::Accepts,
+    problem::Result,
+    route::{Call, Route},
+    span::Span,
 };
 
 const OF_TRANSFERS: &str = "SELECT (minted - burned - clawed_back)::text, \

@@ -4,6 +4,7 @@ mod chain;
 mod complete;
 mod conformance;
 mod coverage;
+mod damaged_lake;
 mod exchanges;
 mod lists;
 mod map_keys;

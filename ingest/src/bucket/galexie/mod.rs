@@ -32,7 +32,7 @@ use super::{
     manifest::{self, SavedManifest},
 };
 
-const PUBLIC_BUCKET: &str = "aws-public-blockchain";
+pub(super) const PUBLIC_BUCKET: &str = "aws-public-blockchain";
 const PUBLIC_REGION: &str = "us-east-2";
 const PUBLIC_ENDPOINT: &str = "https://s3.us-east-2.amazonaws.com";
 const PUBLIC_PUBNET: &str = "v1.1/stellar/ledgers/pubnet";

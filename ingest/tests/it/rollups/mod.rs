@@ -14,7 +14,7 @@ use ledgerproof_core::{
 };
 use ledgerproof_fixtures::{Batching, write_bucket};
 use ledgerproof_ingest::{
-    Digest, Ingest, Options, Pipeline, Stores,
+    Digest, Ingest, Pipeline, PipelineOptions, Stores,
     bucket::{self, Bucket, BucketOptions, Location},
 };
 use stellar_xdr::LedgerCloseMeta;
@@ -37,7 +37,7 @@ impl Tier {
         write_bucket(dir.path(), &Network::generated(), Batching::default(), ledgers).unwrap();
         let location = Location::Path(dir.path().to_owned());
         let bucket = bucket::open(&location, &BucketOptions::default()).await.unwrap();
-        let stores = Stores::new(None, &TestStores::new().served_url(), Options::default());
+        let stores = Stores::new(None, &TestStores::new().served_url(), PipelineOptions::default());
         Self { stores: stores.unwrap(), bucket, _dir: dir }
     }
 

@@ -95,7 +95,11 @@ async fn pruning_leaves_the_rollups_of_the_rows_that_stay() {
     let tier = holding(range(FIRST, LAST)).await;
     let mut before = tier.check().await;
     for floor in [MIDNIGHT, LAST - 2] {
-        tier.pipeline().prune(Floors { lake: None, served: Some(LedgerSeq(floor)) }).await.unwrap();
+        tier.pipeline()
+            .pruner()
+            .prune(Floors { lake: None, served: Some(LedgerSeq(floor)) })
+            .await
+            .unwrap();
         let after = tier.check().await;
         assert!(0 < after.0 && after.0 < before.0, "{before:?} became {after:?}");
         before = after;

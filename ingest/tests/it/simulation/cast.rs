@@ -10,7 +10,7 @@ use std::{
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet, Timestamp};
 use ledgerproof_ingest::{
-    Error, Follow, Ingest, Pipeline, Rebuild, Retention, bucket::Bucket, describe,
+    Error, Follow, Ingest, Pipeline, PipelineOptions, Rebuild, Retention, bucket::Bucket, describe,
     served::SettingsChange,
 };
 use tokio_util::sync::CancellationToken;
@@ -110,7 +110,7 @@ impl Actor {
                     world.note(number, "ends", String::new());
                     return Some(number);
                 }
-                Some(Err(error)) if error.is_transient() => {
+                Some(Err(error)) if error.is_service_failure() => {
                     world.note(number, "fails", describe(&error));
                 }
                 Some(Err(error)) => {
@@ -136,6 +136,9 @@ impl Actor {
         }
         let mut options = plain::options(1 + world.below(3));
         options.window_ledgers = [2, 4, 4, 4, 6, 1_000][world.below(6)];
+        // Short enough that some outages end the process, and others are waited out.
+        options.retry.patience = Some(Duration::from_millis(500));
+        options.retry.seed = Some(process.number as u64);
         if world.one_in(6) {
             options.window_bytes = 4_000;
         }
@@ -186,11 +189,14 @@ impl Actor {
                     Rebuild::new(source.map(String::from).into_iter().collect(), range);
                 rebuild.bucket = world.one_in(2).then(|| reach(&world.bucket));
                 if source.is_none() {
-                    pipeline.delete_disabled("reflector").await?;
+                    let PipelineOptions { window_ledgers, limits, .. } = pipeline.options();
+                    pipeline.served().delete_disabled("reflector", *window_ledgers, limits).await?;
                 }
                 pipeline.rebuild(&rebuild, &pipeline.plan_rebuild(&rebuild).await?).await?;
             }
-            Command::Prune(retention) => pipeline.prune(pipeline.floors(retention).await?).await?,
+            Command::Prune(retention) => {
+                pipeline.pruner().prune(pipeline.pruner().floors(retention).await?).await?;
+            }
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use ledgerproof_core::{
 };
 use ledgerproof_fixtures::encode;
 use ledgerproof_ingest::{
-    Digest, Floors, Ingest, Options, Workers,
+    Digest, Floors, Ingest, PipelineOptions, Workers,
     served::{Served, ServedState},
 };
 
@@ -26,8 +26,8 @@ use crate::support::{
     story,
 };
 
-pub(super) fn options(workers: usize) -> Options {
-    static DEFAULT: LazyLock<Options> = LazyLock::new(Options::default);
+pub(super) fn options(workers: usize) -> PipelineOptions {
+    static DEFAULT: LazyLock<PipelineOptions> = LazyLock::new(PipelineOptions::default);
     let mut options = DEFAULT.clone();
     options.workers = Workers::inline(NonZeroUsize::new(workers).unwrap());
     options
@@ -72,7 +72,7 @@ pub(super) fn digest(state: &ServedState, has_lake: bool, floors: Floors) -> Dig
     let pipeline = Connections { lake, served }.pipeline(options(1));
     let digest = runtime().block_on(async {
         assert!(pipeline.ingest(&ingest).await.unwrap().is_clean());
-        pipeline.prune(floors).await.unwrap();
+        pipeline.pruner().prune(floors).await.unwrap();
         pipeline.digest(LedgerRange::ALL).await.unwrap()
     });
     KNOWN.lock().unwrap().insert(key, digest.clone());

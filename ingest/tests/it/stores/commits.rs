@@ -14,6 +14,7 @@ use ledgerproof_core::{
 };
 use ledgerproof_fixtures::Chain;
 use ledgerproof_ingest::{Error, Rebuild, Store};
+use ledgerproof_services::Transient;
 
 use crate::support::{
     deployment::{Deployment, clean, ingest_from, ingest_of, rebuild, windows_of},

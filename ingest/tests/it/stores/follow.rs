@@ -1,16 +1,14 @@
 //! Following a growing bucket.
 
-use std::{num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use ledgerproof_containers::testing::eventually_async;
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
 use ledgerproof_fixtures::Chain;
-use ledgerproof_ingest::{
-    Follow, Ingest, Options, Pipeline, Rebuild, Store, Workers, served::SettingsChange,
-};
+use ledgerproof_ingest::{Follow, Ingest, Pipeline, Rebuild, Store, served::SettingsChange};
 
 use crate::support::{
-    deployment::{Deployment, clean, ingest_from, ingest_of, rebuild},
+    deployment::{Deployment, clean, ingest_from, ingest_of, rebuild, without_threads},
     layer::{Connections, Cut, Outage, Pause},
     memory::{self, MemoryBucket, objects},
     story::{self, range},
@@ -45,11 +43,6 @@ impl Export {
     }
 }
 
-/// A paused clock does not wait for work on other threads.
-fn without_threads() -> Options {
-    Options { workers: Workers::inline(NonZeroUsize::MIN), ..Options::default() }
-}
-
 async fn holds(stores: &Pipeline, store: Store, ledgers: LedgerRange) {
     let wanted = RangeSet::from(ledgers);
     let held = async || match store {
@@ -66,7 +59,7 @@ async fn check_independence(down: Store, up: Store) {
         holds(&observer, up, range(123, 123)).await;
         export.reach(131);
         holds(&observer, up, range(123, 131)).await;
-        let progress = follower.progress().read();
+        let progress = follower.progress().snapshot();
         assert_eq!(
             (progress.lake_down, progress.served_down),
             (up != Store::Lake, up == Store::Lake)
@@ -99,7 +92,7 @@ async fn check_restart(stores: Connections, first_run: Pipeline) {
     assert_eq!(observer.served().state().await.unwrap().covered_by_any(), range(127, 127).into());
 
     export.reach(131);
-    let resumed = range(observer.newest_stored().await.unwrap().unwrap().0, 131);
+    let resumed = range(observer.requests().newest().await.unwrap().unwrap().0, 131);
     let caught_up = async {
         holds(&observer, Store::Served, story::whole()).await;
         if observer.lake().is_some() {

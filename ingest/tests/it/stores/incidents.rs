@@ -9,7 +9,7 @@ use ledgerproof_core::{
     sources,
 };
 use ledgerproof_fixtures::{Generator, Plan};
-use ledgerproof_ingest::{Options, Rebuild, Stores, served::SettingsChange};
+use ledgerproof_ingest::{PipelineOptions, Rebuild, Stores, served::SettingsChange};
 use serde_json::json;
 
 use crate::support::{
@@ -69,7 +69,7 @@ async fn shifted_timestamp_leaves_no_twin() {
 async fn every_configured_source_has_a_writer_as_production_wires_them() {
     let (stores, plan) = (Deployment::new(), Plan { ledgers: 20, ..Plan::default() });
     let (lake, served) = (stores.names.lake_url(), stores.names.served_url());
-    let production = Stores::new(Some(&lake), &served, Options::default()).unwrap();
+    let production = Stores::new(Some(&lake), &served, PipelineOptions::default()).unwrap();
     let mut generator = Generator::new(&plan).unwrap();
     let mut ingest = ingest_from(&(&mut generator).collect::<Vec<_>>(), generator.planted().range);
     ingest.settings = SettingsChange::default().watch(Watch::All);

@@ -1,9 +1,6 @@
 //! The lake's protocol, against what ClickHouse really does.
 
-use ledgerproof_core::{
-    LedgerRange, LedgerSeq, Network, RangeSet,
-    project::{LedgerInput, Needs, Scope},
-};
+use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_fixtures::{Chain, Format};
 use ledgerproof_ingest::{Error, Rebuild, Store, lake::Target};
 use serde_json::json;
@@ -37,7 +34,7 @@ async fn crashed_write_of_another_export_leaves_no_mixture() {
     let restarted = Connections { served: memory::connect(false).served, ..stores.connect() };
     clean(restarted.pipeline(windows_of(4)).ingest(&other).await.unwrap());
 
-    let contents = stores.pipeline().lake().unwrap().read(story::whole()).await.unwrap();
+    let contents = stores.pipeline().lake().unwrap().read_unchecked(story::whole()).await.unwrap();
     assert!(contents.ledgers.iter().eq(extracted(&other_export).iter().map(|it| &**it)));
     assert!(contents.leftovers.iter().any(|rows| rows.ledger == LedgerSeq(120)));
 }
@@ -53,11 +50,12 @@ async fn repair_lands_on_tables_that_deduplicate_inserts() {
     let lake = pipeline.lake().unwrap();
     for _ in 0..2 {
         lake.replace(&ledgers).await.unwrap();
-        let read_back = lake.read(story::whole()).await.unwrap().ledgers;
+        let read_back = lake.read_unchecked(story::whole()).await.unwrap().ledgers;
         assert!(read_back.iter().eq(ledgers.iter().map(|it| &**it)));
     }
-    let found = lake.ledger_of(ledgers[7].transactions[0].tx_hash).await.unwrap();
-    assert_eq!(found.as_ref(), Some(&*ledgers[7]));
+    let tx_hash = ledgers[7].transactions[0].tx_hash;
+    let found = pipeline.reader().ledger_with_transaction(tx_hash).await.unwrap();
+    assert_eq!(found.unwrap().unwrap().rows, ledgers[7]);
 }
 
 #[tokio::test]
@@ -65,14 +63,13 @@ async fn read_during_a_repair_never_gives_too_few_rows() {
     let (stores, ledgers) = (Deployment::lake_alone(), extracted(&story::LEDGERS));
     stores.ingest(story::whole()).await;
     let pause = Pause::before("read events");
-    let (reader, repairer) = (stores.through(pause.clone()), stores.pipeline());
-    let (needs, mended) =
-        (Needs { events: Scope::Calls, ..Needs::NOTHING }, range(121, 121).into());
-    let read = reader.lake().unwrap().inputs(range(120, 122), needs);
-    let (inputs, _) = tokio::join!(read, pause.during(repairer.lake().unwrap().remove(&mended)));
-    let inputs = inputs.unwrap();
-    assert_eq!(inputs.ledgers, [0, 2].map(|index| LedgerInput::of(&ledgers[index], needs)));
-    assert_eq!(inputs.damaged, []);
+    let reader = stores.through(pause.clone()).reader();
+    let repairer = stores.pipeline();
+    let mended = range(121, 121).into();
+    let remove = pause.during(repairer.lake().unwrap().remove(&mended));
+    let read = tokio::join!(reader.read(range(120, 122)), remove).0.unwrap();
+    assert!(read.checked.iter().map(|it| &it.rows).eq([&ledgers[0], &ledgers[2]]));
+    assert_eq!(read.unavailable[0].to_string(), "ledger 121: not in the lake");
 }
 
 #[tokio::test]
@@ -134,16 +131,16 @@ async fn forgetting_ledgers_keeps_what_a_writer_asks_for_meanwhile() {
     let (pipeline, forgetter) = (stores.pipeline(), stores.through(pause.clone()));
     let lake = pipeline.lake().unwrap();
     lake.request(&range(120, 125).into()).await.unwrap();
-    let awaited = pipeline.awaited(LedgerRange::ALL).await.unwrap();
+    let awaited = pipeline.requests().outstanding(LedgerRange::ALL).await.unwrap();
     assert_eq!(awaited, range(124, 125).into());
 
     let follower = pause.during(stores.ingest(range(126, 126)));
-    tokio::join!(forgetter.forget(&awaited), follower).0.unwrap();
+    tokio::join!(forgetter.requests().forget(&awaited), follower).0.unwrap();
     assert!(lake.facts().await.unwrap().requested.contains(LedgerSeq(126)));
 
     // This one arrives under the old request, between the look and the forgetting.
     stores.ingest(range(124, 124)).await;
-    pipeline.forget(&awaited).await.unwrap();
+    pipeline.requests().forget(&awaited).await.unwrap();
     let requested = lake.facts().await.unwrap().requested;
     assert_eq!(requested, vec![range(120, 124), range(126, 126)].into());
 }

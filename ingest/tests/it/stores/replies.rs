@@ -117,7 +117,7 @@ async fn select_cut_short_is_an_error_and_never_a_short_result() {
     let start_up = async || {
         lake.facts().await?;
         lake.coverage(&story::whole().into()).await?;
-        lake.read(story::whole()).await
+        lake.read_unchecked(story::whole()).await
     };
     assert_eq!(start_up().await.unwrap().ledgers.len(), 12);
     let selects = ["FROM requested_ranges", "lagInFrame", "ingested_at", "FROM contract_events"];

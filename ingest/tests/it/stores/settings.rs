@@ -1,7 +1,7 @@
 //! What the stores are told to hold: sources, watched assets, retention, and no lake at all.
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network, RangeSet, Timestamp};
-use ledgerproof_ingest::{Floors, Rebuild, Report, Retention, served::SettingsChange};
+use ledgerproof_ingest::{FillReport, Floors, Rebuild, Retention, served::SettingsChange};
 use serde_json::json;
 
 use crate::support::{
@@ -10,10 +10,10 @@ use crate::support::{
 };
 
 /// Stores a change, and settles it with no bucket.
-async fn change(stores: &Deployment, change: &SettingsChange) -> Report {
+async fn change(stores: &Deployment, change: &SettingsChange) -> FillReport {
     let pipeline = stores.pipeline();
     pipeline.served().configure(&Network::generated(), change, &Limits::default()).await.unwrap();
-    pipeline.settle(None).await.unwrap()
+    pipeline.rebuild_stale(None).await.unwrap()
 }
 
 #[tokio::test]
@@ -61,7 +61,12 @@ async fn disabled_source_keeps_its_rows_until_they_are_deleted_and_comes_back_wh
     clean(rebuild(&stores.pipeline(), &Rebuild::new(Vec::new(), range(120, 125))).await.unwrap());
     assert_eq!(stores.count("trades").await, 10);
     for source in ["soroswap", "sdex"] {
-        stores.pipeline().delete_disabled(source).await.unwrap();
+        stores
+            .pipeline()
+            .served()
+            .delete_disabled(source, 4, &ledgerproof_core::Limits::default())
+            .await
+            .unwrap();
     }
     assert_eq!(stores.count("trades").await, 3);
     stores.ingest(story::whole()).await;
@@ -73,9 +78,10 @@ async fn retention_prunes_to_a_utc_midnight_and_pruned_is_never_taken_for_missin
     let stores = Deployment::new();
     stores.ingest(story::whole()).await;
     let (pipeline, noon) = (stores.pipeline(), Timestamp::from_seconds(story::MIDNIGHT + 43_200));
-    let floors = pipeline.floors(Retention { lake: Some(noon), served: Some(noon) }).await.unwrap();
+    let floors =
+        pipeline.pruner().floors(Retention { lake: Some(noon), served: Some(noon) }).await.unwrap();
     assert_eq!(floors, Floors { lake: Some(LedgerSeq(124)), served: Some(LedgerSeq(124)) });
-    pipeline.prune(floors).await.unwrap();
+    pipeline.pruner().prune(floors).await.unwrap();
     assert_eq!(stores.ingest(story::whole()).await.ingested, RangeSet::new());
 
     // The pool of ledger 120 trades on after the floor, so its announcement must outlive it.
@@ -92,7 +98,7 @@ async fn retention_prunes_to_a_utc_midnight_and_pruned_is_never_taken_for_missin
 
     let earlier = Some(Timestamp::from_seconds(story::MIDNIGHT - 1));
     assert_eq!(
-        pipeline.floors(Retention { lake: earlier, served: earlier }).await.unwrap(),
-        floors
+        pipeline.pruner().floors(Retention { lake: earlier, served: earlier }).await.unwrap(),
+        Floors { served: Some(LedgerSeq(120)), ..floors }
     );
 }

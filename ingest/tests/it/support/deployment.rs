@@ -1,15 +1,16 @@
 //! The real stores, in databases of one test's own.
 
-use std::sync::Arc;
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet, extract, lake::LakeLedger};
 use ledgerproof_fixtures::encode;
 use ledgerproof_ingest::{
-    ClickHouseLake, Ingest, Options, Pipeline, PostgresServed, Rebuild, Report, Workers,
-    served::SettingsChange,
+    ClickHouseLake, FillReport, Ingest, Pipeline, PipelineOptions, PostgresServed, Rebuild,
+    Workers, served::SettingsChange,
 };
 use ledgerproof_services::Postgres;
+use ledgerproof_services::Retry;
 use serde_json::Value;
 use stellar_xdr::LedgerCloseMeta;
 
@@ -66,7 +67,7 @@ impl Deployment {
     }
 
     /// Ingests a part of the story, and expects no trouble.
-    pub(crate) async fn ingest(&self, range: LedgerRange) -> Report {
+    pub(crate) async fn ingest(&self, range: LedgerRange) -> FillReport {
         clean(self.pipeline().ingest(&ingest_of(range)).await.unwrap())
     }
 
@@ -98,7 +99,7 @@ impl Deployment {
 
     /// Holds every cell of both stores to an undisturbed ingest in memory, which has no rollups.
     pub(crate) async fn assert_holds(&self, ingest: &Ingest) {
-        let plain = memory::connect(self.clickhouse.is_some()).pipeline(Options::default());
+        let plain = memory::connect(self.clickhouse.is_some()).pipeline(PipelineOptions::default());
         clean(plain.ingest(ingest).await.unwrap());
         let expected = plain.digest(LedgerRange::ALL).await.unwrap();
         let mut found = self.pipeline().digest(LedgerRange::ALL).await.unwrap();
@@ -107,8 +108,15 @@ impl Deployment {
     }
 }
 
-pub(crate) fn windows_of(ledgers: u32) -> Options {
-    Options { window_ledgers: ledgers, ..Options::default() }
+/// Nothing is retried, so that a failure that a test injects ends the run.
+pub(crate) fn windows_of(ledgers: u32) -> PipelineOptions {
+    let retry = Retry { patience: Some(Duration::ZERO), ..Retry::default() };
+    PipelineOptions { window_ledgers: ledgers, retry, ..PipelineOptions::default() }
+}
+
+/// A paused clock does not wait for work on other threads.
+pub(crate) fn without_threads() -> PipelineOptions {
+    PipelineOptions { workers: Workers::inline(NonZeroUsize::MIN), ..PipelineOptions::default() }
 }
 
 pub(crate) fn ingest_from(chain: &[LedgerCloseMeta], ledgers: impl Into<RangeSet>) -> Ingest {
@@ -137,12 +145,12 @@ pub(crate) fn extracted(chain: &[LedgerCloseMeta]) -> Vec<Arc<LakeLedger>> {
 pub(crate) async fn rebuild(
     pipeline: &Pipeline,
     rebuild: &Rebuild,
-) -> Result<Report, ledgerproof_ingest::Error> {
+) -> Result<FillReport, ledgerproof_ingest::Error> {
     pipeline.rebuild(rebuild, &pipeline.plan_rebuild(rebuild).await?).await
 }
 
 #[track_caller]
-pub(crate) fn clean(report: Report) -> Report {
+pub(crate) fn clean(report: FillReport) -> FillReport {
     assert!(report.is_clean(), "{report:?}");
     report
 }

@@ -27,7 +27,7 @@ fn announcements_below_the_floor_are_derived_again_and_no_trade_is_deleted() {
         for (has_lake, bucket_is_needed) in [(true, false), (false, true)] {
             let world = World::holding(&story::LEDGERS, has_lake).await;
             let floors = Floors { lake: None, served: FLOOR };
-            world.pipeline().prune(floors).await.unwrap();
+            world.pipeline().pruner().prune(floors).await.unwrap();
             let (whole, true_trades) = (world.digest().await, trades(&world).await);
             for statements in REGISTRY_DAMAGE {
                 for sql in statements {
@@ -48,7 +48,7 @@ fn announcements_below_the_floor_are_derived_again_and_no_trade_is_deleted() {
 fn rows_stay_while_the_ledgers_that_announced_their_contracts_are_out_of_reach() {
     block_on(async {
         let world = World::of(&story::LEDGERS).await;
-        world.pipeline().prune(Floors { lake: FLOOR, served: FLOOR }).await.unwrap();
+        world.pipeline().pruner().prune(Floors { lake: FLOOR, served: FLOOR }).await.unwrap();
         let (whole, true_trades) = (world.digest().await, trades(&world).await);
         world.served_sql(LOSE_ANNOUNCEMENTS).await;
         let alone = world.repair_from(None, true).await;

@@ -88,7 +88,7 @@ fn a_stored_anchor_outweighs_a_later_trusted_hash_until_it_is_forgotten() {
         let (world, other) = (World::of(&real).await, fork(&real, 1));
         assert_ok(&world.verify(&trusting(&real[2])).await);
         assert!(!world.verify(&trusting(&other[3])).await.ok());
-        let anchors = world.pipeline().anchors(all).await.unwrap();
+        let anchors = world.pipeline().anchors().within(all).await.unwrap();
         assert_eq!(anchors.iter().map(|it| it.ledger.0).collect::<Vec<_>>(), [FIRST + 2]);
 
         let (before, bucket) = (world.digest().await, Folder::of(&other).await);
@@ -98,7 +98,7 @@ fn a_stored_anchor_outweighs_a_later_trusted_hash_until_it_is_forgotten() {
         assert_refused(untrusted, "they part at ledger 1025");
         assert_eq!(world.digest().await, before);
 
-        world.pipeline().forget_anchors(all).await.unwrap();
+        world.pipeline().anchors().forget(all).await.unwrap();
         assert!(repair().await.unwrap().ok());
     });
 }
@@ -123,6 +123,7 @@ fn each_store_is_bound_by_its_own_anchor_though_it_has_lost_the_ledgers() {
         assert_ok(&world.verify(&trusting(&real[2])).await);
         world
             .pipeline()
+            .pruner()
             .prune(Floors { lake: Some(LedgerSeq(FIRST + 3)), served: None })
             .await
             .unwrap();
@@ -150,7 +151,8 @@ fn an_anchored_range_in_a_verdict_of_the_first_release_becomes_an_anchor() {
     block_on(async {
         let (real, names) = (small_chain(3), TestStores::new());
         let open = || {
-            Stores::new(None, &names.served_url(), ledgerproof_ingest::Options::default()).unwrap()
+            Stores::new(None, &names.served_url(), ledgerproof_ingest::PipelineOptions::default())
+                .unwrap()
         };
         let mut world = World::empty(Folder::of(&real).await, Network::generated(), false);
         world.stores = open();
@@ -162,7 +164,7 @@ fn an_anchored_range_in_a_verdict_of_the_first_release_becomes_an_anchor() {
         ] {
             world.served_sql(sql).await;
         }
-        let anchors = open().pipeline().anchors(LedgerRange::ALL).await.unwrap();
+        let anchors = open().pipeline().anchors().within(LedgerRange::ALL).await.unwrap();
         let expected = trusting(&real[1]).trusted[0];
         let anchors: Vec<_> = anchors.iter().map(|it| (it.ledger, it.hash)).collect();
         assert_eq!(anchors, [(expected.ledger, expected.hash)]);

@@ -10,7 +10,7 @@ mod story;
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, Network};
 use ledgerproof_fixtures::{LedgerParts, reseal};
-use ledgerproof_ingest::{Error, Ingest, Pipeline, Rebuild, Report};
+use ledgerproof_ingest::{Error, FillReport, Ingest, Pipeline, Rebuild};
 use ledgerproof_verify::{Options, Repair, Trusted, VerifyError, repair};
 use stellar_xdr::{LedgerCloseMeta, TransactionMeta, VecM};
 
@@ -58,7 +58,7 @@ impl World {
 
     /// A running pipeline remembers the registry as it was before any damage.
     fn as_a_new_process(&self) -> &Pipeline {
-        self.pipeline().clear_source_cache();
+        self.pipeline().sources().clear();
         self.pipeline()
     }
 
@@ -70,7 +70,7 @@ impl World {
         repair(self.pipeline(), folder.map(|it| it.bucket.clone()), options, true, &|_| ()).await
     }
 
-    async fn try_ingest(&self, folder: &Folder, range: LedgerRange) -> Result<Report, Error> {
+    async fn try_ingest(&self, folder: &Folder, range: LedgerRange) -> Result<FillReport, Error> {
         let ingest = Ingest::new(folder.bucket.clone(), Network::generated(), range.into());
         self.as_a_new_process().ingest(&ingest).await
     }
@@ -80,7 +80,7 @@ impl World {
         folder: Option<&Folder>,
         sources: &[&str],
         range: LedgerRange,
-    ) -> Result<Report, Error> {
+    ) -> Result<FillReport, Error> {
         let mut rebuild = Rebuild::new(sources.iter().map(ToString::to_string).collect(), range);
         rebuild.bucket = folder.map(|it| it.bucket.clone());
         let pipeline = self.as_a_new_process();

@@ -192,7 +192,7 @@ impl<'a> Trial<'a> {
             || self.dice.random_bool(0.6).then(|| LedgerSeq(FIRST + self.dice.random_range(1..5)));
         let floors = Floors { lake: floor(), served: floor() };
         self.note(&format!("prune {floors:?}"));
-        self.world.pipeline().prune(floors).await.unwrap();
+        self.world.pipeline().pruner().prune(floors).await.unwrap();
     }
 
     /// Runs one command that was not asked to remove anything. It may fail.
@@ -254,7 +254,7 @@ impl<'a> Trial<'a> {
     async fn true_rows(&self) -> Rows {
         let mut rows = &served_rows(&self.world).await & &self.setting.served_rows;
         let Some(lake) = self.world.pipeline().lake() else { return rows };
-        for stored in lake.read(LedgerRange::ALL).await.unwrap().ledgers {
+        for stored in lake.read_unchecked(LedgerRange::ALL).await.unwrap().ledgers {
             let ledger = stored.sequence();
             let real = &self.setting.lake_rows[(ledger.0 - FIRST) as usize];
             if stored.head.hash != real.head.hash {

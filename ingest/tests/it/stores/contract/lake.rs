@@ -3,7 +3,6 @@ use std::sync::Arc;
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
     lake::{LakeLedger, LakeTable},
-    project::{LedgerInput, Needs, Scope},
 };
 use ledgerproof_ingest::lake::{Lake, LakeFacts, LakeStore, Target, indexed_hashes};
 
@@ -18,7 +17,7 @@ const HEADS: Target = Target::Rows(LakeTable::Ledgers);
 super::on_both!(
     Arc::new(MemoryLake::default()), Deployment::lake_alone().connect().lake.unwrap();
     first_network_and_highest_floor_stay,
-    rows_come_back_once_in_key_order_and_filtered_by_needs,
+    rows_come_back_once_in_key_order,
     newest_extractor_wins_and_runs_part_at_holes_versions_and_broken_links,
 );
 
@@ -48,7 +47,7 @@ async fn first_network_and_highest_floor_stay(store: Arc<dyn LakeStore>) {
     assert_eq!(store.facts().await.unwrap().floor, Some(LedgerSeq(7)));
 }
 
-async fn rows_come_back_once_in_key_order_and_filtered_by_needs(store: Arc<dyn LakeStore>) {
+async fn rows_come_back_once_in_key_order(store: Arc<dyn LakeStore>) {
     let ledgers = extracted(&story::LEDGERS);
     put(&*store, &ledgers[4..]).await;
     let marked = store.heads(range(124, 124)).await.unwrap()[0].mark;
@@ -56,13 +55,8 @@ async fn rows_come_back_once_in_key_order_and_filtered_by_needs(store: Arc<dyn L
     assert_ne!(store.heads(range(124, 124)).await.unwrap()[0].mark, marked);
 
     let lake = Lake::new(store.clone());
-    let contents = lake.read(story::whole()).await.unwrap();
+    let contents = lake.read_unchecked(story::whole()).await.unwrap();
     assert!(contents.ledgers.iter().eq(ledgers.iter().map(|it| &**it)));
-    for scope in [Scope::Nothing, Scope::Calls, Scope::All] {
-        let needs = Needs { operations: scope, events: scope, changes: scope };
-        let expected: Vec<_> = ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
-        assert_eq!(lake.inputs(story::whole(), needs).await.unwrap().ledgers, expected);
-    }
 
     let mut prefixes: Vec<_> = indexed_hashes(&ledgers[4]).map(|it| (LedgerSeq(124), it)).collect();
     prefixes.sort_unstable();
@@ -74,7 +68,7 @@ async fn rows_come_back_once_in_key_order_and_filtered_by_needs(store: Arc<dyn L
     }
 
     lake.remove(&range(120, 129).into()).await.unwrap();
-    let contents = lake.read(story::whole()).await.unwrap();
+    let contents = lake.read_unchecked(story::whole()).await.unwrap();
     assert_eq!((contents.ledgers.len(), contents.leftovers), (2, vec![]));
     assert_eq!(store.hash_index(range(120, 129)).await.unwrap(), []);
 }
@@ -108,7 +102,7 @@ async fn newest_extractor_wins_and_runs_part_at_holes_versions_and_broken_links(
 
     let (ledger, own) = (range(121, 121), ledgers[1].head.digest.prefix());
     let prefixes = async || {
-        let counts = store.counts(LakeTable::Transactions, ledger, Needs::NOTHING).await.unwrap();
+        let counts = store.counts(LakeTable::Transactions, ledger).await.unwrap();
         counts.iter().map(|count| count.digest_prefix).collect::<Vec<_>>()
     };
     assert_eq!(prefixes().await.len(), 2);

@@ -158,7 +158,7 @@ async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
     tx.delete_rows(&["soroswap".into()], range(130, 131), None).await.unwrap();
     tx.put_facts(&ServedFacts { floor: Some(LedgerSeq(125)), ..Default::default() }).await.unwrap();
     tx.commit().await.unwrap();
-    store.delete_pruned().await.unwrap();
+    store.delete_pruned(LedgerSeq(130)).await.unwrap();
 
     let mut tx = store.begin().await.unwrap();
     for (table, first) in [(ServedTable::Trades, 125), (ServedTable::Announcements, 120)] {

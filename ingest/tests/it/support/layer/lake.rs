@@ -6,7 +6,6 @@ use ledgerproof_core::{
     lake::{
         EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
     },
-    project::{Needs, TxHash},
 };
 use ledgerproof_ingest::{
     Anchor, Store,
@@ -114,39 +113,23 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
     }
 
     async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>> {
-        self.read("read transactions", self.inner.transactions(range)).await
+        self.rows("read transactions", self.inner.transactions(range)).await
     }
 
-    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
-        self.rows("read hashes", self.inner.successful_hashes(range)).await
+    async fn operations(&self, range: LedgerRange) -> Result<Vec<Stored<OperationRow>>> {
+        self.rows("read operations", self.inner.operations(range)).await
     }
 
-    async fn operations(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<OperationRow>>> {
-        self.rows("read operations", self.inner.operations(range, needs)).await
+    async fn events(&self, range: LedgerRange) -> Result<Vec<Stored<EventRow>>> {
+        self.rows("read events", self.inner.events(range)).await
     }
 
-    async fn events(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EventRow>>> {
-        self.rows("read events", self.inner.events(range, needs)).await
+    async fn changes(&self, range: LedgerRange) -> Result<Vec<Stored<EntryChangeRow>>> {
+        self.rows("read changes", self.inner.changes(range)).await
     }
 
-    async fn changes(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EntryChangeRow>>> {
-        self.rows("read changes", self.inner.changes(range, needs)).await
-    }
-
-    async fn counts(&self, of: LakeTable, range: LedgerRange, needs: Needs) -> Result<Vec<Count>> {
-        self.read("counts", self.inner.counts(of, range, needs)).await
+    async fn counts(&self, of: LakeTable, range: LedgerRange) -> Result<Vec<Count>> {
+        self.read("counts", self.inner.counts(of, range)).await
     }
 
     async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {

@@ -13,7 +13,7 @@ use ledgerproof_core::{
     served::{Coverage, ServedRow, ServedTable},
 };
 use ledgerproof_ingest::{
-    Options, Pipeline, Store, StoreError,
+    Pipeline, PipelineOptions, Store, StoreError,
     lake::{Lake, LakeStore, Target},
     served::{Lease, Served, ServedState, ServedStore, SourceState},
 };
@@ -46,7 +46,7 @@ pub(crate) trait Layer: Send + Sync {
         Ok(())
     }
 
-    /// How many of the lake's rows for sources arrive.
+    /// How many of a table's rows arrive.
     fn rows_read(&self, stored: usize) -> usize {
         stored
     }
@@ -108,7 +108,7 @@ impl Connections {
         Self { lake, served: Arc::new(Layered { inner: self.served, layer }) }
     }
 
-    pub(crate) fn pipeline(self, options: Options) -> Pipeline {
+    pub(crate) fn pipeline(self, options: PipelineOptions) -> Pipeline {
         Pipeline::new(self.lake.map(Lake::new), Served::new(self.served), options)
     }
 }

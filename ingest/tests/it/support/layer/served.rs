@@ -59,9 +59,9 @@ impl ServedStore for Layered<Arc<dyn ServedStore>> {
         around(&*self.layer, call("refresh_rollups"), self.inner.refresh_rollups()).await
     }
 
-    async fn delete_pruned(&self) -> Result<()> {
+    async fn delete_pruned(&self, floor: LedgerSeq) -> Result<()> {
         let call = Call { publishes: true, ..call("delete_pruned") };
-        around(&*self.layer, call, self.inner.delete_pruned()).await
+        around(&*self.layer, call, self.inner.delete_pruned(floor)).await
     }
 }
 

@@ -9,8 +9,6 @@ use ledgerproof_core::{
     lake::{
         EntryChangeRow, EventRow, LakeLedger, LakeTable, LedgerRow, OperationRow, TransactionRow,
     },
-    project::{Needs, TxHash},
-    table::{Cell, Row},
 };
 use ledgerproof_ingest::{
     Anchor, StoreError,
@@ -67,28 +65,19 @@ impl<R: Clone> Children<R> {
         self.0.retain(|(ledger, prefix), _| !ledgers.contains(*ledger) || except.contains(prefix));
     }
 
-    fn select<T>(&self, range: LedgerRange, pick: impl Fn(&R) -> Option<T>) -> Vec<Stored<T>> {
+    fn select(&self, range: LedgerRange) -> Vec<Stored<R>> {
         let groups = self.0.range((range.first(), 0)..=(range.last(), u64::MAX));
         let rows = groups.flat_map(|(key, rows)| rows.values().map(move |row| (*key, row)));
-        rows.filter_map(|((ledger, mark), row)| Some(Stored { ledger, mark, row: Ok(pick(row)?) }))
-            .collect()
+        rows.map(|((ledger, mark), row)| Stored { ledger, mark, row: Ok(row.clone()) }).collect()
     }
 
-    fn needed(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-        takes: fn(Needs, &R) -> bool,
-    ) -> Vec<Stored<R>> {
-        self.select(range, |row| needs.is_none_or(|needs| takes(needs, row)).then(|| row.clone()))
-    }
-
-    fn counts(&self, range: LedgerRange, takes: impl Fn(&R) -> bool) -> Vec<Count> {
+    fn counts(&self, range: LedgerRange) -> Vec<Count> {
         let groups = self.0.range((range.first(), 0)..=(range.last(), u64::MAX));
         groups
-            .map(|(&(ledger, digest_prefix), rows)| {
-                let needed = rows.values().filter(|row| takes(row)).count() as u64;
-                Count { ledger, digest_prefix, all: rows.len() as u64, needed }
+            .map(|(&(ledger, digest_prefix), rows)| Count {
+                ledger,
+                digest_prefix,
+                rows: rows.len() as u64,
             })
             .collect()
     }
@@ -256,52 +245,28 @@ impl LakeStore for MemoryLake {
     }
 
     async fn transactions(&self, range: LedgerRange) -> Result<Vec<Stored<TransactionRow>>> {
-        Ok(self.tables().transactions.select(range, |row| Some(row.clone())))
+        Ok(self.tables().transactions.select(range))
     }
 
-    async fn successful_hashes(&self, range: LedgerRange) -> Result<Vec<Stored<TxHash>>> {
-        Ok(self.tables().transactions.select(range, |row| {
-            let cells = [
-                Cell::Number(row.ledger.0),
-                Cell::Number(row.tx_index),
-                Cell::Hash(row.tx_hash),
-                row.inner_tx_hash.map_or(Cell::Null, Cell::Hash),
-            ];
-            row.successful.then(|| TxHash::from_cells(cells.into_iter()).unwrap())
-        }))
+    async fn operations(&self, range: LedgerRange) -> Result<Vec<Stored<OperationRow>>> {
+        Ok(self.tables().operations.select(range))
     }
 
-    async fn operations(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<OperationRow>>> {
-        Ok(self.tables().operations.needed(range, needs, Needs::takes_operation))
+    async fn events(&self, range: LedgerRange) -> Result<Vec<Stored<EventRow>>> {
+        Ok(self.tables().events.select(range))
     }
 
-    async fn events(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EventRow>>> {
-        Ok(self.tables().events.needed(range, needs, Needs::takes_event))
+    async fn changes(&self, range: LedgerRange) -> Result<Vec<Stored<EntryChangeRow>>> {
+        Ok(self.tables().changes.select(range))
     }
 
-    async fn changes(
-        &self,
-        range: LedgerRange,
-        needs: Option<Needs>,
-    ) -> Result<Vec<Stored<EntryChangeRow>>> {
-        Ok(self.tables().changes.needed(range, needs, Needs::takes_change))
-    }
-
-    async fn counts(&self, of: LakeTable, range: LedgerRange, needs: Needs) -> Result<Vec<Count>> {
+    async fn counts(&self, of: LakeTable, range: LedgerRange) -> Result<Vec<Count>> {
         let tables = self.tables();
         Ok(match of {
-            LakeTable::Transactions => tables.transactions.counts(range, |it| it.successful),
-            LakeTable::ContractEvents => tables.events.counts(range, |it| needs.takes_event(it)),
-            LakeTable::EntryChanges => tables.changes.counts(range, |it| needs.takes_change(it)),
-            _ => tables.operations.counts(range, |it| needs.takes_operation(it)),
+            LakeTable::Transactions => tables.transactions.counts(range),
+            LakeTable::ContractEvents => tables.events.counts(range),
+            LakeTable::EntryChanges => tables.changes.counts(range),
+            _ => tables.operations.counts(range),
         })
     }
 

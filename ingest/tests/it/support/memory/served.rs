@@ -86,8 +86,8 @@ impl ServedStore for MemoryServed {
         Ok(())
     }
 
-    async fn delete_pruned(&self) -> Result<()> {
-        Arc::make_mut(&mut self.server.committed.lock().unwrap()).delete_pruned();
+    async fn delete_pruned(&self, floor: LedgerSeq) -> Result<()> {
+        Arc::make_mut(&mut self.server.committed.lock().unwrap()).delete_pruned(floor);
         Ok(())
     }
 }

@@ -66,8 +66,9 @@ impl Tables {
         Ok(())
     }
 
-    pub(super) fn delete_pruned(&mut self) {
-        let is_kept = |row: &ServedRow| self.facts.kept(row.table()).contains(row.origin.ledger);
+    pub(super) fn delete_pruned(&mut self, floor: LedgerSeq) {
+        let facts = ServedFacts { floor: self.facts.floor.min(Some(floor)), ..self.facts.clone() };
+        let is_kept = |row: &ServedRow| facts.kept(row.table()).contains(row.origin.ledger);
         for rows in self.rows.values_mut().flat_map(|rows| Arc::make_mut(rows).values_mut()) {
             if !rows.iter().all(is_kept) {
                 Arc::make_mut(rows).retain(is_kept);

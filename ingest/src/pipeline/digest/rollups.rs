@@ -1,11 +1,11 @@
 //! The rollups' part of the digest.
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, Timestamp, rollup::Period, table::Record};
+use ledgerproof_core::{LedgerRange, rollup::Period, table::Record};
 
-use super::digest::TableHasher;
+use super::TableHasher;
 use crate::{
     StoreError,
-    served::{ServedState, ServedTx},
+    served::{ServedState, ServedTx, closed_at},
 };
 
 /// Takes only what ledgers outside the range cannot change: the candles that begin after its first
@@ -14,7 +14,7 @@ pub(super) async fn digest_rollups(
     snapshot: &mut dyn ServedTx,
     state: &ServedState,
     range: LedgerRange,
-    takes: &(dyn Fn(&Record) -> bool + Sync),
+    is_included: &(dyn Fn(&Record) -> bool + Sync),
 ) -> Result<Vec<TableHasher>, StoreError> {
     let after = closed_at(snapshot, range.first()).await?;
     let until = closed_at(snapshot, range.last()).await?;
@@ -22,32 +22,24 @@ pub(super) async fn digest_rollups(
     let floor = state.facts.floor.map_or(LedgerRange::ALL, LedgerRange::starting_at);
     let kept = state.covered_by_any().within(floor).within(range);
 
-    let (mut candles, mut prices) =
-        (TableHasher::new("candles"), TableHasher::new("latest_prices"));
+    let mut candles = TableHasher::new("candles");
+    let mut prices = TableHasher::new("latest_prices");
     let mut last_day = None;
     for hour in rollups.hours(&kept).await? {
         let day = Period::Day.start(hour.starts_at);
-        let days = Vec::from_iter((last_day.replace(day) != Some(day)).then_some(day));
+        let days = if last_day.replace(day) == Some(day) { Vec::new() } else { vec![day] };
         for (&period, mut starts) in
             Period::ALL.iter().zip([hour.minutes(), vec![hour.starts_at], days])
         {
             starts.retain(|&start| {
                 after < Some(start) && until.is_none_or(|until| period.end(start) <= until)
             });
-            candles.add_records(&rollups.candles(period, &starts).await?, takes);
+            candles.add_records(&rollups.candles(period, &starts).await?, is_included);
         }
     }
     if range.last() == LedgerRange::ALL.last() {
         let is_kept = |row: &Record| row.ledger().is_none_or(|ledger| kept.contains(ledger));
-        prices.add_records(&rollups.latest_prices().await?, |row| takes(row) && is_kept(row));
+        prices.add_records(&rollups.latest_prices().await?, |row| is_included(row) && is_kept(row));
     }
     Ok(vec![candles, prices])
-}
-
-async fn closed_at(
-    snapshot: &mut dyn ServedTx,
-    ledger: LedgerSeq,
-) -> Result<Option<Timestamp>, StoreError> {
-    let links = snapshot.links(LedgerRange::single(ledger)).await?;
-    Ok(links.first().and_then(|link| link.text("closed_at")?.parse().ok()))
 }

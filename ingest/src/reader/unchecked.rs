@@ -1,4 +1,4 @@
-//! Reads ranges of ledgers from the bucket.
+//! A bucket's ledgers as found, for a caller that checks them with a decoder of its own.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -8,13 +8,15 @@ use std::{
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use ledgerproof_core::{LedgerRange, LedgerSeq};
-use ledgerproof_ingest::{
-    Workers,
-    bucket::{Bucket, BucketError, Object, ObjectError},
-};
 use tokio::sync::OnceCell;
 
-use crate::error::Result;
+use super::{bucket::fetch, jobs};
+use crate::{
+    Error, Workers,
+    bucket::{Bucket, Object, ObjectError},
+};
+
+type Result<T> = std::result::Result<T, Error>;
 
 /// Enough to hide the round trips to S3.
 const FETCHES: usize = 16;
@@ -24,26 +26,27 @@ const BATCHES_KEPT: usize = 2;
 const WINDOW_STORED_BYTES: u64 = 3 << 20;
 
 /// A `LedgerCloseMeta`, or what is wrong with its object.
-pub(crate) type Meta = std::result::Result<Bytes, ObjectError>;
-type Unpacked = Vec<(LedgerSeq, Meta)>;
+pub type UncheckedMeta = std::result::Result<Bytes, ObjectError>;
+type Unpacked = Vec<(LedgerSeq, UncheckedMeta)>;
 
-pub(crate) struct Fetcher {
+/// Reads windows of a bucket, which may be asked for side by side.
+pub struct UncheckedReader {
     bucket: Arc<dyn Bucket>,
     workers: Workers,
     batches: Mutex<VecDeque<(Object, Arc<OnceCell<Unpacked>>)>>,
 }
 
-impl Fetcher {
-    pub(crate) fn new(bucket: Arc<dyn Bucket>, workers: Workers) -> Self {
+impl UncheckedReader {
+    pub fn new(bucket: Arc<dyn Bucket>, workers: Workers) -> Self {
         Self { bucket, workers, batches: Mutex::default() }
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.bucket.name()
     }
 
     /// The ledgers of a window that the bucket has.
-    pub(crate) async fn read(&self, window: LedgerRange) -> Result<BTreeMap<LedgerSeq, Meta>> {
+    pub async fn read(&self, window: LedgerRange) -> Result<BTreeMap<LedgerSeq, UncheckedMeta>> {
         let objects = stream::iter(self.list(window).await?);
         let unpacked = objects.map(|object| self.unpack_once(object)).buffered(FETCHES);
         let ledgers = unpacked.try_concat().await?.into_iter();
@@ -51,14 +54,17 @@ impl Fetcher {
     }
 
     /// Cuts a bounded range into windows by the size of its objects.
-    pub(crate) async fn windows(&self, range: LedgerRange) -> Result<Vec<LedgerRange>> {
-        let (mut windows, mut rest, mut bytes) = (Vec::new(), Some(range), 0);
+    pub async fn windows(&self, range: LedgerRange) -> Result<Vec<LedgerRange>> {
+        let mut windows = Vec::new();
+        let mut rest = Some(range);
+        let mut bytes = 0;
         for object in self.list(range).await? {
             bytes += object.size;
             let last = object.ledgers.last().min(range.last());
             if bytes >= WINDOW_STORED_BYTES {
                 windows.extend(rest.and_then(|rest| LedgerRange::new(rest.first(), last)));
-                (rest, bytes) = (range.after(last), 0);
+                rest = range.after(last);
+                bytes = 0;
             }
         }
         windows.extend(rest);
@@ -66,13 +72,7 @@ impl Fetcher {
     }
 
     async fn list(&self, range: LedgerRange) -> Result<Vec<Object>> {
-        let (mut objects, mut rest) = (Vec::new(), Some(range));
-        while let Some(range) = rest {
-            let page = self.bucket.list(range).await?;
-            objects.extend(page.objects);
-            rest = range.after(page.through);
-        }
-        Ok(objects)
+        jobs(self.bucket.clone(), &range.into()).map_ok(|job| job.object).try_collect().await
     }
 
     async fn unpack_once(&self, object: Object) -> Result<Unpacked> {
@@ -94,13 +94,8 @@ impl Fetcher {
     }
 
     async fn unpack(&self, object: &Object) -> Result<Unpacked> {
-        let unpacked = match self.bucket.fetch(object).await {
-            Ok(fetched) => self.workers.run(move || fetched.unpack()).await?,
-            Err(BucketError::Damaged(damage)) => Err(damage),
-            // A live bucket trims its oldest objects.
-            Err(BucketError::NotFound { .. }) => Ok(Vec::new()),
-            Err(error) => return Err(error.into()),
-        };
+        let Some(fetched) = fetch(&*self.bucket, object).await? else { return Ok(Vec::new()) };
+        let unpacked = self.workers.run(move || fetched?.unpack()).await?;
         Ok(match unpacked {
             Ok(ledgers) => ledgers.into_iter().map(|(ledger, xdr)| (ledger, Ok(xdr))).collect(),
             Err(damage) => object.ledgers.ledgers().map(|it| (it, Err(damage.clone()))).collect(),

@@ -21,7 +21,7 @@ pub(super) enum Contracts {
 }
 
 /// One source's stored rows that a write would delete or change.
-pub(super) struct AtStake<'a> {
+pub(super) struct AffectedRows<'a> {
     write: &'a SourceWrite,
     window: &'a Window,
     coverage: Option<&'a Coverage>,
@@ -29,7 +29,7 @@ pub(super) struct AtStake<'a> {
     changed: Vec<&'a Record>,
 }
 
-impl<'a> AtStake<'a> {
+impl<'a> AffectedRows<'a> {
     pub(super) fn of(
         write: &'a SourceWrite,
         state: &'a ServedState,
@@ -50,7 +50,7 @@ impl<'a> AtStake<'a> {
     }
 
     /// The ledgers that would lose rows of an asset or a contract that the settings have lost.
-    pub(super) fn unnamed(&self, contracts: &[Record]) -> RangeSet {
+    pub(super) fn lost_from_settings(&self, contracts: &[Record]) -> RangeSet {
         let projector = &self.write.source.projector;
         let has_lost_contract = contracts.iter().any(|row| is_lost_addition(projector, row));
         let is_unwatched = |row: &Record| {
@@ -63,17 +63,18 @@ impl<'a> AtStake<'a> {
     }
 
     /// The ledgers of the rows whose contract the registry has lost or garbled.
-    pub(super) fn misadmitted(&self, contracts: Option<&[Record]>) -> RangeSet {
+    pub(super) fn lost_from_registry(&self, contracts: Option<&[Record]>) -> RangeSet {
         let SourceWrite { source, projection } = self.write;
-        let (projector, range) = (&source.projector, self.window.range);
+        let projector = &source.projector;
+        let range = self.window.range;
         if !projector.tables().contains(&ServedTable::Announcements) {
             return RangeSet::new();
         }
         // What the window announces is derived afresh, whatever is stored.
-        let (mut afresh, mut registry) =
-            (Announced::default(), Announced::clone(&source.announced));
-        afresh.learn(&projection.rows);
-        registry.update(&source.announced.within(range).collect::<Vec<_>>(), &afresh);
+        let mut in_window = Announced::default();
+        let mut registry = Announced::clone(&source.announced);
+        in_window.learn(&projection.rows);
+        registry.update(&source.announced.within(range).collect::<Vec<_>>(), &in_window);
         registry.learn(&projection.rows);
 
         let stored: Option<BTreeMap<_, _>> = contracts
@@ -82,11 +83,11 @@ impl<'a> AtStake<'a> {
             let Some((contract, stored)) = stored_contract(row).zip(stored.as_ref()) else {
                 return false;
             };
-            let is_afresh = [&afresh, &source.announced]
+            let is_announced_in_window = [&in_window, &source.announced]
                 .iter()
                 .any(|it| it.get(&contract).is_some_and(|(ledger, _)| range.contains(ledger)));
             let expected = projector.contract_row(&contract, &source.announced);
-            !is_afresh
+            !is_announced_in_window
                 && expected.map(|row| row.record()).as_ref() != stored.get(&contract).copied()
         };
         let garbled = self.removed.iter().chain(&self.changed).filter(is_garbled);
@@ -95,7 +96,7 @@ impl<'a> AtStake<'a> {
             return garbled;
         }
 
-        // Only a repair, a newer decoder or narrowed settings take a contract back.
+        // Only a repair, a newer decoder or narrowed settings may remove a contract.
         let is_lost = |row: &&&Record| {
             stored_contract(row).is_some_and(|contract| {
                 let admitted = projector.contract_row(&contract, &registry);

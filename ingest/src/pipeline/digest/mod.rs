@@ -1,0 +1,148 @@
+//! Digests of the stored rows, equal on any two honest deployments of one export.
+
+mod rollups;
+
+use std::pin::pin;
+
+use futures::TryStreamExt;
+use ledgerproof_core::{Hash, LedgerRange, RangeSet, served::ServedTable, table::Record};
+use serde::Serialize;
+use sha2::{Digest as _, Sha256};
+
+use self::rollups::digest_rollups;
+use crate::{
+    Error, Workers,
+    lake::Lake,
+    served::{Served, ServedState},
+};
+
+/// About 50 busy ledgers.
+const LAKE_WINDOW_ROWS: u64 = 200_000;
+const SERVED_WINDOW_LEDGERS: u32 = 250;
+
+/// Bookkeeping, the dictionary of assets and disabled sources' rows are outside it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Digest {
+    /// Over every cell of each ledger's rows; its `rows` counts ledgers. `None` without a lake.
+    pub lake: Option<TableDigest>,
+    pub served: Vec<TableDigest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TableDigest {
+    pub table: &'static str,
+    pub rows: u64,
+    pub digest: Hash,
+}
+
+/// Makes one table's digest from its rows, in the order of their key.
+pub struct TableHasher {
+    table: &'static str,
+    rows: u64,
+    hasher: Sha256,
+}
+
+impl TableHasher {
+    pub fn new(table: &'static str) -> Self {
+        Self { table, rows: 0, hasher: Sha256::new() }
+    }
+
+    fn add(&mut self, row: impl AsRef<[u8]>) {
+        self.rows += 1;
+        self.hasher.update(row);
+    }
+
+    /// A lake ledger counts as the digest of its rows, and the digest that is stored with them.
+    pub fn add_ledger(&mut self, computed: Hash, stored: Hash) {
+        self.add([computed.0, stored.0].as_flattened());
+    }
+
+    pub fn add_records(&mut self, records: &[Record], is_included: impl Fn(&Record) -> bool) {
+        for record in records.iter().filter(|record| is_included(record)) {
+            let values = record.fields().map(|(_, value)| value.to_string() + "\n");
+            self.add(values.collect::<String>());
+        }
+    }
+
+    pub fn finish(self) -> TableDigest {
+        TableDigest {
+            table: self.table,
+            rows: self.rows,
+            digest: Hash(self.hasher.finalize().into()),
+        }
+    }
+}
+
+pub(super) async fn compute(
+    lake: Option<&Lake>,
+    served: &Served,
+    workers: &Workers,
+    range: LedgerRange,
+) -> Result<Digest, Error> {
+    let lake = async {
+        match lake {
+            Some(lake) => lake_digest(lake, workers, range).await.map(Some),
+            None => Ok(None),
+        }
+    };
+    let (lake, served) = futures::try_join!(lake, served_digest(served, range))?;
+    Ok(Digest { lake, served })
+}
+
+async fn lake_digest(
+    lake: &Lake,
+    workers: &Workers,
+    range: LedgerRange,
+) -> Result<TableDigest, Error> {
+    let kept = RangeSet::from(range).within(lake.facts().await?.kept());
+    let windows = lake.windows(&lake.coverage(&kept).await?.held, LAKE_WINDOW_ROWS);
+    let digests = windows.err_into::<Error>().map_ok(|window| async move {
+        let ledgers = lake.read_unchecked(window).await?.ledgers;
+        let digests = move || ledgers.iter().map(|it| (it.digest(), it.head.digest)).collect();
+        Ok::<Vec<_>, Error>(workers.run(digests).await?)
+    });
+    let mut digests = pin!(digests.try_buffered(2));
+    let mut hasher = TableHasher::new("lake");
+    while let Some(window) = digests.try_next().await? {
+        for (computed, stored) in window {
+            hasher.add_ledger(computed, stored);
+        }
+    }
+    Ok(hasher.finish())
+}
+
+async fn served_digest(served: &Served, range: LedgerRange) -> Result<Vec<TableDigest>, Error> {
+    let mut snapshot = served.store().snapshot().await?;
+    let state = snapshot.state().await?;
+    let is_disabled = |source: &str| state.sources.get(source).is_some_and(|it| !it.enabled);
+    let is_enabled = |record: &Record| !record.text("source").is_some_and(is_disabled);
+
+    let mut links = TableHasher::new("ledgers");
+    let mut tables: Vec<_> =
+        ServedTable::ALL.iter().map(|it| TableHasher::new(it.name())).collect();
+    for window in windows(&state, range) {
+        links.add_records(&snapshot.links(window).await?, |_| true);
+        for (table, hasher) in ServedTable::ALL.iter().zip(&mut tables) {
+            if let Some(window) = window.intersection(state.facts.kept(*table)) {
+                hasher.add_records(&snapshot.rows(*table, window).await?, is_enabled);
+            }
+        }
+    }
+    let mut contracts = TableHasher::new("contracts");
+    for (source, _) in state.enabled() {
+        let is_in_range = |record: &Record| record.ledger().is_none_or(|it| range.contains(it));
+        contracts.add_records(&snapshot.contracts(source).await?, is_in_range);
+    }
+    let rollups = digest_rollups(snapshot.as_mut(), &state, range, &is_enabled).await?;
+    let all = [links].into_iter().chain(tables).chain([contracts]).chain(rollups);
+    Ok(all.map(TableHasher::finish).collect())
+}
+
+/// Covers all of `range`, ascending. What no source covers should be empty, and is read in one go.
+fn windows(state: &ServedState, range: LedgerRange) -> Vec<LedgerRange> {
+    let covered = state.covered_by_any().within(range);
+    let mut windows = Vec::from(RangeSet::from(range).difference(&covered));
+    windows.extend(covered.ranges().flat_map(|range| range.chunks(SERVED_WINDOW_LEDGERS)));
+    windows.sort();
+    windows
+}

@@ -1,0 +1,95 @@
+//! The checks that hold a ledger to what the lake has stored about it.
+
+use std::collections::BTreeMap;
+
+use ledgerproof_core::{
+    Hash, LedgerRange, LedgerSeq,
+    lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable, LedgerRow},
+};
+
+use super::{BucketFault, CheckedAgainst, LakeFault, Unavailable};
+use crate::{
+    StoreError,
+    lake::{Contents, Lake},
+};
+
+/// Whether to give ledgers that an older extractor wrote.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum StaleLedgers {
+    Refuse,
+    Accept,
+}
+
+/// The outcome for each ledger that has a `ledgers` row, even an unreadable one.
+pub(super) fn check_contents(
+    contents: Contents,
+    stale: StaleLedgers,
+) -> BTreeMap<LedgerSeq, Result<LakeLedger, LakeFault>> {
+    let ledgers = contents.ledgers.into_iter();
+    let mut outcomes: BTreeMap<_, _> =
+        ledgers.map(|ledger| (ledger.sequence(), check_ledger(ledger, stale))).collect();
+    for row in contents.unreadable {
+        let why = format!("has an unreadable row in {}: {}", row.table, row.why);
+        outcomes.insert(row.ledger, Err(LakeFault::Damaged(why)));
+    }
+    outcomes
+}
+
+fn check_ledger(ledger: LakeLedger, stale: StaleLedgers) -> Result<LakeLedger, LakeFault> {
+    if ledger.digest() != ledger.head.digest {
+        // The digest cannot say which table is at fault, but a count sometimes can.
+        let miscounted = LakeTable::CHILDREN.into_iter().find_map(|table| {
+            let found = ledger.row_count(table) as u64;
+            let expected = ledger.head.row_count(table);
+            (found != expected).then(|| format!(": {table} has {found} rows, not {expected}"))
+        });
+        return Err(LakeFault::Damaged(format!(
+            "fails its digest{}",
+            miscounted.unwrap_or_default()
+        )));
+    }
+    if stale == StaleLedgers::Refuse && ledger.head.extractor_version < EXTRACTOR_VERSION {
+        return Err(LakeFault::Stale);
+    }
+    Ok(ledger)
+}
+
+/// Holds a bucket's ledger to the lake's `ledgers` row, if there is one.
+pub(super) fn check_against_header(
+    offered: &LedgerRow,
+    stored: Option<&LedgerRow>,
+) -> Result<CheckedAgainst, BucketFault> {
+    let Some(stored) = stored else { return Ok(CheckedAgainst::OwnHeader) };
+    // The stored row may be the damaged one. Either of these cells alone identifies the ledger.
+    if offered.hash != stored.hash && offered.header_xdr != stored.header_xdr {
+        Err(BucketFault::OtherHash)
+    } else if stored.is_fuller_than(offered) {
+        Err(BucketFault::PoorerExport)
+    } else {
+        Ok(CheckedAgainst::StoredHeader)
+    }
+}
+
+/// The `ledgers` rows of a range, without their ledgers' other rows. So only `hash` and
+/// `header_xdr` are checked, against each other. The inner error is the first ledger that fails.
+pub(crate) async fn stored_headers(
+    lake: &Lake,
+    range: LedgerRange,
+) -> Result<Result<Vec<LedgerRow>, Unavailable>, StoreError> {
+    let heads = lake.store().heads(range).await?.into_iter();
+    let mut stored: BTreeMap<_, _> = heads.map(|head| (head.ledger, head.row)).collect();
+    let header = |ledger| {
+        let lake = match stored.remove(&ledger) {
+            Some(Ok(row)) if Hash::of([&row.header_xdr]) == row.hash => return Ok(row),
+            Some(Ok(_)) => LakeFault::Damaged("has a header that does not match its hash".into()),
+            Some(Err(cell)) => LakeFault::Damaged(format!("has an unreadable header: {cell}")),
+            None => LakeFault::Absent,
+        };
+        Err(Unavailable {
+            ledgers: LedgerRange::single(ledger),
+            lake,
+            bucket: BucketFault::NotGiven,
+        })
+    };
+    Ok(range.ledgers().map(header).collect())
+}
