@@ -139,6 +139,8 @@ fn runs_that_lie_far_apart_are_verified_over_http() {
     let url = server.url("");
     let indexer = Indexer::new();
     indexer.run(&decode(&url)).exits(2).logs(&["give --from"]);
+    let absent = [&decode(&url)[..], &["--from", "500", "--to", "510"]].concat();
+    indexer.run(&absent).exits(1).logs(&["500", "510"]);
     for (first, last) in [("30822015", "30822016"), ("63092982", "63092982")] {
         indexer.ok(&["ingest", &url, "--from", first, "--to", last]);
     }

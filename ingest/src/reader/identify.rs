@@ -34,7 +34,11 @@ pub async fn identify_network(
     };
     let expected = claimed.as_ref().or(likely);
     bucket.hint(range);
-    let Some(range) = bucket.bounds().await?.and_then(|bounds| bounds.intersection(range)) else {
+    // Finding the bounds can take hundreds of requests, and only an open end needs them.
+    let is_open =
+        range.first() == LedgerRange::ALL.first() || range.last() == LedgerRange::ALL.last();
+    let searched = if is_open { bucket.bounds().await? } else { Some(range) };
+    let Some(range) = searched.and_then(|searched| searched.intersection(range)) else {
         return Ok(expected.cloned());
     };
     let mut jobs = pin!(jobs(bucket.clone(), &range.into()).take(PROBED_OBJECTS));

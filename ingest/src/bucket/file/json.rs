@@ -51,7 +51,8 @@ pub(super) fn read(text: &mut Window<'_>, index: &mut Index) -> Result<(), Fault
                 } else {
                     Damage::Json(error.to_string())
                 };
-                index.mark_damaged(unfinished.filter(|_| is_reply), damage)?;
+                // In JSON of another kind, a `sequence` is not a ledger's.
+                index.mark_damaged(if is_reply { unfinished } else { None }, damage)?;
             }
             (None, Err(RpcError::Malformed(_))) => break,
             (None, Err(error)) => return Err(Fault::Rpc(error)),

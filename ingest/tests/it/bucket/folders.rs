@@ -50,7 +50,8 @@ async fn the_manifest_names_the_network_however_it_was_saved() {
 
 #[tokio::test]
 async fn links_to_partitions_and_objects_are_followed() {
-    let (real, linked) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let real = tempfile::tempdir().unwrap();
+    let linked = tempfile::tempdir().unwrap();
     let object = write(real.path(), OBJECT, "four");
     symlink(real.path().join(PARTITION), linked.path().join(PARTITION)).unwrap();
     symlink(object, linked.path().join("FFFFFFF3--12.xdr.zst")).unwrap();

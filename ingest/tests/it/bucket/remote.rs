@@ -81,11 +81,11 @@ fn store(held: LedgerRange, size: u32, request: &Request) -> Response {
     let mut xml = String::new();
     for ledger in ledgers.by_ref().take(most.parse().unwrap()) {
         let key = Layout::new(1, size).unwrap().key(ledger);
-        match key.split_once('/').filter(|_| folder.is_none()) {
-            Some((name, _)) => {
+        match key.split_once('/') {
+            Some((name, _)) if folder.is_none() => {
                 write!(xml, "<CommonPrefixes><Prefix>{name}/</Prefix></CommonPrefixes>")
             }
-            None => write!(xml, "<Contents><Key>{key}</Key><Size>1</Size></Contents>"),
+            _ => write!(xml, "<Contents><Key>{key}</Key><Size>1</Size></Contents>"),
         }
         .unwrap();
     }
