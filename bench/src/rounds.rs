@@ -119,7 +119,7 @@ impl<'a> Bench<'a> {
             stores.await_merges().await?;
             let bucket = S3::serve(&chain, Duration::ZERO).await?;
             // A gate that is named may not be skipped.
-            let gates: Vec<_> = Gate::ALL.iter().map(|gate| gate.name()).collect();
+            let gates: Vec<_> = Gate::all().map(Gate::name).collect();
             let verify =
                 stores.run(&format!("verify --gate {}", gates.join(",")))?.words(&bucket.words);
             samples.add(Quantity::VerifyRate, verify.measure().await?.rate(DENSE_LEDGERS));

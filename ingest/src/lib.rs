@@ -26,6 +26,7 @@ pub use self::{
         Anchors, BucketHealth, Digest, Estimate, FillReport, Floors, Follow, Hazard, Ingest,
         LedgersByStore, Pipeline, PipelineOptions, Progress, ProgressSnapshot, Pruner, Rebuild,
         RebuildPlan, Requests, Retention, SourceCache, SourcePlan, TableDigest, TableHasher,
+        WindowHasher,
     },
     postgres::PostgresServed,
     prove::{ProveError, prove},

@@ -2,16 +2,20 @@
 
 use std::sync::Arc;
 
-use ledgerproof_core::{Limits, Network, RangeSet};
-use ledgerproof_ingest::{Error, Pipeline, Workers, bucket::Bucket, lake::Lake, served::Served};
+use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
+use ledgerproof_ingest::{
+    Anchor, Error, Pipeline, Workers, bucket::Bucket, lake::Lake, served::Served,
+};
+use ledgerproof_report::counted;
+use ledgerproof_services::describe;
 
 use crate::{
-    OnProgress, Options, Report,
+    OnProgress, VerifyOptions, VerifyReport,
     error::Result,
-    pass::{Outcome, Pass, Work, survey::Survey},
-    reference::Reader,
-    report::counted,
-    verdict,
+    pass::{Pass, PassContext, PassOutcome, PassWork, Survey},
+    remedy::MendLines,
+    repair,
+    verdict::{self, StoredVerdict},
 };
 
 const UNCOMMITTED: &str = "No ledger header commits to entry changes, or to classic and fee \
@@ -29,15 +33,15 @@ pub(crate) struct Deployment {
 }
 
 /// Which of the stored ledgers in the options' range a run reads.
-pub(crate) enum Scope {
+pub(crate) enum RunScope {
     AsAsked,
     Only(RangeSet),
 }
 
-pub(crate) struct Run {
-    pub(crate) report: Report,
+pub(crate) struct VerifyRun {
+    pub(crate) report: VerifyReport,
     pub(crate) survey: Arc<Survey>,
-    pub(crate) outcome: Outcome,
+    pub(crate) outcome: PassOutcome,
 }
 
 impl Deployment {
@@ -52,58 +56,89 @@ impl Deployment {
         }
     }
 
-    pub(crate) async fn survey(&self) -> Result<Survey> {
-        Survey::take(self.lake.as_ref(), &self.served, &self.limits).await
+    pub(crate) async fn survey(&self, verdict: StoredVerdict) -> Result<Survey> {
+        Survey::take(self.lake.as_ref(), &self.served, verdict, &self.limits).await
     }
 
     /// Writes nothing.
     pub(crate) async fn examine(
         &self,
-        options: &Options,
-        scope: Scope,
+        options: &VerifyOptions,
+        scope: RunScope,
         progress: OnProgress<'_>,
-    ) -> Result<Run> {
-        let survey = Arc::new(self.survey().await?);
+    ) -> Result<VerifyRun> {
+        let verdict = StoredVerdict::read(&self.served).await?.unwrap_or_default();
+        let survey = Arc::new(self.survey(verdict).await?);
         let network = self.network(&survey)?;
         let stored = survey.stored_ledgers().within(options.range);
-        let is_as_asked = matches!(scope, Scope::AsAsked);
+        let is_as_asked = matches!(scope, RunScope::AsAsked);
         let work = match scope {
-            Scope::Only(ledgers) => stored.intersection(&ledgers),
-            Scope::AsAsked if options.incremental => {
-                stored.intersection(&verdict::load(self, &survey).await?.0.due(options.range))
+            RunScope::Only(ledgers) => stored.intersection(&ledgers),
+            RunScope::AsAsked if options.incremental => {
+                let verdict =
+                    verdict::refresh(survey.verdict.verdict.clone(), self, &survey).await?;
+                stored.intersection(&verdict.due(options.range))
             }
-            Scope::AsAsked => stored,
+            RunScope::AsAsked => stored,
         };
-        let subject = self.describe(&work, network.as_ref());
-        // Stores that belong to no network yet hold no ledger whose hashes could hold.
-        let network = network.unwrap_or_else(|| Network::from_passphrase(""));
-        let reader = Reader { network, limits: self.limits };
-        let work = Work { ledgers: work, is_as_asked };
-        let outcome = Pass::run(self, (&survey, reader), options, work, progress).await?;
-        let mut report = Report::new(subject, outcome.tally.reports());
-        report.unchecked.clone_from(&outcome.unchecked);
-        report.audit = Some(outcome.audit.clone());
-        report.caveats.push(UNCOMMITTED.to_owned());
-        if outcome.unproven > 0 {
+        let subject = self.subject(&work, network.as_ref());
+        let work = PassWork { ledgers: work, is_as_asked };
+        let outcome =
+            Pass::run(PassContext::new(self, &survey, options, work).await?, progress).await?;
+        let mend_lines = MendLines {
+            bucket: self.bucket.as_ref().map(|bucket| bucket.name()),
+            poorer: repair::refused_as_poorer(self, &survey, &outcome).await?,
+        };
+        let mut report = VerifyReport {
+            subject,
+            audit: Some(outcome.audit.clone()),
+            gates: outcome.tally.reports(&mend_lines),
+            unchecked: outcome.skipped.iter().map(|it| it.describe(&mend_lines)).collect(),
+            verdict: None,
+            caveats: vec![UNCOMMITTED.to_owned()],
+        };
+        if outcome.unproven_events > 0 {
             report.caveats.push(format!(
                 "{} could not be proven: the export rewrote them and kept no originals.",
-                counted(outcome.unproven, "event"),
+                counted(outcome.unproven_events, "event"),
             ));
         }
-        Ok(Run { report, survey, outcome })
+        Ok(VerifyRun { report, survey, outcome })
     }
 
     /// Adds a run to the stored verdict, and the verdict to its report.
-    pub(crate) async fn record(&self, run: &mut Run, options: &Options, ok: bool) -> Result<()> {
+    pub(crate) async fn record(
+        &self,
+        run: &mut VerifyRun,
+        options: &VerifyOptions,
+        ok: bool,
+    ) -> Result<()> {
         if run.survey.network().is_none() {
             return Ok(());
         }
         self.store_anchors(run).await;
-        let outcome = (&run.outcome, ok);
-        let (verdict, problem) = verdict::record(self, &run.survey, options, outcome).await?;
+        let (verdict, problem) =
+            verdict::record(self, &run.survey, options, &run.outcome, ok).await?;
         run.report.verdict = Some(verdict);
         run.report.caveats.extend(problem.map(|why| format!("The verdict was not stored: {why}.")));
         Ok(())
+    }
+
+    /// A trusted hash that matched is kept in both stores, and binds every later write. Of each run
+    /// of them only the newest is kept, since it implies the others.
+    async fn store_anchors(&self, run: &mut VerifyRun) {
+        let anchors = &run.outcome.anchors;
+        for ledger in Vec::from(anchors.ledgers()).into_iter().map(LedgerRange::last) {
+            let [hash, others @ ..] = anchors.given_for(ledger) else { continue };
+            if others.iter().all(|other| other == hash)
+                && let Err(error) =
+                    self.pipeline.anchors().add(Anchor { ledger, hash: *hash }).await
+            {
+                // A read-only replica can be verified all the same.
+                let why = describe(&error);
+                run.report.caveats.push(format!("The anchor at {ledger} was not stored: {why}."));
+            }
+        }
     }
 
     fn network(&self, survey: &Survey) -> Result<Option<Network>> {
@@ -117,10 +152,11 @@ impl Deployment {
         }
     }
 
-    fn describe(&self, work: &RangeSet, network: Option<&Network>) -> String {
+    fn subject(&self, work: &RangeSet, network: Option<&Network>) -> String {
         let Some(network) = network else { return "Nothing has been ingested".to_owned() };
         let against = self.bucket.as_ref().map(|bucket| format!(", against {}", bucket.name()));
-        let (ledgers, against) = (counted(work.len(), "ledger"), against.unwrap_or_default());
+        let against = against.unwrap_or_default();
+        let ledgers = counted(work.len(), "ledger");
         format!("{ledgers} ({work:.3}) of the network {network}{against}")
     }
 }

@@ -58,12 +58,12 @@ pub(crate) type Result<T> = std::result::Result<T, VerifyError>;
 /// Text that is not the kind of option that was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not {expected}")]
-pub struct ParseError {
+pub struct OptionError {
     text: String,
     expected: String,
 }
 
-impl ParseError {
+impl OptionError {
     pub(crate) fn new(text: &str, expected: impl Into<String>) -> Self {
         Self { text: text.chars().take(100).collect(), expected: expected.into() }
     }

@@ -4,20 +4,21 @@
 //! extraction cannot vouch for itself. Its CPU work runs on the pipeline's workers, whose threads
 //! need [`Limits::stack_bytes`](ledgerproof_core::Limits::stack_bytes) of stack.
 
-mod anchor;
+mod archive;
+mod audit;
+mod check;
 mod deployment;
 mod error;
-mod finding;
 mod gates;
+mod observations;
 mod options;
 mod pass;
 mod reference;
+mod remedy;
 mod repair;
-mod report;
 mod rows;
-mod stored_anchors;
+mod skipped;
 mod tally;
-mod unchecked;
 mod verdict;
 pub mod wasm;
 
@@ -25,20 +26,21 @@ use std::sync::Arc;
 
 use ledgerproof_ingest::{Pipeline, bucket::Bucket};
 
-use self::deployment::{Deployment, Scope};
 pub use self::{
-    anchor::{HistoryArchive, Trusted},
-    error::{ParseError, VerifyError},
-    finding::{Fault, Finding, Store},
+    archive::HistoryArchive,
+    audit::{AnchorAudit, Audit, CheckedPeriod, SettingsAudit, SourceAudit},
+    error::{OptionError, VerifyError},
     gates::Gate,
-    options::{OnProgress, Options, Progress},
-    repair::{Plan, Repair, repair},
-    report::{
-        Anchor, Audit, Capped, Format, GateReport, Period, Report, Settings, SourceAudit, Status,
-    },
-    unchecked::Unchecked,
-    verdict::{Standing, Stop, Verdict, Verified},
+    options::{OnProgress, PassProgress, VerifyOptions, parse_anchor},
+    repair::{Repair, RepairPlan, repair},
+    verdict::{Standing, StopReason, Verdict, Verified},
 };
+use self::{
+    deployment::{Deployment, RunScope},
+    verdict::StoredVerdict,
+};
+
+pub type VerifyReport = ledgerproof_report::Report<Audit, Verdict>;
 
 /// Runs the gates in one pass, and stores the verdict. It is safe beside any writer.
 ///
@@ -46,11 +48,11 @@ pub use self::{
 pub async fn verify(
     pipeline: &Pipeline,
     bucket: Option<Arc<dyn Bucket>>,
-    options: &Options,
+    options: &VerifyOptions,
     progress: OnProgress<'_>,
-) -> Result<Report, VerifyError> {
+) -> Result<VerifyReport, VerifyError> {
     let deployment = Deployment::new(pipeline, bucket);
-    let mut run = deployment.examine(options, Scope::AsAsked, progress).await?;
+    let mut run = deployment.examine(options, RunScope::AsAsked, progress).await?;
     let ok = run.report.ok();
     deployment.record(&mut run, options, ok).await?;
     Ok(run.report)
@@ -60,7 +62,7 @@ pub async fn verify(
 /// if there has been no run.
 pub async fn stored_verdict(pipeline: &Pipeline) -> Result<Option<Verdict>, VerifyError> {
     let deployment = Deployment::new(pipeline, None);
-    let Some(_) = deployment.served.audit()?.verdict().await? else { return Ok(None) };
-    let (verdict, _) = verdict::load(&deployment, &deployment.survey().await?).await?;
-    Ok(Some(verdict))
+    let Some(stored) = StoredVerdict::read(&deployment.served).await? else { return Ok(None) };
+    let survey = deployment.survey(stored).await?;
+    Ok(Some(verdict::refresh(survey.verdict.verdict.clone(), &deployment, &survey).await?))
 }

@@ -1,10 +1,11 @@
 use ledgerproof_core::{LedgerRange, Timestamp};
+use ledgerproof_ingest::Anchor;
 
-use crate::{Gate, HistoryArchive, Trusted};
+use crate::{Gate, HistoryArchive, OptionError, check::Certifies};
 
 /// What to verify. The default is everything that is stored, with every gate.
 #[derive(Clone, Debug)]
-pub struct Options {
+pub struct VerifyOptions {
     /// Unless it is all, every ledger in it must be stored. An open end is the stores' own.
     pub range: LedgerRange,
     /// The times that the range's ends were looked up from. The stores must reach them.
@@ -14,13 +15,13 @@ pub struct Options {
     pub gates: Vec<Gate>,
     /// Warnings fail their gate.
     pub strict: bool,
-    pub trusted: Vec<Trusted>,
+    pub trusted: Vec<Anchor>,
     pub history_archive: Option<HistoryArchive>,
     /// Only what is not verified yet, and a share of what was verified longest ago.
     pub incremental: bool,
 }
 
-impl Default for Options {
+impl Default for VerifyOptions {
     fn default() -> Self {
         Self {
             range: LedgerRange::ALL,
@@ -35,24 +36,40 @@ impl Default for Options {
     }
 }
 
-impl Options {
-    pub(crate) fn runs(&self, gate: Gate) -> bool {
-        self.gates.is_empty()
-            || self.gates.contains(&gate)
-            || (gate == Gate::Chain && self.anchors())
+impl VerifyOptions {
+    /// Trusted hashes are of no use without the gate that certifies the lake, so they add it.
+    pub(crate) fn reported_gates(&self) -> impl Iterator<Item = Gate> {
+        Gate::all().filter(|gate| {
+            self.gates.is_empty()
+                || self.gates.contains(gate)
+                || (self.has_anchors() && gate.spec().certifies == Some(Certifies::Lake))
+        })
     }
 
-    pub(crate) fn anchors(&self) -> bool {
+    pub(crate) fn has_anchors(&self) -> bool {
         !self.trusted.is_empty() || self.history_archive.is_some()
     }
+
+    /// Whether the run reads everything that is stored.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.range == LedgerRange::ALL && !self.incremental
+    }
+}
+
+/// Reads a trusted hash, written `LEDGER:HASH`.
+pub fn parse_anchor(text: &str) -> Result<Anchor, OptionError> {
+    let parsed = text.trim().split_once(':').and_then(|(ledger, hash)| {
+        Some(Anchor { ledger: ledger.parse().ok()?, hash: hash.parse().ok()? })
+    });
+    parsed.ok_or_else(|| OptionError::new(text, "LEDGER:HASH, with a hash of 64 hex digits"))
 }
 
 /// How many ledgers a pass has been through.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Progress {
+pub struct PassProgress {
     pub done: u64,
     pub total: u64,
 }
 
 /// Told of the progress after each window.
-pub type OnProgress<'a> = &'a (dyn Fn(Progress) + Send + Sync);
+pub type OnProgress<'a> = &'a (dyn Fn(PassProgress) + Send + Sync);

@@ -9,30 +9,29 @@ use ledgerproof_core::{
     served::{AnnotationTable, ServedTable},
     table::{Record, Row},
 };
-
-use crate::finding::{Fault, Finding, Store, as_text, excerpt};
+use ledgerproof_report::{Fault, Finding, Storage, as_text, excerpt};
 
 /// A table, with the columns that tell one ledger's rows apart.
 #[derive(Clone, Copy)]
-pub(crate) struct Table {
-    pub(crate) store: Store,
+pub(crate) struct TableRef {
+    pub(crate) store: Storage,
     pub(crate) name: &'static str,
     pub(crate) key: &'static [&'static str],
 }
 
-impl From<LakeTable> for Table {
+impl From<LakeTable> for TableRef {
     fn from(table: LakeTable) -> Self {
-        Self { store: Store::Lake, name: table.name(), key: table.key() }
+        Self { store: Storage::Lake, name: table.name(), key: table.key() }
     }
 }
 
-impl From<ServedTable> for Table {
+impl From<ServedTable> for TableRef {
     fn from(table: ServedTable) -> Self {
         Self::served(table.name(), &["source", "id"])
     }
 }
 
-impl From<AnnotationTable> for Table {
+impl From<AnnotationTable> for TableRef {
     fn from(table: AnnotationTable) -> Self {
         let key: &[_] = match table {
             AnnotationTable::Undecoded => &["source", "tx_hash", "contract", "kind", "reason"],
@@ -42,21 +41,22 @@ impl From<AnnotationTable> for Table {
     }
 }
 
-impl Table {
+impl TableRef {
     pub(crate) const HASH_INDEX: Self =
-        Self { store: Store::Lake, name: "transaction_hashes", key: &[] };
+        Self { store: Storage::Lake, name: "transaction_hashes", key: &[] };
     pub(crate) const REQUESTS: Self = Self { name: "requested_ranges", ..Self::HASH_INDEX };
-    pub(crate) const OBJECTS: Self = Self { store: Store::Bucket, name: "objects", key: &[] };
+    pub(crate) const OBJECTS: Self = Self { store: Storage::Bucket, name: "objects", key: &[] };
     pub(crate) const LINKS: Self = Self::served("ledgers", &[]);
     pub(crate) const CONTRACTS: Self = Self::served("contracts", &["source", "contract"]);
     pub(crate) const COVERAGE: Self = Self::served("coverage", &["source"]);
+    pub(crate) const SOURCES: Self = Self::served("sources", &["source"]);
     pub(crate) const ASSETS: Self = Self::served("assets", &["asset"]);
     pub(crate) const CANDLES: Self =
         Self::served("candles", &["period", "starts_at", "source", "base", "quote"]);
     pub(crate) const LATEST_PRICES: Self = Self::served("latest_prices", &LatestPrices::FEED);
 
     const fn served(name: &'static str, key: &'static [&'static str]) -> Self {
-        Self { store: Store::Served, name, key }
+        Self { store: Storage::Served, name, key }
     }
 
     pub(crate) fn finding(self, fault: Fault, message: impl Into<String>) -> Finding {
@@ -83,32 +83,39 @@ impl Table {
         found: impl IntoIterator<Item = &'a Record>,
         origin: &str,
     ) -> Vec<Finding> {
+        self.mismatches(expected, found, origin).into_iter().map(|(_, finding)| finding).collect()
+    }
+
+    /// The same, each with the row that it is about.
+    pub(crate) fn mismatches<'a>(
+        self,
+        expected: impl IntoIterator<Item = &'a Record>,
+        found: impl IntoIterator<Item = &'a Record>,
+        origin: &str,
+    ) -> Vec<(&'a Record, Finding)> {
         let identity = |row: &Record| (row.ledger(), self.key_of(row));
-        let mut awaited: BTreeMap<_, _> =
+        let mut unmatched: BTreeMap<_, _> =
             expected.into_iter().map(|row| (identity(row), row)).collect();
         let whole = |row: &Record| {
             row.fields().map(|(name, value)| (name.to_owned(), excerpt(value.clone(), 0))).collect()
         };
         let mut findings = Vec::new();
         for row in found {
-            match awaited.remove(&identity(row)) {
+            match unmatched.remove(&identity(row)) {
                 Some(expected) if expected == row => {}
-                Some(expected) => findings.push(self.difference(expected, row, origin)),
+                Some(expected) => findings.push((row, self.difference(expected, row, origin))),
                 None => {
                     let message = format!("the row does not follow from {origin}");
                     let finding = self.about(row, Fault::Phantom, message);
-                    findings.push(Finding { found: whole(row), ..finding });
+                    findings.push((row, Finding { found: whole(row), ..finding }));
                 }
             }
         }
-        findings.extend(awaited.into_values().map(|row| Finding {
-            expected: whole(row),
-            ..self.about(
-                row,
-                Fault::Missing,
-                format!("a row that follows from {origin} is missing"),
-            )
-        }));
+        for row in unmatched.into_values() {
+            let message = format!("a row that follows from {origin} is missing");
+            let finding = self.about(row, Fault::Missing, message);
+            findings.push((row, Finding { expected: whole(row), ..finding }));
+        }
         findings
     }
 
@@ -151,11 +158,15 @@ pub(crate) fn compare_ledgers(
     let mut head = expected.head.clone();
     head.digest = found.head.digest;
     [
-        Table::from(Ledgers).compare_rows(&[head], std::slice::from_ref(&found.head), origin),
-        Table::from(Transactions).compare_rows(&expected.transactions, &found.transactions, origin),
-        Table::from(Operations).compare_rows(&expected.operations, &found.operations, origin),
-        Table::from(ContractEvents).compare_rows(&expected.events, &found.events, origin),
-        Table::from(EntryChanges).compare_rows(&expected.changes, &found.changes, origin),
+        TableRef::from(Ledgers).compare_rows(&[head], std::slice::from_ref(&found.head), origin),
+        TableRef::from(Transactions).compare_rows(
+            &expected.transactions,
+            &found.transactions,
+            origin,
+        ),
+        TableRef::from(Operations).compare_rows(&expected.operations, &found.operations, origin),
+        TableRef::from(ContractEvents).compare_rows(&expected.events, &found.events, origin),
+        TableRef::from(EntryChanges).compare_rows(&expected.changes, &found.changes, origin),
     ]
     .concat()
 }

@@ -16,14 +16,25 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("core", &[]),
     ("migrations", &[]),
     ("containers", &[]),
+    ("report", &["core"]),
     ("services", &["core", "migrations"]),
     ("ingest", &["core", "migrations", "services"]),
-    ("verify", &["core", "services", "ingest"]),
+    ("verify", &["core", "report", "services", "ingest"]),
     ("fixtures", &["core", "services", "ingest"]),
-    ("feeds", &["core", "services", "ingest", "verify"]),
+    ("feeds", &["core", "report", "services"]),
     (
         "indexer",
-        &["core", "migrations", "services", "ingest", "verify", "fixtures", "containers", "feeds"],
+        &[
+            "core",
+            "migrations",
+            "report",
+            "services",
+            "ingest",
+            "verify",
+            "fixtures",
+            "containers",
+            "feeds",
+        ],
     ),
     ("golden", &[]),
     ("bench", &["core", "services", "ingest", "verify", "containers"]),
@@ -236,6 +247,16 @@ fn the_cores_tests_build_without_ingest() {
 }
 
 #[test]
+fn the_feeds_and_their_tests_build_without_ingest_or_verify() {
+    for folder in fs::read_dir(root().join("feeds")).unwrap() {
+        let feed = format!("ledgerproof-{}", folder.unwrap().file_name().display());
+        let built = built_for(&feed, "--edges all --all-features");
+        assert!(built.contains("ledgerproof-services"), "{feed}");
+        assert!(!built.contains("ledgerproof-ingest") && !built.contains("ledgerproof-verify"), "{feed}");
+    }
+}
+
+#[test]
 fn the_binary_leaves_testcontainers_off() {
     let has_it = |package| built_for(package, "--edges normal,build").contains("testcontainers");
     assert!(has_it("ledgerproof-containers"));
@@ -247,6 +268,19 @@ fn the_binary_builds_arrow_only_when_asked_for_hypercore() {
     let has_it = |package, options| built_for(package, options).contains("arrow-array");
     assert!(has_it("ledgerproof", "--edges normal,build --features hypercore"));
     assert!(!has_it("ledgerproof", "--edges normal,build") && !has_it("xtask", "--edges all"));
+}
+
+/// Otherwise a new gate would have to be known in more than one place.
+#[test]
+fn the_verifier_names_its_gates_only_in_their_folder() {
+    let source = root().join("verify/src");
+    let gates = source.join("gates");
+    let entries = fs::read_dir(&gates).unwrap().map(|entry| entry.unwrap().path());
+    let quoted: Vec<_> = entries.map(|it| format!("\"{}\"", it.file_stem().unwrap().display())).collect();
+    for file in rust_files(&source).iter().filter(|file| !file.starts_with(&gates)) {
+        let text = fs::read_to_string(file).unwrap();
+        assert_eq!(quoted.iter().find(|name| text.contains(*name)), None, "{}", file.display());
+    }
 }
 
 /// Ingest reads saved replies as files. Asking a server takes a request, and only capture has one.

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use arrow_array::RecordBatch;
 use ledgerproof_core::text::printable_json;
-use ledgerproof_verify::GateReport;
+use ledgerproof_report::GateReport;
 
 use crate::{
     NodeFiles, Table,

@@ -1,5 +1,5 @@
+use ledgerproof_report::Finding;
 use ledgerproof_services::StoreError;
-use ledgerproof_verify::Finding;
 
 /// Why a command stopped. No message holds a secret, or more of the URL than its origin.
 #[derive(Debug, thiserror::Error)]

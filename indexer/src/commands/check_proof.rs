@@ -11,7 +11,7 @@ use ledgerproof_core::{
     proof::{Checkpoint, MAX_PROOF_BYTES, Proof, ProofError, Subject, Verdict},
 };
 use ledgerproof_services::text;
-use ledgerproof_verify::Trusted;
+use ledgerproof_verify::parse_anchor;
 use serde::Serialize;
 
 use crate::{
@@ -57,8 +57,8 @@ impl FromStr for Anchor {
 
     fn from_str(text: &str) -> Result<Self> {
         if text.contains(':') {
-            let Trusted { ledger, hash, .. } = text.parse()?;
-            return Ok(Self { ledger: Some(ledger), hash });
+            let anchor = parse_anchor(text)?;
+            return Ok(Self { ledger: Some(anchor.ledger), hash: anchor.hash });
         }
         Ok(Self { ledger: None, hash: text.parse()? })
     }

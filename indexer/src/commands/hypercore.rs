@@ -9,7 +9,7 @@ use clap::{Subcommand, value_parser};
 use ledgerproof_hypercore::{
     DEFAULT_MAX_LINE_BYTES, Error, IngestOptions, NodeFiles, Table, Warehouse, WarehouseOptions,
 };
-use ledgerproof_verify::{Finding, Format, GateReport, Report, Status};
+use ledgerproof_report::{Finding, GateReport, GateStatus, Report, ReportFormat};
 
 use crate::{
     context::{Context, on_signal},
@@ -45,7 +45,7 @@ enum Action {
         input: Input,
         /// text, json, junit or html
         #[arg(long, default_value = "text")]
-        format: Format,
+        format: ReportFormat,
     },
     /// Append the lines that the tables lack
     #[command(after_help = "\
@@ -83,7 +83,7 @@ Example:
         target: Target,
         /// text, json, junit or html
         #[arg(long, default_value = "text")]
-        format: Format,
+        format: ReportFormat,
     },
 }
 
@@ -182,7 +182,9 @@ fn decode(files: &NodeFiles, table: Table) -> Result<Exit> {
         let row = row.as_ref().map(|row| format!(", {row}")).unwrap_or_default();
         tracing::warn!("{place}{row}: {message}");
     }
-    if gate.status() != Status::Failed || (table == Table::DeadLetters && is_only_of_lines(&gate)) {
+    if gate.status() != GateStatus::Failed
+        || (table == Table::DeadLetters && is_only_of_lines(&gate))
+    {
         return Ok(Exit::Done);
     }
     let faults = counted(gate.findings.count(), "fault");
@@ -218,7 +220,7 @@ async fn ingest(
     Ok(Exit::unless_failed(added.failures.count() == 0 && added.losses.is_empty() && !is_cut_short))
 }
 
-fn show(report: &Report, format: Format) -> Result<Exit> {
+fn show(report: &Report, format: ReportFormat) -> Result<Exit> {
     output::print(report.render(format))?;
     Ok(Exit::unless_failed(report.ok()))
 }

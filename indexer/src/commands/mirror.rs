@@ -114,7 +114,7 @@ enum Stored {
         quick: bool,
         /// text, json, junit or html
         #[arg(long, default_value = "text")]
-        format: ledgerproof_verify::Format,
+        format: ledgerproof_report::ReportFormat,
     },
     /// Show whether the source has halted or the mirror is behind
     #[command(after_help = "Example:\n  ledgerproof mirror status --mirror mirror.toml")]

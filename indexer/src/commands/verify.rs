@@ -1,10 +1,9 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
-use ledgerproof_ingest::bucket::Location;
-use ledgerproof_verify::{
-    Format, Gate, HistoryArchive, Options, Progress, Report, Trusted, verify,
-};
+use ledgerproof_ingest::{Anchor, bucket::Location};
+use ledgerproof_report::{AuditSection, Report, ReportFormat, VerdictSection};
+use ledgerproof_verify::{Gate, HistoryArchive, PassProgress, VerifyOptions, parse_anchor, verify};
 
 use crate::{context::Context, exit::Exit, ledgers::RangeFlags, output, progress};
 
@@ -24,9 +23,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     range: RangeFlags,
 
-    /// Only these, which then may not be skipped: chain, census, parity, timestamps, recognition,
-    /// wasm, reconcile
-    #[arg(long, value_name = "GATE", value_delimiter = ',')]
+    #[arg(long, value_name = "GATE", value_delimiter = ',', help = gate_help())]
     gate: Vec<Gate>,
 
     /// Fail on warnings too, such as unattested or unknown code
@@ -42,15 +39,19 @@ pub(crate) struct Args {
 
     /// text, json, junit or html
     #[arg(long, default_value = "text")]
-    format: Format,
+    format: ReportFormat,
+}
+
+fn gate_help() -> String {
+    format!("Only these, which then may not be skipped: {}", Gate::names())
 }
 
 /// Where hashes come from that do not depend on the bucket.
 #[derive(clap::Args)]
 pub(super) struct AnchorFlags {
     /// A ledger's hash from a source that you trust. It vouches for all that links up to it
-    #[arg(long, value_name = "LEDGER:HASH")]
-    trusted: Vec<Trusted>,
+    #[arg(long, value_name = "LEDGER:HASH", value_parser = parse_anchor)]
+    trusted: Vec<Anchor>,
 
     /// A history archive whose headers you trust
     #[arg(long, value_name = "URL|FOLDER")]
@@ -58,9 +59,9 @@ pub(super) struct AnchorFlags {
 }
 
 impl AnchorFlags {
-    pub(super) fn into_options(self) -> Options {
+    pub(super) fn into_options(self) -> VerifyOptions {
         let Self { trusted, history_archive } = self;
-        Options { trusted, history_archive, ..Options::default() }
+        VerifyOptions { trusted, history_archive, ..VerifyOptions::default() }
     }
 }
 
@@ -84,7 +85,10 @@ impl Args {
 }
 
 /// Prints a report, and gives the exit status that it means.
-pub(super) fn print_report(report: &Report, format: Format) -> Result<Exit> {
+pub(super) fn print_report(
+    report: &Report<impl AuditSection, impl VerdictSection>,
+    format: ReportFormat,
+) -> Result<Exit> {
     output::print(report.render(format))?;
     Ok(Exit::unless_failed(report.ok()))
 }
@@ -94,7 +98,7 @@ pub(super) fn print_report(report: &Report, format: Format) -> Result<Exit> {
 pub(super) struct Position(Mutex<(u64, u64)>);
 
 impl Position {
-    pub(super) fn note(&self, progress: Progress) {
+    pub(super) fn note(&self, progress: PassProgress) {
         if let Ok(mut position) = self.0.lock() {
             *position = (progress.done, progress.total);
         }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ledgerproof_ingest::{Pipeline, Stores, bucket::Bucket, describe};
-use ledgerproof_verify::{Options, verify};
+use ledgerproof_verify::{VerifyOptions, verify};
 
 use crate::status::report_follower;
 
@@ -29,7 +29,7 @@ pub(crate) async fn keep_verifying(
     pause: Option<Duration>,
 ) {
     let Some(pause) = pause else { return std::future::pending().await };
-    let options = Options { incremental: true, ..Options::default() };
+    let options = VerifyOptions { incremental: true, ..VerifyOptions::default() };
     loop {
         tokio::time::sleep(pause).await;
         match Box::pin(verify(pipeline, Some(bucket.clone()), &options, &|_| ())).await {

@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::{
     anchors::Anchors,
-    digest::{Digest, TableDigest, TableHasher},
+    digest::{Digest, TableDigest, TableHasher, WindowHasher},
     estimate::Estimate,
     follow::Follow,
     hazard::Hazard,

@@ -160,11 +160,15 @@ impl ServedState {
 
     /// What is stale, and what will be once this release has written to the store.
     pub fn outdated(&self, source: &str) -> RangeSet {
+        if self.is_superseded(source) { self.covered(source) } else { self.stale(source) }
+    }
+
+    /// Whether this release has a newer version of a source than the store has seen.
+    pub fn is_superseded(&self, source: &str) -> bool {
         let stored = self.sources.get(source).filter(|it| {
             it.settings.as_ref().is_some_and(|settings| settings.declaration.is_none())
         });
-        let is_superseded = stored.is_some_and(|it| sources::version(source) > Some(it.version));
-        if is_superseded { self.covered(source) } else { self.stale(source) }
+        stored.is_some_and(|it| sources::version(source) > Some(it.version))
     }
 
     /// The ledgers in which a source may have met contracts without knowing them for its own: all
@@ -215,8 +219,14 @@ impl ServedState {
 impl ServedFacts {
     /// The ledgers whose rows retention lets a table hold.
     pub fn kept(&self, table: ServedTable) -> LedgerRange {
-        // What is known of contracts and balances is built up over all of history.
-        let is_pruned = !["announcements", "holdings"].contains(&table.name());
-        self.floor.filter(|_| is_pruned).map_or(LedgerRange::ALL, LedgerRange::starting_at)
+        match self.floor {
+            Some(floor) if Self::prunes(table) => LedgerRange::starting_at(floor),
+            _ => LedgerRange::ALL,
+        }
+    }
+
+    /// What is known of contracts and balances is built up over all of history, so it stays.
+    pub fn prunes(table: ServedTable) -> bool {
+        !matches!(table, ServedTable::Announcements | ServedTable::Holdings)
     }
 }

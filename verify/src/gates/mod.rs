@@ -1,85 +1,63 @@
-//! The gates. Each is a set of pure checks, which one pass over the stores feeds.
+//! The gates. Each declares what it needs in a [`GateSpec`], and implements the hooks of [`Check`]
+//! that the one shared pass calls. Nothing outside this folder names a particular gate.
 
-pub(crate) mod census;
-pub(crate) mod chain;
-pub(crate) mod coverage;
-pub(crate) mod parity;
-pub(crate) mod recognition;
-pub(crate) mod timestamps;
+mod census;
+mod chain;
+mod parity;
+mod recognition;
+mod reconcile;
+mod timestamps;
+mod wasm;
 
 use std::{fmt, str::FromStr};
 
-use crate::{GateReport, ParseError};
+use crate::{OptionError, check::GateSpec};
 
-/// One check of the verifier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Gate {
-    Chain,
-    Census,
-    Parity,
-    Timestamps,
-    Recognition,
-    Wasm,
-    Reconcile,
-}
+/// In the order in which they run and are reported.
+const GATES: &[GateSpec] = &[
+    chain::GATE,
+    census::GATE,
+    parity::GATE,
+    timestamps::GATE,
+    recognition::GATE,
+    wasm::GATE,
+    reconcile::GATE,
+];
+
+/// One check of the verifier. It parses from its name.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Gate(usize);
 
 impl Gate {
-    pub const ALL: &[Self] = &[
-        Self::Chain,
-        Self::Census,
-        Self::Parity,
-        Self::Timestamps,
-        Self::Recognition,
-        Self::Wasm,
-        Self::Reconcile,
-    ];
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..GATES.len()).map(Self)
+    }
 
     pub fn name(self) -> &'static str {
-        self.description()[0]
+        self.spec().name
     }
 
-    pub(crate) fn blank_report(self) -> GateReport {
-        let [name, unit, claim] = self.description();
-        GateReport::new(name, claim, unit)
+    /// Every gate's name, separated by commas.
+    pub fn names() -> String {
+        Self::all().map(Self::name).collect::<Vec<_>>().join(", ")
     }
 
-    /// Its name, what it counts and its claim.
-    fn description(self) -> [&'static str; 3] {
-        match self {
-            Self::Chain => {
-                ["chain", "ledgers", "The lake has every ledger asked of it, and all hashes hold."]
-            }
-            Self::Census => ["census", "ledgers", "Each ledger's rows are those of the bucket."],
-            Self::Parity => {
-                ["parity", "ledgers", "The live and lake paths give the same input and rows."]
-            }
-            Self::Timestamps => {
-                ["timestamps", "rows", "Each row has one time, which obeys its source's rule."]
-            }
-            Self::Recognition => {
-                ["recognition", "events", "Every event of an admitted contract is understood."]
-            }
-            Self::Wasm => {
-                ["wasm", "contracts", "Each admitted contract ran audited code, or has a warning."]
-            }
-            Self::Reconcile => ["reconcile", "rows", "The served tier equals a fresh derivation."],
-        }
+    pub(crate) fn spec(self) -> &'static GateSpec {
+        &GATES[self.0]
     }
 }
 
-impl fmt::Display for Gate {
+impl fmt::Debug for Gate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
 }
 
 impl FromStr for Gate {
-    type Err = ParseError;
+    type Err = OptionError;
 
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        Self::ALL.iter().copied().find(|gate| gate.name() == text).ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|gate| gate.name()).collect();
-            ParseError::new(text, format!("one of {}", names.join(", ")))
-        })
+    fn from_str(text: &str) -> Result<Self, OptionError> {
+        let found = Self::all().find(|gate| gate.name() == text);
+        found.ok_or_else(|| OptionError::new(text, format!("one of {}", Self::names())))
     }
 }

@@ -3,19 +3,69 @@
 use std::collections::BTreeMap;
 
 use ledgerproof_core::{
-    LedgerSeq, Timestamp,
+    LedgerSeq, RangeSet, Timestamp,
     project::TimeRule,
     served::ServedTable,
     table::{Json, Record},
 };
+use ledgerproof_report::{Fault, Finding};
 
 use crate::{
-    finding::{Fault, Finding},
-    rows::Table,
+    check::{Blames, Check, DueLedgers, GateSpec, Need},
+    observations::Observations,
+    pass::{PassContext, ServedWindow},
+    remedy::{Remedy, ServedPart},
+    rows::TableRef,
 };
 
+pub(super) const GATE: GateSpec = GateSpec {
+    name: "timestamps",
+    claim: "Each row has one time, which obeys its source's rule.",
+    unit: "rows",
+    needs: &[Need::ServedRows],
+    blames: Blames::SourceRows,
+    certifies: None,
+    guides_repair: true,
+    start: |_| Box::new(Timestamps),
+};
+
+struct Timestamps;
+
+impl Check for Timestamps {
+    fn due(&self, _: &PassContext) -> DueLedgers {
+        DueLedgers::Sources
+    }
+
+    fn check_served(&self, context: &PassContext, window: &ServedWindow, seen: &mut Observations) {
+        let closed = close_times(window);
+        for (table, rows) in &window.stored.rows {
+            for (name, mut rows) in window.by_source(rows) {
+                let Some(source) = context.survey.source(name) else { continue };
+                rows.retain(|row| row.ledger().is_some_and(|it| source.fresh.contains(it)));
+                seen.count(rows.len());
+                let findings = check(*table, &rows, &closed, source.projector.time_rule());
+                seen.fail(&Remedy::Rederive(ServedPart::Rows(*table)), findings);
+            }
+            seen.compared_tables([*table]);
+        }
+        let sound: RangeSet = window.expected.links.keys().copied().collect();
+        for source in &context.survey.sources {
+            seen.compared_source(source.name(), source.fresh.intersection(&sound));
+        }
+    }
+}
+
+/// By the header where there is one, and else by the served tier's own `ledgers`.
+fn close_times(window: &ServedWindow) -> BTreeMap<LedgerSeq, Timestamp> {
+    let stored = window.stored.links.iter();
+    let stored = stored.filter_map(|(ledger, link)| Some((*ledger, time(link, "closed_at")?)));
+    let incomparable = window.incomparable();
+    let proven = window.expected.links.values().filter(|link| !incomparable.contains(link.ledger));
+    stored.chain(proven.map(|link| (link.ledger, link.closed_at))).collect()
+}
+
 /// Checks one source's stored rows of one table, given when each ledger closed.
-pub(crate) fn check(
+fn check(
     table: ServedTable,
     rows: &[&Record],
     closed: &BTreeMap<LedgerSeq, Timestamp>,
@@ -25,7 +75,7 @@ pub(crate) fn check(
     let mut findings = Vec::new();
     for row in rows {
         let mut report = |what: &str, column, expected: Json| {
-            let finding = Table::from(table).about(row, Fault::Different, what);
+            let finding = TableRef::from(table).about(row, Fault::Different, what);
             findings.push(finding.column(column, expected, row.get(column).clone()));
         };
         let first = *first_times.entry(row.text("id")).or_insert(row.get("closed_at"));
@@ -45,6 +95,6 @@ pub(crate) fn check(
     findings
 }
 
-pub(crate) fn time(row: &Record, column: &str) -> Option<Timestamp> {
+fn time(row: &Record, column: &str) -> Option<Timestamp> {
     row.text(column)?.parse().ok()
 }

@@ -1,27 +1,26 @@
-//! Gathers what a report says of its own run.
+//! Gathers what a report says about its own run.
 
-use ledgerproof_core::{Hash, RangeSet, served::ServedTable, table::Record};
-use ledgerproof_ingest::{Digest, TableHasher, served::ServedState};
+use ledgerproof_core::{Hash, RangeSet};
+use ledgerproof_ingest::{Digest, TableHasher, WindowHasher, served::ServedState};
 
-use super::{Pass, walk::Walk};
+use super::{PassContext, served::StoredRows};
 use crate::{
     Gate,
-    report::{Anchor, Audit, Period, Settings, SourceAudit},
-    tally::quoted,
+    audit::{AnchorAudit, Audit, CheckedPeriod, SettingsAudit, SourceAudit},
+    check::Need,
+    remedy::{range_flags, shell_quote},
     verdict::now,
 };
 
 /// The digests of what has been read so far. Windows must be added in order.
 pub(super) struct Digests {
     lake: TableHasher,
-    links: TableHasher,
-    tables: Vec<TableHasher>,
+    served: WindowHasher,
 }
 
 impl Default for Digests {
     fn default() -> Self {
-        let tables = ServedTable::ALL.iter().map(|it| TableHasher::new(it.name())).collect();
-        Self { lake: TableHasher::new("lake"), links: TableHasher::new("ledgers"), tables }
+        Self { lake: TableHasher::lake(), served: WindowHasher::default() }
     }
 }
 
@@ -32,100 +31,99 @@ impl Digests {
         }
     }
 
-    pub(super) fn add_served(
-        &mut self,
-        state: &ServedState,
-        links: &[Record],
-        rows: &[(ServedTable, Vec<Record>)],
-    ) {
-        let is_disabled = |source: &str| state.sources.get(source).is_some_and(|it| !it.enabled);
-        self.links.add_records(links, |_| true);
-        for (hasher, (_, rows)) in self.tables.iter_mut().zip(rows) {
-            hasher.add_records(rows, |row| !row.text("source").is_some_and(is_disabled));
+    pub(super) fn add_served(&mut self, state: &ServedState, stored: StoredRows) {
+        self.served.add_links(&stored.links.into_values().collect::<Vec<_>>());
+        for (table, rows) in &stored.rows {
+            self.served.add_rows(*table, rows, state);
         }
     }
 }
 
-impl Pass {
-    pub(super) fn audit(&self, walk: &mut Walk) -> Audit {
-        let Digests { lake, links, tables } = std::mem::take(&mut walk.digests);
-        let served = [links].into_iter().chain(tables).filter(|_| self.reads_served());
-        let digests = Digest {
-            lake: self.lake.as_ref().map(|_| lake.finish()),
-            served: served.map(TableHasher::finish).collect(),
+pub(super) fn describe(
+    context: &PassContext,
+    period: CheckedPeriod,
+    digests: Digests,
+    confirmed_anchors: &RangeSet,
+) -> Audit {
+    let digests = Digest {
+        lake: context.lake.is_some().then(|| digests.lake.finish()),
+        served: if context.needs(Need::ServedRows) { digests.served.finish() } else { Vec::new() },
+    };
+    Audit {
+        version: env!("CARGO_PKG_VERSION"),
+        at: now(),
+        period,
+        anchors: anchors(context, confirmed_anchors),
+        settings: settings(context),
+        digests,
+        command: command(context),
+    }
+}
+
+/// Of an archive's hashes only the newest in each run is shown, since it implies the others.
+fn anchors(context: &PassContext, confirmed: &RangeSet) -> Vec<AnchorAudit> {
+    let anchor = |ledger, hash, origin| AnchorAudit {
+        ledger,
+        hash,
+        origin,
+        holds: confirmed.contains(ledger),
+    };
+    let trusted = context.options.trusted.iter();
+    let mut anchors: Vec<_> =
+        trusted.map(|it| anchor(it.ledger, it.hash, "--trusted".to_owned())).collect();
+    if let Some(archive) = &context.options.history_archive {
+        anchors.extend(context.anchors.archived.ranges().filter_map(|run| {
+            let hash = *context.anchors.given_for(run.last()).last()?;
+            Some(anchor(run.last(), hash, archive.to_string()))
+        }));
+    }
+    anchors
+}
+
+fn settings(context: &PassContext) -> SettingsAudit {
+    let survey = &context.survey;
+    let sources = survey.served.sources.iter().map(|(name, it)| {
+        let source = SourceAudit {
+            enabled: it.enabled,
+            version: it.version,
+            revision: it.revision,
+            settings: it.settings.clone(),
         };
-        Audit {
-            version: env!("CARGO_PKG_VERSION"),
-            at: now(),
-            period: Period {
-                ledgers: walk.sound.clone(),
-                first_closed_at: walk.first_closed_at,
-                last_closed_at: walk.last_link.map(|(link, _)| link.closed_at),
-            },
-            anchors: self.anchors_shown(&self.used_anchors(walk)),
-            settings: self.settings(),
-            digests,
-            command: self.command(),
-        }
+        (name.clone(), source)
+    });
+    SettingsAudit {
+        network: survey.network().cloned(),
+        has_lake: context.lake.is_some(),
+        lake_pruned_below: survey.lake_facts.floor,
+        served_pruned_below: survey.served.facts.floor,
+        sources: sources.collect(),
     }
+}
 
-    /// Of an archive's hashes, the newest in each run, which vouches for the others.
-    fn anchors_shown(&self, used: &RangeSet) -> Vec<Anchor> {
-        let anchor =
-            |ledger, hash, origin| Anchor { ledger, hash, origin, holds: used.contains(ledger) };
-        let trusted = self.options.trusted.iter();
-        let mut anchors: Vec<_> =
-            trusted.map(|it| anchor(it.ledger, it.hash, "--trusted".to_owned())).collect();
-        if let Some(archive) = &self.options.history_archive {
-            anchors.extend(self.archived.ranges().filter_map(|run| {
-                let hash = *self.anchors.get(&run.last())?.last()?;
-                Some(anchor(run.last(), hash, archive.to_string()))
-            }));
-        }
-        anchors
+/// An open range is closed where that asks for the same ledgers, since the stores may grow.
+fn command(context: &PassContext) -> String {
+    let options = &context.options;
+    let mut words = vec!["ledgerproof verify".to_owned()];
+    words.extend(context.bucket.as_ref().map(|bucket| shell_quote(bucket.name())));
+    if context.lake.is_none() {
+        words.push("--lake none".to_owned());
     }
-
-    fn settings(&self) -> Settings {
-        let sources = self.survey.served.sources.iter().map(|(name, it)| {
-            let source = SourceAudit {
-                enabled: it.enabled,
-                version: it.version,
-                revision: it.revision,
-                settings: it.settings.clone(),
-            };
-            (name.clone(), source)
-        });
-        Settings {
-            network: self.survey.network().cloned(),
-            has_lake: self.lake.is_some(),
-            lake_pruned_below: self.survey.lake_facts.floor,
-            served_pruned_below: self.survey.served.facts.floor,
-            sources: sources.collect(),
-        }
+    let stored = context.survey.stored_ledgers().within(options.range);
+    let unbroken = stored.span().filter(|span| span.len() == stored.len());
+    words.extend(context.named_ledgers(&stored).or(unbroken).map(range_flags));
+    if !options.gates.is_empty() {
+        let gates: Vec<_> = options.gates.iter().copied().map(Gate::name).collect();
+        words.push(format!("--gate {}", gates.join(",")));
     }
-
-    /// An open range is closed where that asks for the same ledgers, since the stores may grow.
-    fn command(&self) -> String {
-        let options = &self.options;
-        let mut words = vec!["ledgerproof verify".to_owned()];
-        words.extend(self.bucket.as_ref().map(|bucket| quoted(bucket.name())));
-        words.extend(self.lake.is_none().then(|| "--lake none".to_owned()));
-        let stored = self.survey.stored_ledgers().within(options.range);
-        let unbroken = stored.span().filter(|span| span.len() == stored.len());
-        if let Some(range) = self.named_ledgers(&stored).or(unbroken) {
-            words.push(format!("--from {} --to {}", range.first(), range.last()));
-        }
-        if !options.gates.is_empty() {
-            let gates: Vec<_> = options.gates.iter().copied().map(Gate::name).collect();
-            words.push(format!("--gate {}", gates.join(",")));
-        }
-        words.extend(options.strict.then(|| "--strict".to_owned()));
-        words.extend(options.incremental.then(|| "--incremental".to_owned()));
-        words.extend(
-            options.trusted.iter().map(|it| format!("--trusted {}:{}", it.ledger, it.hash)),
-        );
-        let archive = options.history_archive.as_ref().map(ToString::to_string);
-        words.extend(archive.map(|it| format!("--history-archive {}", quoted(&it))));
-        words.join(" ")
+    if options.strict {
+        words.push("--strict".to_owned());
     }
+    if options.incremental {
+        words.push("--incremental".to_owned());
+    }
+    words.extend(options.trusted.iter().map(|it| format!("--trusted {}:{}", it.ledger, it.hash)));
+    if let Some(archive) = &options.history_archive {
+        words.push(format!("--history-archive {}", shell_quote(&archive.to_string())));
+    }
+    words.join(" ")
 }

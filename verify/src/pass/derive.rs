@@ -1,223 +1,212 @@
-//! The second stage of a window: one source's rows, derived with a registry of its own.
+//! The second stage of a window: one source's rows, derived with a registry of the verifier's own.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet,
-    lake::{Evidence, LakeTable},
-    project::{LedgerInput, Lookalike, Needs, Projection, Projector},
+    lake::Evidence,
+    project::{LedgerInput, Projection, Projector},
     registry::Announced,
     served::{AnnotationTable, ServedTable, UndecodedReason},
     table::Record,
 };
 
-use super::survey::{Source, Survey};
-use crate::{
-    Gate,
-    gates::{parity, recognition},
-    tally::{Seen, Subject},
-};
-
-/// Anyone can deploy look-alikes, so only so many are remembered.
-const MAX_LOOKALIKES: usize = 1_000;
+use super::{Pass, SoundWindow, Survey, SurveyedSource};
+use crate::observations::ObservationsByGate;
 
 /// What every source is given of one window.
-pub(super) struct Given {
-    pub(super) inputs: Vec<LedgerInput>,
-    pub(super) lake_inputs: Vec<(Needs, Vec<LedgerInput>)>,
+pub(super) struct WindowInput {
+    window: Arc<SoundWindow>,
     /// For each contract, the ledger of each event that it emitted in a call.
     emitters: BTreeMap<ContractId, Vec<LedgerSeq>>,
-    pub(super) is_checked: bool,
 }
 
-impl Given {
-    pub(super) fn new(
-        inputs: Vec<LedgerInput>,
-        lake_inputs: Vec<(Needs, Vec<LedgerInput>)>,
-        is_checked: bool,
-    ) -> Self {
+impl WindowInput {
+    pub(super) fn new(window: Arc<SoundWindow>) -> Self {
         let mut emitters = BTreeMap::<_, Vec<_>>::new();
-        let events = inputs.iter().flat_map(LedgerInput::events);
-        for event in events.filter(|event| event.evidence != Evidence::Uncommitted) {
-            event
-                .contract
-                .into_iter()
-                .for_each(|it| emitters.entry(it).or_default().push(event.ledger));
+        for event in window.inputs.iter().flat_map(LedgerInput::events) {
+            if event.evidence != Evidence::Uncommitted
+                && let Some(contract) = event.contract
+            {
+                emitters.entry(contract).or_default().push(event.ledger);
+            }
         }
-        Self { inputs, lake_inputs, emitters, is_checked }
+        Self { window, emitters }
+    }
+}
+
+/// What one source made of some consecutive ledgers that are checked.
+pub(crate) struct SourceDerivation<'a> {
+    /// Its registry includes what these ledgers announce.
+    pub(crate) source: &'a Deriver,
+    /// The window that the ledgers are in.
+    pub(crate) window: LedgerRange,
+    pub(crate) ledgers: LedgerRange,
+    pub(crate) projection: &'a Projection,
+    /// The emitter and the ledger of each call's event whose emitter was admitted by then.
+    pub(crate) admitted_events: Vec<(ContractId, LedgerSeq)>,
+}
+
+impl SourceDerivation<'_> {
+    /// Those of a window's ascending inputs that belong to these ledgers.
+    pub(crate) fn select<'i>(&self, inputs: &'i [LedgerInput]) -> &'i [LedgerInput] {
+        within(inputs, self.ledgers)
     }
 }
 
 /// What one source should have stored for a window.
 #[derive(Default)]
-pub(super) struct Derived {
-    pub(super) ledgers: RangeSet,
-    pub(super) rows: BTreeMap<ServedTable, Vec<Record>>,
-    pub(super) annotations: BTreeMap<AnnotationTable, Vec<Record>>,
-    pub(super) assets: BTreeMap<ContractId, ClassicAsset>,
+pub(crate) struct DerivedRows {
+    pub(crate) ledgers: RangeSet,
+    pub(crate) rows: BTreeMap<ServedTable, Vec<Record>>,
+    pub(crate) annotations: BTreeMap<AnnotationTable, Vec<Record>>,
+    pub(crate) assets: BTreeMap<ContractId, ClassicAsset>,
+}
+
+impl DerivedRows {
+    fn add(&mut self, projection: &Projection) {
+        for row in &projection.rows {
+            self.rows.entry(row.table()).or_default().push(row.record());
+        }
+        for &table in AnnotationTable::ALL {
+            let records = projection.annotations.records(table);
+            self.annotations.entry(table).or_default().extend(records);
+        }
+        self.assets.extend(projection.assets.clone());
+    }
 }
 
 /// Where a source's fresh derivation left something out, whichever gates ran.
 #[derive(Clone, Default)]
 pub(crate) struct Decoding {
     pub(crate) unrecognised: RangeSet,
-    /// Also where a stranger may be the contract of a factory whose history was not read.
+    /// Also where an unadmitted contract may be the child of a factory whose history was not read.
     pub(crate) incomplete: RangeSet,
 }
 
 /// Takes one source through a pass, in ledger order.
-pub(super) struct Deriver {
-    pub(super) projector: Projector,
-    fresh: RangeSet,
-    pub(super) registry: Announced,
-    /// Stored announcements that lie ahead. One is believed only if its ledger cannot be derived.
-    stored: VecDeque<Record>,
-    /// Where that happened.
-    pub(super) believed: RangeSet,
-    pub(super) checked: RangeSet,
+pub(crate) struct Deriver {
+    pub(crate) projector: Projector,
+    pub(crate) registry: Announced,
+    /// The checked ledgers that it has derived so far.
+    pub(crate) checked: RangeSet,
+    /// Where announcements were taken from the store, because their ledger was not derived.
+    pub(crate) taken_as_stored: RangeSet,
     pub(super) decoding: Decoding,
+    fresh: RangeSet,
+    /// The stored announcements that lie ahead.
+    stored: VecDeque<Record>,
     after_unread: Option<LedgerRange>,
-    pub(super) lookalikes: BTreeMap<ContractId, Lookalike>,
-    /// From a contract's first act to its last, for each run of checked ledgers by its first.
-    pub(super) activity: BTreeMap<(ContractId, LedgerSeq), LedgerRange>,
 }
 
 impl Deriver {
-    pub(super) fn new(source: &Source, survey: &Survey) -> Self {
+    pub(super) fn new(source: &SurveyedSource, survey: &Survey) -> Self {
         let written = survey.written_by(source.name());
         let is_written = |row: &&Record| row.ledger().is_some_and(|it| written.contains(it));
         let mut stored: Vec<_> = source.announcements.iter().filter(is_written).cloned().collect();
         stored.sort_by_key(Record::ledger);
         Self {
             projector: source.projector.clone(),
-            fresh: source.fresh.clone(),
             registry: Announced::default(),
-            stored: stored.into(),
-            believed: RangeSet::new(),
             checked: RangeSet::new(),
+            taken_as_stored: RangeSet::new(),
             decoding: Decoding::default(),
+            fresh: source.fresh.clone(),
+            stored: stored.into(),
             after_unread: (source.projector.factory_history())
                 .and_then(|history| survey.served.after_unread(source.name(), history)),
-            lookalikes: BTreeMap::new(),
-            activity: BTreeMap::new(),
         }
     }
 
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.projector.name()
     }
 
-    pub(super) fn derive(&mut self, given: &Given) -> (Derived, Seen) {
-        let (mut derived, mut seen) = (Derived::default(), Seen::default());
-        let available: RangeSet = given.inputs.iter().map(|input| input.link().ledger).collect();
-        derived.ledgers = available.intersection(&self.fresh);
-        for run in derived.ledgers.clone().ranges() {
-            self.believe_before(run.first());
+    /// The ledgers in which the source admits a contract, if it does at all.
+    pub(crate) fn admission(&self, contract: &ContractId) -> Option<LedgerRange> {
+        let since = self.projector.contract_row(contract, &self.registry)?.ledger;
+        Some(since.map_or(LedgerRange::ALL, LedgerRange::starting_at))
+    }
+
+    pub(super) fn derive(
+        &mut self,
+        pass: &Pass,
+        input: &WindowInput,
+    ) -> (DerivedRows, ObservationsByGate) {
+        let window = &input.window;
+        let ledgers = window.sequences().intersection(&self.fresh);
+        let mut derived = DerivedRows { ledgers: ledgers.clone(), ..DerivedRows::default() };
+        let mut seen = ObservationsByGate::default();
+        for run in ledgers.ranges() {
+            self.take_stored_before(run.first());
             self.stored.retain(|row| row.ledger().is_some_and(|ledger| ledger > run.last()));
-            let projection = self.projector.survey(within(&given.inputs, run), &self.registry);
+            let projection = self.projector.survey(within(&window.inputs, run), &self.registry);
             self.registry.learn(&projection.rows);
-            for row in &projection.rows {
-                derived.rows.entry(row.table()).or_default().push(row.record());
+            derived.add(&projection);
+            if !window.is_checked {
+                continue;
             }
-            for &table in AnnotationTable::ALL {
-                let records = projection.annotations.records(table);
-                derived.annotations.entry(table).or_default().extend(records);
-            }
-            derived.assets.extend(projection.assets.clone());
-            if given.is_checked {
-                self.checked.insert(run);
-                self.note_undecoded(&projection);
-                self.check_parity(given, run, &projection, &mut seen);
-                self.check_recognition(given, run, projection, &mut seen);
-            }
-        }
-        for gate in
-            [Gate::Parity, Gate::Recognition, Gate::Wasm].into_iter().filter(|_| given.is_checked)
-        {
-            seen.checked.push((gate, Subject::Source(self.name().into()), derived.ledgers.clone()));
-        }
-        if !derived.ledgers.is_empty() {
-            seen.read_tables(Gate::Recognition, [LakeTable::ContractEvents, LakeTable::Operations]);
-            seen.read_tables(Gate::Wasm, [LakeTable::ContractEvents, LakeTable::EntryChanges]);
+            self.checked.insert(run);
+            self.note_undecoded(&projection);
+            let derivation = SourceDerivation {
+                source: self,
+                window: window.range,
+                ledgers: run,
+                projection: &projection,
+                admitted_events: self.admitted_events(input, run),
+            };
+            seen.merge(pass.each_gate(|gate, seen| {
+                gate.check_derivation(&pass.context, &derivation, seen);
+            }));
         }
         (derived, seen)
     }
 
+    /// Adds the stored announcements that come after the last derived ledger.
+    pub(super) fn complete_registry(&mut self) {
+        self.take_stored_before(LedgerSeq(u32::MAX));
+    }
+
+    fn admitted_events(
+        &self,
+        input: &WindowInput,
+        run: LedgerRange,
+    ) -> Vec<(ContractId, LedgerSeq)> {
+        let mut events = Vec::new();
+        for (contract, ledgers) in &input.emitters {
+            if let Some(admitted) = self.admission(contract).and_then(|it| it.intersection(run)) {
+                let ledgers = ledgers.iter().filter(|ledger| admitted.contains(**ledger));
+                events.extend(ledgers.map(|ledger| (*contract, *ledger)));
+            }
+        }
+        events
+    }
+
     fn note_undecoded(&mut self, projection: &Projection) {
         for undecoded in &projection.annotations.undecoded {
-            let ledger = LedgerRange::single(undecoded.ledger);
-            let is_foreign = undecoded.reason == UndecodedReason::Unadmitted
+            let is_surely_foreign = undecoded.reason == UndecodedReason::Unadmitted
                 && self.decoding.unrecognised.is_empty()
                 && !self.after_unread.is_some_and(|it| it.contains(undecoded.ledger));
-            self.decoding.incomplete.extend((!is_foreign).then_some(ledger));
+            if !is_surely_foreign {
+                self.decoding.incomplete.insert(LedgerRange::single(undecoded.ledger));
+            }
         }
         let unrecognised = projection.unrecognised.iter().map(|it| LedgerRange::single(it.ledger));
         self.decoding.unrecognised.extend(unrecognised);
     }
 
-    /// Takes the stored word for the ledgers before this one that were not derived.
-    pub(super) fn believe_before(&mut self, ledger: LedgerSeq) {
-        let due = self.stored.partition_point(|row| row.ledger() < Some(ledger));
-        let rows: Vec<_> = self.stored.drain(..due).collect();
-        self.believed.extend(rows.iter().filter_map(Record::ledger).map(LedgerRange::single));
+    /// Adds to the registry the stored announcements of the earlier ledgers that were not derived.
+    fn take_stored_before(&mut self, ledger: LedgerSeq) {
+        let count = self.stored.partition_point(|row| row.ledger() < Some(ledger));
+        let rows: Vec<_> = self.stored.drain(..count).collect();
+        let ledgers = rows.iter().filter_map(Record::ledger);
+        self.taken_as_stored.extend(ledgers.map(LedgerRange::single));
         let stored = Announced::from_records(&rows);
         let new = stored.within(LedgerRange::ALL).filter(|it| self.registry.get(it).is_none());
         self.registry.update(&new.collect::<Vec<_>>(), &stored);
-    }
-
-    /// Notes that a contract acted in a checked ledger. Returns whether it was admitted by then.
-    pub(super) fn note_activity(&mut self, contract: ContractId, ledger: LedgerSeq) -> bool {
-        let Some(run) = self.checked.ranges().rev().find(|run| run.first() <= ledger) else {
-            return false;
-        };
-        let is_admitted = run.contains(ledger)
-            && (self.activity.get(&(contract, run.first())).is_some_and(|it| it.first() <= ledger)
-                || (self.projector.contract_row(&contract, &self.registry))
-                    .is_some_and(|row| row.ledger <= Some(ledger)));
-        if is_admitted {
-            let now = LedgerRange::single(ledger);
-            let active = self.activity.entry((contract, run.first())).or_insert(now);
-            *active = active.hull(now);
-        }
-        is_admitted
-    }
-
-    /// A source at the tip is given what all sources need, and in a rebuild maybe only its own.
-    fn check_parity(&self, given: &Given, run: LedgerRange, live: &Projection, seen: &mut Seen) {
-        seen.find(Gate::Parity, parity::check_writer(&self.projector, &live.rows));
-        let needs = self.projector.needs();
-        let mut enough = given.lake_inputs.iter().filter(|(read, _)| read.union(needs) == *read);
-        let inputs = enough.next().map(|(_, inputs)| within(inputs, run));
-        if let Some(inputs) = inputs.filter(|inputs| inputs.len() as u64 == run.len()) {
-            let from_lake = self.projector.project(inputs, &self.registry);
-            seen.find(Gate::Parity, parity::compare_rows(&live.rows, &from_lake.rows));
-        }
-    }
-
-    fn check_recognition(
-        &mut self,
-        given: &Given,
-        run: LedgerRange,
-        projection: Projection,
-        seen: &mut Seen,
-    ) {
-        let unrecognised = projection.unrecognised.iter();
-        seen.find(Gate::Recognition, unrecognised.map(|it| recognition::finding(self.name(), it)));
-        for (&contract, ledgers) in &given.emitters {
-            if self.projector.contract_row(&contract, &self.registry).is_some() {
-                let ledgers = ledgers.iter().filter(|ledger| run.contains(**ledger));
-                let admitted = ledgers.filter(|it| self.note_activity(contract, **it)).count();
-                seen.count(Gate::Recognition, admitted);
-            }
-        }
-        for (contract, lookalike) in projection.lookalikes {
-            let has_room = self.lookalikes.len() < MAX_LOOKALIKES;
-            match self.lookalikes.get_mut(&contract) {
-                Some(known) => known.merge(lookalike),
-                None if has_room => drop(self.lookalikes.insert(contract, lookalike)),
-                None => {}
-            }
-        }
     }
 }
 

@@ -1,5 +1,5 @@
 //! The first stage of a window, which needs nothing from the windows before it: reading the lake
-//! and the bucket, and the gates that judge the lake.
+//! and the bucket, and finding out which ledgers are sound.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,157 +8,145 @@ use std::{
 
 use futures::future::try_join_all;
 use ledgerproof_core::{
-    Hash, LedgerSeq, RangeSet,
-    lake::LakeTable,
-    project::{LedgerInput, Needs},
+    Hash, LedgerRange, LedgerSeq, RangeSet, lake::LedgerRow, project::LedgerInput,
 };
-use ledgerproof_ingest::{
-    lake::Contents,
-    reader::{LedgerReader, UncheckedMeta},
-};
+use ledgerproof_ingest::{lake::Contents, reader::UncheckedMeta};
 
 use super::{
-    Pass,
-    ledger::{Basis, Found},
-    windows::{Purpose, Window},
+    Pass, PassContext,
+    copies::{LakeCopy, LedgerCopies, SoundLedger},
+    windows::{self, PassWindow},
 };
 use crate::{
-    Finding, Gate, Store,
-    error::Result,
-    gates::{chain, parity},
-    tally::Seen,
+    check::Need, error::Result, observations::ObservationsByGate, reference::agrees_with_header,
 };
 
-pub(super) struct Read {
-    pub(super) window: Window,
-    pub(super) seen: Seen,
-    /// Ascending. A ledger that neither the lake nor the bucket has sound is left out.
-    pub(super) bases: Vec<Basis>,
-    /// What the lake path gives sources for the lake's sound ledgers, the narrowest needs first.
-    pub(super) lake_inputs: Vec<(Needs, Vec<LedgerInput>)>,
+/// What the lake holds in a window.
+pub(crate) struct LakeWindow {
+    pub(crate) range: LedgerRange,
+    pub(crate) contents: Contents,
+    /// The `ledgers` rows in the window and on both sides of it that agree with their own headers.
+    /// Ascending.
+    pub(crate) heads: Vec<LedgerRow>,
+}
+
+/// A window's ledgers, less those that neither the lake nor the bucket has sound.
+pub(crate) struct SoundWindow {
+    pub(crate) range: LedgerRange,
+    /// If not, it is read only for the contracts announced in it.
+    pub(crate) is_checked: bool,
+    /// Ascending.
+    pub(crate) ledgers: Vec<SoundLedger>,
+    /// The same ledgers as the sources see them.
+    pub(crate) inputs: Vec<LedgerInput>,
+}
+
+impl SoundWindow {
+    pub(crate) fn sequences(&self) -> RangeSet {
+        self.ledgers.iter().map(|ledger| ledger.rows.sequence()).collect()
+    }
+}
+
+pub(super) struct ReadWindow {
+    pub(super) sound: Arc<SoundWindow>,
+    pub(super) in_lake: bool,
+    /// The lake's row for the ledger before the window.
+    pub(super) head_before: Option<LedgerRow>,
     /// Of each ledger in the lake, ascending: the digest of its rows, and the stored one.
     pub(super) digests: Vec<(Hash, Hash)>,
+    pub(super) seen: ObservationsByGate,
 }
 
-impl Pass {
-    /// A repair or a retention run may be passing through, so findings must show up twice.
-    pub(super) async fn read(self: Arc<Self>, window: Window) -> Result<Read> {
-        let first = self.read_once(window).await?;
-        if first.seen.findings.is_empty() {
-            return Ok(first);
-        }
-        let Read { window, seen: earlier, .. } = first;
-        let mut second = self.read_once(self.with_index(window).await?).await?;
-        second.seen.keep_persistent(&earlier);
-        Ok(second)
+/// A repair or a retention run may be passing through, so findings must show up twice.
+pub(super) async fn read(pass: Arc<Pass>, window: PassWindow) -> Result<ReadWindow> {
+    let first = read_once(&pass, &window).await?;
+    if !first.seen.has_defects() {
+        return Ok(first);
     }
-
-    async fn read_once(self: &Arc<Self>, window: Window) -> Result<Read> {
-        let (contents, links, mut metas) =
-            futures::try_join!(self.contents(&window), self.links(&window), self.metas(&window))?;
-        let mut seen = Seen::default();
-        let disputed: RangeSet = links.iter().filter_map(Finding::ledgers).collect();
-        let unreadable: RangeSet = contents.unreadable.iter().map(|it| it.ledger).collect();
-        let mut stored: BTreeMap<_, _> =
-            contents.ledgers.into_iter().map(|rows| (rows.sequence(), rows)).collect();
-        let leftovers = contents.leftovers.iter().filter(|it| stored.contains_key(&it.ledger));
-        seen.find(Gate::Chain, leftovers.map(chain::leftover));
-        seen.find(Gate::Chain, contents.unreadable.iter().map(chain::unreadable));
-        seen.find(Gate::Chain, links.into_iter().filter(|link| self.reports_link(&window, link)));
-
-        let present: BTreeSet<_> =
-            stored.keys().chain(metas.keys()).copied().chain(unreadable.ledgers()).collect();
-        let checks = present.into_iter().map(|ledger| {
-            let is_unreadable = unreadable.contains(ledger);
-            let found = Found {
-                ledger,
-                stored: stored.remove(&ledger).filter(|_| !is_unreadable),
-                is_unreadable,
-                is_disputed: disputed.contains(ledger),
-                indexed: window.index.as_deref().map(|index| indexed(index, ledger)),
-                meta: metas.remove(&ledger),
-            };
-            let pass = Arc::clone(self);
-            self.workers.run(move || {
-                let digest = found.stored.as_ref().map(|it| (it.digest(), it.head.digest));
-                (pass.check_ledger(found), digest)
-            })
-        });
-        let (mut bases, mut digests) = (Vec::new(), Vec::new());
-        for ((of_ledger, basis), digest) in try_join_all(checks).await? {
-            seen.add(of_ledger);
-            bases.extend(basis);
-            digests.extend(digest);
-        }
-        let lake_inputs = self.check_inputs(&window, &mut bases, &mut seen).await?;
-        Ok(Read { window, seen, bases, lake_inputs, digests })
-    }
-
-    async fn contents(&self, window: &Window) -> Result<Contents> {
-        match self.lake.as_ref().filter(|_| window.in_lake) {
-            Some(lake) => Ok(lake.read_unchecked(window.range).await?),
-            None => Ok(Contents::default()),
-        }
-    }
-
-    /// The bucket is read for `census`, and for what the lake cannot supply.
-    async fn metas(&self, window: &Window) -> Result<BTreeMap<LedgerSeq, UncheckedMeta>> {
-        let is_compared = window.purpose == Purpose::Checked && self.options.runs(Gate::Census);
-        match self.bucket.as_ref().filter(|_| is_compared || !window.in_lake) {
-            Some(bucket) => Ok(bucket.read(window.range).await?),
-            None => Ok(BTreeMap::new()),
-        }
-    }
-
-    /// The broken links in the window and at its two ends.
-    async fn links(&self, window: &Window) -> Result<Vec<Finding>> {
-        let Some(lake) = self.lake.as_ref().filter(|_| window.in_lake) else { return Ok(vec![]) };
-        let heads = lake.store().heads(window.range.with_neighbours()).await?;
-        let heads = heads.into_iter().filter_map(|head| head.row.ok());
-        let links: Vec<_> =
-            heads.filter_map(|head| chain::proven_link(&head, &self.reader.limits)).collect();
-        let pairs = links.iter().zip(links.iter().skip(1));
-        Ok(pairs
-            .filter_map(|(earlier, later)| chain::check_link(earlier, later, Store::Lake))
-            .collect())
-    }
-
-    /// Two windows see the link between them, and the later one reports it.
-    fn reports_link(&self, window: &Window, link: &Finding) -> bool {
-        link.through.is_some_and(|later| window.range.contains(later) || !self.work.contains(later))
-    }
-
-    /// Holds the lake path's input to the live path's, and lets go of the rows.
-    async fn check_inputs(
-        &self,
-        window: &Window,
-        bases: &mut [Basis],
-        seen: &mut Seen,
-    ) -> Result<Vec<(Needs, Vec<LedgerInput>)>> {
-        let sound: Vec<_> = bases.iter_mut().filter_map(|basis| basis.lake_rows.take()).collect();
-        let is_due = self.options.runs(Gate::Parity)
-            && window.purpose == Purpose::Checked
-            && self.has_two_paths()
-            && !sound.is_empty();
-        let Some(lake) = self.lake.as_ref().filter(|_| is_due) else { return Ok(Vec::new()) };
-        let reader = LedgerReader::new(Some(lake.clone()), self.workers.clone()).accepting_stale();
-        let read = reader.read(window.range).await?;
-        let needs = self.needs;
-        for ledger in &sound {
-            seen.check_ledger(Gate::Parity, ledger.sequence());
-        }
-        seen.read_tables(Gate::Parity, LakeTable::CHILDREN);
-        let compare = move || {
-            let (equal, findings) = parity::compare_inputs(&sound, read.inputs(needs), needs);
-            (vec![(needs, equal)], findings)
-        };
-        let (inputs, findings) = self.workers.run(compare).await?;
-        seen.find(Gate::Parity, findings);
-        Ok(inputs)
-    }
+    drop(first.sound);
+    let window = windows::with_index(&pass.context, window).await?;
+    let mut second = read_once(&pass, &window).await?;
+    second.seen.keep_persistent(&first.seen);
+    Ok(second)
 }
 
-fn indexed(index: &[(LedgerSeq, u64)], ledger: LedgerSeq) -> BTreeSet<u64> {
-    let from = index.partition_point(|(of, _)| *of < ledger);
-    index.iter().skip(from).take_while(|(of, _)| *of == ledger).map(|(_, prefix)| *prefix).collect()
+async fn read_once(pass: &Arc<Pass>, window: &PassWindow) -> Result<ReadWindow> {
+    let context = &pass.context;
+    let (lake, mut metas) =
+        futures::try_join!(read_lake(context, window), read_bucket(context, window))?;
+    let (mut seen, lake) = pass
+        .on_worker(move |pass| {
+            (pass.each_gate(|gate, seen| gate.check_lake(&pass.context, &lake, seen)), lake)
+        })
+        .await?;
+    let head_before = lake.heads.into_iter().next().filter(|it| it.ledger < window.range.first());
+
+    let unreadable: RangeSet = lake.contents.unreadable.iter().map(|it| it.ledger).collect();
+    let mut stored: BTreeMap<_, _> =
+        lake.contents.ledgers.into_iter().map(|rows| (rows.sequence(), rows)).collect();
+    let present: BTreeSet<_> =
+        stored.keys().chain(metas.keys()).copied().chain(unreadable.ledgers()).collect();
+    let checks = present.into_iter().map(|ledger| {
+        let is_unreadable = unreadable.contains(ledger);
+        let rows = if is_unreadable { None } else { stored.remove(&ledger) };
+        let indexed = window.indexed(ledger);
+        let meta = metas.remove(&ledger);
+        let was_distrusted = seen.distrusts(ledger);
+        pass.on_worker(move |pass| {
+            let lake = rows.map(|rows| LakeCopy { digest: rows.digest(), rows });
+            let digests = lake.as_ref().map(|it| (it.digest, it.rows.head.digest));
+            let mut copies = LedgerCopies { ledger, lake, is_unreadable, indexed, bucket: None };
+            if let Some(meta) = meta {
+                copies.decode_bucket_copy(meta, &pass.context.decoder);
+            }
+            let seen = pass.each_gate(|gate, seen| gate.check_copies(&pass.context, &copies, seen));
+            let sound = copies.into_sound(!was_distrusted && !seen.distrusts(ledger));
+            let input =
+                sound.as_ref().map(|it| LedgerInput::of(&it.rows, pass.context.source_needs));
+            (seen, sound.zip(input), digests)
+        })
+    });
+    let mut sound = Vec::new();
+    let mut digests = Vec::new();
+    for (of_ledger, ledger, digest) in try_join_all(checks).await? {
+        seen.merge(of_ledger);
+        sound.extend(ledger);
+        digests.extend(digest);
+    }
+
+    let (ledgers, inputs) = sound.into_iter().unzip();
+    let PassWindow { range, is_checked, in_lake, .. } = *window;
+    let sound = Arc::new(SoundWindow { range, is_checked, ledgers, inputs });
+    if is_checked {
+        for (gate, check) in &pass.checks {
+            check.check_window(context, &sound, seen.of(*gate)).await?;
+        }
+    }
+    Ok(ReadWindow { sound, in_lake, head_before, digests, seen })
+}
+
+async fn read_lake(context: &PassContext, window: &PassWindow) -> Result<LakeWindow> {
+    let range = window.range;
+    let (Some(lake), true) = (&context.lake, window.in_lake) else {
+        return Ok(LakeWindow { range, contents: Contents::default(), heads: Vec::new() });
+    };
+    let (contents, heads) = futures::try_join!(
+        lake.read_unchecked(range),
+        lake.store().heads(range.with_neighbours())
+    )?;
+    let heads = heads.into_iter().filter_map(|head| head.row.ok());
+    let heads = heads.filter(|head| agrees_with_header(head, &context.decoder.limits)).collect();
+    Ok(LakeWindow { range, contents, heads })
+}
+
+/// The bucket is read if a gate asks for it, and for what the lake cannot supply.
+async fn read_bucket(
+    context: &PassContext,
+    window: &PassWindow,
+) -> Result<BTreeMap<LedgerSeq, UncheckedMeta>> {
+    let is_needed = !window.in_lake || (window.is_checked && context.needs(Need::BucketCopy));
+    match &context.bucket {
+        Some(bucket) if is_needed => Ok(bucket.read(window.range).await?),
+        _ => Ok(BTreeMap::new()),
+    }
 }

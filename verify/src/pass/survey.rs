@@ -1,20 +1,19 @@
 //! What the stores say that they hold as a pass begins.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ledgerproof_core::{
     LedgerRange, LedgerSeq, Limits, Network, RangeSet,
     project::{Needs, Projector},
-    served::ServedTable,
     sources,
     table::Record,
 };
 use ledgerproof_ingest::{
     lake::{Lake, LakeCoverage, LakeFacts},
-    served::{Logged, Served, ServedState, SourceState},
+    served::{Logged, Served, ServedFacts, ServedState},
 };
 
-use crate::{Standing, Verdict, error::Result};
+use crate::{Standing, error::Result, verdict::StoredVerdict};
 
 pub(crate) struct Survey {
     /// Both empty where there is no lake.
@@ -25,15 +24,16 @@ pub(crate) struct Survey {
     pub(crate) log: Logged,
     /// By source. Read before `served` too.
     pub(crate) unannotated: BTreeMap<String, RangeSet>,
+    pub(crate) verdict: StoredVerdict,
     /// Where the served tier has failed, by the stored verdict.
     pub(crate) failed: RangeSet,
     /// Those that this release can derive.
-    pub(crate) sources: Vec<Source>,
-    /// Those of which it has a newer version than the store has seen. All their rows are stale.
-    pub(crate) outdated: Vec<String>,
+    pub(crate) sources: Vec<SurveyedSource>,
+    /// The sources that write only tables which retention leaves whole.
+    never_pruned: BTreeSet<String>,
 }
 
-pub(crate) struct Source {
+pub(crate) struct SurveyedSource {
     pub(crate) projector: Projector,
     /// Written, not stale and not pruned.
     pub(crate) fresh: RangeSet,
@@ -42,7 +42,7 @@ pub(crate) struct Source {
     pub(crate) contracts: Vec<Record>,
 }
 
-impl Source {
+impl SurveyedSource {
     pub(crate) fn name(&self) -> &str {
         self.projector.name()
     }
@@ -57,34 +57,59 @@ impl Survey {
     pub(crate) async fn take(
         lake: Option<&Lake>,
         served: &Served,
+        verdict: StoredVerdict,
         limits: &Limits,
     ) -> Result<Self> {
         let (lake_facts, lake) = survey_lake(lake).await?;
         let log = served.audit()?.logged(0).await?;
         let unannotated = served.audit()?.unannotated().await?;
-        let (verdict, _) = Verdict::as_stored(served).await?;
         let mut snapshot = served.store().snapshot().await?;
         let state = snapshot.state().await?;
-        let (mut sources, mut outdated) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut never_pruned = BTreeSet::new();
         for name in state.sources.keys() {
-            let Some(projector) = state.projector(name, limits) else {
-                outdated.extend(is_outdated(&state, name, limits).then(|| name.clone()));
-                continue;
-            };
-            sources.push(Source {
-                projector,
-                fresh: state.fresh(name).within(kept_by(&state, name)),
-                announcements: snapshot.announcements(name, None).await?,
-                contracts: snapshot.contracts(name).await?,
-            });
+            let projector = state.projector(name, limits);
+            if keeps_all_rows(&state, name, projector.as_ref(), limits) {
+                never_pruned.insert(name.clone());
+            }
+            if let Some(projector) = projector {
+                sources.push(SurveyedSource {
+                    projector,
+                    fresh: state.fresh(name).within(kept_range(&never_pruned, name, &state)),
+                    announcements: snapshot.announcements(name, None).await?,
+                    contracts: snapshot.contracts(name).await?,
+                });
+            }
         }
         snapshot.commit().await?;
-        let failed = |it: &Standing| {
-            it.failures().intersection(&state.covered(&it.name)).within(kept_by(&state, &it.name))
+        let still_stored = |it: &Standing| {
+            let kept = kept_range(&never_pruned, &it.name, &state);
+            it.failures().intersection(&state.covered(&it.name)).within(kept)
         };
-        let failed = verdict.sources.iter().map(failed).flat_map(Vec::from);
-        let failed = failed.chain(verdict.failed.values().flat_map(RangeSet::ranges)).collect();
-        Ok(Self { lake_facts, lake, served: state, log, unannotated, failed, sources, outdated })
+        let of_sources = verdict.verdict.sources.iter().map(still_stored).flat_map(Vec::from);
+        let shared = verdict.verdict.failed.values().flat_map(RangeSet::ranges);
+        let failed = of_sources.chain(shared).collect();
+        Ok(Self {
+            lake_facts,
+            lake,
+            served: state,
+            log,
+            unannotated,
+            verdict,
+            failed,
+            sources,
+            never_pruned,
+        })
+    }
+
+    /// `None` if this release cannot derive it.
+    pub(crate) fn source(&self, name: &str) -> Option<&SurveyedSource> {
+        self.sources.iter().find(|source| source.name() == name)
+    }
+
+    /// Where a source has all its rows, given the served tier's state then or later.
+    pub(crate) fn kept_by(&self, source: &str, state: &ServedState) -> LedgerRange {
+        kept_range(&self.never_pruned, source, state)
     }
 
     pub(crate) fn network(&self) -> Option<&Network> {
@@ -98,15 +123,15 @@ impl Survey {
             || (facts.requested.contains(ledger) && facts.kept().contains(ledger))
     }
 
-    /// The ledgers that some source has rows for. Forged coverage must not size the work, so a
-    /// write of them must be logged too.
+    /// The ledgers that some source has rows for. A write of them must be logged too, or forged
+    /// coverage could make a pass endless.
     pub(crate) fn served_ledgers(&self) -> RangeSet {
         let logged = self.log.touched.values().flat_map(RangeSet::ranges).collect();
         self.served.covered_by_any().intersection(&logged).within(unpruned(&self.served))
     }
 
-    /// The ledgers that either store has. Below both floors only holdings are left, and they are
-    /// worth a bucket's ledger only where they have failed.
+    /// The ledgers that either store has. Below both retention floors only holdings are left, and
+    /// the bucket is read for those only where they have failed.
     pub(crate) fn stored_ledgers(&self) -> RangeSet {
         let failed = self.failed.intersection(&self.served.covered_by_any());
         let left = failed.difference(&unpruned(&self.served).into());
@@ -114,10 +139,7 @@ impl Survey {
     }
 
     pub(crate) fn stale(&self, source: &str) -> RangeSet {
-        let is_outdated = self.outdated.iter().any(|name| name == source);
-        let stale =
-            if is_outdated { self.served.covered(source) } else { self.served.stale(source) };
-        stale.within(kept_by(&self.served, source))
+        self.served.outdated(source).within(self.kept_by(source, &self.served))
     }
 
     /// By its coverage or by the log. Where those differ there is a finding of its own.
@@ -143,22 +165,25 @@ pub(crate) async fn survey_lake(lake: Option<&Lake>) -> Result<(LakeFacts, LakeC
     Ok((facts, coverage))
 }
 
-fn is_outdated(state: &ServedState, name: &str, limits: &Limits) -> bool {
-    let ours = |source: &SourceState| {
-        sources::projector(name, source.settings.as_ref()?, state.network()?, limits).ok()
-    };
-    state
-        .sources
-        .get(name)
-        .is_some_and(|it| ours(it).is_some_and(|ours| ours.version() > it.version))
-}
-
 pub(crate) fn unpruned(state: &ServedState) -> LedgerRange {
     state.facts.floor.map_or(LedgerRange::ALL, LedgerRange::starting_at)
 }
 
-/// Where a source has all its rows. Retention takes none from the one that writes `holdings`.
-pub(crate) fn kept_by(state: &ServedState, source: &str) -> LedgerRange {
-    let holdings = ServedTable::Holdings;
-    if source == holdings.name() { state.facts.kept(holdings) } else { unpruned(state) }
+fn kept_range(never_pruned: &BTreeSet<String>, source: &str, state: &ServedState) -> LedgerRange {
+    if never_pruned.contains(source) { LedgerRange::ALL } else { unpruned(state) }
+}
+
+/// A source that is stored under another version still writes the tables of this release's.
+fn keeps_all_rows(
+    state: &ServedState,
+    name: &str,
+    current: Option<&Projector>,
+    limits: &Limits,
+) -> bool {
+    let of_this_release = || {
+        let settings = state.sources.get(name)?.settings.clone().unwrap_or_default();
+        sources::projector(name, &settings, state.network()?, limits).ok()
+    };
+    let projector = current.cloned().or_else(of_this_release);
+    projector.is_some_and(|it| !it.tables().iter().any(|table| ServedFacts::prunes(*table)))
 }

@@ -1,209 +1,210 @@
-//! Drives the windows through their stages.
+//! Drives the windows through their stages, and then lets each gate finish.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem::take,
-    pin::pin,
-    sync::Arc,
-};
+use std::{mem::take, pin::pin, sync::Arc};
 
 use futures::{FutureExt, TryStreamExt, future::try_join_all};
-use ledgerproof_core::{Hash, LedgerSeq, RangeSet, Timestamp, lake::Link, served::ServedTable};
+use ledgerproof_core::{
+    RangeSet,
+    lake::{Evidence, LedgerRow},
+    served::ServedTable,
+};
 
 use super::{
-    Pass,
-    audit::Digests,
-    derive::{Decoding, Deriver, Given},
-    ledger::Basis,
-    read::Read,
-    served::Expected,
-    windows::Purpose,
+    Deriver, Pass, PassEnd, PassOutcome, Predecessor, SoundWindow,
+    audit::{self, Digests},
+    derive::WindowInput,
+    read::{self, ReadWindow},
+    served::{self, ExpectedRows},
+    skipped, windows,
 };
 use crate::{
-    Audit, Finding, Gate, OnProgress, Progress, Store, Unchecked,
+    CheckedPeriod, OnProgress, PassProgress,
+    check::Need,
     error::Result,
-    gates::chain,
-    rows::Table,
-    tally::{Seen, Tally},
-    wasm::{Exposure, Timelines},
+    observations::ObservationsByGate,
+    remedy::{Remedy, ServedPart},
+    tally::RunTally,
 };
 
 /// A window takes about 100 MB while it is checked.
 const MAX_WINDOWS_AHEAD: usize = 8;
 
-pub(crate) struct Outcome {
-    pub(crate) tally: Tally,
-    /// The ledgers that the pass read.
-    pub(crate) work: RangeSet,
-    pub(crate) unchecked: Vec<Unchecked>,
-    pub(crate) audit: Audit,
-    /// By source.
-    pub(crate) decoding: BTreeMap<String, Decoding>,
-    /// The ledgers that passed their hash checks, in the lake or else in the bucket.
-    pub(crate) sound: RangeSet,
-    /// Those of them that have a trusted hash.
-    pub(crate) anchors: RangeSet,
-    pub(crate) trusted: BTreeMap<LedgerSeq, Vec<Hash>>,
-    /// By source, the checked ledgers whose announcements were derived afresh.
-    pub(crate) derived: BTreeMap<String, RangeSet>,
-    /// How many calls' events the header commits to, but not as the export has them.
-    pub(crate) unproven: u64,
-    /// By source.
-    pub(crate) exposures: Vec<(String, Exposure)>,
-}
-
 /// What one window leaves for the next.
-pub(super) struct Walk {
-    pub(super) tally: Tally,
-    pub(super) derivers: Vec<Deriver>,
-    pub(super) timelines: Timelines,
-    pub(super) sound: RangeSet,
-    unproven: u64,
-    /// With whether it is the lake's.
-    pub(super) last_link: Option<(Link, bool)>,
-    pub(super) first_closed_at: Option<Timestamp>,
-    pub(super) digests: Digests,
-    /// The rows of `assets` that have a finding. Any window may come across the same one again.
-    bad_assets: BTreeSet<String>,
+struct Walk<'a> {
+    pass: &'a Arc<Pass>,
+    tally: RunTally,
+    derivers: Vec<Deriver>,
+    period: CheckedPeriod,
+    unproven_events: u64,
+    /// The newest checked ledger that is sound, and whether the lake holds it.
+    last_head: Option<(LedgerRow, bool)>,
+    digests: Digests,
 }
 
-impl Walk {
-    /// Checks the links that the lake cannot, having at most one of the two ledgers.
-    fn follow(&mut self, link: Link, in_lake: bool) -> Option<Finding> {
-        self.first_closed_at.get_or_insert(link.closed_at);
-        let (earlier, was_in_lake) = self.last_link.replace((link, in_lake))?;
-        chain::check_link(&earlier, &link, Store::Bucket).filter(|_| !(in_lake && was_in_lake))
-    }
-}
-
-impl Pass {
-    pub(super) async fn walk(self: Arc<Self>, progress: OnProgress<'_>) -> Result<Outcome> {
-        let mut walk = Walk {
-            tally: Tally::new(
-                &self.options,
-                self.bucket.as_ref().map(ledgerproof_ingest::reader::UncheckedReader::name),
-            ),
-            derivers: self.survey.sources.iter().map(|it| Deriver::new(it, &self.survey)).collect(),
-            timelines: Timelines::over(self.survey.lake.held.clone()),
-            sound: RangeSet::new(),
-            unproven: 0,
-            last_link: None,
-            first_closed_at: None,
-            digests: Digests::default(),
-            bad_assets: BTreeSet::new(),
-        };
-        let mut so_far = Progress { done: 0, total: self.work.len() + self.context.len() };
+pub(super) async fn run(pass: &Arc<Pass>, progress: OnProgress<'_>) -> Result<PassOutcome> {
+    let context = &pass.context;
+    let survey = &context.survey;
+    let mut walk = Walk {
+        pass,
+        tally: RunTally::new(&context.options),
+        derivers: survey.sources.iter().map(|source| Deriver::new(source, survey)).collect(),
+        period: CheckedPeriod::default(),
+        unproven_events: 0,
+        last_head: None,
+        digests: Digests::default(),
+    };
+    let registry_ledgers = context.registry_ledgers();
+    let mut so_far = PassProgress { done: 0, total: context.work.len() + registry_ledgers.len() };
+    progress(so_far);
+    // Spawned, so that they go on while this task derives. Dropping a handle cancels its task.
+    let reads = windows::cut(context, &registry_ledgers).map_ok(|window| {
+        let (task, handle) = read::read(Arc::clone(pass), window).remote_handle();
+        tokio::spawn(task);
+        handle
+    });
+    let mut reads = pin!(reads.try_buffered((context.workers.count() + 1).min(MAX_WINDOWS_AHEAD)));
+    while let Some(window) = reads.try_next().await? {
+        so_far.done += window.sound.range.len();
+        walk.step(window).await?;
         progress(so_far);
-        // Spawned, so that they go on while this task derives. Dropping a handle cancels its task.
-        let reads = self.windows().map_ok(|window| {
-            let (task, handle) = Arc::clone(&self).read(window).remote_handle();
-            tokio::spawn(task);
-            handle
-        });
-        let mut reads = pin!(reads.try_buffered((self.workers.count() + 1).min(MAX_WINDOWS_AHEAD)));
-        while let Some(read) = reads.try_next().await? {
-            so_far.done += read.window.range.len();
-            self.step(&mut walk, read).await?;
-            progress(so_far);
-        }
-
-        walk.tally.add(self.check_requests().await?);
-        walk.tally.add(self.check_bookkeeping(&mut walk.derivers).await?);
-        if self.options.runs(Gate::Reconcile) {
-            walk.tally.add(self.check_dictionary(&walk.bad_assets).await?);
-            self.check_rollups(&mut walk.tally).await?;
-        }
-        let exposures = self.check_code(&mut walk).await?;
-        self.report_unused_anchors(&mut walk);
-        self.add_notes(&mut walk);
-        let decoding = walk.derivers.iter().map(|it| (it.name().to_owned(), it.decoding.clone()));
-        let derived = walk.derivers.iter().map(|it| (it.name().to_owned(), it.checked.clone()));
-        Ok(Outcome {
-            derived: derived.collect(),
-            decoding: decoding.collect(),
-            unchecked: self.unchecked(&walk).await?,
-            audit: self.audit(&mut walk),
-            anchors: self.used_anchors(&walk),
-            work: self.work.clone(),
-            trusted: self.anchors.clone(),
-            tally: walk.tally,
-            sound: walk.sound,
-            unproven: walk.unproven,
-            exposures,
-        })
     }
+    walk.finish().await
+}
 
-    async fn step(self: &Arc<Self>, walk: &mut Walk, read: Read) -> Result<()> {
-        let Read { window, mut seen, bases, lake_inputs, digests } = read;
-        let is_checked = window.purpose == Purpose::Checked;
-        let links =
-            bases.iter().map(|it| (it.input.link().ledger, (*it.input.link(), it.is_confirmed)));
-        let mut expected =
-            Expected { range: window.range, links: links.collect(), sources: [].into() };
-        let sound: RangeSet = expected.links.keys().copied().collect();
-        walk.timelines.seen.extend(sound.ranges());
+impl Walk<'_> {
+    async fn step(&mut self, window: ReadWindow) -> Result<()> {
+        let ReadWindow { sound, in_lake, head_before, digests, mut seen } = window;
+        let is_checked = sound.is_checked;
         if is_checked {
-            let links = bases.iter().map(|basis| *basis.input.link());
-            seen.find(Gate::Chain, links.filter_map(|link| walk.follow(link, window.in_lake)));
-            walk.sound.extend(sound.ranges());
-            walk.digests.add_lake(&digests);
-            walk.unproven += bases.iter().map(|basis| basis.unproven).sum::<u64>();
+            seen.merge(self.check_ledgers(&sound, in_lake, head_before).await?);
+            self.advance(&sound, in_lake);
+            self.digests.add_lake(&digests);
         }
-
-        let (inputs, sightings): (_, Vec<_>) =
-            bases.into_iter().map(|Basis { input, sightings, .. }| (input, sightings)).unzip();
-        if self.derives() {
-            let given = Arc::new(Given::new(inputs, lake_inputs, is_checked));
-            self.derive(walk, &given, &mut expected, &mut seen).await?;
+        let mut expected = ExpectedRows::of_headers(&sound);
+        if self.pass.context.needs(Need::DerivedRows) {
+            seen.merge(self.derive(&sound, &mut expected).await?);
         }
-        for sighting in sightings.into_iter().flatten() {
-            let derivers = walk.derivers.iter_mut();
-            let owners = derivers.map(|it| it.note_activity(sighting.contract, sighting.ledger()));
-            if owners.filter(|is_owner| *is_owner).count() > 0 {
-                walk.timelines.add(sighting);
-            }
-        }
-        if self.reads_served() {
-            let (of_served, stored) = self.check_served(expected).await?;
-            seen.add(of_served);
+        seen.merge(self.check_in_order(sound).await?);
+        if self.pass.context.needs(Need::ServedRows) {
+            let (of_served, served) = served::check(self.pass, expected).await?;
+            seen.merge(of_served);
             if is_checked {
-                let (mut digests, pass) = (take(&mut walk.digests), Arc::clone(self));
-                let add = move || {
-                    let links: Vec<_> = stored.links.into_values().collect();
-                    digests.add_served(&pass.survey.served, &links, &stored.rows);
+                let mut digests = take(&mut self.digests);
+                let add = move |pass: &Pass| {
+                    digests.add_served(&pass.context.survey.served, served);
                     digests
                 };
-                walk.digests = self.workers.run(add).await?;
+                self.digests = self.pass.on_worker(add).await?;
             }
         }
         if !is_checked {
-            seen.findings.retain(|(_, it)| it.table == ServedTable::Announcements.name());
-            seen = Seen { findings: seen.findings, ..Seen::default() };
+            seen.keep_only(&Remedy::Rederive(ServedPart::Rows(ServedTable::Announcements)));
         }
-        seen.findings.retain(|(_, it)| {
-            it.table != Table::ASSETS.name
-                || walk.bad_assets.insert(it.row.clone().unwrap_or_default())
-        });
-        walk.tally.add(seen);
+        for (gate, seen) in seen.0 {
+            self.tally.add(gate, seen);
+        }
         Ok(())
     }
 
-    async fn derive(
+    async fn check_ledgers(
         &self,
-        walk: &mut Walk,
-        given: &Arc<Given>,
-        expected: &mut Expected,
-        seen: &mut Seen,
-    ) -> Result<()> {
-        let runs = take(&mut walk.derivers).into_iter().map(|mut deriver| {
-            let given = Arc::clone(given);
-            self.workers.run(move || (deriver.derive(&given), deriver))
+        window: &Arc<SoundWindow>,
+        in_lake: bool,
+        head_before: Option<LedgerRow>,
+    ) -> Result<ObservationsByGate> {
+        let last = self.last_head.clone();
+        let last = last.filter(|(head, _)| head.ledger.next() == Some(window.range.first()));
+        let before = Arc::new(last.or(head_before.map(|head| (head, true))));
+        let checks = (0..window.ledgers.len()).map(|index| {
+            let window = Arc::clone(window);
+            let before = Arc::clone(&before);
+            self.pass.on_worker(move |pass| {
+                let ledger = &window.ledgers[index];
+                let previous = match window.ledgers[..index].last() {
+                    Some(previous) => Some((&previous.rows.head, in_lake)),
+                    None => (*before).as_ref().map(|(head, held)| (head, *held)),
+                };
+                let previous = previous
+                    .filter(|(head, _)| head.ledger.next() == Some(ledger.rows.sequence()))
+                    .map(|(head, held)| Predecessor { head, both_in_lake: held && in_lake });
+                pass.each_gate(|gate, seen| {
+                    gate.check_ledger(&pass.context, ledger, previous, seen);
+                })
+            })
         });
-        for ((derived, of_source), deriver) in try_join_all(runs).await? {
-            expected.sources.insert(deriver.name().to_owned(), derived);
-            seen.add(of_source);
-            walk.derivers.push(deriver);
+        let mut seen = ObservationsByGate::default();
+        for of_ledger in try_join_all(checks).await? {
+            seen.merge(of_ledger);
         }
-        Ok(())
+        Ok(seen)
+    }
+
+    fn advance(&mut self, window: &SoundWindow, in_lake: bool) {
+        self.period.ledgers.extend(window.sequences().ranges());
+        let events = window.ledgers.iter().flat_map(|ledger| &ledger.rows.events);
+        let unproven = events.filter(|event| event.evidence == Evidence::Unproven);
+        self.unproven_events += unproven.count() as u64;
+        if let (Some(first), Some(last)) = (window.ledgers.first(), window.ledgers.last()) {
+            self.period.first_closed_at.get_or_insert(first.rows.head.closed_at);
+            self.period.last_closed_at = Some(last.rows.head.closed_at);
+            self.last_head = Some((last.rows.head.clone(), in_lake));
+        }
+    }
+
+    async fn derive(
+        &mut self,
+        window: &Arc<SoundWindow>,
+        expected: &mut ExpectedRows,
+    ) -> Result<ObservationsByGate> {
+        let input = Arc::new(WindowInput::new(Arc::clone(window)));
+        let runs = take(&mut self.derivers).into_iter().map(|mut deriver| {
+            let input = Arc::clone(&input);
+            self.pass.on_worker(move |pass| (deriver.derive(pass, &input), deriver))
+        });
+        let mut seen = ObservationsByGate::default();
+        for ((rows, of_source), deriver) in try_join_all(runs).await? {
+            expected.sources.insert(deriver.name().to_owned(), rows);
+            seen.merge(of_source);
+            self.derivers.push(deriver);
+        }
+        Ok(seen)
+    }
+
+    async fn check_in_order(&mut self, window: Arc<SoundWindow>) -> Result<ObservationsByGate> {
+        let derivers = take(&mut self.derivers);
+        let check = move |pass: &Pass| {
+            let seen = pass.each_gate(|gate, seen| {
+                gate.check_in_order(&pass.context, &window, &derivers, seen);
+            });
+            (seen, derivers)
+        };
+        let (seen, derivers) = self.pass.on_worker(check).await?;
+        self.derivers = derivers;
+        Ok(seen)
+    }
+
+    async fn finish(self) -> Result<PassOutcome> {
+        let Self { pass, mut tally, mut derivers, period, unproven_events, digests, .. } = self;
+        let context = &pass.context;
+        let sound: RangeSet = period.ledgers.clone();
+        derivers.iter_mut().for_each(Deriver::complete_registry);
+        for (gate, check) in &pass.checks {
+            let mut end =
+                PassEnd { gate: *gate, tally: &mut tally, derivers: &derivers, sound: &sound };
+            check.finish(context, &mut end).await?;
+        }
+        let confirmed_anchors = context.anchors.confirmed(&sound, &tally);
+        Ok(PassOutcome {
+            derived: derivers.iter().map(|it| (it.name().into(), it.checked.clone())).collect(),
+            decoding: derivers.iter().map(|it| (it.name().into(), it.decoding.clone())).collect(),
+            skipped: skipped::list(pass, &tally, &sound).await?,
+            audit: audit::describe(context, period, digests, &confirmed_anchors),
+            anchors: context.anchors.clone(),
+            confirmed_anchors,
+            work: context.work.clone(),
+            tally,
+            sound,
+            unproven_events,
+        })
     }
 }

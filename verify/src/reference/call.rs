@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use ledgerproof_core::{Address, ClassicAsset, ContractId, Hash, Network, lake::Evidence};
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
 
-use super::{Coded, Ledger, Transaction, count};
+use super::{Coded, DecodedLedger, DecodedTx, count};
 
 /// From this protocol on, asset contracts emit the shapes that exports rewrite older events into.
 const UNIFIED_EVENTS: u32 = 23;
@@ -14,7 +14,7 @@ const CORRECTED: RangeInclusive<u32> = 58_774_376..=59_293_710;
 
 /// How a successful call's events stand to its result.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Proof {
+pub(super) enum CallProof {
     /// They have its hash, but for some corrections in front.
     Direct {
         corrections: usize,
@@ -29,7 +29,7 @@ pub(super) enum Proof {
     },
 }
 
-impl Proof {
+impl CallProof {
     pub(super) fn evidence_of(self, event_index: usize) -> Evidence {
         match self {
             Self::Direct { corrections } if event_index < corrections => Evidence::Uncommitted,
@@ -39,7 +39,7 @@ impl Proof {
     }
 }
 
-impl Transaction {
+impl DecodedTx {
     fn call_events(&self) -> &[Coded<ContractEvent>] {
         self.events.first().map_or(&[], Vec::as_slice)
     }
@@ -55,25 +55,26 @@ impl Transaction {
     }
 }
 
-impl Ledger<'_> {
+impl DecodedLedger<'_> {
     /// `None` unless the transaction is a successful contract call.
-    pub(super) fn proof_of(&self, tx: &Transaction) -> Option<Proof> {
-        let (committed, events) = (tx.call_hash()?, tx.call_events());
+    pub(super) fn proof_of(&self, tx: &DecodedTx) -> Option<CallProof> {
+        let committed = tx.call_hash()?;
+        let events = tx.call_events();
         let computed = tx.hash_with(events);
         if computed == committed {
-            return Some(Proof::Direct { corrections: 0 });
+            return Some(CallProof::Direct { corrections: 0 });
         }
-        // Going by the header's protocol, a forger cannot claim an excuse that has lapsed.
-        let excuse = if self.applied_protocol() < UNIFIED_EVENTS {
+        // The header's protocol decides, so a forger cannot claim an exception that no longer applies.
+        let exception = if self.applied_protocol() < UNIFIED_EVENTS {
             self.rewrite_of(tx, committed)
         } else {
             self.corrections_in(tx, committed)
         };
-        Some(excuse.unwrap_or(Proof::Broken { committed, computed }))
+        Some(exception.unwrap_or(CallProof::Broken { committed, computed }))
     }
 
-    fn rewrite_of(&self, tx: &Transaction, committed: Hash) -> Option<Proof> {
-        let network = &self.reader.network;
+    fn rewrite_of(&self, tx: &DecodedTx, committed: Hash) -> Option<CallProof> {
+        let network = &self.decoder.network;
         let mut exported = tx.call_events().iter().map(|event| &event.value);
         let Some(originals) = &tx.original_events else {
             let names = ["mint", "burn", "clawback", "set_authorized"];
@@ -81,29 +82,31 @@ impl Ledger<'_> {
                 let ContractEventBody::V0(body) = &event.body;
                 body.topics.len() == 3 && is_asset_event(event, &names, network)
             });
-            return may_be_one.then_some(Proof::Impossible);
+            return may_be_one.then_some(CallProof::Impossible);
         };
         let holds = Hash::of([tx.return_value.as_ref()?, &originals.xdr]) == committed
             && originals.value.len() == exported.len()
             && originals.value.iter().zip(exported).all(|(old, new)| rewrites(old, new, network));
-        holds.then_some(Proof::Rewritten)
+        holds.then_some(CallProof::Rewritten)
     }
 
-    fn corrections_in(&self, tx: &Transaction, committed: Hash) -> Option<Proof> {
-        let (network, events) = (&self.reader.network, tx.call_events());
+    fn corrections_in(&self, tx: &DecodedTx, committed: Hash) -> Option<CallProof> {
+        let network = &self.decoder.network;
+        let events = tx.call_events();
         if *network != Network::pubnet() || !CORRECTED.contains(&self.sequence().0) {
             return None;
         }
         let supply = |event: &&Coded<_>| is_asset_event(&event.value, &["mint", "burn"], network);
         (1..=events.iter().take_while(supply).count())
             .find(|skipped| tx.hash_with(&events[*skipped..]) == committed)
-            .map(|corrections| Proof::Direct { corrections })
+            .map(|corrections| CallProof::Direct { corrections })
     }
 }
 
 /// Whether a backfilling export turns `old` into `new`.
 fn rewrites(old: &ContractEvent, new: &ContractEvent, network: &Network) -> bool {
-    let (ContractEventBody::V0(was), ContractEventBody::V0(is)) = (&old.body, &new.body);
+    let ContractEventBody::V0(was) = &old.body;
+    let ContractEventBody::V0(is) = &new.body;
     let (Some((name, asset)), [_, from, to, label]) = (asset_event(old, network), &was.topics[..])
     else {
         return old == new;

@@ -11,7 +11,7 @@ use ledgerproof_core::{
 };
 use stellar_xdr::{LedgerEntry, LedgerEntryChange as Change, LedgerKey};
 
-use super::{Unreadable, count, encode, label, row};
+use super::{ReferenceError, count, encode, label, row};
 
 /// The changes that one step of closing a ledger made.
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    pub(super) fn add(&mut self, step: Step, list: &[Change]) -> Result<(), Unreadable> {
+    pub(super) fn add(&mut self, step: Step, list: &[Change]) -> Result<(), ReferenceError> {
         let mut by_key = BTreeMap::new();
         for change in list {
             let key = match change {
@@ -60,7 +60,7 @@ impl Changes {
         Ok(())
     }
 
-    pub(super) fn evict(&mut self, keys: &[LedgerKey]) -> Result<(), Unreadable> {
+    pub(super) fn evict(&mut self, keys: &[LedgerKey]) -> Result<(), ReferenceError> {
         let step = Step { stage: ChangeStage::Eviction, tx_index: None, op_index: None };
         let keys = keys.iter().map(|key| encode(key).map(|xdr| (xdr, key)));
         let mut keys = keys.collect::<Result<Vec<_>, _>>()?;
@@ -76,7 +76,7 @@ impl Changes {
         kind: ChangeKind,
         (key, key_xdr): (&LedgerKey, &Bytes),
         [before, after]: [Option<Bytes>; 2],
-    ) -> Result<(), Unreadable> {
+    ) -> Result<(), ReferenceError> {
         let (entry_type, contract) = describe(key);
         let row = row!(EntryChangeRow {
             ledger: self.ledger,

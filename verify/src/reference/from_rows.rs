@@ -8,18 +8,16 @@ use ledgerproof_core::{
 };
 use stellar_xdr::{ReadXdr, TransactionEnvelope, WriteXdr};
 
-use super::{Coded, Ledger, Reader, Transaction, transaction::operations};
-use crate::{
-    finding::{Fault, Finding},
-    rows::Table,
-};
+use super::{Coded, DecodedLedger, DecodedTx, ReferenceDecoder, transaction::operations};
+use crate::rows::TableRef;
+use ledgerproof_report::{Fault, Finding};
 
 type Read<T> = Result<T, Box<Finding>>;
 
-impl Reader {
+impl ReferenceDecoder {
     /// Fails with the first row whose XDR cannot be read. An event that belongs to no operation or
     /// transaction is left out, and so shows as a phantom.
-    pub(crate) fn read_rows(&self, rows: &LakeLedger) -> Read<Ledger<'_>> {
+    pub(crate) fn read_rows(&self, rows: &LakeLedger) -> Read<DecodedLedger<'_>> {
         let head = &rows.head;
         let header = self.cell(LakeTable::Ledgers, head, "header_xdr", &head.header_xdr)?;
         let transactions = rows.transactions.iter().map(|row| self.transaction(row));
@@ -33,8 +31,8 @@ impl Reader {
                 None => tx.own_events.push((row.stage, event)),
             }
         }
-        Ok(Ledger {
-            reader: self,
+        Ok(DecodedLedger {
+            decoder: self,
             header,
             claimed_hash: head.hash,
             meta_version: head.meta_version,
@@ -45,13 +43,13 @@ impl Reader {
         })
     }
 
-    fn transaction(&self, row: &TransactionRow) -> Read<Transaction> {
+    fn transaction(&self, row: &TransactionRow) -> Read<DecodedTx> {
         let table = LakeTable::Transactions;
         let envelope: Coded<TransactionEnvelope> =
             self.cell(table, row, "envelope_xdr", &row.envelope_xdr)?;
         let hash = envelope.value.hash(self.network.id().0);
         let originals = row.original_events_xdr.as_ref();
-        Ok(Transaction {
+        Ok(DecodedTx {
             hash: Hash(hash.map_err(|error| unreadable(table, row, "envelope_xdr", &error))?),
             tx_set_offset: row.tx_set_offset,
             result: self.cell(table, row, "result_xdr", &row.result_xdr)?,
@@ -87,7 +85,7 @@ fn unreadable(
     error: &stellar_xdr::Error,
 ) -> Box<Finding> {
     let record = row.record();
-    let finding = Table::from(table)
+    let finding = TableRef::from(table)
         .about(&record, Fault::Unreadable, format!("{column} cannot be decoded: {error}"))
         .column(column, "well-formed XDR", record.get(column).clone());
     Box::new(finding)

@@ -3,13 +3,11 @@
 use ledgerproof_core::{Hash, lake::LakeTable};
 use stellar_xdr::StellarValueExt;
 
-use super::{Ledger, call::Proof, count};
-use crate::{
-    finding::{Fault, Finding},
-    rows::Table,
-};
+use super::{DecodedLedger, call::CallProof, count};
+use crate::rows::TableRef;
+use ledgerproof_report::{Fault, Finding};
 
-impl Ledger<'_> {
+impl DecodedLedger<'_> {
     /// Recomputes every hash. Links between ledgers are for the caller to check.
     pub(crate) fn broken_hashes(&self) -> Vec<Finding> {
         let header = &self.header.value;
@@ -21,12 +19,13 @@ impl Ledger<'_> {
                            computed: Hash,
                            what| {
             if committed != computed {
-                let mut finding = Table::from(table).at(self.sequence(), Fault::Different, what);
+                let mut finding = TableRef::from(table).at(self.sequence(), Fault::Different, what);
                 finding.row = row.map(|index| format!("tx_index={index}"));
                 findings.push(finding.column(name, committed.to_string(), computed.to_string()));
             }
         };
-        let (ledgers, transactions) = (LakeTable::Ledgers, LakeTable::Transactions);
+        let ledgers = LakeTable::Ledgers;
+        let transactions = LakeTable::Transactions;
 
         let what = "the header does not have the ledger's hash";
         require(ledgers, None, "hash", self.claimed_hash, Hash::of([&self.header.xdr]), what);
@@ -45,12 +44,13 @@ impl Ledger<'_> {
         let what = "the envelopes do not have the hash that the header gives";
         require(transactions, None, "tx_set_hash", Hash(header.scp_value.tx_set_hash.0), set, what);
 
-        let (committed, results) = (Hash(header.tx_set_result_hash.0), self.results_hash());
+        let committed = Hash(header.tx_set_result_hash.0);
+        let results = self.results_hash();
         let what = "the results do not have the hash that the header gives";
         require(transactions, None, "tx_set_result_hash", committed, results, what);
 
         for (index, tx) in self.transactions.iter().enumerate() {
-            if let Some(Proof::Broken { committed, computed }) = self.proof_of(tx) {
+            if let Some(CallProof::Broken { committed, computed }) = self.proof_of(tx) {
                 let what = "the call's events and return value do not have the hash in its result";
                 let events = LakeTable::ContractEvents;
                 require(events, Some(index), "success_hash", committed, computed, what);
@@ -85,7 +85,8 @@ impl Ledger<'_> {
     fn tx_set(&self) -> Vec<u8> {
         let mut placed: Vec<_> = self.transactions.iter().collect();
         placed.sort_by_key(|tx| tx.tx_set_offset);
-        let (mut set, mut frame) = (Vec::new(), &self.tx_set_frame[..]);
+        let mut set = Vec::new();
+        let mut frame = &self.tx_set_frame[..];
         for tx in placed {
             let gap = (tx.tx_set_offset as usize).checked_sub(set.len());
             let Some((lead, rest)) = gap.and_then(|gap| frame.split_at_checked(gap)) else { break };

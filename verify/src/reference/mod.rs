@@ -1,7 +1,7 @@
 //! The verifier's own reader of ledgers.
 //!
 //! It shares no code with extraction: it decodes with `stellar-xdr` and works out every column
-//! again. A [`Ledger`] is put together from the bucket or from the lake's XDR columns, and then
+//! again. A [`DecodedLedger`] is put together from the bucket or from the lake's XDR columns, and then
 //! says which rows it should have and which of its hashes do not hold.
 
 mod call;
@@ -15,7 +15,7 @@ mod transaction;
 use bytes::Bytes;
 use ledgerproof_core::{
     Hash, LedgerSeq, Limits, Network,
-    lake::{EntryChangeRow, EventStage},
+    lake::{EntryChangeRow, EventStage, LedgerRow},
     table::BadCell,
     xdr,
 };
@@ -26,16 +26,16 @@ use stellar_xdr::{
 
 pub(crate) use self::changes::rederived_change;
 
-/// What reading needs to know.
+/// Decodes ledgers of one network, independently of extraction.
 #[derive(Clone)]
-pub(crate) struct Reader {
+pub(crate) struct ReferenceDecoder {
     pub(crate) network: Network,
     pub(crate) limits: Limits,
 }
 
 /// Why a ledger cannot be put together.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Unreadable {
+pub(crate) enum ReferenceError {
     #[error("its XDR cannot be read: {0}")]
     Xdr(#[from] stellar_xdr::Error),
     #[error(transparent)]
@@ -45,19 +45,19 @@ pub(crate) enum Unreadable {
 }
 
 /// A ledger reduced to the values from which all its rows follow.
-pub(crate) struct Ledger<'a> {
-    reader: &'a Reader,
+pub(crate) struct DecodedLedger<'a> {
+    decoder: &'a ReferenceDecoder,
     header: Coded<LedgerHeader>,
     claimed_hash: Hash,
     meta_version: u32,
     tx_set_frame: Bytes,
     has_diagnostics: bool,
     /// In apply order.
-    transactions: Vec<Transaction>,
+    transactions: Vec<DecodedTx>,
     changes: Vec<EntryChangeRow>,
 }
 
-struct Transaction {
+struct DecodedTx {
     hash: Hash,
     envelope: Coded<TransactionEnvelope>,
     tx_set_offset: u32,
@@ -86,7 +86,7 @@ impl<T: ReadXdr + WriteXdr> Coded<T> {
     }
 }
 
-impl Ledger<'_> {
+impl DecodedLedger<'_> {
     fn sequence(&self) -> LedgerSeq {
         LedgerSeq(self.header.value.ledger_seq)
     }
@@ -95,10 +95,19 @@ impl Ledger<'_> {
     fn applied_protocol(&self) -> u32 {
         let header = &self.header.value;
         let is_upgraded = header.scp_value.upgrades.iter().any(|upgrade| {
-            matches!(xdr::decode(&upgrade.0, &self.reader.limits), Ok(LedgerUpgrade::Version(_)))
+            matches!(xdr::decode(&upgrade.0, &self.decoder.limits), Ok(LedgerUpgrade::Version(_)))
         });
         header.ledger_version.saturating_sub(is_upgraded.into())
     }
+}
+
+/// A row that disagrees with its own header is no evidence against its neighbours.
+pub(crate) fn agrees_with_header(head: &LedgerRow, limits: &Limits) -> bool {
+    xdr::decode::<LedgerHeader>(&head.header_xdr, limits).is_ok_and(|header| {
+        Hash::of([&head.header_xdr]) == head.hash
+            && header.previous_ledger_hash.0 == head.previous_hash.0
+            && header.ledger_seq == head.ledger.0
+    })
 }
 
 fn encode(value: &impl WriteXdr) -> Result<Bytes, stellar_xdr::Error> {

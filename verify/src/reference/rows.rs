@@ -14,7 +14,9 @@ use stellar_xdr::{
     ContractEvent, ContractEventBody, LedgerEntry, LedgerEntryData, ScVal, StellarValueExt,
 };
 
-use super::{Coded, Ledger, Transaction, Unreadable, call::Proof, count, encode, label, row};
+use super::{
+    Coded, DecodedLedger, DecodedTx, ReferenceError, call::CallProof, count, encode, label, row,
+};
 
 /// The protocol in which a Soroban fee bump's `feeCharged` still included its refund.
 const UNREPORTED_REFUNDS: u32 = 20;
@@ -30,10 +32,12 @@ struct Emitted<'a> {
     event: &'a Coded<ContractEvent>,
 }
 
-impl Ledger<'_> {
+impl DecodedLedger<'_> {
     /// The `digest` column is left zero.
-    pub(crate) fn rows(&self) -> Result<LakeLedger, Unreadable> {
-        let (mut transactions, mut operations, mut events) = (Vec::new(), Vec::new(), Vec::new());
+    pub(crate) fn rows(&self) -> Result<LakeLedger, ReferenceError> {
+        let mut transactions = Vec::new();
+        let mut operations = Vec::new();
+        let mut events = Vec::new();
         for (tx, tx_index) in self.transactions.iter().zip(0..) {
             let proof = self.proof_of(tx);
             transactions.push(self.transaction_row(tx, tx_index, proof)?);
@@ -50,8 +54,9 @@ impl Ledger<'_> {
         Ok(LakeLedger { head, transactions, operations, events, changes: self.changes.clone() })
     }
 
-    fn head(&self, op_count: usize, events: &[Emitted]) -> Result<LedgerRow, Unreadable> {
-        let (header, all) = (&self.header.value, &self.transactions);
+    fn head(&self, op_count: usize, events: &[Emitted]) -> Result<LedgerRow, ReferenceError> {
+        let header = &self.header.value;
+        let all = &self.transactions;
         let closed_at = match &header.scp_value.ext {
             StellarValueExt::SignedMs(value) => Timestamp::from_millis(value.close_time_ms.0),
             StellarValueExt::EmptyTxSetMs(value) => Timestamp::from_millis(value.close_time_ms.0),
@@ -70,7 +75,7 @@ impl Ledger<'_> {
             op_event_count: count(events.len() - tx_events),
             tx_event_count: count(tx_events),
             entry_change_count: count(self.changes.len()),
-            classic_trade_count: count(all.iter().map(Transaction::trade_count).sum()),
+            classic_trade_count: count(all.iter().map(DecodedTx::trade_count).sum()),
             header_xdr: self.header.xdr,
             tx_set_frame: self.tx_set_frame,
             meta_version: self.meta_version,
@@ -83,18 +88,18 @@ impl Ledger<'_> {
 
     fn transaction_row(
         &self,
-        tx: &Transaction,
+        tx: &DecodedTx,
         tx_index: u32,
-        proof: Option<Proof>,
-    ) -> Result<TransactionRow, Unreadable> {
+        proof: Option<CallProof>,
+    ) -> Result<TransactionRow, ReferenceError> {
         let result = &tx.result.value;
-        let uses_originals = matches!(proof, Some(Proof::Rewritten | Proof::Broken { .. }));
-        let originals = tx.original_events.as_ref().filter(|_| uses_originals);
+        let uses_originals = matches!(proof, Some(CallProof::Rewritten | CallProof::Broken { .. }));
+        let originals = if uses_originals { tx.original_events.as_ref() } else { None };
         Ok(row!(TransactionRow {
             ledger: self.sequence(),
             tx_index: tx_index,
             tx_hash: tx.hash,
-            inner_tx_hash: tx.inner_hash(&self.reader.network)?,
+            inner_tx_hash: tx.inner_hash(&self.decoder.network)?,
             source_account: tx.source_account(),
             fee_account: tx.fee_account(),
             successful: tx.is_successful(),
@@ -109,13 +114,13 @@ impl Ledger<'_> {
         })?)
     }
 
-    fn unreported_refund(&self, tx: &Transaction, tx_index: u32) -> i64 {
+    fn unreported_refund(&self, tx: &DecodedTx, tx_index: u32) -> i64 {
         let payer = tx.fee_account();
         if payer.is_none() || !tx.is_soroban() || self.applied_protocol() != UNREPORTED_REFUNDS {
             return 0;
         }
         let balance = |entry: &Option<Bytes>| {
-            let entry: LedgerEntry = xdr::decode(entry.as_ref()?, &self.reader.limits).ok()?;
+            let entry: LedgerEntry = xdr::decode(entry.as_ref()?, &self.decoder.limits).ok()?;
             let LedgerEntryData::Account(account) = entry.data else { return None };
             (payer == Some(Address::from(&account.account_id))).then_some(account.balance)
         };
@@ -129,10 +134,10 @@ impl Ledger<'_> {
 
     fn add_operations(
         &self,
-        tx: &Transaction,
+        tx: &DecodedTx,
         tx_index: u32,
         rows: &mut Vec<OperationRow>,
-    ) -> Result<(), Unreadable> {
+    ) -> Result<(), ReferenceError> {
         for (index, operation) in tx.operations().iter().enumerate() {
             let own_source = operation.source_account.as_ref().map(Address::from);
             rows.push(row!(OperationRow {
@@ -149,7 +154,7 @@ impl Ledger<'_> {
         Ok(())
     }
 
-    fn event_row(&self, emitted: &Emitted, position: u32) -> Result<EventRow, Unreadable> {
+    fn event_row(&self, emitted: &Emitted, position: u32) -> Result<EventRow, ReferenceError> {
         let Coded { value: event, xdr } = emitted.event;
         Ok(row!(EventRow {
             ledger: self.sequence(),
@@ -166,11 +171,13 @@ impl Ledger<'_> {
     }
 }
 
-fn events_of(tx: &Transaction, tx_index: u32, proof: Option<Proof>) -> Vec<Emitted<'_>> {
+fn events_of(tx: &DecodedTx, tx_index: u32, proof: Option<CallProof>) -> Vec<Emitted<'_>> {
     let mut all = Vec::new();
-    for (events, index) in tx.events.iter().zip(0..).filter(|_| tx.is_successful()) {
-        let (stage, op_index, proof) =
-            (EventStage::Operation, Some(index), proof.filter(|_| index == 0));
+    let operations = if tx.is_successful() { &tx.events[..] } else { &[] };
+    for (events, index) in operations.iter().zip(0..) {
+        let stage = EventStage::Operation;
+        let op_index = Some(index);
+        let proof = if index == 0 { proof } else { None };
         all.extend(events.iter().enumerate().map(|(event_index, event)| {
             let evidence = proof.map_or(Evidence::Uncommitted, |it| it.evidence_of(event_index));
             Emitted { stage, tx_index, op_index, event_index, evidence, event }

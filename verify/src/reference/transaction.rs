@@ -8,9 +8,9 @@ use stellar_xdr::{
     PathPaymentStrictSendResult, TransactionEnvelope, TransactionResultResult as Outer,
 };
 
-use super::Transaction;
+use super::DecodedTx;
 
-impl Transaction {
+impl DecodedTx {
     pub(super) fn operations(&self) -> &[Operation] {
         operations(&self.envelope.value)
     }
@@ -71,7 +71,10 @@ impl Transaction {
 
     /// What a successful contract call's result commits to.
     pub(super) fn call_hash(&self) -> Option<Hash> {
-        match self.operation_results().first().filter(|_| self.is_successful())? {
+        if !self.is_successful() {
+            return None;
+        }
+        match self.operation_results().first()? {
             OperationResult::OpInner(Outcome::InvokeHostFunction(
                 InvokeHostFunctionResult::Success(hash),
             )) => Some(Hash(hash.0)),

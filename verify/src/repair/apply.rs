@@ -10,22 +10,27 @@ use ledgerproof_core::{
     project::{LedgerInput, Needs},
 };
 use ledgerproof_ingest::{FillReport, Hazard, lake::Lake, reader::Reading, served::SettingsChange};
+use ledgerproof_report::Capped;
 
-use super::Plan;
-use crate::{Capped, deployment::Deployment, error::Result};
+use super::RepairPlan;
+use crate::{deployment::Deployment, error::Result};
 
-pub(super) struct Mender<'a> {
+pub(super) struct Repairer<'a> {
     pub(super) deployment: &'a Deployment,
     pub(super) network: &'a Network,
     /// What could not be done, and why.
     pub(super) problems: &'a mut Capped<String>,
     /// Stale ledgers that were not derived, because their registry or bucket must be checked first.
-    pub(super) doubted: RangeSet,
+    pub(super) deferred: RangeSet,
 }
 
-impl Mender<'_> {
+impl Repairer<'_> {
     /// Returns the plan as far as it could be carried out.
-    pub(super) async fn apply(&mut self, mut plan: Plan, asked: LedgerRange) -> Result<Plan> {
+    pub(super) async fn apply(
+        &mut self,
+        mut plan: RepairPlan,
+        asked: LedgerRange,
+    ) -> Result<RepairPlan> {
         let Deployment { lake, served, limits, .. } = self.deployment;
         self.deployment.pipeline.sources().clear();
         // A source whose own row is gone must be known again before its rows pass for phantoms.
@@ -79,7 +84,7 @@ impl Mender<'_> {
     /// that could not be mended.
     async fn mend_announcements(
         &mut self,
-        plan: &Plan,
+        plan: &RepairPlan,
         done: &mut RangeSet,
     ) -> Result<Option<LedgerSeq>> {
         for ledger in plan.announcing.ledgers().collect::<Vec<_>>() {
@@ -103,7 +108,8 @@ impl Mender<'_> {
             (&report.refused, "the bucket's copy fails a check"),
             (&report.damaged, "the lake's copy must be repaired first"),
         ] {
-            let (inside, outside) = (left.within(asked), left.difference(&asked.into()));
+            let inside = left.within(asked);
+            let outside = left.difference(&asked.into());
             if !inside.is_empty() {
                 self.problems.push(format!("ledgers {inside:.10} are not derived again: {why}"));
             }
@@ -113,8 +119,8 @@ impl Mender<'_> {
         }
         self.note_unwritten(&report);
         let hazards = [Hazard::DamagedRegistry, Hazard::MissingHash];
-        let doubted = hazards.iter().filter_map(|hazard| report.withheld.get(hazard));
-        self.doubted = doubted.flat_map(RangeSet::ranges).collect();
+        let deferred = hazards.iter().filter_map(|hazard| report.withheld.get(hazard));
+        self.deferred = deferred.flat_map(RangeSet::ranges).collect();
         Ok(report.rederived.union(&report.ingested))
     }
 
@@ -124,8 +130,10 @@ impl Mender<'_> {
         let pipeline = &self.deployment.pipeline;
         let reader = pipeline.bucket_reader(bucket, self.network);
         let mut wanted = ledgers.clone();
-        let (mut readings, mut refilled) = (reader.read(&wanted), RangeSet::new());
-        let (mut batch, mut bytes) = (Vec::<Arc<LakeLedger>>::new(), 0);
+        let mut readings = reader.read(&wanted);
+        let mut refilled = RangeSet::new();
+        let mut batch = Vec::<Arc<LakeLedger>>::new();
+        let mut bytes = 0;
         while let Some(reading) = readings.try_next().await? {
             wanted.remove(reading.ledgers());
             match reading {

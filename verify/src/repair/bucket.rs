@@ -6,54 +6,36 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use futures::TryStreamExt;
-use ledgerproof_core::{
-    Hash, LedgerRange, LedgerSeq, RangeSet,
-    lake::{LedgerRow, Link},
-    table::Record,
-};
+use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet, lake::Link};
 use ledgerproof_ingest::{
     Anchor, Error, Store,
     bucket::Bucket,
     reader::{BucketReader, Reading},
-    served::{Export, stored_hash},
 };
 
-use super::Plan;
+use super::{RepairPlan, stored_heads::StoredHeads};
 use crate::{
-    Options, VerifyError,
-    deployment::{Deployment, Run},
+    VerifyError, VerifyOptions,
+    deployment::{Deployment, VerifyRun},
     error::Result,
-    gates::chain::proven_link,
+    pass::{PassOutcome, Survey},
+    remedy::Remedy,
+    skipped::SkipReason,
 };
 
 const LEDGERS_AT_ONCE: u32 = 1_000;
 
-/// What one store says of some ledgers' hashes, as far as that is not plainly damaged.
-#[derive(Default)]
-struct Claims {
-    hashes: BTreeMap<LedgerSeq, Hash>,
-    previous_hashes: BTreeMap<LedgerSeq, Hash>,
-}
-
-/// Both stores' `ledgers` rows in a range and next to it.
-struct Stored {
-    heads: BTreeMap<LedgerSeq, LedgerRow>,
-    links: Vec<Record>,
-    lake: Claims,
-    served: Claims,
-}
-
 /// How the bucket's ledgers compare with the stored ones.
 #[derive(Default)]
-struct Comparison {
+struct BucketComparison {
     offered: RangeSet,
     /// A store or a trusted hash has the same hash.
     confirmed: RangeSet,
     /// Those of them that a trusted hash confirms.
     trusted: RangeSet,
     /// A store has a sound ledger of another hash.
-    parted: RangeSet,
-    first_parted: BTreeMap<LedgerSeq, Store>,
+    diverged: RangeSet,
+    first_diverged: BTreeMap<LedgerSeq, Store>,
     /// The first anchor that the bucket contradicts.
     broken_anchor: Option<Error>,
     /// The first link that the repair would break, to a ledger that it does not write.
@@ -65,14 +47,15 @@ struct Comparison {
 /// stored one.
 pub(super) async fn check(
     bucket: &Arc<dyn Bucket>,
-    plan: &Plan,
-    run: &Run,
+    plan: &RepairPlan,
+    run: &VerifyRun,
     deployment: &Deployment,
-    options: &Options,
+    options: &VerifyOptions,
 ) -> Result<RangeSet> {
     let Some(network) = run.survey.network() else { return Ok(RangeSet::new()) };
     let reader = deployment.pipeline.bucket_reader(bucket, network);
-    let (bounds, trusted) = (bucket.bounds().await?, &run.outcome.trusted);
+    let bounds = bucket.bounds().await?;
+    let trusted = &run.outcome.anchors.given;
     let anchors = deployment.pipeline.anchors().within(LedgerRange::ALL).await?;
     let written = plan.refill.union(&plan.rederive);
 
@@ -83,47 +66,87 @@ pub(super) async fn check(
         let ends = shared.into_iter().flat_map(|it| [it.first(), it.last()]);
         samples.extend(ends.chain(newest_anchor).map(LedgerRange::single));
     }
-    let mut comparison = Comparison::default();
+    let mut comparison = BucketComparison::default();
     let samples = Vec::from(bounds.map(|it| samples.within(it)).unwrap_or_default());
     for chunk in samples.into_iter().flat_map(|range| range.chunks(LEDGERS_AT_ONCE)) {
-        let stored = Stored::read(deployment, chunk).await?;
+        let stored = StoredHeads::read(deployment, chunk).await?;
         let mut readings = reader.read(&chunk.into());
         while let Some(reading) = readings.try_next().await? {
             let Reading::Checked(checked) = reading else { continue };
             let head = &checked.ledger.head;
-            comparison.hold_to_trusted(&head.link(), trusted, &anchors)?;
-            comparison.hold_to_stores(&head.link(), &stored, &written);
+            comparison.compare_with_trusted(&head.link(), trusted, &anchors)?;
+            comparison.compare_with_stores(&head.link(), &stored, &written);
             if plan.refill.contains(head.ledger) && stored.is_fuller_than(head) {
                 comparison.poorer.insert(LedgerRange::single(head.ledger));
             }
         }
     }
 
-    // Where the bucket lacks a trusted ledger, the stores must have it, and the bucket answers to them.
-    for trusted in options.trusted.iter().filter(|it| !comparison.offered.contains(it.ledger)) {
-        let (ledger, hash) = (trusted.ledger, trusted.hash);
-        let Stored { lake, served, .. } =
-            Stored::read(deployment, LedgerRange::single(ledger)).await?;
+    // Where the bucket lacks a trusted ledger, the stores must have it, and the bucket must match them.
+    for &Anchor { ledger, hash } in
+        options.trusted.iter().filter(|it| !comparison.offered.contains(it.ledger))
+    {
+        let StoredHeads { lake, served, .. } =
+            StoredHeads::read(deployment, LedgerRange::single(ledger)).await?;
         if [lake, served].iter().all(|store| store.hashes.get(&ledger) != Some(&hash)) {
             return Err(VerifyError::UntrustedBucket { ledger, hash });
         }
     }
-    comparison.conclude(&reader, &at_stake(run).intersection(&plan.rederive)).await
+    comparison.conclude(&reader, &ledgers_at_risk(run).intersection(&plan.rederive)).await
+}
+
+/// Where a report must not advise a repair from its bucket, whose export is poorer than the stored
+/// one. To keep this cheap, only the first ledger of each finding that the report shows is read.
+pub(crate) async fn refused_as_poorer(
+    deployment: &Deployment,
+    survey: &Survey,
+    outcome: &PassOutcome,
+) -> Result<RangeSet> {
+    let mut poorer = RangeSet::new();
+    let (Some(bucket), Some(network)) = (&deployment.bucket, survey.network()) else {
+        return Ok(poorer);
+    };
+    let in_lake = survey.lake.current();
+    let mut wanted = RangeSet::new();
+    for defect in outcome.tally.kept_defects() {
+        let Some(ledger) = defect.finding.ledger else { continue };
+        let is_derived_from_bucket =
+            matches!(defect.remedy, Remedy::Rederive(_)) && !in_lake.contains(ledger);
+        if defect.remedy == Remedy::RefillLake || is_derived_from_bucket {
+            wanted.insert(LedgerRange::single(ledger));
+        }
+    }
+    let unsound = outcome.skipped.iter().filter(|it| it.reason == SkipReason::LakeUnsound);
+    wanted.extend(unsound.filter_map(|it| it.ledgers.ledgers().next().map(LedgerRange::single)));
+
+    let reader = deployment.pipeline.bucket_reader(bucket, network);
+    for range in Vec::from(wanted) {
+        let stored = StoredHeads::read(deployment, range).await?;
+        let mut readings = reader.read(&range.into());
+        while let Some(reading) = readings.try_next().await? {
+            if let Reading::Checked(checked) = reading
+                && stored.is_fuller_than(&checked.ledger.head)
+            {
+                poorer.insert(LedgerRange::single(checked.ledger.sequence()));
+            }
+        }
+    }
+    Ok(poorer)
 }
 
 /// The ledgers in which deriving again may delete or change a served row.
-fn at_stake(run: &Run) -> RangeSet {
+fn ledgers_at_risk(run: &VerifyRun) -> RangeSet {
     let stale = run
         .survey
         .served
         .coverage
         .keys()
         .flat_map(|it| [run.survey.stale(it), run.survey.served.stale(it)]);
-    run.outcome.tally.damage.replaced.values().cloned().chain(stale).flat_map(Vec::from).collect()
+    run.outcome.tally.targets.replaced.values().cloned().chain(stale).flat_map(Vec::from).collect()
 }
 
-impl Comparison {
-    fn hold_to_trusted(
+impl BucketComparison {
+    fn compare_with_trusted(
         &mut self,
         offered: &Link,
         trusted: &BTreeMap<LedgerSeq, Vec<Hash>>,
@@ -147,8 +170,9 @@ impl Comparison {
         Ok(())
     }
 
-    fn hold_to_stores(&mut self, offered: &Link, stored: &Stored, written: &RangeSet) {
-        let (ledger, Stored { lake, served, .. }) = (offered.ledger, stored);
+    fn compare_with_stores(&mut self, offered: &Link, stored: &StoredHeads, written: &RangeSet) {
+        let ledger = offered.ledger;
+        let StoredHeads { lake, served, .. } = stored;
         self.offered.insert(LedgerRange::single(ledger));
         for (store, own, other) in [(Store::Lake, lake, served), (Store::Served, served, lake)] {
             if own.confirms(offered) {
@@ -156,10 +180,10 @@ impl Comparison {
             } else if own.hashes.contains_key(&ledger)
                 && !(own.differs_only_at_tip(offered) && other.confirms(offered))
             {
-                if !ledger.previous().is_some_and(|it| self.parted.contains(it)) {
-                    self.first_parted.entry(ledger).or_insert(store);
+                if !ledger.previous().is_some_and(|it| self.diverged.contains(it)) {
+                    self.first_diverged.entry(ledger).or_insert(store);
                 }
-                self.parted.insert(LedgerRange::single(ledger));
+                self.diverged.insert(LedgerRange::single(ledger));
             }
             if written.contains(ledger)
                 && let Some(held) = own.unlinked_from(offered).find(|it| !written.contains(*it))
@@ -173,21 +197,25 @@ impl Comparison {
         }
     }
 
-    async fn conclude(mut self, reader: &BucketReader, at_stake: &RangeSet) -> Result<RangeSet> {
-        for (parted, (&ledger, &store)) in
-            Vec::from(self.parted.clone()).into_iter().zip(&self.first_parted)
+    async fn conclude(
+        mut self,
+        reader: &BucketReader,
+        ledgers_at_risk: &RangeSet,
+    ) -> Result<RangeSet> {
+        for (diverged, (&ledger, &store)) in
+            Vec::from(self.diverged.clone()).into_iter().zip(&self.first_diverged)
         {
-            if !self.is_trusted(reader, parted).await? {
+            if !self.is_trusted(reader, diverged).await? {
                 return Err(Error::OtherHistory { store, ledger }.into());
             }
         }
         if let Some(error) = self.broken_anchor.take() {
             return Err(error.into());
         }
-        for run in Vec::from(self.offered.difference(&self.parted)) {
+        for run in Vec::from(self.offered.difference(&self.diverged)) {
             let confirmed = self.confirmed.within(run).span();
             let unconfirmed = confirmed.map_or(Some(run), |it| run.after(it.last()));
-            if let Some(unconfirmed) = unconfirmed.and_then(|it| at_stake.within(it).span())
+            if let Some(unconfirmed) = unconfirmed.and_then(|it| ledgers_at_risk.within(it).span())
                 && !self.is_trusted(reader, unconfirmed).await?
             {
                 return Err(VerifyError::UnconfirmedBucket(unconfirmed.last()));
@@ -206,76 +234,5 @@ impl Comparison {
             Ok(checked + u64::from(matches!(reading, Reading::Checked(_))))
         };
         Ok(reader.read(&between.into()).try_fold(0, count).await? == between.len())
-    }
-}
-
-impl Claims {
-    /// The hash that the next ledger names for this one.
-    fn named_by_next(&self, ledger: LedgerSeq) -> Option<Hash> {
-        self.previous_hashes.get(&ledger.next()?).copied()
-    }
-
-    fn hash_before(&self, ledger: LedgerSeq) -> Option<Hash> {
-        self.hashes.get(&ledger.previous()?).copied()
-    }
-
-    fn confirms(&self, offered: &Link) -> bool {
-        let own = self.hashes.get(&offered.ledger).copied();
-        [own, self.named_by_next(offered.ledger)].contains(&Some(offered.hash))
-    }
-
-    /// Whether the store's chain ends with this ledger, and is the offered one until then.
-    fn differs_only_at_tip(&self, offered: &Link) -> bool {
-        let own = self.previous_hashes.get(&offered.ledger).copied();
-        self.named_by_next(offered.ledger).is_none()
-            && [own, self.hash_before(offered.ledger)].contains(&Some(offered.previous_hash))
-    }
-
-    /// The stored neighbours that would not link to `offered`, if it is new here.
-    fn unlinked_from(&self, offered: &Link) -> impl Iterator<Item = LedgerSeq> {
-        let ledger = offered.ledger;
-        let is_new = self.hashes.get(&ledger) != Some(&offered.hash);
-        let sides = [
-            (ledger.previous(), self.hash_before(ledger), offered.previous_hash),
-            (ledger.next(), self.named_by_next(ledger), offered.hash),
-        ];
-        sides.into_iter().filter_map(move |(neighbour, stored, offered)| {
-            (is_new && stored? != offered).then_some(neighbour?)
-        })
-    }
-}
-
-impl Stored {
-    async fn read(deployment: &Deployment, range: LedgerRange) -> Result<Self> {
-        let (mut heads, mut lake, mut served) =
-            (BTreeMap::new(), Claims::default(), Claims::default());
-        if let Some(store) = &deployment.lake {
-            let stored = store.store().heads(range.with_neighbours()).await?;
-            heads.extend(stored.into_iter().filter_map(|it| Some((it.ledger, it.row.ok()?))));
-        }
-        for link in heads.values().filter_map(|head| proven_link(head, &deployment.limits)) {
-            lake.hashes.insert(link.ledger, link.hash);
-            lake.previous_hashes.insert(link.ledger, link.previous_hash);
-        }
-        let mut snapshot = deployment.served.store().snapshot().await?;
-        let links = snapshot.links(range.with_neighbours()).await?;
-        for link in &links {
-            let claim = |column| link.ledger().zip(stored_hash(link, column));
-            served.hashes.extend(claim("hash"));
-            served.previous_hashes.extend(claim("previous_hash"));
-        }
-        Ok(Self { heads, links, lake, served })
-    }
-
-    fn is_fuller_than(&self, offered: &LedgerRow) -> bool {
-        let ledger = offered.ledger;
-        let head = self.heads.get(&ledger);
-        // The digest tells the very same export, even if a flag beside it is damaged.
-        if head.is_some_and(|head| head.digest == offered.digest) {
-            return false;
-        }
-        let is_same_ledger = self.lake.hashes.get(&ledger).is_none_or(|it| *it == offered.hash);
-        (is_same_ledger && head.is_some_and(|head| head.is_fuller_than(offered)))
-            || !Export::new([offered.link()], []).fuller_links(&self.links).is_empty()
     }
 }

@@ -2,30 +2,28 @@
 
 mod apply;
 mod bucket;
-mod damage;
 mod plan;
 mod registry;
 mod rollups;
+mod stored_heads;
+mod targets;
 
 use std::{fmt, sync::Arc};
 
 use ledgerproof_core::{RangeSet, text::printable};
-use ledgerproof_ingest::{Hazard, Pipeline, bucket::Bucket};
+use ledgerproof_ingest::{Pipeline, bucket::Bucket};
+use ledgerproof_report::{Capped, GateStatus, Unchecked, counted};
 
-use self::apply::Mender;
-pub(crate) use self::damage::Damage;
-pub use self::plan::Plan;
+use self::apply::Repairer;
+pub use self::plan::RepairPlan;
+pub(crate) use self::{bucket::refused_as_poorer, targets::RepairTargets};
 use crate::{
-    Capped, Gate, OnProgress, Options, Report, Status, Unchecked, VerifyError,
-    deployment::{Deployment, Run, Scope},
+    Gate, OnProgress, VerifyError, VerifyOptions, VerifyReport,
+    deployment::{Deployment, RunScope, VerifyRun},
     error::Result,
-    report::counted,
-    unchecked::{Severity, SkipReason},
+    skipped::{Severity, SkipReason},
 };
 
-/// The gates whose findings are about stored rows.
-const GATES: [Gate; 5] =
-    [Gate::Chain, Gate::Census, Gate::Parity, Gate::Timestamps, Gate::Reconcile];
 /// One fault can hide another: nothing is compared in a ledger until its lake rows are sound.
 const ROUNDS: usize = 4;
 const SHOWN_FINDINGS: usize = 5;
@@ -34,21 +32,21 @@ const SHOWN_FINDINGS: usize = 5;
 #[derive(Clone, Debug)]
 pub struct Repair {
     /// What the gates found at first.
-    pub before: Report,
+    pub before: VerifyReport,
     /// What was written. If `after` is `None`, what would be.
-    pub plan: Plan,
+    pub plan: RepairPlan,
     /// Why some of it could not be done.
     pub problems: Capped<String>,
     /// The stored ledgers that nothing at hand could vouch for.
     pub unchecked: Vec<Unchecked>,
     /// The mended ledgers, checked again. `None` if it was only asked for its plan.
-    pub after: Option<Report>,
+    pub after: Option<VerifyReport>,
 }
 
 impl Repair {
     /// Whether the stores have no finding now, and nothing was left undone or unchecked.
     pub fn ok(&self) -> bool {
-        count(self.after.as_ref().unwrap_or(&self.before)) == 0
+        finding_count(self.after.as_ref().unwrap_or(&self.before)) == 0
             && self.problems.count() == 0
             && self.unchecked.is_empty()
     }
@@ -60,27 +58,28 @@ impl Repair {
 pub async fn repair(
     pipeline: &Pipeline,
     bucket: Option<Arc<dyn Bucket>>,
-    options: &Options,
+    options: &VerifyOptions,
     write: bool,
     progress: OnProgress<'_>,
 ) -> std::result::Result<Repair, VerifyError> {
     let deployment = Deployment::new(pipeline, bucket);
-    let mut options = Options { gates: GATES.into(), strict: false, ..options.clone() };
+    let gates = Gate::all().filter(|gate| gate.spec().guides_repair).collect();
+    let mut options = VerifyOptions { gates, strict: false, ..options.clone() };
     let mut run = examine(&deployment, &mut options, None, progress).await?;
-    let mut doubted = RangeSet::new();
-    let mut plan = Plan::of(&run, &deployment, &options, &doubted).await?;
+    let mut deferred = RangeSet::new();
+    let mut plan = RepairPlan::of(&run, &deployment, &options, &deferred).await?;
     // Only now, so that a bucket that is refused leaves the verdict alone too.
     if write {
         record(&deployment, &mut run, &options).await?;
     }
     let mut repair = Repair {
         before: run.report.clone(),
-        plan: Plan::default(),
+        plan: RepairPlan::default(),
         problems: Capped::default(),
         unchecked: unvouched(&run).collect(),
         after: None,
     };
-    let Some(network) = run.survey.network().cloned().filter(|_| write) else {
+    let (Some(network), true) = (run.survey.network().cloned(), write) else {
         plan.plan_stale_rebuilds(&deployment).await?;
         return Ok(Repair { plan, ..repair });
     };
@@ -89,25 +88,25 @@ pub async fn repair(
         again.extend(plan.ledgers());
         repair.problems = Capped::default();
         let problems = &mut repair.problems;
-        let mut mender = Mender {
+        let mut repairer = Repairer {
             deployment: &deployment,
             network: &network,
             problems,
-            doubted: RangeSet::new(),
+            deferred: RangeSet::new(),
         };
-        let done = mender.apply(plan, options.range).await?;
-        let is_stuck = done.is_empty() && mender.doubted == doubted;
-        doubted = mender.doubted;
-        again.extend(doubted.ranges());
+        let done = repairer.apply(plan, options.range).await?;
+        let is_stuck = done.is_empty() && repairer.deferred == deferred;
+        deferred = repairer.deferred;
+        again.extend(deferred.ranges());
         repair.plan.absorb(done);
 
         let written = deployment.served.audit()?.logged(run.survey.log.position).await?;
         again.extend(written.touched.values().flat_map(RangeSet::ranges));
-        if again.is_empty() && count(&run.report) == 0 {
+        if again.is_empty() && finding_count(&run.report) == 0 {
             break;
         }
         run = examine(&deployment, &mut options, Some(again), progress).await?;
-        plan = Plan::of(&run, &deployment, &options, &doubted).await?;
+        plan = RepairPlan::of(&run, &deployment, &options, &deferred).await?;
         record(&deployment, &mut run, &options).await?;
         repair.unchecked.retain_mut(|it| {
             it.ledgers = it.ledgers.difference(&run.outcome.work);
@@ -127,55 +126,61 @@ pub async fn repair(
 /// the range to their whole days.
 async fn examine(
     deployment: &Deployment,
-    options: &mut Options,
+    options: &mut VerifyOptions,
     only: Option<RangeSet>,
     progress: OnProgress<'_>,
-) -> Result<Run> {
+) -> Result<VerifyRun> {
     let asked = only.as_ref().map_or(options.range.into(), |it| it.within(options.range));
-    let mut run =
-        deployment.examine(options, only.map_or(Scope::AsAsked, Scope::Only), progress).await?;
+    let mut run = deployment
+        .examine(options, only.map_or(RunScope::AsAsked, RunScope::Only), progress)
+        .await?;
     let days =
-        RangeSet::from(rollups::days_of(&run.outcome.tally.damage.rollups, deployment).await?);
+        RangeSet::from(rollups::days_of(&run.outcome.tally.targets.rollups, deployment).await?);
     if let Some(more) = days.intersection(&run.survey.served_ledgers()).difference(&asked).span() {
         options.range = options.range.hull(more);
-        run = deployment.examine(options, Scope::Only(asked.union(&days)), progress).await?;
+        run = deployment.examine(options, RunScope::Only(asked.union(&days)), progress).await?;
     }
     run.report.gates.iter_mut().for_each(|gate| gate.required = false);
     Ok(run)
 }
 
-async fn record(deployment: &Deployment, run: &mut Run, options: &Options) -> Result<()> {
-    let ok = count(&run.report) == 0;
+async fn record(
+    deployment: &Deployment,
+    run: &mut VerifyRun,
+    options: &VerifyOptions,
+) -> Result<()> {
+    let ok = finding_count(&run.report) == 0;
     deployment.record(run, options, ok).await
 }
 
-/// The stored ledgers that a run could not hold to anything, and so may be damaged too.
-fn unvouched(run: &Run) -> impl Iterator<Item = Unchecked> {
-    let is_unvouched = |it: &&Unchecked| {
-        it.reason.severity() == Severity::Unvouched || it.reason == SkipReason::PoorerExport
+/// The stored ledgers that a run could not compare with anything, and so may be damaged too.
+fn unvouched(run: &VerifyRun) -> impl Iterator<Item = Unchecked> {
+    let is_unvouched = |reason: SkipReason| {
+        reason.severity() == Severity::Unvouched || reason == SkipReason::PoorerExport
     };
-    run.report.unchecked.iter().filter(is_unvouched).cloned()
+    let described = run.outcome.skipped.iter().zip(&run.report.unchecked);
+    described.filter(move |(skipped, _)| is_unvouched(skipped.reason)).map(|(_, it)| it.clone())
 }
 
-fn count(report: &Report) -> u64 {
+fn finding_count(report: &VerifyReport) -> u64 {
     report.gates.iter().map(|gate| gate.findings.count()).sum()
 }
 
-fn summary(report: &Report) -> String {
-    if count(report) == 0 {
+fn summary(report: &VerifyReport) -> String {
+    if finding_count(report) == 0 {
         return "nothing wrong".to_owned();
     }
-    let failed = report.gates.iter().filter(|gate| gate.status() == Status::Failed);
+    let failed = report.gates.iter().filter(|gate| gate.status() == GateStatus::Failed);
     let gates: Vec<_> = failed.map(|gate| &*gate.name).collect();
-    format!("{} in {}", counted(count(report), "finding"), gates.join(", "))
+    format!("{} in {}", counted(finding_count(report), "finding"), gates.join(", "))
 }
 
 impl fmt::Display for Repair {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if count(&self.before) == 0 && self.ok() && self.plan == Plan::default() {
+        if finding_count(&self.before) == 0 && self.ok() && self.plan == RepairPlan::default() {
             return writeln!(f, "Nothing to repair in {}.", printable(&self.before.subject));
         }
-        let is_partial = count(&self.before) == 0 && !self.unchecked.is_empty();
+        let is_partial = finding_count(&self.before) == 0 && !self.unchecked.is_empty();
         let scope = if is_partial { " in what could be checked" } else { "" };
         writeln!(f, "Found {}{scope}.", summary(&self.before))?;
         if !self.plan.is_empty() {
@@ -195,17 +200,12 @@ impl fmt::Display for Repair {
         }
         match &self.after {
             None => writeln!(f, "Nothing was written. Add --write to repair."),
-            Some(after) if count(after) == 0 && self.plan.is_empty() => {
+            Some(after) if finding_count(after) == 0 && self.plan.is_empty() => {
                 writeln!(f, "Nothing was written.")
             }
-            Some(after) if count(after) == 0 => writeln!(f, "Checked again: no findings."),
+            Some(after) if finding_count(after) == 0 => writeln!(f, "Checked again: no findings."),
             Some(after) => {
-                let poorer = self.plan.withheld.get(&Hazard::PoorerExport.to_string());
                 for (gate, finding) in after.findings().take(SHOWN_FINDINGS) {
-                    let mut finding = finding.clone();
-                    if poorer.zip(finding.ledgers()).is_some_and(|(a, b)| !a.within(b).is_empty()) {
-                        "repair from the bucket that was ingested".clone_into(&mut finding.mend);
-                    }
                     writeln!(f, "\n{gate}: {finding}")?;
                 }
                 writeln!(f, "\nChecked again, and still {}.", summary(after))

@@ -11,14 +11,14 @@ use serde::Serialize;
 
 use super::{bucket, registry, rollups};
 use crate::{
-    Options,
-    deployment::{Deployment, Run},
+    VerifyOptions,
+    deployment::{Deployment, VerifyRun},
     error::Result,
 };
 
 /// What a repair writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Plan {
+pub struct RepairPlan {
     /// Lake ledgers to read from the bucket again.
     pub refill: RangeSet,
     /// Lake ledgers that are damaged and were never asked for.
@@ -48,38 +48,38 @@ pub struct Plan {
     pub(super) unchecked: RangeSet,
 }
 
-impl Plan {
-    /// `doubted` are stale ledgers that only a repair may derive again. Fails if nothing may
+impl RepairPlan {
+    /// `deferred` are stale ledgers that only a repair may derive again. Fails if nothing may
     /// be written from the bucket.
     pub(super) async fn of(
-        run: &Run,
+        run: &VerifyRun,
         deployment: &Deployment,
-        options: &Options,
-        doubted: &RangeSet,
+        options: &VerifyOptions,
+        deferred: &RangeSet,
     ) -> Result<Self> {
-        let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+        let targets = &run.outcome.tally.targets;
+        let survey = &run.survey;
         // That the served tier has a ledger shows that it was asked for, whatever the lake says.
-        let remove = damage.lake.intersection(&damage.unrequested);
+        let remove = targets.lake.intersection(&targets.unrequested);
         let remove = remove.difference(&survey.served.covered_by_any());
         let is_disabled =
             |it: &&String| survey.served.sources.get(*it).is_some_and(|it| !it.enabled);
         let mut plan = Self {
-            refill: damage.lake.difference(&remove),
-            request: damage.unrequested.difference(&remove),
+            refill: targets.lake.difference(&remove),
+            request: targets.unrequested.difference(&remove),
             remove,
-            rederive: damage.served.union(doubted),
-            contracts: damage.contracts.keys().filter(|it| !is_disabled(it)).cloned().collect(),
-            assets: damage.assets.clone(),
+            rederive: targets.served.union(deferred),
+            contracts: targets.contracts.keys().filter(|it| !is_disabled(it)).cloned().collect(),
+            assets: targets.assets.clone(),
             ..Self::default()
         };
         // Only a run that has derived every stored row knows every asset in use.
-        let is_whole = options.range == LedgerRange::ALL && !options.incremental;
-        plan.assets.retain(|_, name| name.is_some() || is_whole);
+        plan.assets.retain(|_, name| name.is_some() || options.is_whole());
         plan.sort_phantoms(run, deployment).await?;
-        plan.spare_lost_settings(run, deployment).await?;
-        plan.announcing = damage.announcing.intersection(&plan.rederive);
+        plan.keep_rows_of_lost_settings(run, deployment).await?;
+        plan.announcing = targets.announcing.intersection(&plan.rederive);
         registry::check(&mut plan, run, deployment).await?;
-        plan.rederive = plan.rederive.difference(&damage.disputed);
+        plan.rederive = plan.rederive.difference(&targets.disputed);
         rollups::plan(&mut plan, run, deployment).await?;
         if let Some(bucket) = &deployment.bucket {
             let poorer = bucket::check(bucket, &plan, run, deployment, options).await?;
@@ -90,7 +90,7 @@ impl Plan {
             let underivable = plan.rederive.difference(&survey.lake.current());
             let unmendable = std::mem::take(&mut plan.refill).union(&underivable);
             plan.rederive = plan.rederive.difference(&unmendable);
-            plan.needs_bucket = plan.needs_bucket.union(&unmendable).union(&damage.disputed);
+            plan.needs_bucket = plan.needs_bucket.union(&unmendable).union(&targets.disputed);
         }
         Ok(plan)
     }
@@ -103,17 +103,18 @@ impl Plan {
 
     /// It may be the coverage or the log that lost an entry. So what a known source has in a ledger
     /// that a store or the bucket knows of is derived again, and only the rest is deleted.
-    async fn sort_phantoms(&mut self, run: &Run, deployment: &Deployment) -> Result<()> {
-        let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+    async fn sort_phantoms(&mut self, run: &VerifyRun, deployment: &Deployment) -> Result<()> {
+        let targets = &run.outcome.tally.targets;
+        let survey = &run.survey;
         let mut possible = survey.served.covered_by_any();
         possible.extend(match &deployment.bucket {
             Some(bucket) => bucket.bounds().await?,
             None => Some(LedgerRange::ALL),
         });
         let rows =
-            damage.phantom_rows.iter().map(|(source, it)| (source, it, survey.written_by(source)));
+            targets.phantom_rows.iter().map(|(source, it)| (source, it, survey.written_by(source)));
         let coverage =
-            damage.phantom_coverage.iter().map(|(source, it)| (source, it, RangeSet::new()));
+            targets.phantom_coverage.iter().map(|(source, it)| (source, it, RangeSet::new()));
         for (source, phantoms, mut written) in rows.chain(coverage).collect::<Vec<_>>() {
             if survey.served.sources.contains_key(source) {
                 let audit = deployment.served.audit()?;
@@ -127,13 +128,17 @@ impl Plan {
                 self.discard.entry(source.clone()).or_default().insert(range);
             }
         }
-        self.discard_links = damage.phantom_links.difference(&self.rederive);
+        self.discard_links = targets.phantom_links.difference(&self.rederive);
         Ok(())
     }
 
     /// Keeps the rows of a source whose settings are gone, and the `contracts` that show what a
     /// source's settings have lost. Only the user can give those settings again.
-    async fn spare_lost_settings(&mut self, run: &Run, deployment: &Deployment) -> Result<()> {
+    async fn keep_rows_of_lost_settings(
+        &mut self,
+        run: &VerifyRun,
+        deployment: &Deployment,
+    ) -> Result<()> {
         let survey = &run.survey;
         let written = survey.served.coverage.keys().chain(survey.log.covered.keys());
         let lost: BTreeSet<_> =
@@ -212,7 +217,7 @@ impl Plan {
 }
 
 /// A line for each step.
-impl fmt::Display for Plan {
+impl fmt::Display for RepairPlan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (step, ledgers) in self.steps().into_iter().filter(|(_, it)| !it.is_empty()) {
             writeln!(f, "  {step}: {ledgers:.10}")?;

@@ -13,19 +13,24 @@ use ledgerproof_core::{
 };
 use ledgerproof_ingest::served::{stored_contract, stored_hash};
 
-use super::Plan;
+use super::RepairPlan;
 use crate::{
-    deployment::{Deployment, Run},
+    deployment::{Deployment, VerifyRun},
     error::Result,
-    pass::survey::Source,
+    pass::SurveyedSource,
 };
 
 const LEDGERS_AT_ONCE: u32 = 1_000;
 
 /// Adds to a plan the announcements that must be mended first, and takes out of it what rests on
 /// announcements that cannot be derived.
-pub(super) async fn check(plan: &mut Plan, run: &Run, deployment: &Deployment) -> Result<()> {
-    let (damage, survey) = (&run.outcome.tally.damage, &run.survey);
+pub(super) async fn check(
+    plan: &mut RepairPlan,
+    run: &VerifyRun,
+    deployment: &Deployment,
+) -> Result<()> {
+    let targets = &run.outcome.tally.targets;
+    let survey = &run.survey;
     for source in &survey.sources {
         let name = source.name();
         let is_enabled = survey.served.sources.get(name).is_some_and(|it| it.enabled);
@@ -34,9 +39,9 @@ pub(super) async fn check(plan: &mut Plan, run: &Run, deployment: &Deployment) -
         }
         // A stale ledger has no findings, and is derived along with any other source's.
         let mut replaced = survey.served.stale(name);
-        replaced.extend(damage.replaced.get(name).into_iter().flat_map(RangeSet::ranges));
+        replaced.extend(targets.replaced.get(name).into_iter().flat_map(RangeSet::ranges));
         let replaced = replaced.intersection(&plan.rederive);
-        let misstated = damage.contracts.get(name);
+        let misstated = targets.contracts.get(name);
         let last = misstated.map(|_| LedgerRange::ALL).or(replaced.span()).map(LedgerRange::last);
         let Some(earlier) = last.and_then(|last| LedgerRange::new(LedgerSeq(0), last)) else {
             continue;
@@ -46,15 +51,15 @@ pub(super) async fn check(plan: &mut Plan, run: &Run, deployment: &Deployment) -
             continue;
         }
 
-        let audit = Audit { source, run, deployment, planned: plan.rederive.clone() };
-        let mut suspects = audit.contracts_named_in(&replaced).await?;
+        let check = AnnouncementCheck { source, run, deployment, planned: plan.rederive.clone() };
+        let mut suspects = check.contracts_named_in(&replaced).await?;
         suspects.extend(misstated.into_iter().flatten());
-        match audit.wrong_announcements(&suspects, &history).await? {
-            Audited::Wrong(ledgers) => {
+        match check.wrong_announcements(&suspects, &history).await? {
+            Announcements::Wrong(ledgers) => {
                 plan.announcing.extend(ledgers.ranges());
                 plan.rederive.extend(ledgers.ranges());
             }
-            Audited::Unreadable(ledgers) => {
+            Announcements::Unreadable(ledgers) => {
                 plan.rederive = plan.rederive.difference(&replaced);
                 plan.contracts.remove(name);
                 let why = format!(
@@ -71,23 +76,24 @@ pub(super) async fn check(plan: &mut Plan, run: &Run, deployment: &Deployment) -
     Ok(())
 }
 
-enum Audited {
+enum Announcements {
     /// The ledgers whose stored announcements are not the chain's.
     Wrong(RangeSet),
     Unreadable(RangeSet),
 }
 
-struct Audit<'a> {
-    source: &'a Source,
-    run: &'a Run,
+struct AnnouncementCheck<'a> {
+    source: &'a SurveyedSource,
+    run: &'a VerifyRun,
     deployment: &'a Deployment,
     /// To be derived again, so their stored hashes may be the wrong ones.
     planned: RangeSet,
 }
 
-impl Audit<'_> {
+impl AnnouncementCheck<'_> {
     async fn contracts_named_in(&self, ledgers: &RangeSet) -> Result<BTreeSet<ContractId>> {
-        let (name, mut contracts) = ([self.source.name().to_owned()], BTreeSet::new());
+        let name = [self.source.name().to_owned()];
+        let mut contracts = BTreeSet::new();
         for chunk in chunks(ledgers) {
             let mut snapshot = self.deployment.served.store().snapshot().await?;
             for &table in self.source.projector.tables() {
@@ -104,8 +110,8 @@ impl Audit<'_> {
         &self,
         suspects: &BTreeSet<ContractId>,
         history: &RangeSet,
-    ) -> Result<Audited> {
-        let Source { projector, announcements, contracts, .. } = self.source;
+    ) -> Result<Announcements> {
+        let SurveyedSource { projector, announcements, contracts, .. } = self.source;
         let stored = Announced::from_records(announcements);
         let is_suspect =
             |row: &&Record| stored_contract(row).is_some_and(|it| suspects.contains(&it));
@@ -127,11 +133,11 @@ impl Audit<'_> {
             compared.extend(stored.within(span).chain(derived.within(span)));
         }
         if !unreadable.is_empty() {
-            return Ok(Audited::Unreadable(unreadable));
+            return Ok(Announcements::Unreadable(unreadable));
         }
         let both = compared.iter().map(|it| [stored.get(it), derived.get(it)]);
         let wrong = both.filter(|[stored, derived]| stored != derived).flatten().flatten();
-        Ok(Audited::Wrong(
+        Ok(Announcements::Wrong(
             wrong.map(|(ledger, _)| ledger).collect::<RangeSet>().intersection(history),
         ))
     }
@@ -143,7 +149,8 @@ impl Audit<'_> {
         ledgers: &RangeSet,
         known: Option<&Announced>,
     ) -> Result<(Announced, RangeSet)> {
-        let (mut learned, mut unreadable) = (Announced::default(), ledgers.clone());
+        let mut learned = Announced::default();
+        let mut unreadable = ledgers.clone();
         for chunk in chunks(ledgers) {
             let inputs = self.sound_inputs(chunk).await?;
             if inputs.len() as u64 != chunk.len() {
@@ -153,8 +160,8 @@ impl Audit<'_> {
                 break;
             }
             unreadable.remove(chunk);
-            let (projector, admitted) =
-                (self.source.projector.clone(), known.unwrap_or(&learned).clone());
+            let projector = self.source.projector.clone();
+            let admitted = known.unwrap_or(&learned).clone();
             let rows =
                 self.deployment.workers.run(move || projector.project(&inputs, &admitted).rows);
             learned.learn(&rows.await?);

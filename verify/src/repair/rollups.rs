@@ -3,33 +3,36 @@
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, rollup::Period, served::ServedTable};
 
-use super::Plan;
+use super::RepairPlan;
 use crate::{
-    Gate,
-    deployment::{Deployment, Run},
+    deployment::{Deployment, VerifyRun},
     error::Result,
-    tally::Subject,
+    observations::Subject,
 };
 
-pub(super) async fn plan(plan: &mut Plan, run: &Run, deployment: &Deployment) -> Result<()> {
-    let wrong = &run.outcome.tally.damage.rollups;
+pub(super) async fn plan(
+    plan: &mut RepairPlan,
+    run: &VerifyRun,
+    deployment: &Deployment,
+) -> Result<()> {
+    let wrong = &run.outcome.tally.targets.rollups;
     if wrong.is_empty() {
         return Ok(());
     }
     plan.unchecked = unchecked(run);
-    let mut doubted = plan.unchecked.clone();
+    let mut unverifiable = plan.unchecked.clone();
     for day in days_of(wrong, deployment).await? {
         let unchecked = plan.unchecked.within(day);
         if !unchecked.is_empty() {
-            doubted.insert(day);
+            unverifiable.insert(day);
         }
         if deployment.bucket.is_none() {
             plan.needs_bucket.extend(unchecked.difference(&run.survey.lake.current()).ranges());
         }
     }
-    plan.rollups = wrong.difference(&doubted);
+    plan.rollups = wrong.difference(&unverifiable);
     let why = "their rollups differ from rows that are not known to be right";
-    plan.withhold(why, &wrong.intersection(&doubted));
+    plan.withhold(why, &wrong.intersection(&unverifiable));
     Ok(())
 }
 
@@ -54,20 +57,22 @@ pub(super) async fn days_of(
 }
 
 /// Where trades or oracle updates are wrong, or were not compared with a fresh derivation.
-fn unchecked(run: &Run) -> RangeSet {
-    let (survey, tally) = (&run.survey, &run.outcome.tally);
-    let mut unchecked = tally.damage.beneath_rollups.clone();
+fn unchecked(run: &VerifyRun) -> RangeSet {
+    let survey = &run.survey;
+    let tally = &run.outcome.tally;
+    let mut unchecked = tally.targets.rollup_inputs.clone();
     for name in survey.served.coverage.keys() {
-        let source = survey.sources.iter().find(|source| source.name() == name);
-        let is_rolled_up =
-            |it: &ServedTable| matches!(it, ServedTable::Trades | ServedTable::OracleUpdates);
-        if source.is_some_and(|it| !it.projector.tables().iter().any(is_rolled_up)) {
+        let tables = survey.source(name).map(|source| source.projector.tables());
+        if tables.is_some_and(|tables| !tables.iter().copied().any(is_rolled_up)) {
             continue;
         }
-        let reconcile = tally.gates.get(&Gate::Reconcile);
-        let compared = reconcile.map(|it| it.compared(&Subject::Source(name.clone())));
+        let compared = tally.certified(&Subject::Source(name.clone()));
         let written = survey.served.covered(name).intersection(&survey.served_ledgers());
-        unchecked.extend(written.difference(&compared.unwrap_or_default()).ranges());
+        unchecked.extend(written.difference(&compared).ranges());
     }
     unchecked
+}
+
+pub(super) fn is_rolled_up(table: ServedTable) -> bool {
+    matches!(table, ServedTable::Trades | ServedTable::OracleUpdates)
 }

@@ -6,15 +6,16 @@ mod store;
 use std::{collections::BTreeMap, fmt};
 
 use ledgerproof_core::{LedgerRange, RangeSet, Timestamp, text::printable};
+use ledgerproof_report::{CoverageChart, VerdictSection};
 use serde::{Deserialize, Serialize};
 
-pub use self::standing::{Standing, Stop, Verified};
-pub(crate) use self::store::{load, now, record};
-use crate::Gate;
+pub use self::standing::{Standing, StopReason, Verified};
+pub(crate) use self::store::{StoredVerdict, now, record, refresh};
+use crate::{Gate, check::Blames};
 
-/// An incremental run also goes over this share of the verified ledgers again,
+/// An incremental run also goes over this share of the verified ledgers again.
 const REVISITED_SHARE: u64 = 16;
-/// but over no more than a few minutes' work.
+/// Keeps that to a few minutes' work.
 const MAX_REVISITED: u64 = 5_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +51,8 @@ impl Verdict {
     pub fn failures_of(&self, source: &str) -> RangeSet {
         let own = self.sources.iter().filter(|it| it.name == source);
         let own = self.lake.iter().chain(own).flat_map(|it| &it.failed);
-        let own = own.filter(|(gate, _)| *gate != Gate::Wasm.name());
-        let shared = self.failed.iter().filter(|(gate, _)| *gate != Gate::Census.name());
+        let own = own.filter(|(gate, _)| !blames(gate, Blames::SourceCode));
+        let shared = self.failed.iter().filter(|(gate, _)| !blames(gate, Blames::LakeOrBucket));
         let failed = own.chain(shared).map(|(_, ledgers)| ledgers);
         failed.chain([&self.unvouched, &self.contradicted]).flat_map(RangeSet::ranges).collect()
     }
@@ -86,12 +87,24 @@ impl Verdict {
         due
     }
 
-    pub(crate) fn anchoring(&self) -> String {
+    fn anchoring(&self) -> String {
         if self.anchored.is_empty() {
             "No ledger is anchored to a trusted hash.".to_owned()
         } else {
             format!("Anchored to a trusted hash: {:.5}.", self.anchored)
         }
+    }
+}
+
+/// A gate that only another release knows blames nothing in particular.
+fn blames(gate: &str, what: Blames) -> bool {
+    gate.parse::<Gate>().is_ok_and(|gate| gate.spec().blames == what)
+}
+
+impl VerdictSection for Verdict {
+    fn chart(&self) -> CoverageChart {
+        let rows = self.standings().map(|standing| standing.chart_row(self.at));
+        CoverageChart { rows: rows.collect(), caption: self.anchoring() }
     }
 }
 

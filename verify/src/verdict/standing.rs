@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
+use ledgerproof_report::{CoverageRow, LedgerState};
 use serde::{Deserialize, Serialize};
 
 /// Each run adds a range with its own time. Beyond this many, neighbours share the older one.
@@ -18,7 +19,7 @@ pub struct Verified {
 /// What the ledger after the last complete one is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stop {
+pub enum StopReason {
     /// Beyond everything stored.
     #[default]
     End,
@@ -36,7 +37,7 @@ pub struct Standing {
     pub name: String,
     /// Every ledger from the first up to this one is verified.
     pub complete_through: Option<LedgerSeq>,
-    pub stop: Stop,
+    pub stop: StopReason,
     /// Ascending.
     pub verified: Vec<Verified>,
     /// By gate. Only a later run of the same gate clears a failure.
@@ -45,7 +46,7 @@ pub struct Standing {
     pub stale: RangeSet,
     /// Written, and not checked since.
     pub unverified: RangeSet,
-    /// Due, and not written.
+    /// DueLedgers, and not written.
     pub missing: RangeSet,
     /// Where an admitted contract is known to have run code that no audit lists.
     pub unattested: RangeSet,
@@ -57,7 +58,7 @@ pub struct Standing {
 
 /// What a store says that it has.
 #[derive(Clone, Default)]
-pub(crate) struct Holding {
+pub(crate) struct StoreContents {
     pub(crate) due: RangeSet,
     pub(crate) written: RangeSet,
     pub(crate) stale: RangeSet,
@@ -80,20 +81,20 @@ impl Standing {
         others.into_iter().fold(self.verified_ledgers().union(&self.failures()), |a, b| a.union(b))
     }
 
-    /// Works out the rest, now that `passed` have been checked too.
-    pub(crate) fn settle(&mut self, holding: &Holding, passed: &RangeSet, at: Timestamp) {
+    /// Recomputes the derived fields, now that `passed` have been checked too.
+    pub(crate) fn recompute(&mut self, contents: &StoreContents, passed: &RangeSet, at: Timestamp) {
         let failures = self.failures();
-        let eligible = holding.written.difference(&holding.stale).difference(&failures);
-        let kept = eligible.difference(&holding.rewritten).difference(passed);
+        let eligible = contents.written.difference(&contents.stale).difference(&failures);
+        let kept = eligible.difference(&contents.rewritten).difference(passed);
         let mut verified: Vec<_> = (self.verified.iter())
             .flat_map(|old| dated(&kept.within(old.ledgers), old.at))
             .chain(dated(&eligible.intersection(passed), at))
             .collect();
         verified.sort_by_key(|it| it.ledgers);
         self.verified = coarsen(verified);
-        self.stale = holding.stale.difference(&failures);
+        self.stale = contents.stale.difference(&failures);
         self.unverified = eligible.difference(&self.verified_ledgers());
-        self.missing = holding.due.difference(&holding.written).difference(&failures);
+        self.missing = contents.due.difference(&contents.written).difference(&failures);
         self.find_stop();
     }
 
@@ -106,14 +107,26 @@ impl Standing {
         let next = self.complete_through.map_or(first, LedgerSeq::next);
         let later = next.map(|next| all.within(LedgerRange::starting_at(next))).unwrap_or_default();
         let states = [
-            (Stop::Failed, &self.failures()),
-            (Stop::Stale, &self.stale),
-            (Stop::Missing, &self.missing),
-            (Stop::Unverified, &self.unverified),
+            (StopReason::Failed, &self.failures()),
+            (StopReason::Stale, &self.stale),
+            (StopReason::Missing, &self.missing),
+            (StopReason::Unverified, &self.unverified),
         ];
         let state = states.iter().find(|(_, ledgers)| next.is_some_and(|it| ledgers.contains(it)));
-        let otherwise = if later.is_empty() { Stop::End } else { Stop::Gap };
+        let otherwise = if later.is_empty() { StopReason::End } else { StopReason::Gap };
         self.stop = state.map_or(otherwise, |(stop, _)| *stop);
+    }
+
+    pub(super) fn chart_row(&self, now: Timestamp) -> CoverageRow {
+        let states = vec![
+            (LedgerState::Failed, self.failures()),
+            (LedgerState::Stale, self.stale.clone()),
+            (LedgerState::Unverified, self.unverified.clone()),
+            (LedgerState::Missing, self.missing.clone()),
+            (LedgerState::Unattested, self.unattested.clone()),
+            (LedgerState::Verified, self.verified_ledgers()),
+        ];
+        CoverageRow { name: self.name.clone(), summary: self.summary(now), states }
     }
 
     /// A sentence, without the name.
@@ -128,12 +141,12 @@ impl Standing {
         let gates = self.failed.iter().filter(|(_, failed)| failed.contains(next));
         let gates = gates.map(|(gate, _)| &**gate).collect::<Vec<_>>().join(", ");
         let reason = match self.stop {
-            Stop::End => ", the last stored".to_owned(),
-            Stop::Gap => format!(": {next} was not asked for"),
-            Stop::Missing => format!(": {next} is not written"),
-            Stop::Failed => format!(": {next} failed {gates}"),
-            Stop::Stale => format!(": {next} is stale"),
-            Stop::Unverified => format!(": {next} is not verified"),
+            StopReason::End => ", the last stored".to_owned(),
+            StopReason::Gap => format!(": {next} was not asked for"),
+            StopReason::Missing => format!(": {next} is not written"),
+            StopReason::Failed => format!(": {next} failed {gates}"),
+            StopReason::Stale => format!(": {next} is stale"),
+            StopReason::Unverified => format!(": {next} is not verified"),
         };
         text += &reason;
         let oldest = self.verified.iter().map(|it| it.at).min();
@@ -147,8 +160,8 @@ impl Standing {
     }
 }
 
-/// Takes one gate's word for the ledgers that it checked.
-pub(super) fn note_gate(
+/// Replaces one gate's failures in the ledgers that it checked.
+pub(super) fn update_failures(
     failures: &mut BTreeMap<String, RangeSet>,
     gate: &str,
     checked: &RangeSet,

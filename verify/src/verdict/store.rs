@@ -10,18 +10,16 @@ use ledgerproof_ingest::{
 
 use super::{
     Standing, Verdict,
-    standing::{Holding, note_gate},
+    standing::{StoreContents, update_failures},
 };
 use crate::{
-    Gate, Options,
+    VerifyOptions,
+    check::Certifies,
     deployment::Deployment,
     error::Result,
-    pass::{
-        Outcome, anchored,
-        survey::{Survey, kept_by, unpruned},
-    },
-    tally::Subject,
-    unchecked::Severity,
+    observations::Subject,
+    pass::{PassOutcome, Survey, anchored, unpruned},
+    skipped::Severity,
 };
 
 /// Runs that end at the same moment take turns.
@@ -34,10 +32,30 @@ pub(crate) fn now() -> Timestamp {
     Timestamp::from_millis(since.as_millis().try_into().unwrap_or(u64::MAX))
 }
 
-/// The stored verdict, less whatever was written or made stale since, and its revision.
-pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Verdict, u64)> {
+/// A verdict as the last run left it.
+#[derive(Clone, Default)]
+pub(crate) struct StoredVerdict {
+    pub(crate) verdict: Verdict,
+    revision: u64,
+}
+
+impl StoredVerdict {
+    /// `None` if there has been no run.
+    pub(crate) async fn read(served: &Served) -> std::result::Result<Option<Self>, StoreError> {
+        let stored = served.audit()?.verdict().await?;
+        // One that cannot be read counts as empty, and the next run replaces it.
+        let parse = |json| serde_json::from_value(json).unwrap_or_default();
+        Ok(stored.map(|(json, revision)| Self { verdict: parse(json), revision }))
+    }
+}
+
+/// A stored verdict, less whatever was written or made stale since.
+pub(crate) async fn refresh(
+    mut verdict: Verdict,
+    deployment: &Deployment,
+    survey: &Survey,
+) -> Result<Verdict> {
     let audit = deployment.served.audit()?;
-    let (mut verdict, revision) = Verdict::as_stored(&deployment.served).await?;
     let written = audit.logged(verdict.log_position).await?;
     verdict.log_position = written.position;
     let lake = verdict.lake.take().unwrap_or_else(|| named("lake"));
@@ -46,7 +64,7 @@ pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Ve
         Some(lake)
     } else {
         // Leaving the lake out of a run must not clear its failures.
-        (!lake.failed.is_empty()).then(|| Standing { failed: lake.failed, ..named("lake") })
+        Some(Standing { failed: lake.failed, ..named("lake") }).filter(|it| !it.failed.is_empty())
     };
     let mut old = std::mem::take(&mut verdict.sources);
     for (name, source) in &survey.served.sources {
@@ -57,102 +75,109 @@ pub(crate) async fn load(deployment: &Deployment, survey: &Survey) -> Result<(Ve
         }
     }
     for (subject, standing) in verdict.subjects(has_lake) {
-        standing.settle(&holding(&subject, survey, &written), &RangeSet::new(), now());
+        standing.recompute(&contents_of(&subject, survey, &written), &RangeSet::new(), now());
     }
     verdict.clip_anchored(survey);
     verdict.ok &= !verdict.has_failure();
-    Ok((verdict, revision))
+    Ok(verdict)
 }
 
 /// Adds a run to the stored verdict. The second value says why it could not be stored.
 pub(crate) async fn record(
     deployment: &Deployment,
     survey: &Survey,
-    options: &Options,
-    (outcome, ok): (&Outcome, bool),
+    options: &VerifyOptions,
+    outcome: &PassOutcome,
+    ok: bool,
 ) -> Result<(Verdict, Option<String>)> {
     let audit = deployment.served.audit()?;
     let mut attempts = 1..STORE_ATTEMPTS;
+    let mut stored = survey.verdict.clone();
     loop {
-        let (mut verdict, revision) = load(deployment, survey).await?;
+        let mut verdict = refresh(stored.verdict, deployment, survey).await?;
         let written = audit.logged(survey.log.position).await?;
         for (subject, standing) in verdict.subjects(deployment.lake.is_some()) {
-            let holding = holding(&subject, survey, &written);
-            take_run(standing, &subject, holding, options.range, outcome);
-            take_decoding(standing, &subject, survey, outcome);
+            let contents = contents_of(&subject, survey, &written);
+            add_run(standing, &subject, contents, options.range, outcome);
+            add_decoding(standing, &subject, survey, outcome);
         }
-        verdict.take_other_failures(survey, options.range, outcome);
-        (verdict.at, verdict.ok) = (outcome.audit.at, ok && !verdict.has_failure());
+        verdict.add_other_failures(survey, options.range, outcome);
+        verdict.at = outcome.audit.at;
+        verdict.ok = ok && !verdict.has_failure();
         verdict.anchor(outcome);
         verdict.clip_anchored(survey);
         let json = serde_json::to_value(&verdict).unwrap_or_default();
-        let problem = match audit.put_verdict(&json, revision).await {
+        let problem = match audit.put_verdict(&json, stored.revision).await {
             Ok(true) => None,
-            Ok(false) if attempts.next().is_some() => continue,
+            Ok(false) if attempts.next().is_some() => {
+                stored = StoredVerdict::read(&deployment.served).await?.unwrap_or_default();
+                continue;
+            }
             Ok(false) => Some("other runs kept replacing it".to_owned()),
             // A read-only replica can be verified all the same.
-            Err(error) => Some(ledgerproof_ingest::describe(&error)),
+            Err(error) => Some(ledgerproof_services::describe(&error)),
         };
         return Ok((verdict, problem));
     }
 }
 
-fn take_run(
+fn add_run(
     standing: &mut Standing,
     subject: &Subject,
-    holding: Holding,
+    contents: StoreContents,
     range: LedgerRange,
-    outcome: &Outcome,
+    outcome: &PassOutcome,
 ) {
-    let checked = |gate| compared(outcome, gate, subject);
-    let unwritten = RangeSet::from(range).difference(&holding.written);
+    let unwritten = RangeSet::from(range).difference(&contents.written);
     for (&gate, tally) in &outcome.tally.gates {
         let failed = |subject| tally.failed.get(subject).cloned().unwrap_or_default();
         let mut failures = failed(subject);
         // A finding with no ledger is held against all that its source has.
         if failures.span() == Some(LedgerRange::ALL) {
-            failures = holding.written.within(range);
+            failures = contents.written.within(range);
         }
         if *subject != Subject::Lake {
-            failures.extend(failed(&Subject::EverySource).intersection(&holding.written).ranges());
+            failures.extend(failed(&Subject::EverySource).intersection(&contents.written).ranges());
         }
-        note_gate(&mut standing.failed, gate.name(), &checked(gate).union(&unwritten), &failures);
-    }
-    if let Some((_, exposure)) = outcome.exposures.iter().find(|(name, _)| *name == standing.name) {
-        let audited = checked(Gate::Wasm);
-        standing.unattested = standing.unattested.difference(&audited).union(&exposure.unattested);
-        standing.unknown_code = standing.unknown_code.difference(&audited).union(&exposure.unknown);
-    }
-    let passed = match subject {
-        Subject::Source(name) => {
-            // Rows that equal a derivation which skipped an event are not all there.
-            let skipped = outcome.decoding.get(name).map(|it| it.unrecognised.clone());
-            checked(Gate::Reconcile).difference(&skipped.unwrap_or_default())
+        let compared = tally.compared(subject);
+        update_failures(&mut standing.failed, gate.name(), &compared.union(&unwritten), &failures);
+        if let Some(exposure) = tally.exposures.get(&standing.name) {
+            standing.unattested =
+                standing.unattested.difference(&compared).union(&exposure.unattested);
+            standing.unknown_code =
+                standing.unknown_code.difference(&compared).union(&exposure.unknown);
         }
-        _ => checked(Gate::Chain),
-    };
-    let passed = passed.difference(&holding.rewritten);
-    standing.settle(&Holding { rewritten: RangeSet::new(), ..holding }, &passed, now());
+    }
+    let mut passed = outcome.tally.certified(subject);
+    if let Subject::Source(name) = subject
+        && let Some(decoding) = outcome.decoding.get(name)
+    {
+        // Rows that equal a derivation which skipped an event are not all there.
+        passed = passed.difference(&decoding.unrecognised);
+    }
+    let passed = passed.difference(&contents.rewritten);
+    standing.recompute(&StoreContents { rewritten: RangeSet::new(), ..contents }, &passed, now());
 }
 
 /// What the missing annotations of an older release's ledgers would have said.
-fn take_decoding(standing: &mut Standing, subject: &Subject, survey: &Survey, outcome: &Outcome) {
+fn add_decoding(
+    standing: &mut Standing,
+    subject: &Subject,
+    survey: &Survey,
+    outcome: &PassOutcome,
+) {
     let Subject::Source(name) = subject else { return };
-    let derived = compared(outcome, Gate::Reconcile, subject);
+    let derived = outcome.tally.certified(subject);
     let incomplete = outcome.decoding.get(name).map(|it| it.incomplete.clone()).unwrap_or_default();
     let unannotated = survey.unannotated.get(name).cloned().unwrap_or_default();
     let decoded = standing.decoded.union(&derived).difference(&incomplete);
     standing.decoded = decoded.intersection(&unannotated);
 }
 
-fn compared(outcome: &Outcome, gate: Gate, subject: &Subject) -> RangeSet {
-    outcome.tally.gates.get(&gate).map(|it| it.compared(subject)).unwrap_or_default()
-}
-
-fn holding(subject: &Subject, survey: &Survey, written: &Logged) -> Holding {
+fn contents_of(subject: &Subject, survey: &Survey, written: &Logged) -> StoreContents {
     let requested = &survey.lake_facts.requested;
     let Subject::Source(name) = subject else {
-        return Holding {
+        return StoreContents {
             due: requested.within(survey.lake_facts.kept()),
             written: survey.lake.held.clone(),
             stale: survey.lake.stale.clone(),
@@ -162,13 +187,17 @@ fn holding(subject: &Subject, survey: &Survey, written: &Logged) -> Holding {
     let kept = unpruned(&survey.served);
     let within_reach = survey.stored_ledgers().union(&kept.into());
     let is_enabled = survey.served.sources.get(name).is_some_and(|source| source.enabled);
-    let due = is_enabled.then(|| survey.served_ledgers().union(&requested.within(kept)));
-    Holding {
-        due: due.unwrap_or_default(),
+    let due = if is_enabled {
+        survey.served_ledgers().union(&requested.within(kept))
+    } else {
+        RangeSet::new()
+    };
+    StoreContents {
+        due,
         written: survey
             .served
             .covered(name)
-            .within(kept_by(&survey.served, name))
+            .within(survey.kept_by(name, &survey.served))
             .intersection(&within_reach),
         stale: survey.stale(name),
         rewritten: written.touched.get(name).cloned().unwrap_or_default(),
@@ -182,29 +211,30 @@ fn named(name: &str) -> Standing {
 impl Verdict {
     /// With its revision, and as the last run left it.
     pub async fn as_stored(served: &Served) -> std::result::Result<(Self, u64), StoreError> {
-        let (stored, revision) = served.audit()?.verdict().await?.unwrap_or_default();
-        // One that cannot be read vouches for nothing, and the next run replaces it.
-        Ok((serde_json::from_value(stored).unwrap_or_default(), revision))
+        let StoredVerdict { verdict, revision } =
+            StoredVerdict::read(served).await?.unwrap_or_default();
+        Ok((verdict, revision))
     }
 
     fn subjects(&mut self, has_lake: bool) -> impl Iterator<Item = (Subject, &mut Standing)> {
         let sources = self.sources.iter_mut().map(|it| (Subject::Source(it.name.clone()), it));
-        self.lake
-            .iter_mut()
-            .filter(move |_| has_lake)
-            .map(|lake| (Subject::Lake, lake))
-            .chain(sources)
+        let lake = if has_lake { self.lake.as_mut() } else { None };
+        lake.map(|lake| (Subject::Lake, lake)).into_iter().chain(sources)
     }
 
     /// Keeps the failures that no standing took, and what went unvouched, until a run clears them.
-    fn take_other_failures(&mut self, survey: &Survey, range: LedgerRange, outcome: &Outcome) {
+    fn add_other_failures(&mut self, survey: &Survey, range: LedgerRange, outcome: &PassOutcome) {
         let unstored = RangeSet::from(range).difference(&survey.stored_ledgers());
         let no_ledger = LedgerRange::single(NO_LEDGER);
         for (&gate, tally) in &outcome.tally.gates {
-            let lake = self.lake.iter().filter(|_| outcome.audit.settings.has_lake);
-            let standings = lake.chain(&self.sources).filter_map(|it| it.failed.get(gate.name()));
+            let lake = if outcome.audit.settings.has_lake { self.lake.as_ref() } else { None };
+            let standings =
+                lake.into_iter().chain(&self.sources).filter_map(|it| it.failed.get(gate.name()));
             let taken: RangeSet = standings.flat_map(RangeSet::ranges).collect();
-            let mut failed = RangeSet::from_iter(tally.has_unplaced.then_some(no_ledger));
+            let mut failed = RangeSet::new();
+            if tally.has_unplaced {
+                failed.insert(no_ledger);
+            }
             for ledgers in tally.failed.values() {
                 if ledgers.span() != Some(LedgerRange::ALL) {
                     failed.extend(ledgers.difference(&taken).ranges());
@@ -214,28 +244,31 @@ impl Verdict {
             }
             let mut checked = tally.compared_by_any().union(&unstored);
             checked.insert(no_ledger);
-            note_gate(&mut self.failed, gate.name(), &checked, &failed);
+            update_failures(&mut self.failed, gate.name(), &checked, &failed);
         }
 
-        let cleared = anchored(&outcome.sound, &outcome.anchors).union(&unstored);
+        let cleared = anchored(&outcome.sound, &outcome.confirmed_anchors).union(&unstored);
         self.contradicted =
             self.contradicted.difference(&cleared).union(&outcome.tally.contradicted);
 
         // Only a run that judges both stores can tell that nothing is left in doubt.
-        if [Gate::Chain, Gate::Reconcile].iter().all(|it| outcome.tally.gates.contains_key(it)) {
+        if [Certifies::Lake, Certifies::Sources]
+            .iter()
+            .all(|it| outcome.tally.certifier(*it).is_some())
+        {
             self.unvouched = self.unvouched.difference(&outcome.work).difference(&unstored);
         }
-        let unvouched = outcome.unchecked.iter();
+        let unvouched = outcome.skipped.iter();
         let unvouched = unvouched.filter(|it| it.reason.severity() == Severity::Unvouched);
         self.unvouched.extend(unvouched.flat_map(|it| it.ledgers.ranges()));
     }
 
-    fn anchor(&mut self, outcome: &Outcome) {
-        let broken = outcome.tally.failed_chain();
+    fn anchor(&mut self, outcome: &PassOutcome) {
+        let broken = outcome.tally.broken_ledgers();
         let verified = self.lake.as_ref().map(Standing::verified_ledgers).unwrap_or_default();
         let sound = verified.union(&outcome.sound).difference(&broken);
         self.anchored =
-            self.anchored.difference(&broken).union(&anchored(&sound, &outcome.anchors));
+            self.anchored.difference(&broken).union(&anchored(&sound, &outcome.confirmed_anchors));
     }
 
     fn clip_anchored(&mut self, survey: &Survey) {

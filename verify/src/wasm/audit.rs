@@ -1,17 +1,13 @@
-//! Holds the code that contracts ran to their source's list of audited code.
+//! Compares the code that contracts ran with their source's list of audited code.
 
 use std::fmt;
 
 use ledgerproof_core::{
-    ContractId, LedgerRange, RangeSet,
-    lake::{Evidence, LakeTable},
-    project::Projector,
-    text::printable,
+    ContractId, LedgerRange, RangeSet, lake::Evidence, project::Projector, text::printable,
 };
 use serde::Serialize;
 
 use super::{Code, Timelines, timeline::Span};
-use crate::{Fault, Finding, rows::Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -63,33 +59,7 @@ impl CodeSpan {
         }
     }
 
-    pub(crate) fn warning(&self) -> Option<Finding> {
-        let (fault, what, mend) = match self.attestation {
-            Attestation::Unattested => (
-                Fault::Unattested,
-                "the contract ran code that no audit lists",
-                "review the code, and add its hash to the source's audited hashes",
-            ),
-            Attestation::Unknown => (
-                Fault::Unknown,
-                "the stored ledgers do not show which code the contract ran",
-                "ingest back to the contract's creation or last upgrade",
-            ),
-            Attestation::Attested | Attestation::NotRequired => return None,
-        };
-        let table = match self.evidence {
-            Some(Evidence::Proven | Evidence::Unproven) => LakeTable::ContractEvents,
-            Some(Evidence::Uncommitted) | None => LakeTable::EntryChanges,
-        };
-        let finding = Table::from(table).finding(fault, what).in_ledgers(self.ledgers);
-        let finding = finding.in_row(format!("contract={}", self.contract)).mended_by(mend);
-        Some(Finding {
-            source: self.source.clone(),
-            ..finding.column("code", "audited", self.code_name())
-        })
-    }
-
-    fn code_name(&self) -> String {
+    pub(crate) fn code_name(&self) -> String {
         self.code.map_or("unknown".to_owned(), |code| code.to_string())
     }
 }

@@ -23,7 +23,7 @@ pub(crate) use self::{
     sighting::Sighting,
     timeline::Timelines,
 };
-use crate::{VerifyError, error::Result, pass::survey::survey_lake};
+use crate::{VerifyError, error::Result, pass::survey_lake};
 
 /// Keeps a statement well under ClickHouse's `max_query_size`.
 const CONTRACTS_PER_QUERY: usize = 1_000;
@@ -33,7 +33,7 @@ const LEDGERS_PER_LOOKUP: u32 = 5_000_000;
 
 /// A contract's code over all the lake's ledgers, ascending.
 pub async fn history(pipeline: &Pipeline, contract: ContractId) -> Result<Vec<CodeSpan>> {
-    let mut log = Log::open(pipeline).await?;
+    let mut log = CodeHistory::open(pipeline).await?;
     log.read(&[contract], &log.timelines.seen.clone()).await?;
     let sources = sources(pipeline).await?;
     let owner =
@@ -44,7 +44,8 @@ pub async fn history(pipeline: &Pipeline, contract: ContractId) -> Result<Vec<Co
 
 /// Where, in a range, admitted contracts acted with unattested or unknown code.
 pub async fn drift(pipeline: &Pipeline, range: LedgerRange) -> Result<Vec<CodeSpan>> {
-    let (mut log, mut spans) = (Log::open(pipeline).await?, Vec::new());
+    let mut log = CodeHistory::open(pipeline).await?;
+    let mut spans = Vec::new();
     for (source, registry) in sources(pipeline).await? {
         spans.extend(log.audit(&source, &registry, range).await?);
     }
@@ -66,14 +67,15 @@ pub async fn unattested(
     if pipeline.lake().is_none() {
         return Ok(Vec::new());
     }
-    let mut spans = Log::open(pipeline).await?.audit(source, registry, range).await?;
+    let mut spans = CodeHistory::open(pipeline).await?.audit(source, registry, range).await?;
     spans.retain(|span| span.attestation == Attestation::Unattested);
     Ok(spans)
 }
 
 /// Each source as this release would run it, with its stored registry.
 async fn sources(pipeline: &Pipeline) -> Result<Vec<(Projector, Announced)>> {
-    let (limits, mut sources) = (&pipeline.options().limits, Vec::new());
+    let limits = &pipeline.options().limits;
+    let mut sources = Vec::new();
     let Some(network) = pipeline.network().await? else { return Ok(sources) };
     let mut snapshot = pipeline.served().store().snapshot().await?;
     let state = SettingsChange::default().applied_to(&snapshot.state().await?, &network, limits);
@@ -87,19 +89,19 @@ async fn sources(pipeline: &Pipeline) -> Result<Vec<(Projector, Announced)>> {
 }
 
 /// Timelines that are filled from the lake.
-pub(crate) struct Log {
+pub(crate) struct CodeHistory {
     pub(crate) lake: Lake,
     pub(crate) workers: Workers,
     pub(crate) limits: Limits,
     pub(crate) timelines: Timelines,
 }
 
-impl Log {
+impl CodeHistory {
     async fn open(pipeline: &Pipeline) -> Result<Self> {
         let lake = pipeline.lake().ok_or(VerifyError::NoLake)?.clone();
         let timelines = Timelines::over(survey_lake(Some(&lake)).await?.1.held);
-        let (workers, limits) = (pipeline.options().workers.clone(), pipeline.options().limits);
-        Ok(Self { lake, workers, limits, timelines })
+        let options = pipeline.options();
+        Ok(Self { lake, workers: options.workers.clone(), limits: options.limits, timelines })
     }
 
     async fn audit(
@@ -173,7 +175,7 @@ impl Log {
     }
 }
 
-/// Ranges that hold all these ledgers between them, at most one between two multiples of `size`.
+/// Ranges of at most `size` ledgers that cover these, spanning their gaps.
 fn stretches(ledgers: &RangeSet, size: u32) -> Vec<LedgerRange> {
     let chunks = ledgers.span().into_iter().flat_map(|span| span.chunks(size));
     chunks.filter_map(|chunk| ledgers.within(chunk).span()).collect()

@@ -89,7 +89,9 @@ impl Sighting {
     pub(super) fn of_change(row: &EntryChangeRow, limits: &Limits) -> Option<Self> {
         let tag = (ScValType::LedgerKeyContractInstance as i32).to_be_bytes();
         let contract = row.contract?;
-        row.key_xdr.get(KEY_TAG_AT..).filter(|rest| rest.starts_with(&tag))?;
+        if !row.key_xdr.get(KEY_TAG_AT..)?.starts_with(&tag) {
+            return None;
+        }
         let after = code_in(row.after_xdr.as_ref()?, limits)?;
         let before = match (row.change, &row.before_xdr) {
             (ChangeKind::Created, _) => None,

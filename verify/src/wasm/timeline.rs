@@ -66,7 +66,8 @@ impl Timelines {
         for sighting in sightings {
             if code != sighting.after {
                 close(from, sighting.ledger(), code);
-                (from, code) = (sighting.ledger(), sighting.after);
+                from = sighting.ledger();
+                code = sighting.after;
             }
         }
         close(from, run.last(), code);

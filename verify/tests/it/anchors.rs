@@ -1,12 +1,20 @@
 //! Trusted hashes and history archives.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::Write,
+    path::Path,
+    sync::{Arc, Mutex},
+};
 
 use axum::{Router, extract::Path as UrlPath, http::StatusCode, routing::get};
 use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{Hash, LedgerSeq, Network, RangeSet};
 use ledgerproof_fixtures::{LedgerParts, encode};
-use ledgerproof_verify::{HistoryArchive, Options, Report, Trusted, VerifyError, verify};
+use ledgerproof_ingest::Anchor;
+use ledgerproof_verify::{
+    HistoryArchive, VerifyError, VerifyOptions, VerifyReport, parse_anchor, verify,
+};
 use stellar_xdr::LedgerCloseMeta;
 use tempfile::TempDir;
 
@@ -17,15 +25,16 @@ use crate::{
 
 /// The checkpoint that begins at [`FIRST`].
 const CHECKPOINT: &str = "ledger/00/00/04/ledger-0000043f.xdr.gz";
+const STATE: &str = ".well-known/stellar-history.json";
 
-fn trusting(ledger: &LedgerCloseMeta) -> Options {
+fn trusting(ledger: &LedgerCloseMeta) -> VerifyOptions {
     let entry = ledger.header();
     let trusted = format!("{}:{}", entry.header.ledger_seq, Hash(entry.hash.0));
-    Options { trusted: vec![trusted.parse().unwrap()], ..Options::default() }
+    VerifyOptions { trusted: vec![parse_anchor(&trusted).unwrap()], ..VerifyOptions::default() }
 }
 
-fn archived_at(place: &str) -> Options {
-    Options { history_archive: Some(place.parse().unwrap()), ..Options::default() }
+fn archived_at(place: &str) -> VerifyOptions {
+    VerifyOptions { history_archive: Some(place.parse().unwrap()), ..VerifyOptions::default() }
 }
 
 fn write_checkpoint(root: &Path, ledgers: &[LedgerCloseMeta]) {
@@ -38,7 +47,7 @@ fn write_checkpoint(root: &Path, ledgers: &[LedgerCloseMeta]) {
     fs::write(root.join(CHECKPOINT), gzip.finish().unwrap()).unwrap();
 }
 
-fn anchored(report: &Report) -> RangeSet {
+fn anchored(report: &VerifyReport) -> RangeSet {
     report.verdict.as_ref().unwrap().anchored.clone()
 }
 
@@ -55,9 +64,12 @@ fn a_trusted_hash_anchors_what_links_up_to_it_and_exposes_a_forged_tip() {
         assert_eq!(blamed(&report, "chain"), range(FIRST + 4, FIRST + 4).into());
         assert_eq!(anchored(&report), range(FIRST, FIRST + 2).into());
 
-        let unstored = Trusted { ledger: LedgerSeq(FIRST + 9), hash: Hash::default() };
+        let unstored = Anchor { ledger: LedgerSeq(FIRST + 9), hash: Hash::default() };
         assert!(
-            !world.verify(&Options { trusted: vec![unstored], ..Options::default() }).await.ok()
+            !world
+                .verify(&VerifyOptions { trusted: vec![unstored], ..VerifyOptions::default() })
+                .await
+                .ok()
         );
     });
 }
@@ -82,8 +94,6 @@ fn an_archive_is_read_from_a_folder_or_a_url() {
         assert_ok(&report);
         assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
 
-        let report = world.verify_alone(&archived_at(&format!("{url}-elsewhere"))).await;
-        assert_eq!(blamed(&report, "chain"), range(FIRST + 62, FIRST + 65).into());
         assert!(!report.to_string().contains("secret"));
 
         let folder = archived_at(dir.path().to_str().unwrap());
@@ -98,6 +108,92 @@ fn an_archive_is_read_from_a_folder_or_a_url() {
             let refused = verify(world.pipeline(), None, &options, &|_| ()).await;
             assert!(matches!(refused, Err(VerifyError::Archive { .. })));
         }
+    });
+}
+
+/// An archive on loopback that gives each file as `answer` says.
+async fn serve_archive(
+    answer: impl Fn(&str) -> Result<Vec<u8>, StatusCode> + Clone + Send + Sync + 'static,
+) -> VerifyOptions {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let options = archived_at(&format!("http://me:secret@{}", listener.local_addr().unwrap()));
+    let file = move |UrlPath(file): UrlPath<String>| std::future::ready(answer(&file));
+    tokio::spawn(async { axum::serve(listener, Router::new().route("/{*file}", get(file))).await });
+    options
+}
+
+fn state(current_ledger: u32) -> Vec<u8> {
+    format!(r#"{{"version": 1, "currentLedger": {current_ledger}}}"#).into_bytes()
+}
+
+#[test]
+fn an_archive_that_is_behind_means_wait_and_one_that_is_forbidden_or_none_is_an_error() {
+    type Answer = fn(&str) -> Result<Vec<u8>, StatusCode>;
+    block_on(async {
+        let world = World::of(&small_chain(2)).await;
+        let unanchored: [(Answer, &str); 2] = [
+            (
+                |file| {
+                    if file == STATE { Ok(state(FIRST - 1)) } else { Err(StatusCode::FORBIDDEN) }
+                },
+                "wait: the archive has only reached 1023",
+            ),
+            (
+                |file| if file == STATE { Ok(state(2_047)) } else { Err(StatusCode::NOT_FOUND) },
+                "use another archive",
+            ),
+        ];
+        for (answer, mend) in unanchored {
+            let report = world.verify_alone(&serve_archive(answer).await).await;
+            let mends: Vec<_> = report.findings().map(|(_, it)| it.mend.as_str()).collect();
+            assert_eq!(mends, [mend]);
+        }
+        let unusable: [(Answer, &str); 5] = [
+            (|_| Err(StatusCode::NOT_FOUND), "stellar-history.json: there is no such file"),
+            (|_| Err(StatusCode::FORBIDDEN), "stellar-history.json: access is forbidden"),
+            (
+                |file| if file == STATE { Ok(state(2_047)) } else { Err(StatusCode::FORBIDDEN) },
+                "0000043f.xdr.gz: access is forbidden",
+            ),
+            (|_| Ok(b"<html>".into()), "it is not JSON with a currentLedger"),
+            (
+                |_| Ok(br#"{"currentLedger": 2047, "networkPassphrase": "Another"}"#.into()),
+                "it is of the network",
+            ),
+        ];
+        for (answer, expected) in unusable {
+            let error = verify(world.pipeline(), None, &serve_archive(answer).await, &|_| ()).await;
+            let error = error.unwrap_err();
+            assert!(matches!(error, VerifyError::Archive { .. }), "{error}");
+            let message = error.to_string();
+            assert!(message.contains(expected) && !message.contains("secret"), "{message}");
+        }
+    });
+}
+
+#[test]
+fn a_busy_archive_is_asked_again_for_the_newest_checkpoint_that_it_has_published() {
+    block_on(async {
+        let chain = small_chain(66);
+        let world = World::of(&chain[62..]).await;
+        let dir = TempDir::new().unwrap();
+        write_checkpoint(dir.path(), &chain[..64]);
+        let checkpoint = fs::read(dir.path().join(CHECKPOINT)).unwrap();
+        let asked = Arc::new(Mutex::new(Vec::new()));
+        let log = Arc::clone(&asked);
+        let options = serve_archive(move |file| {
+            let mut log = log.lock().unwrap();
+            log.push(file.to_owned());
+            match file {
+                _ if log.len() % 3 != 0 => Err(StatusCode::SERVICE_UNAVAILABLE),
+                STATE => Ok(state(FIRST + 63)),
+                _ => Ok(checkpoint.clone()),
+            }
+        });
+        let report = world.verify_alone(&options.await).await;
+        assert_ok(&report);
+        assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
+        assert_eq!(*asked.lock().unwrap(), [[STATE; 3], [CHECKPOINT; 3]].concat());
     });
 }
 
@@ -117,7 +213,7 @@ fn testnets_own_archive_anchors_its_ledgers() {
 #[test]
 fn malformed_anchors_are_refused() {
     for text in ["", "5", "5:abc", &format!("x:{}", Hash::default())] {
-        assert!(text.parse::<Trusted>().is_err(), "{text}");
+        assert!(parse_anchor(text).is_err(), "{text}");
     }
     let refused = "ftp://me:secret@host".parse::<HistoryArchive>().unwrap_err().to_string();
     assert!(!refused.contains("secret"), "{refused}");

@@ -4,14 +4,14 @@ use ledgerproof_core::{Hash, LedgerRange, Network, RangeSet, lake::Evidence};
 use ledgerproof_fixtures::{Op, entry, event, val};
 use ledgerproof_ingest::served::SettingsChange;
 use ledgerproof_verify::{
-    Gate, Options,
+    VerifyOptions,
     wasm::{self, Attestation, Code, CodeSpan},
 };
 use stellar_xdr::{ContractEvent, ContractEventBody, ContractEventType};
 
 use crate::support::{
     FIRST, Folder, World, assert_ok, blamed, block_on, chain_of, comet_pool, failed_gates, gate,
-    pool_call, range,
+    gate_named, pool_call, range,
 };
 
 const AUDITED: &str = "8abc28913035c07411ed5d134e6bfeab4723d97ddd4d1a22a0605d35c94d1a36";
@@ -59,7 +59,7 @@ fn code_is_known_on_both_sides_of_an_upgrade_and_not_across_a_gap() {
 fn unattested_and_unknown_code_warn_and_fail_only_when_strict() {
     block_on(async {
         let world = upgraded_pool().await;
-        let report = world.verify(&Options::default()).await;
+        let report = world.verify(&VerifyOptions::default()).await;
         assert_ok(&report);
         assert_eq!(gate(&report, "wasm").warnings.count(), 2);
         let comet =
@@ -67,8 +67,12 @@ fn unattested_and_unknown_code_warn_and_fail_only_when_strict() {
         let (unattested, unknown) = (range(FIRST + 2, FIRST + 4), range(FIRST + 6, FIRST + 7));
         assert_eq!((comet.unattested, comet.unknown_code), (unattested.into(), unknown.into()));
 
-        let strict =
-            |range| Options { range, strict: true, gates: vec![Gate::Wasm], ..Options::default() };
+        let strict = |range| VerifyOptions {
+            range,
+            strict: true,
+            gates: vec![gate_named("wasm")],
+            ..VerifyOptions::default()
+        };
         let report = world.verify(&strict(LedgerRange::ALL)).await;
         assert_eq!(failed_gates(&report), ["wasm"].into());
         assert_eq!(blamed(&report, "wasm"), RangeSet::from_iter([unattested, unknown]));
@@ -110,7 +114,7 @@ fn the_hosts_event_shows_an_upgrade_that_the_entry_changes_deny() {
     block_on(async {
         for has_lake in [true, false] {
             let world = with_third_call(call.clone(), has_lake).await;
-            let report = world.verify(&Options::default()).await;
+            let report = world.verify(&VerifyOptions::default()).await;
             assert_ok(&report);
             let comet = report.verdict.unwrap().sources.into_iter().find(|it| it.name == "comet");
             assert_eq!(comet.unwrap().unattested, range(FIRST + 2, FIRST + 4).into());
@@ -124,8 +128,12 @@ fn the_hosts_event_shows_an_upgrade_that_the_entry_changes_deny() {
         assert_eq!(outline(&wasm::drift(pipeline, last).await.unwrap()), [(4, 4, Unattested)]);
         let refused = wasm::unattested(pipeline, "comet", last).await.unwrap();
         assert_eq!(outline(&refused), [(4, 4, Unattested)]);
-        let strict =
-            Options { range: last, strict: true, gates: vec![Gate::Wasm], ..Options::default() };
+        let strict = VerifyOptions {
+            range: last,
+            strict: true,
+            gates: vec![gate_named("wasm")],
+            ..VerifyOptions::default()
+        };
         assert_eq!(failed_gates(&world.verify(&strict).await), ["wasm"].into());
     });
 }

@@ -2,12 +2,13 @@
 
 use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{LedgerRange, Network};
+use ledgerproof_report::GateStatus;
 use ledgerproof_verify::{
-    Gate, Options, Status,
+    Gate, VerifyOptions,
     wasm::{self, Attestation},
 };
 
-use crate::support::{Folder, World, assert_ok, block_on, gate, publish_report, range};
+use crate::support::{Folder, World, assert_ok, block_on, gate, gate_named, publish_report, range};
 
 pub(crate) async fn ingested(folder: Folder, network: Network) -> World {
     let world = World::empty(folder, network, true);
@@ -21,7 +22,9 @@ fn pubnet_passes_every_gate_and_its_aquarius_builds_are_audited() {
     block_on(async {
         let world =
             ingested(Folder::at(&corpus.join("ledgers/pubnet")).await, Network::pubnet()).await;
-        let report = world.verify(&Options { gates: Gate::ALL.into(), ..Options::default() }).await;
+        let report = world
+            .verify(&VerifyOptions { gates: Gate::all().collect(), ..VerifyOptions::default() })
+            .await;
         publish_report("report", &report);
         assert_ok(&report);
         assert_eq!((gate(&report, "chain").checked, gate(&report, "census").checked), (47, 47));
@@ -36,11 +39,12 @@ fn pubnet_passes_every_gate_and_its_aquarius_builds_are_audited() {
         assert!(known.iter().any(|span| span.code.unwrap().to_string().starts_with("12fca5a7")));
 
         let older = Folder::at(&corpus.join("ledgers/pubnet-meta-v2")).await.bucket;
-        let options = Options { range: range(30_822_015, 30_822_025), ..Options::default() };
+        let options =
+            VerifyOptions { range: range(30_822_015, 30_822_025), ..VerifyOptions::default() };
         let report = ledgerproof_verify::verify(world.pipeline(), Some(older), &options, &|_| ());
         let report = report.await.unwrap();
         assert_ok(&report);
-        assert_eq!(gate(&report, "census").status(), Status::Skipped, "{report}");
+        assert_eq!(gate(&report, "census").status(), GateStatus::Skipped, "{report}");
         assert_eq!(gate(&report, "census").warnings.count(), 11);
     });
 }
@@ -57,9 +61,14 @@ fn every_other_export_passes() {
             let folder = Folder::at(&path).await;
             let unnamed = if path.is_dir() { "pubnet" } else { "(V) (;,,;) (V)" };
             let network = folder.bucket.network().unwrap_or(unnamed.parse().unwrap());
-            let gates = vec![Gate::Chain, Gate::Census, Gate::Parity, Gate::Reconcile];
+            let gates = vec![
+                gate_named("chain"),
+                gate_named("census"),
+                gate_named("parity"),
+                gate_named("reconcile"),
+            ];
             let world = ingested(folder, network).await;
-            assert_ok(&world.verify(&Options { gates, ..Options::default() }).await);
+            assert_ok(&world.verify(&VerifyOptions { gates, ..VerifyOptions::default() }).await);
         }
     });
 }

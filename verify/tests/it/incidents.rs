@@ -2,7 +2,8 @@
 
 use ledgerproof_core::RangeSet;
 use ledgerproof_fixtures::id;
-use ledgerproof_verify::{Fault, Options};
+use ledgerproof_report::Fault;
+use ledgerproof_verify::VerifyOptions;
 
 use crate::support::{
     FIRST, World, assert_ok, blamed, block_on, chain_of, comet_pool, gate, pool_call, range,
@@ -32,7 +33,7 @@ fn foreign_rows_do_not_pass_a_reconcile_even_if_the_stored_registry_admits_their
         world.served_sql(&admit).await;
         world.served_sql(&decode).await;
 
-        let report = world.verify(&Options::default()).await;
+        let report = world.verify(&VerifyOptions::default()).await;
         let findings = gate(&report, "reconcile").findings.kept();
         for table in ["contracts", "protocol_events"] {
             let is_named =
@@ -56,9 +57,9 @@ fn source_whose_writer_has_stopped_fails_a_reconcile_until_it_is_filled() {
             format!("UPDATE coverage SET last_ledger = {last_written} WHERE source = 'comet'");
         world.served_sql(&rewind).await;
 
-        let report = world.verify(&Options::default()).await;
+        let report = world.verify(&VerifyOptions::default()).await;
         assert_eq!(blamed(&report, "reconcile"), RangeSet::from(frozen), "{report}");
         assert!(world.pipeline().rebuild_stale(None).await.unwrap().is_clean());
-        assert_ok(&world.verify(&Options::default()).await);
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
     });
 }

@@ -9,7 +9,6 @@ mod gates;
 mod incidents;
 mod overclaims;
 mod repairs;
-mod reports;
 mod sabotage;
 mod safety;
 mod support;

@@ -5,11 +5,11 @@ use std::env;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::Floors;
-use ledgerproof_verify::{Gate, Options, Report, Standing, stored_verdict, verify};
+use ledgerproof_verify::{Standing, VerifyOptions, VerifyReport, stored_verdict, verify};
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 
-use crate::support::{FIRST, Folder, World, block_on, range, small_chain};
+use crate::support::{FIRST, Folder, World, block_on, gate_named, range, small_chain};
 
 const LEDGERS: u32 = 12;
 const RUNS: usize = 6;
@@ -63,18 +63,24 @@ async fn damaged_world(dice: &mut ChaCha8Rng) -> (World, Truth) {
     (world, truth)
 }
 
-fn some_options(dice: &mut ChaCha8Rng) -> Options {
-    let gates = [vec![], vec![], vec![Gate::Chain], vec![Gate::Reconcile], vec![Gate::Timestamps]];
-    Options {
+fn some_options(dice: &mut ChaCha8Rng) -> VerifyOptions {
+    let gates = [
+        vec![],
+        vec![],
+        vec![gate_named("chain")],
+        vec![gate_named("reconcile")],
+        vec![gate_named("timestamps")],
+    ];
+    VerifyOptions {
         range: if dice.random_bool(0.5) { LedgerRange::ALL } else { some_range(dice, 1) },
         gates: gates.choose(dice).unwrap().clone(),
         incremental: dice.random_bool(0.2),
-        ..Options::default()
+        ..VerifyOptions::default()
     }
 }
 
 /// The ledgers that an ok report says are right, as far as its gates go.
-fn claimed(report: &Report, options: &Options, truth: &Truth) -> RangeSet {
+fn claimed(report: &VerifyReport, options: &VerifyOptions, truth: &Truth) -> RangeSet {
     let is_whole = options.range == LedgerRange::ALL;
     let asked = if is_whole { truth.ingested.clone() } else { options.range.into() };
     report.unchecked.iter().fold(asked, |claimed, it| claimed.difference(&it.ledgers))
@@ -106,7 +112,7 @@ async fn trial(seed: u64) -> [usize; 2] {
         if report.ok() {
             let claim = claimed(&report, &options, &truth);
             assert_within("ok", &claim, &truth.ingested.intersection(&witnesses));
-            if runs(Gate::Reconcile) {
+            if runs(gate_named("reconcile")) {
                 assert_within("ok, of served rows,", &claim, &truth.served);
             }
         }

@@ -3,7 +3,7 @@
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, lake::LakeTable};
 use ledgerproof_fixtures::LedgerParts;
 use ledgerproof_ingest::{Floors, lake::Target};
-use ledgerproof_verify::{Options, repair};
+use ledgerproof_verify::{VerifyOptions, repair};
 
 use crate::support::{FIRST, Folder, World, assert_ok, block_on, forged, range, small_chain};
 
@@ -52,7 +52,7 @@ fn nothing_is_removed_for_a_replacement_that_is_absent_or_does_not_link() {
         let damaged = world.digest().await;
         let lacking = world.repair_from(Some(&Folder::of(&chain[3..]).await), true).await;
         assert!(!lacking.ok() && lacking.to_string().contains("does not have"), "{lacking}");
-        let (other, options) = (Folder::of(&[forged(&chain[1])]).await, Options::default());
+        let (other, options) = (Folder::of(&[forged(&chain[1])]).await, VerifyOptions::default());
         let refused = repair(world.pipeline(), Some(other.bucket.clone()), &options, true, &|_| ());
         assert!(refused.await.unwrap_err().to_string().contains("part at ledger 1025"));
         assert_eq!(world.digest().await, damaged);
@@ -77,7 +77,7 @@ fn an_interrupted_repair_is_finished_by_the_next() {
         let repair = world.repair_from(Some(&world.folder), true).await;
         assert!(repair.ok(), "{repair}");
         assert_eq!(world.digest().await, whole);
-        assert_ok(&world.verify(&Options::default()).await);
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
     });
 }
 
@@ -88,7 +88,7 @@ fn lost_records_of_requests_and_writes_are_restored_without_losing_rows() {
         let whole = world.digest().await;
         world.lake_sql("TRUNCATE TABLE requested_ranges").await;
         world.served_sql("DELETE FROM changes").await;
-        let options = Options::default();
+        let options = VerifyOptions::default();
         let repair = repair(world.pipeline(), None, &options, true, &|_| ()).await.unwrap();
         assert!(!repair.before.ok() && repair.ok(), "{repair}");
         assert_eq!(world.digest().await, whole);
@@ -113,7 +113,8 @@ fn stale_ledgers_that_it_cannot_derive_fail_it_if_they_are_in_its_range() {
         let text = "ledgers 1025 are not derived again: the bucket's copy fails a check";
         assert!(!refused.ok() && refused.to_string().contains(text), "{refused}");
 
-        let elsewhere = Options { range: range(FIRST + 3, FIRST + 9), ..Options::default() };
+        let elsewhere =
+            VerifyOptions { range: range(FIRST + 3, FIRST + 9), ..VerifyOptions::default() };
         assert!(repair(world.pipeline(), None, &elsewhere, true, &|_| ()).await.unwrap().ok());
         assert!(world.repair_from(Some(&world.folder), true).await.ok());
     });

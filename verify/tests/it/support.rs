@@ -17,7 +17,8 @@ use ledgerproof_ingest::{
     reader::listed_ledgers,
     served::SettingsChange,
 };
-use ledgerproof_verify::{Format, GateReport, Options, Repair, Report, Store, repair, verify};
+use ledgerproof_report::{GateReport, ReportFormat, Storage};
+use ledgerproof_verify::{Gate, Repair, VerifyOptions, VerifyReport, repair, verify};
 use stellar_xdr::LedgerCloseMeta;
 use tempfile::TempDir;
 
@@ -132,10 +133,10 @@ impl World {
     }
 
     /// As after one store's database was dropped.
-    pub(crate) fn with_new(self, store: Store) -> Self {
+    pub(crate) fn with_new(self, store: Storage) -> Self {
         let names = TestStores::new();
         match store {
-            Store::Lake => {
+            Storage::Lake => {
                 Self::at(self.folder, self.network, Some(names.lake_url()), self.served_url)
             }
             _ => Self::at(self.folder, self.network, self.lake_url, names.served_url()),
@@ -160,17 +161,17 @@ impl World {
         self.pipeline().lake().unwrap()
     }
 
-    pub(crate) async fn verify(&self, options: &Options) -> Report {
+    pub(crate) async fn verify(&self, options: &VerifyOptions) -> VerifyReport {
         verify(self.pipeline(), Some(self.folder.bucket.clone()), options, &|_| ()).await.unwrap()
     }
 
-    pub(crate) async fn verify_alone(&self, options: &Options) -> Report {
+    pub(crate) async fn verify_alone(&self, options: &VerifyOptions) -> VerifyReport {
         verify(self.pipeline(), None, options, &|_| ()).await.unwrap()
     }
 
     pub(crate) async fn repair_from(&self, folder: Option<&Folder>, write: bool) -> Repair {
         let bucket = folder.map(|folder| folder.bucket.clone());
-        repair(self.pipeline(), bucket, &Options::default(), write, &|_| ()).await.unwrap()
+        repair(self.pipeline(), bucket, &VerifyOptions::default(), write, &|_| ()).await.unwrap()
     }
 
     pub(crate) async fn digest(&self) -> Digest {
@@ -201,26 +202,30 @@ impl World {
     }
 }
 
-pub(crate) fn gate<'a>(report: &'a Report, name: &str) -> &'a GateReport {
+pub(crate) fn gate_named(name: &str) -> Gate {
+    name.parse().unwrap()
+}
+
+pub(crate) fn gate<'a>(report: &'a VerifyReport, name: &str) -> &'a GateReport {
     report.gates.iter().find(|gate| gate.name == name).unwrap()
 }
 
 /// The ledgers that a gate's findings name.
-pub(crate) fn blamed(report: &Report, name: &str) -> RangeSet {
+pub(crate) fn blamed(report: &VerifyReport, name: &str) -> RangeSet {
     gate(report, name)
         .findings
         .kept()
         .iter()
-        .filter_map(ledgerproof_verify::Finding::ledgers)
+        .filter_map(ledgerproof_report::Finding::ledgers)
         .collect()
 }
 
-pub(crate) fn failed_gates(report: &Report) -> BTreeSet<&str> {
+pub(crate) fn failed_gates(report: &VerifyReport) -> BTreeSet<&str> {
     report.findings().map(|(gate, _)| gate).collect()
 }
 
 #[track_caller]
-pub(crate) fn assert_ok(report: &Report) {
+pub(crate) fn assert_ok(report: &VerifyReport) {
     assert!(report.ok(), "{report}");
 }
 
@@ -232,12 +237,12 @@ pub(crate) fn publish(name: &str, content: &str) {
     }
 }
 
-pub(crate) fn publish_report(stem: &str, report: &Report) {
+pub(crate) fn publish_report(stem: &str, report: &VerifyReport) {
     let formats = [
-        ("txt", Format::Text),
-        ("json", Format::Json),
-        ("xml", Format::Junit),
-        ("html", Format::Html),
+        ("txt", ReportFormat::Text),
+        ("json", ReportFormat::Json),
+        ("xml", ReportFormat::Junit),
+        ("html", ReportFormat::Html),
     ];
     for (extension, format) in formats {
         publish(&format!("{stem}.{extension}"), &report.render(format));

@@ -2,19 +2,22 @@
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, Network, RangeSet, Timestamp};
 use ledgerproof_fixtures::LedgerParts;
+use ledgerproof_ingest::Anchor;
 use ledgerproof_ingest::Floors;
-use ledgerproof_verify::{Gate, Options, Report, Status, Store, Trusted, stored_verdict};
+use ledgerproof_report::{GateStatus, Storage};
+use ledgerproof_verify::{VerifyOptions, VerifyReport, stored_verdict};
 
 use crate::support::{
-    FIRST, Folder, World, assert_ok, blamed, block_on, gate, generated, range, small_chain,
+    FIRST, Folder, World, assert_ok, blamed, block_on, gate, gate_named, generated, range,
+    small_chain,
 };
 
-fn within(first: u32, last: u32) -> Options {
-    Options { range: range(first, last), ..Options::default() }
+fn within(first: u32, last: u32) -> VerifyOptions {
+    VerifyOptions { range: range(first, last), ..VerifyOptions::default() }
 }
 
 /// Each entry's store, ledgers and reason, and `!` if it fails the run.
-fn unchecked(report: &Report) -> Vec<String> {
+fn unchecked(report: &VerifyReport) -> Vec<String> {
     let shown = report.unchecked.iter().map(|it| {
         let mark = if it.fails_run { "!" } else { "" };
         format!("{mark}{} {}: {}", it.store.name(), it.ledgers, it.why)
@@ -35,7 +38,7 @@ async fn prune(world: &World, lake: Option<u32>, served: Option<u32>) {
 fn a_sound_deployment_leaves_nothing_unchecked_and_each_gate_says_what_it_compared() {
     block_on(async {
         let world = World::of(&generated(4)).await;
-        let report = world.verify(&Options::default()).await;
+        let report = world.verify(&VerifyOptions::default()).await;
         assert_ok(&report);
         assert_eq!(unchecked(&report), [""; 0]);
         for gate in &report.gates {
@@ -49,8 +52,8 @@ fn a_sound_deployment_leaves_nothing_unchecked_and_each_gate_says_what_it_compar
 #[test]
 fn a_lost_lake_fails_even_beside_a_bucket() {
     block_on(async {
-        let world = World::of(&small_chain(3)).await.with_new(Store::Lake);
-        let options = Options::default();
+        let world = World::of(&small_chain(3)).await.with_new(Storage::Lake);
+        let options = VerifyOptions::default();
         for report in [world.verify(&options).await, world.verify_alone(&options).await] {
             assert_eq!(blamed(&report, "chain"), range(FIRST, FIRST + 2).into(), "{report}");
         }
@@ -62,8 +65,8 @@ fn a_lost_lake_fails_even_beside_a_bucket() {
 #[test]
 fn a_lost_served_tier_fails_until_it_is_written_again() {
     block_on(async {
-        let world = World::of(&small_chain(3)).await.with_new(Store::Served);
-        let report = world.verify(&Options::default()).await;
+        let world = World::of(&small_chain(3)).await.with_new(Storage::Served);
+        let report = world.verify(&VerifyOptions::default()).await;
         let lost = "!served 1024-1026: the lake has them, and no source has written them";
         assert_eq!(unchecked(&report), [lost]);
         assert!(!report.ok());
@@ -72,7 +75,7 @@ fn a_lost_served_tier_fails_until_it_is_written_again() {
         assert_ok(&world.verify(&within(FIRST, FIRST)).await);
         assert!(!is_green(&world).await);
         world.ingest(LedgerRange::ALL).await;
-        assert_ok(&world.verify(&Options::default()).await);
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
         assert!(is_green(&world).await);
     });
 }
@@ -84,11 +87,12 @@ fn rows_that_nothing_vouches_for_fail() {
         let world = World::empty(Folder::of(&chain).await, Network::generated(), false);
         world.ingest(LedgerRange::ALL).await;
         world.served_sql("DELETE FROM token_transfers").await;
-        for gates in [vec![], vec![Gate::Timestamps], vec![Gate::Reconcile]] {
-            let report = world.verify_alone(&Options { gates, ..Options::default() }).await;
+        for gates in [vec![], vec![gate_named("timestamps")], vec![gate_named("reconcile")]] {
+            let report =
+                world.verify_alone(&VerifyOptions { gates, ..VerifyOptions::default() }).await;
             let why = "!served 1024-1027: neither the lake nor a bucket vouches for their rows";
             assert_eq!(unchecked(&report), [why]);
-            assert!(report.gates.iter().all(|it| it.status() == Status::Skipped), "{report}");
+            assert!(report.gates.iter().all(|it| it.status() == GateStatus::Skipped), "{report}");
             let verdict = report.verdict.unwrap();
             assert!(!verdict.ok && verdict.standings().all(|it| it.verified.is_empty()));
         }
@@ -101,7 +105,8 @@ fn served_rows_over_a_damaged_lake_fail_whichever_gate_runs() {
         let world = World::of(&small_chain(3)).await;
         let damage = "ALTER TABLE transactions UPDATE fee_charged = 1 WHERE ledger = 1025";
         world.lake_sql(damage).await;
-        let options = Options { gates: vec![Gate::Reconcile], ..Options::default() };
+        let options =
+            VerifyOptions { gates: vec![gate_named("reconcile")], ..VerifyOptions::default() };
         let report = world.verify_alone(&options).await;
         assert_eq!(unchecked(&report), ["!served 1025: the lake's copy of them cannot be trusted"]);
     });
@@ -112,7 +117,7 @@ fn retention_explains_what_it_pruned() {
     block_on(async {
         let world = World::of(&small_chain(6)).await;
         prune(&world, Some(FIRST + 3), Some(FIRST + 1)).await;
-        let report = world.verify_alone(&Options::default()).await;
+        let report = world.verify_alone(&VerifyOptions::default()).await;
         assert_ok(&report);
         let named: Vec<_> = report.unchecked.iter().map(|it| it.ledgers.to_string()).collect();
         assert_eq!(named, ["1025-1026", "1024"]);
@@ -132,7 +137,7 @@ fn a_range_or_a_period_fails_unless_all_of_it_is_stored() {
         let world = World::empty(Folder::of(&chain).await, Network::generated(), true);
         world.ingest(range(FIRST, FIRST + 2)).await;
         world.ingest(range(FIRST + 5, FIRST + 7)).await;
-        assert_ok(&world.verify(&Options::default()).await);
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
         assert_ok(&world.verify(&within(FIRST + 5, u32::MAX)).await);
         for (options, lacking) in [
             (within(1_000, 2_000), "1000-1023, 1027-1028, 1032-2000"),
@@ -146,7 +151,7 @@ fn a_range_or_a_period_fails_unless_all_of_it_is_stored() {
 
         let closed = |index: usize| chain[index].header().header.scp_value.close_time.0 * 1_000;
         let at = |millis| Some(Timestamp::from_millis(millis));
-        let period = |since, until| Options { since, until, ..within(FIRST, FIRST + 4) };
+        let period = |since, until| VerifyOptions { since, until, ..within(FIRST, FIRST + 4) };
         assert_ok(&world.verify(&period(at(closed(0) - 3_000), at(closed(2) + 3_000))).await);
         let report = world.verify(&period(at(closed(0) - 60_000), at(closed(2) + 60_000))).await;
         assert_eq!(report.unchecked[0].ledgers.to_string(), "1023, 1027");
@@ -161,8 +166,8 @@ fn a_trusted_hash_that_nothing_was_held_to_fails() {
         let trusting = |index: usize, options| {
             let entry = chain[index].header();
             let trusted =
-                Trusted { ledger: LedgerSeq(entry.header.ledger_seq), hash: Hash(entry.hash.0) };
-            Options { trusted: vec![trusted], ..options }
+                Anchor { ledger: LedgerSeq(entry.header.ledger_seq), hash: Hash(entry.hash.0) };
+            VerifyOptions { trusted: vec![trusted], ..options }
         };
         let mut world = World::of(&chain).await;
         let report = world.verify(&trusting(1, within(FIRST + 3, FIRST + 5))).await;
@@ -175,7 +180,7 @@ fn a_trusted_hash_that_nothing_was_held_to_fails() {
 
         prune(&world, Some(FIRST + 3), None).await;
         world.folder = Folder::of(&chain[3..]).await;
-        let report = world.verify(&trusting(1, Options::default())).await;
+        let report = world.verify(&trusting(1, VerifyOptions::default())).await;
         assert_eq!(blamed(&report, "chain"), range(FIRST + 1, FIRST + 1).into());
         assert!(!report.audit.unwrap().anchors[0].holds);
         // It is the run that failed, and no ledger.
@@ -195,10 +200,10 @@ fn the_verdict_stays_red_while_any_failure_stands() {
     ];
     block_on(async {
         let world = World::of(&small_chain(3)).await;
-        let elsewhere = Options { gates: vec![Gate::Chain], ..within(FIRST, FIRST) };
+        let elsewhere = VerifyOptions { gates: vec![gate_named("chain")], ..within(FIRST, FIRST) };
         for damage in damages {
             world.served_sql(damage).await;
-            assert!(!world.verify(&Options::default()).await.ok(), "{damage}");
+            assert!(!world.verify(&VerifyOptions::default()).await.ok(), "{damage}");
             let report = world.verify(&elsewhere).await;
             assert_ok(&report);
             assert!(!report.verdict.unwrap().ok && !is_green(&world).await, "{damage}");
@@ -216,8 +221,9 @@ fn a_report_tells_an_auditor_what_was_checked_and_how_to_repeat_it() {
         let chain = generated(3);
         let world = World::of(&chain).await;
         let hash = Hash(chain[2].header().hash.0);
-        let trusted = vec![Trusted { ledger: LedgerSeq(FIRST + 2), hash }];
-        let report = world.verify_alone(&Options { trusted, ..Options::default() }).await;
+        let trusted = vec![Anchor { ledger: LedgerSeq(FIRST + 2), hash }];
+        let report =
+            world.verify_alone(&VerifyOptions { trusted, ..VerifyOptions::default() }).await;
         let audit = report.audit.as_ref().unwrap();
         assert_eq!(
             audit.command,
@@ -254,13 +260,13 @@ fn a_failure_is_cleared_only_by_a_run_that_looks_for_it() {
     block_on(async {
         let chain = generated(3);
         let world = World::of(&chain).await;
-        let incremental = Options { incremental: true, ..Options::default() };
+        let incremental = VerifyOptions { incremental: true, ..VerifyOptions::default() };
         let trusting = |hash| {
-            let trusted = vec![Trusted { ledger: LedgerSeq(FIRST + 2), hash }];
-            Options { trusted, ..Options::default() }
+            let trusted = vec![Anchor { ledger: LedgerSeq(FIRST + 2), hash }];
+            VerifyOptions { trusted, ..VerifyOptions::default() }
         };
         assert!(!world.verify(&trusting(Hash::default())).await.ok());
-        assert_ok(&world.verify(&Options::default()).await);
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
         assert!(!is_green(&world).await);
         assert_ok(&world.verify(&trusting(Hash(chain[2].header().hash.0))).await);
         assert!(is_green(&world).await);
@@ -268,15 +274,15 @@ fn a_failure_is_cleared_only_by_a_run_that_looks_for_it() {
         let stray = "INSERT INTO candles SELECT period, '2020-01-01', source, base, quote, \
             first_ledger, last_ledger, trades, base_volume, quote_volume FROM candles LIMIT 1";
         world.served_sql(stray).await;
-        for options in [&Options::default(), &incremental, &within(FIRST, FIRST + 2)] {
+        for options in [&VerifyOptions::default(), &incremental, &within(FIRST, FIRST + 2)] {
             assert!(!world.verify(options).await.ok());
         }
         assert!(world.repair_from(None, true).await.ok());
 
         world.lake_sql("ALTER TABLE transactions DELETE WHERE ledger = 1025").await;
-        assert!(!world.verify(&Options::default()).await.ok());
+        assert!(!world.verify(&VerifyOptions::default()).await.ok());
         let world = world.without_lake();
-        assert_ok(&world.verify(&Options::default()).await);
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
         assert!(!is_green(&world).await);
     });
 }
@@ -286,14 +292,14 @@ fn holdings_are_checked_below_the_served_floor() {
     block_on(async {
         let world = World::of(&generated(4)).await;
         prune(&world, None, Some(FIRST + 3)).await;
-        assert_ok(&world.verify_alone(&Options::default()).await);
+        assert_ok(&world.verify_alone(&VerifyOptions::default()).await);
         let digest = world.digest().await.served;
         world.served_sql("DELETE FROM holdings WHERE ledger = 1025").await;
-        let report = world.verify_alone(&Options::default()).await;
+        let report = world.verify_alone(&VerifyOptions::default()).await;
         assert_eq!(blamed(&report, "reconcile"), range(FIRST + 1, FIRST + 1).into());
 
         prune(&world, Some(FIRST + 3), None).await;
-        world.verify_alone(&Options::default()).await;
+        world.verify_alone(&VerifyOptions::default()).await;
         assert!(!is_green(&world).await);
         let repair = world.repair_from(Some(&world.folder), true).await;
         assert!(repair.ok() && is_green(&world).await, "{repair}");

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, io::ErrorKind};
 
 use arrow_array::RecordBatch;
-use ledgerproof_verify::{Fault, Finding, GateReport, Store};
+use ledgerproof_report::{Fault, Finding, GateReport, Storage};
 
 use super::{jumped, of_file, unreadable};
 use crate::{
@@ -49,7 +49,7 @@ impl NodeFiles {
             for (key, count) in keys.iter() {
                 let times = if count == 1 { "once".to_owned() } else { format!("{count} times") };
                 let message = format!("the contract lacks this key, seen {times} and kept");
-                let warning = Finding::new(Store::File, table.name(), Fault::Unknown, message);
+                let warning = Finding::new(Storage::File, table.name(), Fault::Unknown, message);
                 run.gate.warnings.push(warning.in_row(key));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ledgerproof_verify::{Fault, Finding, Store};
+use ledgerproof_report::{Fault, Finding, Storage};
 
 use crate::{Mode, Stream, Table, Warehouse, normalise::Runs, warehouse::Checkpoint};
 
@@ -28,7 +28,7 @@ impl Warehouse {
                 self.sources().filter(|it| it.0 == table).map(|it| (it.1, it.2)).collect();
             let runs_at_hand = |source: &str| present.get(&(table, source.to_owned()));
             let mut add = |source: &str, fault, message: String, mend| {
-                let finding = Finding::new(Store::Warehouse, table.name(), fault, message);
+                let finding = Finding::new(Storage::Warehouse, table.name(), fault, message);
                 let list = if runs_at_hand(source).is_some() {
                     &mut losses.present
                 } else {

@@ -7,7 +7,7 @@ mod verify;
 
 use std::path::Path;
 
-use ledgerproof_verify::{Fault, Finding, Store};
+use ledgerproof_report::{Fault, Finding, Storage};
 
 pub(crate) use self::losses::Present;
 use crate::{
@@ -17,11 +17,11 @@ use crate::{
 };
 
 fn of_file(file: &NodeFile, fault: Fault, message: impl Into<String>) -> Finding {
-    Finding::new(Store::File, file.path.to_string_lossy(), fault, message)
+    Finding::new(Storage::File, file.path.to_string_lossy(), fault, message)
 }
 
 fn unreadable(path: &Path, error: &Error) -> Finding {
-    Finding::new(Store::File, path.to_string_lossy(), Fault::Unreadable, error.to_string())
+    Finding::new(Storage::File, path.to_string_lossy(), Fault::Unreadable, error.to_string())
         .mended_by("restore the file")
 }
 

@@ -3,7 +3,7 @@
 use std::{cmp::Ordering, collections::BTreeMap};
 
 use futures::TryStreamExt;
-use ledgerproof_verify::{Fault, Finding, GateReport, Report, Store};
+use ledgerproof_report::{Fault, Finding, GateReport, Report, Storage};
 
 use super::{Present, jumped, of_file, tally::Tallies, unreadable};
 use crate::{
@@ -269,7 +269,7 @@ fn compare(
 }
 
 fn of_table(table: Table, fault: Fault, message: &str) -> Finding {
-    Finding::new(Store::Warehouse, table.name(), fault, message).mended_by(INGEST_AFRESH)
+    Finding::new(Storage::Warehouse, table.name(), fault, message).mended_by(INGEST_AFRESH)
 }
 
 fn place(source: &str, block: Option<i64>) -> String {

@@ -1,7 +1,7 @@
 //! Takes one file from its checkpoint to its last whole line.
 
 use jiff::Timestamp;
-use ledgerproof_verify::Capped;
+use ledgerproof_report::Capped;
 use tracing::info;
 
 use super::{IngestOptions, Ingested};

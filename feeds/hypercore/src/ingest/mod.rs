@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ledgerproof_verify::{Capped, Finding};
+use ledgerproof_report::{Capped, Finding};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 

@@ -12,7 +12,7 @@ use iceberg::{TableIdent, io::FileIO, table::StaticTable};
 use ledgerproof_hypercore::{
     IngestOptions, Ingested, NodeFiles, Table, Warehouse, WarehouseOptions,
 };
-use ledgerproof_verify::{Format, Report};
+use ledgerproof_report::{Report, ReportFormat};
 use serde_json::Value;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
@@ -134,7 +134,7 @@ impl Site {
 
     pub(crate) async fn assert_verifies(&self) {
         let report = self.verify(&self.files()).await;
-        assert!(report.ok(), "{}", report.render(Format::Text));
+        assert!(report.ok(), "{}", report.render(ReportFormat::Text));
     }
 
     /// The messages of `verify`'s findings.

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use ledgerproof_hypercore::Table;
-use ledgerproof_verify::Fault::{self, Different, Missing, Phantom, Unreadable};
+use ledgerproof_report::Fault::{self, Different, Missing, Phantom, Unreadable};
 use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ledgerproof_verify::{GateReport, Report};
+use ledgerproof_report::{GateReport, Report};
 
 use super::{
     Mirror,
@@ -47,7 +47,7 @@ impl Mirror {
         let mut rows =
             GateReport::new("upstream", "the views hold the source's rows, and no others", "rows");
         if depth == Depth::NoRows {
-            "it was not asked for".clone_into(&mut rows.if_skipped);
+            "it was not asked for".clone_into(&mut rows.skip_reason);
         }
         let left_out = source.catalogue.left_out(&self.config);
         for entity in &left_out {
@@ -57,7 +57,7 @@ impl Mirror {
             Ok(()) => source.hold_to(saved.reached())?,
             Err(Error::OtherSource(why)) => {
                 schema.findings.push(findings::other_source(&source.settings.database, &why));
-                "the database is another source's".clone_into(&mut rows.if_skipped);
+                "the database is another source's".clone_into(&mut rows.skip_reason);
                 entities.clear();
             }
             Err(error) => return Err(error),

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use ledgerproof_verify::{Capped, Finding};
+use ledgerproof_report::{Capped, Finding};
 
 use super::{
     source::Source,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ledgerproof_verify::Finding;
+use ledgerproof_report::Finding;
 use serde::Serialize;
 
 use super::{

@@ -1,6 +1,6 @@
 //! Everything that the mirror can find, and what mends it.
 
-use ledgerproof_verify::{Fault, Finding, Store};
+use ledgerproof_report::{Fault, Finding, Storage};
 
 use super::{
     catalogue::LeftOut,
@@ -12,7 +12,7 @@ use super::{
 };
 
 fn finding(entity: &Entity, fault: Fault, message: impl Into<String>) -> Finding {
-    Finding::new(Store::Mirror, &entity.table, fault, message)
+    Finding::new(Storage::Mirror, &entity.table, fault, message)
 }
 
 fn command(name: &str, entity: &Entity, rest: &str) -> String {
@@ -35,7 +35,7 @@ pub(crate) fn entity_gone(entity: &Entity, why: Option<&String>) -> Finding {
 }
 
 pub(crate) fn left_out(LeftOut { entity, why }: &LeftOut) -> Finding {
-    Finding::new(Store::Mirror, entity, Fault::Missing, format!("it is not mirrored: {why}"))
+    Finding::new(Storage::Mirror, entity, Fault::Missing, format!("it is not mirrored: {why}"))
         .mended_by(
             "in the mirror file, list it under `ignore`, or add its section if `mirror init` prints one",
         )
@@ -43,7 +43,7 @@ pub(crate) fn left_out(LeftOut { entity, why }: &LeftOut) -> Finding {
 
 pub(crate) fn other_source(database: &str, why: &str) -> Finding {
     let message = format!("the database belongs to another source: {why}");
-    Finding::new(Store::Mirror, database, Fault::Different, message).mended_by(
+    Finding::new(Storage::Mirror, database, Fault::Different, message).mended_by(
         "set another `database` in the mirror file, or if this is that source, ledgerproof mirror adopt",
     )
 }

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::AddAssign};
 
-use ledgerproof_verify::Finding;
+use ledgerproof_report::Finding;
 use serde::Serialize;
 
 use crate::Error;

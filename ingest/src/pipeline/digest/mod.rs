@@ -43,8 +43,12 @@ pub struct TableHasher {
 }
 
 impl TableHasher {
-    pub fn new(table: &'static str) -> Self {
+    fn new(table: &'static str) -> Self {
         Self { table, rows: 0, hasher: Sha256::new() }
+    }
+
+    pub fn lake() -> Self {
+        Self::new("lake")
     }
 
     fn add(&mut self, row: impl AsRef<[u8]>) {
@@ -57,7 +61,7 @@ impl TableHasher {
         self.add([computed.0, stored.0].as_flattened());
     }
 
-    pub fn add_records(&mut self, records: &[Record], is_included: impl Fn(&Record) -> bool) {
+    fn add_records(&mut self, records: &[Record], is_included: impl Fn(&Record) -> bool) {
         for record in records.iter().filter(|record| is_included(record)) {
             let values = record.fields().map(|(_, value)| value.to_string() + "\n");
             self.add(values.collect::<String>());
@@ -71,6 +75,40 @@ impl TableHasher {
             digest: Hash(self.hasher.finalize().into()),
         }
     }
+}
+
+/// Makes the digests of the served tables that are written by window. Add windows in order.
+pub struct WindowHasher {
+    links: TableHasher,
+    tables: Vec<(ServedTable, TableHasher)>,
+}
+
+impl Default for WindowHasher {
+    fn default() -> Self {
+        let tables = ServedTable::ALL.iter().map(|&table| (table, TableHasher::new(table.name())));
+        Self { links: TableHasher::new("ledgers"), tables: tables.collect() }
+    }
+}
+
+impl WindowHasher {
+    pub fn add_links(&mut self, links: &[Record]) {
+        self.links.add_records(links, |_| true);
+    }
+
+    pub fn add_rows(&mut self, table: ServedTable, rows: &[Record], state: &ServedState) {
+        if let Some((_, hasher)) = self.tables.iter_mut().find(|(it, _)| *it == table) {
+            hasher.add_records(rows, |row| is_enabled(state, row));
+        }
+    }
+
+    pub fn finish(self) -> Vec<TableDigest> {
+        let tables = self.tables.into_iter().map(|(_, hasher)| hasher);
+        [self.links].into_iter().chain(tables).map(TableHasher::finish).collect()
+    }
+}
+
+fn is_enabled(state: &ServedState, row: &Record) -> bool {
+    row.text("source").and_then(|source| state.sources.get(source)).is_none_or(|it| it.enabled)
 }
 
 pub(super) async fn compute(
@@ -102,7 +140,7 @@ async fn lake_digest(
         Ok::<Vec<_>, Error>(workers.run(digests).await?)
     });
     let mut digests = pin!(digests.try_buffered(2));
-    let mut hasher = TableHasher::new("lake");
+    let mut hasher = TableHasher::lake();
     while let Some(window) = digests.try_next().await? {
         for (computed, stored) in window {
             hasher.add_ledger(computed, stored);
@@ -114,17 +152,12 @@ async fn lake_digest(
 async fn served_digest(served: &Served, range: LedgerRange) -> Result<Vec<TableDigest>, Error> {
     let mut snapshot = served.store().snapshot().await?;
     let state = snapshot.state().await?;
-    let is_disabled = |source: &str| state.sources.get(source).is_some_and(|it| !it.enabled);
-    let is_enabled = |record: &Record| !record.text("source").is_some_and(is_disabled);
-
-    let mut links = TableHasher::new("ledgers");
-    let mut tables: Vec<_> =
-        ServedTable::ALL.iter().map(|it| TableHasher::new(it.name())).collect();
+    let mut windowed = WindowHasher::default();
     for window in windows(&state, range) {
-        links.add_records(&snapshot.links(window).await?, |_| true);
-        for (table, hasher) in ServedTable::ALL.iter().zip(&mut tables) {
-            if let Some(window) = window.intersection(state.facts.kept(*table)) {
-                hasher.add_records(&snapshot.rows(*table, window).await?, is_enabled);
+        windowed.add_links(&snapshot.links(window).await?);
+        for &table in ServedTable::ALL {
+            if let Some(window) = window.intersection(state.facts.kept(table)) {
+                windowed.add_rows(table, &snapshot.rows(table, window).await?, &state);
             }
         }
     }
@@ -133,9 +166,10 @@ async fn served_digest(served: &Served, range: LedgerRange) -> Result<Vec<TableD
         let is_in_range = |record: &Record| record.ledger().is_none_or(|it| range.contains(it));
         contracts.add_records(&snapshot.contracts(source).await?, is_in_range);
     }
+    let is_enabled = |row: &Record| is_enabled(&state, row);
     let rollups = digest_rollups(snapshot.as_mut(), &state, range, &is_enabled).await?;
-    let all = [links].into_iter().chain(tables).chain([contracts]).chain(rollups);
-    Ok(all.map(TableHasher::finish).collect())
+    let others = [contracts].into_iter().chain(rollups).map(TableHasher::finish);
+    Ok(windowed.finish().into_iter().chain(others).collect())
 }
 
 /// Covers all of `range`, ascending. What no source covers should be empty, and is read in one go.

@@ -16,7 +16,7 @@ use stellar_xdr::{
 
 use self::{effects::Effects, tx_set::TxSet};
 use super::{
-    Coded, Ledger, Reader, Transaction, Unreadable,
+    Coded, DecodedLedger, DecodedTx, ReferenceDecoder, ReferenceError,
     changes::{Changes, Step},
     encode,
 };
@@ -24,14 +24,15 @@ use super::{
 /// After this protocol, meta leaves out the changes that an internal error undid.
 const UNDONE_CHANGES_KEPT_UNTIL: u32 = 12;
 
-impl Reader {
-    pub(crate) fn read_meta(&self, meta: &[u8]) -> Result<Ledger<'_>, Unreadable> {
+impl ReferenceDecoder {
+    pub(crate) fn read_meta(&self, meta: &[u8]) -> Result<DecodedLedger<'_>, ReferenceError> {
         let meta: LedgerCloseMeta = xdr::decode(meta, &self.limits)?;
-        let (meta_version, network) = (meta.discriminant().cast_unsigned(), &self.network);
+        let meta_version = meta.discriminant().cast_unsigned();
+        let network = &self.network;
         let (entry, mut set, applied, upgrades, evicted) = match meta {
             LedgerCloseMeta::V0(v0) => {
-                let (set, applied) = (TxSet::plain(v0.tx_set, network)?, v0.tx_processing);
-                let applied = effects::of_v0(applied);
+                let set = TxSet::plain(v0.tx_set, network)?;
+                let applied = effects::of_v0(v0.tx_processing);
                 (v0.ledger_header, set, applied, v0.upgrades_processing, VecM::default())
             }
             LedgerCloseMeta::V1(v1) => {
@@ -50,12 +51,12 @@ impl Reader {
         let transactions = (results.into_iter().zip(&mut effects))
             .map(|(result, effects)| transaction(result, effects, &mut set))
             .collect::<Result<_, _>>()?;
-        let mut ledger = Ledger {
-            reader: self,
+        let mut ledger = DecodedLedger {
+            decoder: self,
             header: Coded::encode(entry.header)?,
             claimed_hash: Hash(entry.hash.0),
             meta_version,
-            tx_set_frame: set.finish().ok_or(Unreadable::Unpaired)?,
+            tx_set_frame: set.finish().ok_or(ReferenceError::Unpaired)?,
             has_diagnostics,
             transactions,
             changes: Vec::new(),
@@ -75,9 +76,9 @@ fn transaction(
     pair: TransactionResultPair,
     effects: &mut Effects,
     set: &mut TxSet,
-) -> Result<Transaction, Unreadable> {
+) -> Result<DecodedTx, ReferenceError> {
     let hash = Hash(pair.transaction_hash.0);
-    let (envelope, tx_set_offset) = set.take(hash).ok_or(Unreadable::Unpaired)?;
+    let (envelope, tx_set_offset) = set.take(hash).ok_or(ReferenceError::Unpaired)?;
     let coded = |events: Vec<_>| events.into_iter().map(Coded::encode).collect();
     let own_events = take(&mut effects.own_events).into_iter().map(|staged| {
         let stage = match staged.stage {
@@ -87,7 +88,7 @@ fn transaction(
         };
         Coded::encode(staged.event).map(|event| (stage, event))
     });
-    let mut tx = Transaction {
+    let mut tx = DecodedTx {
         hash,
         envelope,
         tx_set_offset,
@@ -107,9 +108,9 @@ fn transaction(
     Ok(tx)
 }
 
-impl Ledger<'_> {
+impl DecodedLedger<'_> {
     /// Lists every transaction's steps, each with the phase of the ledger that it falls in.
-    fn changes_of(&self, effects: &[Effects]) -> Result<Changes, Unreadable> {
+    fn changes_of(&self, effects: &[Effects]) -> Result<Changes, ReferenceError> {
         #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
         enum Phase {
             Fees,

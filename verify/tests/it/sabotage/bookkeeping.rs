@@ -1,6 +1,6 @@
 //! Faults in the served tier's `ledgers`, `assets`, `coverage` and `contracts`.
 
-use ledgerproof_verify::{Gate, Store};
+use ledgerproof_report::Storage;
 
 use super::{FIRST, LEDGERS, Planted, Trial};
 
@@ -14,7 +14,7 @@ impl Trial {
         let changed = self.world.served_sql(&format!("{sql} RETURNING 1")).await;
         assert!(!changed.is_empty(), "{sql}");
         self.used.extend(ledger);
-        let (name, gates) = (format!("served {table}: {what}"), vec![Gate::Reconcile]);
+        let (name, gates) = (format!("served {table}: {what}"), vec!["reconcile"]);
         self.planted.push(Planted { name, ledger, gates, table: Some(table) });
     }
 
@@ -51,7 +51,7 @@ pub(super) async fn damage_shared_tables(trial: &mut Trial) {
     trial.used.extend(FIRST..FIRST + 25);
     for (what, sql) in assets {
         let key = &trial.world.served_sql(&format!("{sql} RETURNING asset")).await[0][0];
-        let (name, gates) = (format!("served assets: {what}"), vec![Gate::Reconcile]);
+        let (name, gates) = (format!("served assets: {what}"), vec!["reconcile"]);
         let key = key.as_str().unwrap();
         let uses = format!("SELECT min(ledger) FROM holdings WHERE asset = '{key}'");
         let ledger = Some(trial.number(&uses).await);
@@ -59,7 +59,7 @@ pub(super) async fn damage_shared_tables(trial: &mut Trial) {
     }
     let sql = format!("INSERT INTO assets VALUES ('{IMPOSTOR}', 'native')");
     trial.damage("assets", "add a phantom", None, &sql).await;
-    trial.judge(Store::Served).await;
+    trial.judge(Storage::Served).await;
 }
 
 pub(super) async fn forge_registry(trial: &mut Trial) {
@@ -97,5 +97,5 @@ pub(super) async fn forge_registry(trial: &mut Trial) {
              0, 0, 0, '{IMPOSTOR}', 'pair', '[]', 'announced', NULL FROM ledgers WHERE ledger = #"
     );
     trial.damage("contracts", "admit an impostor, with an announcement", Some(ledger), &sql).await;
-    trial.judge(Store::Served).await;
+    trial.judge(Storage::Served).await;
 }

@@ -5,7 +5,7 @@ use ledgerproof_core::{
     Address, ContractId, Timestamp,
     lake::{EventRow, Evidence, LakeLedger},
 };
-use ledgerproof_verify::{Gate, Store};
+use ledgerproof_report::Storage;
 
 use super::{FIRST, LEDGERS, Trial};
 use crate::support::{forged, lake_rows};
@@ -67,8 +67,7 @@ fn proven(ledger: &mut LakeLedger) -> &mut EventRow {
 }
 
 pub(super) async fn recompute_digests(trial: &mut Trial) {
-    let kinds =
-        [(AGAINST_HASHES, &[Gate::Chain, Gate::Census][..]), (AGAINST_THE_BUCKET, &[Gate::Census])];
+    let kinds = [(AGAINST_HASHES, &["chain", "census"][..]), (AGAINST_THE_BUCKET, &["census"])];
     let mut ledgers = Vec::new();
     for (forgeries, gates) in kinds {
         for (what, forge) in forgeries {
@@ -83,7 +82,7 @@ pub(super) async fn recompute_digests(trial: &mut Trial) {
     trial.claim([ledger + 1]);
     ledgers.push(lake_rows(&forged(&trial.chain[(ledger - FIRST) as usize])));
     let name = "lake: swap in a self-consistent forged ledger";
-    trial.plant(name.into(), ledger, &[Gate::Chain, Gate::Census], Some("ledgers"));
+    trial.plant(name.into(), ledger, &["chain", "census"], Some("ledgers"));
     trial.world.forge(ledgers).await;
-    trial.judge(Store::Lake).await;
+    trial.judge(Storage::Lake).await;
 }

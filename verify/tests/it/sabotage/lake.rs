@@ -4,11 +4,11 @@ use ledgerproof_core::{
     lake::LakeTable,
     table::{Column, Kind},
 };
-use ledgerproof_verify::{Gate, Store};
+use ledgerproof_report::Storage;
 
 use super::{FIRST, LEDGERS, Trial};
 
-const BOTH: &[Gate] = &[Gate::Chain, Gate::Census];
+const BOTH: &[&str] = &["chain", "census"];
 const ACCOUNT: &str = "GAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAWHF";
 
 fn stored_tables() -> impl Iterator<Item = LakeTable> {
@@ -38,7 +38,7 @@ impl Trial {
     /// Ends the round first if every ledger has a fault.
     async fn next_ledger(&mut self) -> u32 {
         if self.used.len() == LEDGERS as usize {
-            self.judge(Store::Lake).await;
+            self.judge(Storage::Lake).await;
         }
         self.claim(FIRST..FIRST + LEDGERS).unwrap()
     }
@@ -62,15 +62,10 @@ pub(super) async fn change_every_column(trial: &mut Trial) {
         for column in table.columns().iter().filter(|column| !is_key(column.name)) {
             let ledger = trial.next_ledger().await;
             trial.rewrite(table, &first_row(table, ledger), column.name, &changed(column)).await;
-            trial.plant(
-                format!("lake {table}: change {}", column.name),
-                ledger,
-                &[Gate::Chain],
-                None,
-            );
+            trial.plant(format!("lake {table}: change {}", column.name), ledger, &["chain"], None);
         }
     }
-    trial.judge(Store::Lake).await;
+    trial.judge(Storage::Lake).await;
 }
 
 pub(super) async fn drop_and_add_rows(trial: &mut Trial) {
@@ -94,7 +89,7 @@ pub(super) async fn drop_and_add_rows(trial: &mut Trial) {
         let ledger = trial.next_ledger().await;
         let change = format!("toUInt32({ledger}) AS ledger");
         trial.world.lake_sql(&copy(first_row(table, FIRST + LEDGERS - 1), &change)).await;
-        trial.plant(format!("lake {table}: add a phantom"), ledger, &[Gate::Chain], name);
+        trial.plant(format!("lake {table}: add a phantom"), ledger, &["chain"], name);
     }
 
     let index = "transaction_hashes";
@@ -117,12 +112,12 @@ pub(super) async fn drop_and_add_rows(trial: &mut Trial) {
     for (table, what, sql) in single_steps {
         let ledger = trial.next_ledger().await;
         trial.world.lake_sql(&sql.replace('#', &ledger.to_string())).await;
-        trial.plant(format!("lake {table}: {what}"), ledger, &[Gate::Chain], Some(table));
+        trial.plant(format!("lake {table}: {what}"), ledger, &["chain"], Some(table));
     }
 
     let ledger = trial.next_ledger().await;
     trial.world.lake().remove(&crate::support::range(ledger, ledger).into()).await.unwrap();
-    trial.plant("lake: drop a whole ledger".into(), ledger, &[Gate::Chain], Some("ledgers"));
+    trial.plant("lake: drop a whole ledger".into(), ledger, &["chain"], Some("ledgers"));
 
     let (last, beyond) = (FIRST + LEDGERS - 1, trial.claim([FIRST + 1_000]).unwrap());
     let source = format!("(SELECT * FROM ledgers WHERE ledger = {last})");
@@ -130,6 +125,6 @@ pub(super) async fn drop_and_add_rows(trial: &mut Trial) {
         "INSERT INTO ledgers SELECT * REPLACE (toUInt32({beyond}) AS ledger) FROM {source}"
     );
     trial.world.lake_sql(&sql).await;
-    trial.plant("lake ledgers: add a phantom".into(), beyond, &[Gate::Chain], None);
-    trial.judge(Store::Lake).await;
+    trial.plant("lake ledgers: add a phantom".into(), beyond, &["chain"], None);
+    trial.judge(Storage::Lake).await;
 }

@@ -11,7 +11,8 @@ use std::{collections::BTreeSet, fmt::Write};
 
 use ledgerproof_core::{LedgerSeq, RangeSet, lake::LakeTable};
 use ledgerproof_ingest::Digest;
-use ledgerproof_verify::{Gate, Options, Report, Status, Store};
+use ledgerproof_report::{GateStatus, Storage};
+use ledgerproof_verify::{Gate, VerifyOptions, VerifyReport};
 use stellar_xdr::LedgerCloseMeta;
 
 use crate::support::{FIRST, World, assert_ok, block_on, generated, publish, publish_report};
@@ -23,7 +24,7 @@ struct Planted {
     name: String,
     /// `None` for a row that belongs to no ledger.
     ledger: Option<u32>,
-    gates: Vec<Gate>,
+    gates: Vec<&'static str>,
     /// The table that a finding must name, where it can be told.
     table: Option<&'static str>,
 }
@@ -45,23 +46,29 @@ impl Trial {
         candidates.into_iter().find(|ledger| self.used.insert(*ledger))
     }
 
-    fn plant(&mut self, name: String, ledger: u32, gates: &[Gate], table: Option<&'static str>) {
+    fn plant(
+        &mut self,
+        name: String,
+        ledger: u32,
+        gates: &[&'static str],
+        table: Option<&'static str>,
+    ) {
         self.planted.push(Planted { name, ledger: Some(ledger), gates: gates.to_vec(), table });
     }
 
     /// Ends a round whose faults are all in one store.
-    async fn judge(&mut self, damaged: Store) -> Report {
-        let alone = self.world.verify_alone(&Options::default()).await;
+    async fn judge(&mut self, damaged: Storage) -> VerifyReport {
+        let alone = self.world.verify_alone(&VerifyOptions::default()).await;
         let repair = self.world.repair_from(Some(&self.world.folder), true).await;
         let report = &repair.before;
         // Without the bucket, nothing tells such a fault from one in the rows derived from it.
-        let hidden = self.planted.iter().filter(|fault| fault.gates == [Gate::Census]);
+        let hidden = self.planted.iter().filter(|fault| fault.gates == ["census"]);
         let hidden: Vec<_> = hidden.map(|fault| fault.ledger.map(LedgerSeq)).collect();
         for fault in std::mem::take(&mut self.planted) {
             let mut line = format!("{:62}", fault.name);
-            for &by in Gate::ALL {
+            for by in Gate::all().map(Gate::name) {
                 // Only `census` may need the bucket.
-                let needs_bucket = by == Gate::Census || fault.gates == [Gate::Census];
+                let needs_bucket = by == "census" || fault.gates == ["census"];
                 let is_caught = catches(if needs_bucket { report } else { &alone }, by, &fault);
                 assert!(
                     is_caught || !fault.gates.contains(&by),
@@ -69,13 +76,8 @@ impl Trial {
                     fault.name,
                     fault.ledger
                 );
-                write!(
-                    line,
-                    " {:1$}",
-                    if is_caught { "caught" } else { "." },
-                    by.name().len().max(6)
-                )
-                .unwrap();
+                write!(line, " {:1$}", if is_caught { "caught" } else { "." }, by.len().max(6))
+                    .unwrap();
             }
             writeln!(self.matrix, "{}", line.trim_end()).unwrap();
         }
@@ -96,8 +98,8 @@ impl Trial {
     }
 }
 
-fn catches(report: &Report, by: Gate, fault: &Planted) -> bool {
-    report.findings().filter(|(gate, _)| *gate == by.name()).any(|(_, finding)| {
+fn catches(report: &VerifyReport, by: &str, fault: &Planted) -> bool {
+    report.findings().filter(|(gate, _)| *gate == by).any(|(_, finding)| {
         let is_there = match fault.ledger {
             Some(ledger) => finding.ledgers().is_some_and(|it| it.contains(LedgerSeq(ledger))),
             None => finding.ledger.is_none(),
@@ -112,7 +114,11 @@ fn every_fault_is_caught_where_it_is_and_repaired() {
         let chain = generated(LEDGERS);
         let world = World::of(&chain).await;
         let digest = world.digest().await;
-        let names = Gate::ALL.iter().map(|gate| format!("{gate:6}")).collect::<Vec<_>>().join(" ");
+        let names = Gate::all()
+            .map(Gate::name)
+            .map(|gate| format!("{gate:6}"))
+            .collect::<Vec<_>>()
+            .join(" ");
         let matrix = format!("{:62} {names}\n", "fault");
         let mut trial = Trial { world, chain, digest, planted: vec![], used: [].into(), matrix };
 
@@ -126,9 +132,9 @@ fn every_fault_is_caught_where_it_is_and_repaired() {
         publish("sabotage.txt", &trial.matrix);
 
         store_everything_twice(&trial.world).await;
-        let report = trial.world.verify(&Options::default()).await;
+        let report = trial.world.verify(&VerifyOptions::default()).await;
         assert_ok(&report);
-        assert!(report.gates.iter().all(|gate| gate.status() == Status::Passed), "{report}");
+        assert!(report.gates.iter().all(|gate| gate.status() == GateStatus::Passed), "{report}");
         let verdict = report.verdict.as_ref().unwrap();
         let last = Some(LedgerSeq(FIRST + LEDGERS - 1));
         assert!(verdict.standings().all(|it| it.complete_through == last), "{report}");

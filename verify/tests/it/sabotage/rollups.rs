@@ -6,7 +6,8 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Column, Kind},
 };
-use ledgerproof_verify::{Gate, Options, Store};
+use ledgerproof_report::Storage;
+use ledgerproof_verify::VerifyOptions;
 
 use super::Trial;
 use crate::support::assert_ok;
@@ -59,7 +60,7 @@ pub(super) async fn damage_rollups(trial: &mut Trial) {
             }
         }
         assert!(!trial.planted.is_empty(), "the generator gives no rollups to damage");
-        trial.judge(Store::Served).await;
+        trial.judge(Storage::Served).await;
     }
     excuse_dirty_rollups(trial).await;
 }
@@ -86,7 +87,7 @@ async fn plant(
         trial.world.served_sql(&format!("{sql} WHERE ctid = '{place}'")).await;
         markets.extend((market != "-").then(|| format!("'{market}'")));
         let name = format!("served {table} ({rows}): {what}").replace(" (true)", "");
-        trial.plant(name, ledger, &[Gate::Reconcile], Some(table));
+        trial.plant(name, ledger, &["reconcile"], Some(table));
         return true;
     }
     false
@@ -107,7 +108,7 @@ async fn excuse_dirty_rollups(trial: &Trial) {
     for sql in unrefreshed {
         world.served_sql(sql).await;
     }
-    assert_ok(&world.verify_alone(&Options::default()).await);
+    assert_ok(&world.verify_alone(&VerifyOptions::default()).await);
     world.pipeline().served().store().refresh_rollups().await.unwrap();
     assert_eq!(world.pipeline().digest(LedgerRange::ALL).await.unwrap(), trial.digest);
 }

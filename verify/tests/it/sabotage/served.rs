@@ -4,7 +4,7 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Column, Kind},
 };
-use ledgerproof_verify::{Gate, Store};
+use ledgerproof_report::Storage;
 
 use super::Trial;
 use crate::support::publish_report;
@@ -28,13 +28,13 @@ fn copy(table: ServedTable, changes: &str) -> String {
 }
 
 /// Each fault's name, its statement less the row that it picks, and the gates that must catch it.
-fn faults(table: ServedTable) -> Vec<(String, String, Vec<Gate>)> {
+fn faults(table: ServedTable) -> Vec<(String, String, Vec<&'static str>)> {
     let shift = format!("UPDATE {table} SET closed_at = closed_at + interval '1 second'");
     let mut faults = vec![
         ("drop a row".to_owned(), format!("DELETE FROM {table}"), vec![]),
         ("double a row under another key".into(), copy(table, "'id', id || '-2'"), vec![]),
         ("add a phantom".into(), copy(table, "'source', 'nobody'"), vec![]),
-        ("shift a time".into(), shift, vec![Gate::Timestamps]),
+        ("shift a time".into(), shift, vec!["timestamps"]),
     ];
     // The columns that all tables share are changed in the first only.
     let shared = ServedTable::Trades.columns().iter().take_while(|it| it.name != "sold_asset");
@@ -42,7 +42,7 @@ fn faults(table: ServedTable) -> Vec<(String, String, Vec<Gate>)> {
         |column: &&Column| table == ServedTable::Trades || !shared.clone().any(|it| it == *column);
     for column in table.columns().iter().filter(is_own).filter(|column| column.name != "ledger") {
         let sql = format!("UPDATE {table} SET {} = {}", column.name, changed(column));
-        let gates = if column.kind == Kind::Time { vec![Gate::Timestamps] } else { vec![] };
+        let gates = if column.kind == Kind::Time { vec!["timestamps"] } else { vec![] };
         faults.push((format!("change {}", column.name), sql, gates));
     }
     faults
@@ -72,10 +72,10 @@ pub(super) async fn damage_every_table(trial: &mut Trial) {
                 "SELECT ledger, id, source FROM {table} WHERE ledger = {ledger} ORDER BY id LIMIT 1"
             );
             trial.world.served_sql(&format!("{sql} WHERE (ledger, id, source) = ({row})")).await;
-            gates.push(Gate::Reconcile);
+            gates.push("reconcile");
             trial.plant(format!("served {table}: {what}"), ledger, &gates, Some(table.name()));
         }
-        let report = trial.judge(Store::Served).await;
+        let report = trial.judge(Storage::Served).await;
         if std::mem::take(&mut is_first) {
             publish_report("sabotaged", &report);
         }

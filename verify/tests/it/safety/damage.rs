@@ -2,7 +2,7 @@
 
 use ledgerproof_core::{LedgerRange, LedgerSeq};
 use ledgerproof_ingest::{Floors, Hazard};
-use ledgerproof_verify::Options;
+use ledgerproof_verify::VerifyOptions;
 
 use super::story;
 use crate::support::{World, block_on, range, small_chain};
@@ -72,8 +72,9 @@ fn a_rebuild_or_a_repair_of_late_ledgers_does_not_believe_a_damaged_registry() {
             let report = world.try_rebuild(None, &["soroswap"], late).await.unwrap();
             assert!(report.withheld.contains_key(&Hazard::DamagedRegistry), "{report:?}");
             assert_eq!(trades(&world).await, true_trades);
-            let repair =
-                world.try_repair(None, &Options { range: late, ..Options::default() }).await;
+            let repair = world
+                .try_repair(None, &VerifyOptions { range: late, ..VerifyOptions::default() })
+                .await;
             assert_eq!(trades(&world).await, true_trades, "{}", repair.unwrap());
             assert!(world.repair_from(None, true).await.ok());
             assert_eq!(world.digest().await, whole);
@@ -104,7 +105,7 @@ fn a_repair_of_one_ledger_checks_the_rest_of_the_day_before_it_computes_a_candle
         let world = World::of(&story::LEDGERS).await;
         let whole = world.digest().await;
         world.served_sql("DELETE FROM trades WHERE ledger = 131").await;
-        let one = Options { range: range(125, 125), ..Options::default() };
+        let one = VerifyOptions { range: range(125, 125), ..VerifyOptions::default() };
         assert!(world.try_repair(None, &one).await.unwrap().ok());
         assert_eq!(world.digest().await, whole);
     });

@@ -3,15 +3,16 @@
 use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{LedgerRange, Network};
 use ledgerproof_ingest::{Hazard, Ingest, Rebuild};
-use ledgerproof_verify::{Options, verify};
+use ledgerproof_verify::{VerifyOptions, verify};
 
 use super::poorer;
-use crate::support::{FIRST, Folder, World, block_on, generated, range};
+use crate::support::{FIRST, Folder, World, block_on, gate_named, generated, range};
 
 /// Tries every command with the poorer bucket, on a served tier with no lake.
 async fn check_nothing_is_replaced(world: &World, poorer: &Folder, ledgers: LedgerRange) {
     let (pipeline, before) = (world.pipeline(), world.digest().await);
-    let report = verify(pipeline, Some(poorer.bucket.clone()), &Options::default(), &|_| ()).await;
+    let report =
+        verify(pipeline, Some(poorer.bucket.clone()), &VerifyOptions::default(), &|_| ()).await;
     let report = report.unwrap();
     assert_eq!(report.findings().count(), 0, "{report}");
     assert!(report.to_string().contains("export is poorer"), "{report}");
@@ -72,6 +73,14 @@ fn a_damaged_or_lost_lake_ledger_is_not_refilled_from_a_poorer_export() {
         world.lake_sql("ALTER TABLE operations DELETE WHERE ledger = 1025").await;
         world.lake_sql("ALTER TABLE ledgers DELETE WHERE ledger = 1026").await;
         let damaged = world.digest().await;
+
+        for gates in [vec![], vec![gate_named("chain")], vec![gate_named("reconcile")]] {
+            let options = VerifyOptions { gates, ..VerifyOptions::default() };
+            let report = verify(world.pipeline(), Some(poorer.bucket.clone()), &options, &|_| ());
+            let shown = report.await.unwrap().to_string();
+            assert!(shown.contains("repair from the bucket that was ingested"), "{shown}");
+            assert!(!shown.contains("ledgerproof repair"), "{shown}");
+        }
 
         let repair = world.repair_from(Some(&poorer), true).await;
         assert!(!repair.ok() && repair.to_string().contains("Left alone: 1025-1026"), "{repair}");

@@ -3,7 +3,7 @@
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network};
 use ledgerproof_ingest::{Floors, Ingest, Pipeline, Stores};
-use ledgerproof_verify::{Options, stored_verdict};
+use ledgerproof_verify::{VerifyOptions, stored_verdict};
 
 use super::{assert_refused, fork, trusting};
 use crate::support::{
@@ -16,12 +16,15 @@ fn every_command_refuses_another_history_and_names_the_ledger_at_which_it_parts(
         let chain = small_chain(9);
         for has_lake in [true, false] {
             let world = World::holding(&chain[..8], has_lake).await;
-            assert_ok(&world.verify(&Options::default()).await);
+            assert_ok(&world.verify(&VerifyOptions::default()).await);
             let before = (world.digest().await, stored_verdict(world.pipeline()).await.unwrap());
             for at in [0, 5, 7] {
                 let other = Folder::of(&fork(&chain, at)).await;
                 let why = format!("they part at ledger {}", FIRST as usize + at);
-                assert_refused(world.try_repair(Some(&other), &Options::default()).await, &why);
+                assert_refused(
+                    world.try_repair(Some(&other), &VerifyOptions::default()).await,
+                    &why,
+                );
                 assert_refused(world.try_ingest(&other, range(FIRST + 8, FIRST + 8)).await, &why);
                 if !has_lake {
                     let rebuilt = world.try_rebuild(Some(&other), &["comet"], LedgerRange::ALL);
@@ -46,7 +49,7 @@ fn a_sound_chain_is_replaced_only_where_a_trusted_hash_sides_with_the_bucket() {
             // Both chains have this one.
             assert_refused(world.try_repair(bucket, &trusting(&real[1])).await, "they part");
             if at < 5 {
-                let part = Options { range: range(FIRST, FIRST + 2), ..trusting(&real[2]) };
+                let part = VerifyOptions { range: range(FIRST, FIRST + 2), ..trusting(&real[2]) };
                 assert!(world.try_repair(bucket, &part).await.is_err());
             }
             assert_eq!(world.digest().await, forged);
@@ -69,7 +72,7 @@ fn without_a_lake_nothing_is_written_from_a_bucket_that_fails_the_trusted_hash()
         for bucket in [Folder::of(&other).await, Folder::of(&other[..4]).await] {
             let refused = world.try_repair(Some(&bucket), &trusting(&real[4])).await;
             assert_refused(refused, "does not have ledger 1028 with the trusted hash");
-            let refused = world.try_repair(Some(&bucket), &Options::default()).await;
+            let refused = world.try_repair(Some(&bucket), &VerifyOptions::default()).await;
             assert_refused(refused, "have lost the hash");
         }
         let other = Folder::of(&other).await;
@@ -94,7 +97,7 @@ fn a_stored_anchor_outweighs_a_later_trusted_hash_until_it_is_forgotten() {
         let (before, bucket) = (world.digest().await, Folder::of(&other).await);
         let repair = async || world.try_repair(Some(&bucket), &trusting(&other[3])).await;
         assert_refused(repair().await, "stored anchor: ledger 1026");
-        let untrusted = world.try_repair(Some(&bucket), &Options::default()).await;
+        let untrusted = world.try_repair(Some(&bucket), &VerifyOptions::default()).await;
         assert_refused(untrusted, "they part at ledger 1025");
         assert_eq!(world.digest().await, before);
 
@@ -110,7 +113,7 @@ fn a_later_run_holds_the_lake_to_a_stored_anchor() {
         let world = World::of(&real).await;
         assert_ok(&world.verify(&trusting(&real[2])).await);
         world.forge([lake_rows(&fork(&real, 2)[2])]).await;
-        let report = world.verify_alone(&Options::default()).await;
+        let report = world.verify_alone(&VerifyOptions::default()).await;
         assert_eq!(blamed(&report, "chain"), range(FIRST + 2, FIRST + 2).into());
     });
 }

@@ -10,8 +10,8 @@ mod story;
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, Network};
 use ledgerproof_fixtures::{LedgerParts, reseal};
-use ledgerproof_ingest::{Error, FillReport, Ingest, Pipeline, Rebuild};
-use ledgerproof_verify::{Options, Repair, Trusted, VerifyError, repair};
+use ledgerproof_ingest::{Anchor, Error, FillReport, Ingest, Pipeline, Rebuild};
+use ledgerproof_verify::{Repair, VerifyError, VerifyOptions, repair};
 use stellar_xdr::{LedgerCloseMeta, TransactionMeta, VecM};
 
 use crate::support::{Folder, World, forged};
@@ -43,10 +43,10 @@ fn poorer(chain: &[LedgerCloseMeta]) -> Vec<LedgerCloseMeta> {
     chain
 }
 
-fn trusting(ledger: &LedgerCloseMeta) -> Options {
+fn trusting(ledger: &LedgerCloseMeta) -> VerifyOptions {
     let entry = ledger.header();
-    let trusted = Trusted { ledger: LedgerSeq(entry.header.ledger_seq), hash: Hash(entry.hash.0) };
-    Options { trusted: vec![trusted], ..Options::default() }
+    let trusted = Anchor { ledger: LedgerSeq(entry.header.ledger_seq), hash: Hash(entry.hash.0) };
+    VerifyOptions { trusted: vec![trusted], ..VerifyOptions::default() }
 }
 
 impl World {
@@ -65,7 +65,7 @@ impl World {
     async fn try_repair(
         &self,
         folder: Option<&Folder>,
-        options: &Options,
+        options: &VerifyOptions,
     ) -> Result<Repair, VerifyError> {
         repair(self.pipeline(), folder.map(|it| it.bucket.clone()), options, true, &|_| ()).await
     }

@@ -15,7 +15,7 @@ use ledgerproof_ingest::{
     Digest, Floors, Ingest, Retention,
     served::{Enabled, SettingsChange},
 };
-use ledgerproof_verify::Options;
+use ledgerproof_verify::VerifyOptions;
 use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use stellar_xdr::{Asset, LedgerCloseMeta};
@@ -220,7 +220,7 @@ impl<'a> Trial<'a> {
                     .choose(&mut self.dice)
                     .filter(|_| self.dice.random_bool(0.25));
                 let range = if self.dice.random_bool(0.5) { ledgers } else { LedgerRange::ALL };
-                let options = Options { range, ..trusted.map(trusting).unwrap_or_default() };
+                let options = VerifyOptions { range, ..trusted.map(trusting).unwrap_or_default() };
                 let repair = self.world.try_repair(folder, &options).await;
                 let outcome =
                     repair.map_or_else(|error| error.to_string(), |it| it.plan.to_string());

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use ledgerproof_hypercore::{NodeFiles, Table};
-use ledgerproof_verify::{Fault, Finding, GateReport, Store};
+use ledgerproof_report::{Fault, Finding, GateReport, Storage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -30,10 +30,12 @@ pub(crate) fn drift(contract: &Contract, folder: &Path) -> GateReport {
         let bytes = fs::read(folder.join(name)).unwrap_or_default();
         let finding = match serde_json::from_slice(&bytes) {
             Ok(found) => first_difference(json, &found).map(|(place, expected, found)| {
-                let finding = Finding::new(Store::File, name, Fault::Different, "it has drifted");
+                let finding = Finding::new(Storage::File, name, Fault::Different, "it has drifted");
                 finding.column(&place, expected.clone(), found.clone())
             }),
-            Err(_) => Some(Finding::new(Store::File, name, Fault::Missing, "absent, or not JSON")),
+            Err(_) => {
+                Some(Finding::new(Storage::File, name, Fault::Missing, "absent, or not JSON"))
+            }
         };
         if let Some(finding) = finding {
             gate.findings.push(finding.mended_by("cargo xtask codegen"));
@@ -42,7 +44,7 @@ pub(crate) fn drift(contract: &Contract, folder: &Path) -> GateReport {
     for entry in WalkDir::new(folder.join("generated")).into_iter().flatten() {
         let name = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
         if entry.file_type().is_file() && !expected.contains_key(&*name) {
-            let finding = Finding::new(Store::File, &*name, Fault::Phantom, "no table has it");
+            let finding = Finding::new(Storage::File, &*name, Fault::Phantom, "no table has it");
             gate.findings.push(finding.mended_by(format!("git rm {}", entry.path().display())));
         }
     }
@@ -116,13 +118,13 @@ pub(crate) fn breaking(contract: &Contract, folder: &Path) -> Result<GateReport>
             }
             Some(_) => continue,
         };
-        let finding = Finding::new(Store::File, path, fault, message);
+        let finding = Finding::new(Storage::File, path, fault, message);
         gate.findings.push(finding.mended_by("restore the field, and add a new one beside it"));
     }
     let least = released.version + u32::from(current.columns != released.columns);
     if current.version < least && gate.findings.count() == 0 {
         let message = format!("the version must be at least {least}");
-        let finding = Finding::new(Store::File, "envelope.proto", Fault::Different, message);
+        let finding = Finding::new(Storage::File, "envelope.proto", Fault::Different, message);
         gate.findings.push(finding.mended_by("raise (contract_version)"));
     }
     Ok(gate)
@@ -145,7 +147,7 @@ pub(crate) fn conformance(samples: &Path) -> Result<GateReport> {
         }
         for column in all.difference(&filled).filter(|it| *it != "unknown_keys_json") {
             let message = format!("no sample fills {column}");
-            let finding = Finding::new(Store::File, table.name(), Fault::Missing, message);
+            let finding = Finding::new(Storage::File, table.name(), Fault::Missing, message);
             gate.findings.push(finding.mended_by("add a line to contract/samples"));
         }
     }

@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
-use ledgerproof_verify::{Format, Report};
+use ledgerproof_report::{Report, ReportFormat};
 
 use self::compile::Contract;
 
@@ -33,7 +33,7 @@ enum Task {
     /// Run the drift, breaking and conformance gates, and write nothing
     Check {
         #[arg(long, default_value = "text")]
-        format: Format,
+        format: ReportFormat,
     },
     /// Record the contract as the released one, which later changes must not break
     Release,
@@ -68,7 +68,7 @@ fn run(Arguments { folder, task }: &Arguments) -> Result<ExitCode> {
             let path = folder.join(gates::RELEASED);
             if path.exists() {
                 let report = Report::new("the release", vec![gates::breaking(&contract, folder)?]);
-                ensure!(report.ok(), "{}", report.render(Format::Text));
+                ensure!(report.ok(), "{}", report.render(ReportFormat::Text));
             }
             write(&path, &serde_json::to_value(gates::Release::of(&contract))?)?;
         }

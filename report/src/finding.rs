@@ -6,13 +6,13 @@ use serde_json::Map;
 
 /// Enough for a hash, an address or an event's fields. An XDR column can run to megabytes.
 const SHOWN_CHARS: usize = 240;
-/// How much of two long values is shown before the place where they part.
+/// How much of two long values is shown before the place where they differ.
 const LEAD_CHARS: usize = 24;
 
 /// Where the thing at fault is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Store {
+pub enum Storage {
     Bucket,
     Lake,
     Served,
@@ -21,7 +21,7 @@ pub enum Store {
     Mirror,
 }
 
-impl Store {
+impl Storage {
     pub fn name(self) -> &'static str {
         match self {
             Self::Bucket => "bucket",
@@ -61,7 +61,7 @@ pub struct Finding {
     pub ledger: Option<LedgerSeq>,
     /// The last ledger, if the finding is about several.
     pub through: Option<LedgerSeq>,
-    pub store: Store,
+    pub store: Storage,
     pub table: String,
     pub source: Option<String>,
     /// The row's key.
@@ -77,7 +77,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(
-        store: Store,
+        store: Storage,
         table: impl Into<String>,
         fault: Fault,
         message: impl Into<String>,
@@ -116,9 +116,13 @@ impl Finding {
 
     /// Adds a column's two values.
     pub fn column(mut self, name: &str, expected: impl Into<Json>, found: impl Into<Json>) -> Self {
-        let (expected, found) = (expected.into(), found.into());
-        let (one, other) = (as_text(&expected), as_text(&found));
-        let shared = one.chars().zip(other.chars()).take_while(|(a, b)| a == b).count();
+        let expected = expected.into();
+        let found = found.into();
+        let shared = as_text(&expected)
+            .chars()
+            .zip(as_text(&found).chars())
+            .take_while(|(a, b)| a == b)
+            .count();
         let from = shared.saturating_sub(LEAD_CHARS);
         self.expected.insert(name.to_owned(), excerpt(expected, from));
         self.found.insert(name.to_owned(), excerpt(found, from));
@@ -131,12 +135,12 @@ impl Finding {
 }
 
 /// A value as a person reads it: a string has no quotes.
-pub(crate) fn as_text(value: &Json) -> String {
+pub fn as_text(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// The value, or if it is long, a part of its text.
-pub(crate) fn excerpt(value: Json, from: usize) -> Json {
+pub fn excerpt(value: Json, from: usize) -> Json {
     let text = as_text(&value);
     let len = text.chars().count();
     if len <= SHOWN_CHARS {

@@ -1,11 +1,11 @@
 //! Ledgers that a run was asked about and did not compare.
 
-use std::{collections::BTreeSet, fmt};
+use std::collections::BTreeSet;
 
-use ledgerproof_core::{RangeSet, text::printable};
-use serde::Serialize;
+use ledgerproof_core::RangeSet;
+use ledgerproof_report::{Storage, Unchecked};
 
-use crate::{Store, tally::quoted};
+use crate::remedy::{MendLines, range_flags, shell_quote};
 
 /// Why some ledgers were not compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -114,47 +114,33 @@ impl SkipReason {
     }
 }
 
-/// What a report does not speak for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Unchecked {
-    pub store: Store,
-    pub ledgers: RangeSet,
-    pub why: &'static str,
-    pub mend: String,
-    /// Empty if it is about the store as a whole.
-    pub sources: BTreeSet<String>,
-    pub fails_run: bool,
-    #[serde(skip)]
+/// A report's [`Unchecked`] entry, before it is put into words.
+pub(crate) struct Skipped {
+    pub(crate) store: Storage,
     pub(crate) reason: SkipReason,
+    pub(crate) ledgers: RangeSet,
+    pub(crate) sources: BTreeSet<String>,
+    pub(crate) fails_run: bool,
 }
 
-impl Unchecked {
-    pub(crate) fn new(
-        (store, reason): (Store, SkipReason),
-        (ledgers, sources): (RangeSet, BTreeSet<String>),
-        bucket: Option<&str>,
-    ) -> Self {
-        let (severity, why, mend) = reason.description();
+impl Skipped {
+    pub(crate) fn describe(&self, mend_lines: &MendLines) -> Unchecked {
+        let (_, why, template) = self.reason.description();
         // A range with gaps would ask for the gaps too.
-        let first = ledgers.ranges().next();
-        let range = first.map(|it| format!("--from {} --to {}", it.first(), it.last()));
-        let mend = mend.replace("RANGE", &range.unwrap_or_default());
-        let mend = bucket.map_or(mend.clone(), |it| mend.replacen("BUCKET", &quoted(it), 1));
-        let fails_run = matches!(severity, Severity::Unvouched | Severity::Unmet);
-        Self { store, ledgers, why, mend, sources, fails_run, reason }
-    }
-
-    /// The ledgers, the store and the sources.
-    pub(crate) fn place(&self) -> String {
-        let noun = if self.ledgers.len() == 1 { "ledger" } else { "ledgers" };
-        let place = format!("{noun} {:.5}, {}", self.ledgers, self.store.name());
-        let sources = self.sources.iter().map(String::as_str);
-        printable(&[place.as_str()].into_iter().chain(sources).collect::<Vec<_>>().join(", "))
-    }
-}
-
-impl fmt::Display for Unchecked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\n  {}\n  mend      {}", self.place(), self.why, printable(&self.mend))
+        let first = self.ledgers.ranges().next();
+        let mut mend = template.replace("RANGE", &first.map(range_flags).unwrap_or_default());
+        if self.reason == SkipReason::LakeUnsound && mend_lines.is_poorer_in(first) {
+            MendLines::USE_INGESTED_BUCKET.clone_into(&mut mend);
+        } else if let Some(bucket) = mend_lines.bucket {
+            mend = mend.replacen("BUCKET", &shell_quote(bucket), 1);
+        }
+        Unchecked {
+            store: self.store,
+            ledgers: self.ledgers.clone(),
+            why,
+            mend,
+            sources: self.sources.clone(),
+            fails_run: self.fails_run,
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! The four formats.
 
-use ledgerproof_core::table::Json;
-use ledgerproof_verify::{Fault, Finding, Format, GateReport, Report, Store};
+#![allow(clippy::unwrap_used, reason = "tests")]
 
-const FORMATS: [Format; 4] = [Format::Text, Format::Json, Format::Junit, Format::Html];
+use ledgerproof_core::table::Json;
+use ledgerproof_report::{Fault, Finding, GateReport, Report, ReportFormat, Storage};
+
+const FORMATS: [ReportFormat; 4] =
+    [ReportFormat::Text, ReportFormat::Json, ReportFormat::Junit, ReportFormat::Html];
 const HOSTILE: &str = "<script>alert(1)</script>]]>\u{1b}[2J\u{9b}\u{202e}\r\0\"'&";
 
 fn report_of(findings: impl IntoIterator<Item = Finding>) -> Report {
@@ -14,12 +17,12 @@ fn report_of(findings: impl IntoIterator<Item = Finding>) -> Report {
 }
 
 fn finding(text: &str) -> Finding {
-    let finding = Finding::new(Store::Served, text, Fault::Different, text);
+    let finding = Finding::new(Storage::Served, text, Fault::Different, text);
     finding.of_source(text).in_row(text).mended_by(text).column(text, text, [text].to_vec())
 }
 
 fn json(report: &Report) -> Json {
-    serde_json::from_str(&report.render(Format::Json)).unwrap()
+    serde_json::from_str(&report.render(ReportFormat::Json)).unwrap()
 }
 
 #[test]
@@ -36,7 +39,7 @@ fn text_from_the_stores_stays_text_in_every_format() {
             !shown.contains(|c: char| c != '\n' && c.is_control() || c == '\u{202e}'),
             "{format:?}"
         );
-        let is_markup = matches!(format, Format::Junit | Format::Html);
+        let is_markup = matches!(format, ReportFormat::Junit | ReportFormat::Html);
         assert!(!is_markup || !shown.contains("<script"), "{shown}");
     }
     assert_eq!(json(&report)["gates"][0]["findings"][0]["message"], HOSTILE);
@@ -65,8 +68,9 @@ fn a_long_value_is_cut_down_to_where_it_differs() {
 #[test]
 fn junit_fails_exactly_when_the_run_does() {
     let passed = report_of([]);
-    let (mut idle, mut asked_for) = (passed.clone(), passed.clone());
+    let mut idle = passed.clone();
     idle.gates[0].checked = 0;
+    let mut asked_for = passed.clone();
     asked_for.gates.push(GateReport::new("other", "It holds.", "lines"));
     let skipped = asked_for.clone();
     asked_for.gates[1].required = true;
@@ -79,6 +83,6 @@ fn junit_fails_exactly_when_the_run_does() {
     ];
     for (report, is_ok) in cases {
         assert_eq!((report.ok(), &json(&report)["ok"]), (is_ok, &is_ok.into()));
-        assert_eq!(report.render(Format::Junit).contains("<failure"), !is_ok);
+        assert_eq!(report.render(ReportFormat::Junit).contains("<failure"), !is_ok);
     }
 }

@@ -12,13 +12,13 @@ const KEPT: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum GateStatus {
     Passed,
     Failed,
     Skipped,
 }
 
-impl Status {
+impl GateStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::Passed => "passed",
@@ -28,7 +28,7 @@ impl Status {
     }
 }
 
-/// The first few of many.
+/// A list that keeps its first items and counts all of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Capped<T> {
     kept: Vec<T>,
@@ -49,9 +49,13 @@ impl<T> Capped<T> {
         }
     }
 
-    /// Counts an item that others already stand for.
-    pub(crate) fn pass_over(&mut self) {
+    /// Counts an item without keeping it.
+    pub fn push_omitted(&mut self) {
         self.count += 1;
+    }
+
+    pub fn map<U>(&self, convert: impl FnMut(&T) -> U) -> Capped<U> {
+        Capped { kept: self.kept.iter().map(convert).collect(), count: self.count }
     }
 
     pub fn kept(&self) -> &[T] {
@@ -63,7 +67,7 @@ impl<T> Capped<T> {
         self.count
     }
 
-    pub(super) fn left_out(&self) -> u64 {
+    pub(crate) fn omitted(&self) -> u64 {
         self.count - self.kept.len() as u64
     }
 }
@@ -84,10 +88,10 @@ pub struct GateReport {
     pub tables: BTreeSet<String>,
     /// It was asked for by name, so being skipped fails the run.
     pub required: bool,
-    /// Why it was skipped, should it check nothing.
-    pub if_skipped: String,
+    /// Shown if it turns out to have checked nothing.
+    pub skip_reason: String,
     pub findings: Capped<Finding>,
-    /// These fail nothing.
+    /// These do not fail the gate.
     pub warnings: Capped<Finding>,
     pub notes: Capped<String>,
 }
@@ -102,32 +106,32 @@ impl GateReport {
             ledgers: None,
             tables: BTreeSet::new(),
             required: false,
-            if_skipped: format!("there were no {unit} to check"),
+            skip_reason: format!("there were no {unit} to check"),
             findings: Capped::default(),
             warnings: Capped::default(),
             notes: Capped::default(),
         }
     }
 
-    pub fn status(&self) -> Status {
+    pub fn status(&self) -> GateStatus {
         if self.findings.count > 0 {
-            Status::Failed
+            GateStatus::Failed
         } else if self.checked == 0 || self.ledgers.as_ref().is_some_and(RangeSet::is_empty) {
-            Status::Skipped
+            GateStatus::Skipped
         } else {
-            Status::Passed
+            GateStatus::Passed
         }
     }
 
-    /// Whether it fails the run.
-    pub(super) fn objects(&self) -> bool {
-        self.status() == Status::Failed || (self.required && self.status() == Status::Skipped)
+    pub(crate) fn fails_run(&self) -> bool {
+        self.status() == GateStatus::Failed
+            || (self.required && self.status() == GateStatus::Skipped)
     }
 
     /// What it checked and found, or why it was skipped.
-    pub(super) fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let mut parts = vec![match self.status() {
-            Status::Skipped => self.if_skipped.clone(),
+            GateStatus::Skipped => self.skip_reason.clone(),
             _ => format!("{} {}", self.checked, self.unit),
         }];
         let counts = [(self.findings.count, "finding"), (self.warnings.count, "warning")];
@@ -136,7 +140,8 @@ impl GateReport {
     }
 }
 
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+/// A count with its noun, in the plural unless it is one.
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -145,7 +150,7 @@ impl Serialize for GateReport {
         #[derive(Serialize)]
         struct Shown<'a> {
             name: &'a str,
-            status: Status,
+            status: GateStatus,
             reason: Option<&'a str>,
             claim: &'a str,
             checked: u64,
@@ -163,7 +168,7 @@ impl Serialize for GateReport {
         let shown = Shown {
             name: &self.name,
             status: self.status(),
-            reason: (self.status() == Status::Skipped).then_some(&self.if_skipped),
+            reason: (self.status() == GateStatus::Skipped).then_some(&self.skip_reason),
             claim: &self.claim,
             checked: self.checked,
             unit: &self.unit,

@@ -3,10 +3,9 @@
 use ledgerproof_core::text::printable;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{GateReport, Report, Status};
-use crate::Unchecked;
+use crate::{AuditSection, GateReport, GateStatus, Report, Unchecked, VerdictSection};
 
-pub(super) fn render(report: &Report) -> String {
+pub(crate) fn render<A: AuditSection, V: VerdictSection>(report: &Report<A, V>) -> String {
     let mut suite = TestSuite::new("gates");
     suite.add_test_cases(report.gates.iter().map(case));
     if !report.has_checked() {
@@ -39,8 +38,8 @@ fn unchecked_case(unchecked: &Unchecked) -> TestCase {
 
 fn case(gate: &GateReport) -> TestCase {
     let mut status = match gate.status() {
-        _ if gate.objects() => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Status::Skipped => TestCaseStatus::skipped(),
+        _ if gate.fails_run() => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        GateStatus::Skipped => TestCaseStatus::skipped(),
         _ => TestCaseStatus::success(),
     };
     let findings: Vec<_> = gate.findings.kept().iter().map(ToString::to_string).collect();

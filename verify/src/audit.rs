@@ -7,9 +7,8 @@ use ledgerproof_core::{
     project::{SourceSettings, Watch},
 };
 use ledgerproof_ingest::Digest;
+use ledgerproof_report::{AuditSection, counted};
 use serde::Serialize;
-
-use super::counted;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Audit {
@@ -17,9 +16,9 @@ pub struct Audit {
     pub version: &'static str,
     /// When the run ended.
     pub at: Timestamp,
-    pub period: Period,
-    pub anchors: Vec<Anchor>,
-    pub settings: Settings,
+    pub period: CheckedPeriod,
+    pub anchors: Vec<AnchorAudit>,
+    pub settings: SettingsAudit,
     /// Over the rows as the run read them, computed as `ledgerproof digest` does.
     pub digests: Digest,
     /// Repeats the run, given the same stores.
@@ -28,14 +27,14 @@ pub struct Audit {
 
 /// The ledgers that passed their hash checks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Period {
+pub struct CheckedPeriod {
     pub ledgers: RangeSet,
     pub first_closed_at: Option<Timestamp>,
     pub last_closed_at: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Anchor {
+pub struct AnchorAudit {
     pub ledger: LedgerSeq,
     pub hash: Hash,
     /// `--trusted`, or the archive.
@@ -46,7 +45,7 @@ pub struct Anchor {
 
 /// The stored settings that shape rows.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Settings {
+pub struct SettingsAudit {
     pub network: Option<Network>,
     pub has_lake: bool,
     pub lake_pruned_below: Option<LedgerSeq>,
@@ -63,9 +62,8 @@ pub struct SourceAudit {
     pub settings: Option<SourceSettings>,
 }
 
-impl Audit {
-    /// Labelled lines, for the formats that people read.
-    pub(super) fn lines(&self) -> Vec<(&'static str, String)> {
+impl AuditSection for Audit {
+    fn lines(&self) -> Vec<(&'static str, String)> {
         let mut lines = vec![
             ("run", format!("ledgerproof {}, at {}", self.version, self.at)),
             ("period", self.period.summary()),
@@ -75,7 +73,9 @@ impl Audit {
             format!("{}:{} from {}, {outcome}", it.ledger, it.hash, it.origin)
         });
         lines.extend(anchors.map(|line| ("anchor", line)));
-        lines.extend(self.anchors.is_empty().then(|| ("anchor", "none".to_owned())));
+        if self.anchors.is_empty() {
+            lines.push(("anchor", "none".to_owned()));
+        }
         lines.extend(self.settings.lines().into_iter().map(|line| ("settings", line)));
         let digests = self.digests.lake.iter().chain(&self.digests.served);
         lines.extend(digests.map(|it| ("digest", format!("{} {}", it.digest, it.table))));
@@ -84,7 +84,7 @@ impl Audit {
     }
 }
 
-impl Period {
+impl CheckedPeriod {
     fn summary(&self) -> String {
         match self.first_closed_at.zip(self.last_closed_at) {
             Some((first, last)) => format!("ledgers {:.5}, {first} to {last}", self.ledgers),
@@ -93,11 +93,13 @@ impl Period {
     }
 }
 
-impl Settings {
+impl SettingsAudit {
     fn lines(&self) -> Vec<String> {
         let sources = self.sources.iter().map(|(name, source)| source.summary(name));
         let mut lines = vec![format!("sources {}", sources.collect::<Vec<_>>().join(", "))];
-        lines.extend((!self.has_lake).then(|| "no lake".to_owned()));
+        if !self.has_lake {
+            lines.push("no lake".to_owned());
+        }
         let floors = [("lake", self.lake_pruned_below), ("served", self.served_pruned_below)];
         for (store, floor) in floors {
             lines.extend(floor.map(|floor| format!("{store} pruned below {floor}")));
@@ -108,7 +110,10 @@ impl Settings {
 
 impl SourceAudit {
     fn summary(&self, name: &str) -> String {
-        let mut notes = Vec::from_iter((!self.enabled).then(|| "disabled".to_owned()));
+        let mut notes = Vec::new();
+        if !self.enabled {
+            notes.push("disabled".to_owned());
+        }
         if let Some(settings) = &self.settings {
             match &settings.watch {
                 Watch::None => {}
@@ -118,8 +123,12 @@ impl SourceAudit {
                 }
             }
             let added = settings.contracts.len() as u64;
-            notes.extend((added > 0).then(|| counted(added, "added contract")));
-            notes.extend(settings.declaration.as_ref().map(|_| "declared".to_owned()));
+            if added > 0 {
+                notes.push(counted(added, "added contract"));
+            }
+            if settings.declaration.is_some() {
+                notes.push("declared".to_owned());
+            }
         }
         let notes =
             if notes.is_empty() { String::new() } else { format!(" ({})", notes.join("; ")) };

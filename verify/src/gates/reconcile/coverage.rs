@@ -1,40 +1,37 @@
-//! The part of `reconcile` that holds `coverage` to the log of written windows.
+//! The `coverage` table against the log of written windows.
 
 use std::collections::BTreeSet;
 
-use ledgerproof_core::{LedgerRange, RangeSet, served::Stamp};
-use ledgerproof_ingest::served::{Logged, ServedState};
-
-use crate::{
-    finding::{Fault, Finding},
-    rows::Table,
+use ledgerproof_core::{
+    LedgerRange, RangeSet,
+    served::{Coverage, Stamp},
 };
+use ledgerproof_ingest::served::{Logged, ServedState, SourceState};
+use ledgerproof_report::{Fault, Finding};
 
-pub(crate) fn check(state: &ServedState, log: &Logged, range: LedgerRange) -> Vec<Finding> {
+use crate::rows::TableRef;
+
+pub(super) fn check(state: &ServedState, log: &Logged, range: LedgerRange) -> Vec<Finding> {
     let sources: BTreeSet<_> = state.coverage.keys().chain(log.covered.keys()).collect();
     let mut findings = Vec::new();
     for source in sources {
         let mut report = |ledgers: RangeSet, fault, what, expected: &str, found: &str| {
             findings.extend(ledgers.within(range).ranges().map(|ledgers| {
-                let finding = Table::COVERAGE.finding(fault, what).in_ledgers(ledgers);
+                let finding = TableRef::COVERAGE.finding(fault, what).in_ledgers(ledgers);
                 finding.of_source(source).column("coverage", expected, found)
             }));
         };
-        let (covered, written) =
-            (state.covered(source), log.covered.get(source).cloned().unwrap_or_default());
+        let covered = state.covered(source);
+        let written = log.covered.get(source).cloned().unwrap_or_default();
         let what = "these ledgers were written, and are not covered";
         report(written.difference(&covered), Fault::Missing, what, "covered", "not covered");
         let what = "these ledgers are covered, and no write of them is logged";
         report(covered.difference(&written), Fault::Phantom, what, "not covered", "covered");
 
-        let newest = state.sources.get(source).map(ledgerproof_ingest::served::SourceState::stamp);
-        let stamped = state
-            .coverage
-            .get(source)
-            .into_iter()
-            .flat_map(ledgerproof_core::served::Coverage::ranges);
+        let newest = state.sources.get(source).map(SourceState::stamp);
+        let stamped = state.coverage.get(source).into_iter().flat_map(Coverage::ranges);
         for (ledgers, stamp) in
-            stamped.filter(|(_, stamp)| !newest.is_some_and(|it| can_be(*stamp, it)))
+            stamped.filter(|(_, stamp)| !newest.is_some_and(|it| is_possible(*stamp, it)))
         {
             let expected =
                 newest.map_or("no such source".into(), |it| format!("at most {}", shown(it)));
@@ -45,7 +42,7 @@ pub(crate) fn check(state: &ServedState, log: &Logged, range: LedgerRange) -> Ve
     findings
 }
 
-fn can_be(stamp: Stamp, newest: Stamp) -> bool {
+fn is_possible(stamp: Stamp, newest: Stamp) -> bool {
     (1..=newest.version).contains(&stamp.version)
         && ((1..=newest.revision).contains(&stamp.revision) || stamp == stamp.narrowed())
 }

@@ -3,18 +3,18 @@
 use askama::Template;
 use ledgerproof_core::{LedgerRange, RangeSet, text::printable};
 
-use super::Report;
-use crate::{Standing, Verdict};
+use crate::{AuditSection, CoverageRow, LedgerState, Report, VerdictSection};
 
 /// A strip has this many cells at most, so the page's size does not grow with the chain.
 const CELLS: u64 = 240;
 
 #[derive(Template)]
 #[template(path = "report.html")]
-struct Page<'a> {
-    report: &'a Report,
+struct Page<'a, A: AuditSection, V: VerdictSection> {
+    report: &'a Report<A, V>,
     strips: Vec<Strip>,
-    anchored: Option<String>,
+    /// `None` if the report has no verdict.
+    caption: Option<String>,
 }
 
 struct Strip {
@@ -25,29 +25,31 @@ struct Strip {
 
 /// Neighbouring cells in one state.
 struct Segment {
-    state: &'static str,
+    state: LedgerState,
     cells: u64,
     ledgers: LedgerRange,
     /// Ledgers that nobody asked for come before it, and are not drawn to scale.
     follows_gap: bool,
 }
 
-pub(super) fn render(report: &Report) -> String {
-    let verdict = report.verdict.as_ref();
-    let strips = verdict.map(strips).unwrap_or_default();
-    let page = Page { report, strips, anchored: verdict.map(Verdict::anchoring) };
+pub(crate) fn render<A: AuditSection, V: VerdictSection>(report: &Report<A, V>) -> String {
+    let chart = report.verdict.as_ref().map(V::chart);
+    let strips = chart.as_ref().map(|chart| strips(&chart.rows)).unwrap_or_default();
+    let page = Page { report, strips, caption: chart.map(|chart| chart.caption) };
     page.render().unwrap_or_else(|error| error.to_string())
 }
 
-fn strips(verdict: &Verdict) -> Vec<Strip> {
-    let all = verdict.standings().fold(RangeSet::new(), |all, it| all.union(&it.ledgers()));
-    let cells = cells(&all);
-    let strip = |standing: &Standing| Strip {
-        name: printable(&standing.name),
-        summary: standing.summary(verdict.at),
-        segments: segments(standing, &cells),
+fn strips(rows: &[CoverageRow]) -> Vec<Strip> {
+    // Unattested code is a remark on ledgers, and may name some that are no longer stored.
+    let states = rows.iter().flat_map(|row| &row.states);
+    let stored = states.filter(|(state, _)| *state != LedgerState::Unattested);
+    let cells = cells(&stored.flat_map(|(_, ledgers)| ledgers.ranges()).collect());
+    let strip = |row: &CoverageRow| Strip {
+        name: printable(&row.name),
+        summary: row.summary.clone(),
+        segments: segments(row, &cells),
     };
-    verdict.standings().map(strip).collect()
+    rows.iter().map(strip).collect()
 }
 
 /// Shares the ledgers out evenly. Gaps take no room, or scattered ledgers would be invisible.
@@ -59,19 +61,11 @@ fn cells(all: &RangeSet) -> Vec<LedgerRange> {
 }
 
 /// A cell shows the worst state of any ledger in it.
-fn segments(standing: &Standing, cells: &[LedgerRange]) -> Vec<Segment> {
-    let states = [
-        ("failed", standing.failures()),
-        ("stale", standing.stale.clone()),
-        ("unverified", standing.unverified.clone()),
-        ("missing", standing.missing.clone()),
-        ("unattested", standing.unattested.clone()),
-        ("verified", standing.verified_ledgers()),
-    ];
+fn segments(row: &CoverageRow, cells: &[LedgerRange]) -> Vec<Segment> {
     let mut segments: Vec<Segment> = Vec::new();
     for &cell in cells {
-        let worst = states.iter().find(|(_, ledgers)| !ledgers.within(cell).is_empty());
-        let state = worst.map_or("missing", |(state, _)| state);
+        let present = row.states.iter().filter(|(_, ledgers)| !ledgers.within(cell).is_empty());
+        let state = present.map(|(state, _)| *state).min().unwrap_or(LedgerState::Missing);
         let follows_gap =
             segments.last().is_some_and(|last| last.ledgers.last().next() != Some(cell.first()));
         match segments.last_mut() {

@@ -4,19 +4,19 @@ use std::fmt;
 
 use ledgerproof_core::text::printable;
 
-use super::{Capped, GateReport, Report};
-use crate::{Finding, finding::as_text};
+use crate::{AuditSection, Capped, Finding, GateReport, Report, VerdictSection, as_text};
 
 /// A terminal gets fewer of each gate's items than the other formats.
 const SHOWN_FINDINGS: usize = 20;
 const SHOWN_OTHERS: usize = 3;
 
-impl fmt::Display for Report {
+impl<A: AuditSection, V: VerdictSection> fmt::Display for Report<A, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}\n", printable(&self.subject))?;
         let width = self.gates.iter().map(|gate| gate.name.len()).max().unwrap_or(0);
         for gate in &self.gates {
-            let (name, status) = (printable(&gate.name), gate.status().name());
+            let name = printable(&gate.name);
+            let status = gate.status().name();
             writeln!(f, "{name:width$}  {status:7}  {}", printable(&gate.summary()))?;
         }
         for gate in &self.gates {
@@ -75,7 +75,7 @@ fn more<T>(
 
 impl Finding {
     /// The ledger, the table and the row.
-    pub(super) fn place(&self) -> String {
+    pub(crate) fn place(&self) -> String {
         let ledgers = self.ledgers().map(|range| match range.len() {
             1 => format!("ledger {range}"),
             _ => format!("ledgers {range}"),
@@ -88,7 +88,7 @@ impl Finding {
     }
 
     /// Each column with its expected and its found value, where it has one.
-    pub(super) fn differences(&self) -> Vec<(String, Option<String>, Option<String>)> {
+    pub(crate) fn differences(&self) -> Vec<(String, Option<String>, Option<String>)> {
         let only_found = self.found.keys().filter(|name| !self.expected.contains_key(*name));
         let shown = |value| printable(&as_text(value));
         (self.expected.keys().chain(only_found))

@@ -1,0 +1,270 @@
+//! History archives, whose headers are trusted hashes from outside the bucket.
+
+use std::{
+    fmt,
+    fs::File,
+    io::{self, Read},
+    path::PathBuf,
+    str::FromStr,
+    time::Duration,
+};
+
+use ledgerproof_core::{
+    Hash, LedgerRange, LedgerSeq, Limits, Network, RangeSet, text::printable, xdr,
+};
+use ledgerproof_ingest::Anchor;
+use ledgerproof_services::{Retry, Transient, http};
+use reqwest::{Client, StatusCode, Url};
+use serde::Deserialize;
+use stellar_xdr::{LedgerHeaderHistoryEntry, WriteXdr};
+
+use crate::{OptionError, VerifyError, error::Result};
+
+const STATE_FILE: &str = ".well-known/stellar-history.json";
+const CHECKPOINT_LEDGERS: u32 = 64;
+/// How far back to look for a checkpoint, since a copy of an archive may have only some.
+const CHECKPOINTS_TRIED: usize = 16;
+/// A checkpoint's headers take about 30 KB.
+const MAX_FILE_BYTES: usize = 4 << 20;
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A history archive: an `http` or `https` URL, or a folder.
+#[derive(Clone, PartialEq, Eq)]
+pub struct HistoryArchive(Root);
+
+#[derive(Clone, PartialEq, Eq)]
+enum Root {
+    Folder(PathBuf),
+    Url(Url),
+}
+
+/// What an archive has for some ledgers.
+pub(crate) struct Published {
+    pub(crate) anchors: Vec<Anchor>,
+    /// Its newest ledger, if it has a state file.
+    pub(crate) tip: Option<LedgerSeq>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ArchiveState {
+    current_ledger: u32,
+    network_passphrase: Option<String>,
+}
+
+impl FromStr for HistoryArchive {
+    type Err = OptionError;
+
+    fn from_str(text: &str) -> std::result::Result<Self, OptionError> {
+        let Some((scheme, _)) = text.split_once("://") else {
+            return Ok(Self(Root::Folder(text.into())));
+        };
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        // The rest of a URL may hold a password.
+        let refused = || OptionError::new(&format!("{scheme}://…"), "a folder or an http(s) URL");
+        url.map(|url| Self(Root::Url(url))).ok_or_else(refused)
+    }
+}
+
+/// Leaves out a URL's credentials and query.
+impl fmt::Display for HistoryArchive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Root::Folder(path) => path.display().fmt(f),
+            Root::Url(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
+        }
+    }
+}
+
+impl fmt::Debug for HistoryArchive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl HistoryArchive {
+    /// For each run of `ledgers`, its hashes in the newest published checkpoint that overlaps it.
+    pub(crate) async fn anchors(
+        &self,
+        ledgers: &RangeSet,
+        network: Option<&Network>,
+    ) -> Result<Published> {
+        let mut files = ArchiveFiles::open(self)?;
+        let tip = files.tip(network).await?;
+        let mut anchors = Vec::new();
+        for run in ledgers.ranges() {
+            anchors.extend(files.newest_checkpoint(run, tip).await?);
+        }
+        // A copy of a few checkpoints has no state file, and S3 answers "forbidden" for a missing
+        // key. So neither is an error unless nothing could be read.
+        if anchors.is_empty() {
+            if let Some(file) = &files.forbidden {
+                return Err(self.unusable(file, "access is forbidden, or the path is wrong"));
+            }
+            let has_ledgers = matches!(&self.0, Root::Folder(root) if root.join("ledger").is_dir());
+            if tip.is_none() && !has_ledgers {
+                return Err(self.unusable(STATE_FILE, "there is no such file"));
+            }
+        }
+        Ok(Published { anchors, tip })
+    }
+
+    fn unusable(&self, file: &str, why: impl fmt::Display) -> VerifyError {
+        VerifyError::Archive { archive: self.to_string(), problem: format!("{file}: {why}") }
+    }
+
+    fn unreachable(&self, cause: reqwest::Error) -> VerifyError {
+        VerifyError::ArchiveUnreachable { archive: self.to_string(), cause: cause.without_url() }
+    }
+}
+
+/// Reads one archive's files.
+struct ArchiveFiles<'a> {
+    archive: &'a HistoryArchive,
+    transport: Transport<'a>,
+    /// The first file that the server refused to give.
+    forbidden: Option<String>,
+}
+
+enum Transport<'a> {
+    Folder(&'a PathBuf),
+    Http(&'a Url, Client),
+}
+
+/// A failed request, as the retry policy sees it.
+#[derive(Debug, thiserror::Error)]
+#[error("the history archive failed")]
+struct RequestError(#[source] reqwest::Error);
+
+impl Transient for RequestError {
+    /// A server that cannot be connected to at all is more likely mistyped than busy.
+    fn is_transient(&self) -> bool {
+        let Self(error) = self;
+        let is_interrupted = !error.is_connect() && !error.is_redirect() && !error.is_builder();
+        error.status().map_or(is_interrupted, |status| status.is_transient())
+    }
+}
+
+impl<'a> ArchiveFiles<'a> {
+    fn open(archive: &'a HistoryArchive) -> Result<Self> {
+        let transport = match &archive.0 {
+            Root::Folder(root) => Transport::Folder(root),
+            Root::Url(root) => {
+                let client = http::client(root).timeout(TIMEOUT).build();
+                Transport::Http(root, client.map_err(|cause| archive.unreachable(cause))?)
+            }
+        };
+        Ok(Self { archive, transport, forbidden: None })
+    }
+
+    async fn tip(&mut self, network: Option<&Network>) -> Result<Option<LedgerSeq>> {
+        let Some(json) = self.read(STATE_FILE).await? else { return Ok(None) };
+        let state: ArchiveState = serde_json::from_slice(&json).map_err(|_| {
+            self.archive.unusable(STATE_FILE, "it is not JSON with a currentLedger")
+        })?;
+        let theirs = state.network_passphrase.as_deref().map(Network::from_passphrase);
+        if let Some((theirs, ours)) = theirs.zip(network)
+            && theirs != *ours
+        {
+            let why =
+                printable(&format!("it is of the network {theirs}, and the stores of {ours}"));
+            return Err(self.archive.unusable(STATE_FILE, why));
+        }
+        Ok(Some(LedgerSeq(state.current_ledger)))
+    }
+
+    async fn newest_checkpoint(
+        &mut self,
+        run: LedgerRange,
+        tip: Option<LedgerSeq>,
+    ) -> Result<Vec<Anchor>> {
+        let checkpoint = |ledger: LedgerSeq| ledger.0 | (CHECKPOINT_LEDGERS - 1);
+        let newest = tip.map_or(run.last(), |tip| tip.min(run.last()));
+        let newest_first = (checkpoint(run.first())..=checkpoint(newest)).rev();
+        for last in newest_first.step_by(CHECKPOINT_LEDGERS as usize).take(CHECKPOINTS_TRIED) {
+            let [a, b, c, _] = last.to_be_bytes();
+            let file = format!("ledger/{a:02x}/{b:02x}/{c:02x}/ledger-{last:08x}.xdr.gz");
+            if let Some(gzipped) = self.read(&file).await? {
+                let mut anchors =
+                    read_checkpoint(&gzipped).map_err(|why| self.archive.unusable(&file, why))?;
+                anchors.retain(|anchor| run.contains(anchor.ledger));
+                return Ok(anchors);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    /// `None` if the file is missing or forbidden.
+    async fn read(&mut self, file: &str) -> Result<Option<Vec<u8>>> {
+        let (root, client) = match &self.transport {
+            Transport::Http(root, client) => (root, client),
+            Transport::Folder(root) => {
+                return match File::open(root.join(file)).and_then(read_capped) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+                    read => read.map(Some).map_err(|error| self.archive.unusable(file, error)),
+                };
+            }
+        };
+        let mut url = (*root).clone();
+        url.set_path(&format!("{}/{file}", root.path().trim_end_matches('/')));
+        let attempt =
+            || async { download(client, &url).await.map_err(|it| RequestError(it.without_url())) };
+        let error = match Retry::default().run(attempt).await {
+            Ok(body) => return Ok(Some(body)),
+            Err(RequestError(error)) => error,
+        };
+        match error.status() {
+            Some(StatusCode::NOT_FOUND) => Ok(None),
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
+                self.forbidden.get_or_insert_with(|| file.to_owned());
+                Ok(None)
+            }
+            Some(status) if !status.is_transient() => Err(self.archive.unusable(file, status)),
+            _ => Err(self.archive.unreachable(error)),
+        }
+    }
+}
+
+async fn download(client: &Client, url: &Url) -> reqwest::Result<Vec<u8>> {
+    let mut response = client.get(url.clone()).send().await?.error_for_status()?;
+    let mut body = Vec::new();
+    while body.len() <= MAX_FILE_BYTES
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body)
+}
+
+fn read_capped(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other("it is far larger than any checkpoint"));
+    }
+    Ok(bytes)
+}
+
+/// Each header's hash, recomputed.
+fn read_checkpoint(gzipped: &[u8]) -> io::Result<Vec<Anchor>> {
+    const RECORD_MARK: u32 = 1 << 31;
+    let records = read_capped(flate2::read::MultiGzDecoder::new(gzipped))?;
+    let mut rest = &records[..];
+    let mut anchors = Vec::new();
+    while !rest.is_empty() || anchors.is_empty() {
+        let split = rest.split_first_chunk().and_then(|(mark, rest)| {
+            rest.split_at_checked((u32::from_be_bytes(*mark) & !RECORD_MARK) as usize)
+        });
+        let record;
+        (record, rest) = split.ok_or_else(|| io::Error::other("it ends within a record"))?;
+        let entry: LedgerHeaderHistoryEntry =
+            xdr::decode(record, &Limits::default()).map_err(io::Error::other)?;
+        let header = entry.header.to_xdr(stellar_xdr::Limits::none()).map_err(io::Error::other)?;
+        let ledger = LedgerSeq(entry.header.ledger_seq);
+        if Hash::of([header]).0 != entry.hash.0 {
+            return Err(io::Error::other(format!("header {ledger} does not match its own hash")));
+        }
+        anchors.push(Anchor { ledger, hash: Hash(entry.hash.0) });
+    }
+    Ok(anchors)
+}
