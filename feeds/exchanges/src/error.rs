@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use ledgerproof_services::StoreError;
+use ledgerproof_services::{StoreError, Transient};
 
 use crate::{Pair, Unreadable, Venue};
 
@@ -35,9 +35,9 @@ pub enum Error {
     File(#[from] std::io::Error),
 }
 
-impl Error {
-    /// Whether it may go away by itself. A store that refuses may be full, or failing over.
-    pub(crate) fn is_transient(&self) -> bool {
+impl Transient for Error {
+    /// A store that refuses may be full, or failing over.
+    fn is_transient(&self) -> bool {
         match self {
             Self::Store(error) => !matches!(error, StoreError::Unusable { .. }),
             Self::Unavailable { .. }
@@ -50,9 +50,11 @@ impl Error {
             | Self::File(_) => false,
         }
     }
+}
 
+impl Error {
     /// A venue that refuses what it has granted before is in trouble, as during maintenance.
-    pub(crate) fn given(self, was_granted: bool) -> Self {
+    pub(crate) fn into_outage_if(self, was_granted: bool) -> Self {
         match self {
             Self::Refused { venue, why } if was_granted => Self::Unavailable { venue, why },
             other => other,

@@ -1,5 +1,5 @@
 use ledgerproof_report::Finding;
-use ledgerproof_services::StoreError;
+use ledgerproof_services::{StoreError, Transient};
 
 /// Why a command stopped. No message holds a secret, or more of the URL than its origin.
 #[derive(Debug, thiserror::Error)]
@@ -47,6 +47,12 @@ pub enum Error {
 impl From<Finding> for Error {
     fn from(finding: Finding) -> Self {
         Self::Findings(vec![finding])
+    }
+}
+
+impl Transient for Error {
+    fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable(_))
     }
 }
 

@@ -1,15 +1,15 @@
 //! One venue over HTTP: its pace, its pauses, and what its refusals mean.
 
-use std::{sync::Mutex, time::Duration};
+use std::{sync::{Mutex, atomic::{AtomicU32, Ordering::Relaxed}}, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use ledgerproof_services::describe;
+use ledgerproof_services::{Retry, Transient, describe, http};
 use reqwest::{
     RequestBuilder, Response, StatusCode, Upgraded,
     header::{self, HeaderMap},
 };
 use sha1::{Digest, Sha1};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::protocol::{Role, WebSocketConfig},
@@ -19,13 +19,13 @@ use url::Url;
 use super::{Result, Settings, locked};
 use crate::{Error, Venue, model::excerpt};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const UPGRADE_TIMEOUT: Duration = Duration::from_secs(20);
 /// For a whole reply, of which the ECB's history is the largest at some megabytes.
 const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 /// Binance's longest ban.
 const LONGEST_PAUSE: Duration = Duration::from_hours(72);
-/// The longest back-off, in first waits.
-const LONGEST_WAITS: u32 = 12;
+/// The longest wait after a failure, as a multiple of the first.
+const LONGEST_WAIT_FACTOR: u32 = 12;
 /// A command that is meant to end gives up after this many failures in a row.
 const ATTEMPTS: u32 = 5;
 /// RFC 6455's constant, with which a server shows that it understood the upgrade.
@@ -36,98 +36,96 @@ pub(super) type Socket = WebSocketStream<Upgraded>;
 pub(super) struct Client {
     pub(super) venue: Venue,
     pub(super) settings: Settings,
-    http: reqwest::Client,
-    rest: Url,
-    socket: Option<Url>,
+    rest: Endpoint,
+    socket: Option<Endpoint>,
     /// The earliest time for the next request.
     not_before: Mutex<Instant>,
 }
 
-/// Waits that double, with jitter so that processes do not return together.
-pub(super) struct Backoff {
-    first: Duration,
-    pub(super) failures: u32,
+/// Each has a client of its own, since only one of the two may be on loopback or need TLS.
+struct Endpoint {
+    url: Url,
+    http: reqwest::Client,
 }
 
-impl Backoff {
-    pub(super) fn longest(&self) -> Duration {
-        self.first.saturating_mul(LONGEST_WAITS)
-    }
-
-    pub(super) fn next(&mut self) -> Duration {
-        let wait = self.first.saturating_mul(2_u32.saturating_pow(self.failures));
-        self.failures = self.failures.saturating_add(1);
-        let wait = wait.min(self.longest());
-        wait.saturating_add(wait / 1_000 * rand::random_range(0..250))
+impl Endpoint {
+    fn new(url: Url) -> Result<Self> {
+        let http = http::client(&url).http1_only().build();
+        Ok(Self { url, http: http.map_err(|error| Error::Unusable(describe(&error)))? })
     }
 }
+
+/// The waits after failures in a row, without end.
+pub(super) type Waits = Box<dyn Iterator<Item = Duration> + Send + Sync>;
 
 impl Client {
     pub(super) fn new(venue: Venue, settings: &Settings) -> Result<Self> {
-        // It fails only if a provider is installed already.
-        #[allow(
-            deprecated,
-            reason = "ring is the provider that the stores' clients are built with"
-        )]
-        let _installed = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("ledgerproof/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http1_only()
-            .build()
-            .map_err(|error| Error::Unusable(describe(&error)))?;
-        let (rest, socket) = (settings.rest(venue)?, settings.socket(venue)?);
-        let not_before = Mutex::new(Instant::now());
-        Ok(Self { venue, settings: settings.clone(), http, rest, socket, not_before })
+        Ok(Self {
+            venue,
+            settings: settings.clone(),
+            rest: Endpoint::new(settings.rest(venue)?)?,
+            socket: settings.socket(venue)?.map(Endpoint::new).transpose()?,
+            not_before: Mutex::new(Instant::now()),
+        })
     }
 
-    pub(super) fn backoff(&self) -> Backoff {
-        Backoff { first: self.settings.retry_wait, failures: 0 }
-    }
-
-    /// Tries again after passing failures: a few times, or without end if `is_patient`.
-    pub(super) async fn retry<T>(
-        &self,
-        is_patient: bool,
-        attempt: impl AsyncFn() -> Result<T>,
-    ) -> Result<T> {
-        let mut backoff = self.backoff();
-        loop {
-            match attempt().await {
-                Err(error)
-                    if error.is_transient() && (is_patient || backoff.failures + 1 < ATTEMPTS) =>
-                {
-                    tracing::warn!("{}; trying again", describe(&error));
-                    sleep(backoff.next()).await;
-                }
-                done => return done,
-            }
+    fn policy(&self) -> Retry {
+        Retry {
+            first_wait: self.settings.retry_wait,
+            longest_wait: self.longest_wait(),
+            patience: None,
+            ..Retry::default()
         }
+    }
+
+    pub(super) fn longest_wait(&self) -> Duration {
+        self.settings.retry_wait.saturating_mul(LONGEST_WAIT_FACTOR)
+    }
+
+    pub(super) fn waits(&self) -> Waits {
+        Box::new(self.policy().waits())
+    }
+
+    pub(super) async fn retry_forever<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        self.policy().run(|| attempt()).await
+    }
+
+    /// Counts attempts rather than time, since a venue may ask for a pause of hours.
+    pub(super) async fn retry_briefly<T>(&self, attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let attempts = AtomicU32::new(0);
+        let counted = async || match attempt().await {
+            Err(error) if error.is_transient() && attempts.fetch_add(1, Relaxed) + 1 < ATTEMPTS => {
+                Err(error)
+            }
+            last => Ok(last),
+        };
+        self.retry_forever(counted).await?
     }
 
     /// The body and the headers of a successful reply.
     pub(super) async fn get(&self, path: &str) -> Result<(String, HeaderMap)> {
         self.wait_out_pause().await;
         self.pause(self.venue.dialect().map_or(Duration::ZERO, |it| it.profile().spacing));
-        let url = format!("{}{path}", self.rest.as_str().trim_end_matches('/'));
-        let response = self.send(self.http.get(url).timeout(REQUEST_TIMEOUT)).await?;
+        let url = format!("{}{path}", self.rest.url.as_str().trim_end_matches('/'));
+        let response = self.send(self.rest.http.get(url).timeout(REQUEST_TIMEOUT)).await?;
         let headers = response.headers().clone();
         Ok((self.body(response).await?, headers))
     }
 
-    /// A WebSocket, by way of the same client so that TLS, proxies and pauses are the same.
+    /// A WebSocket, opened by an HTTP client so that TLS, proxies and pauses are the same.
     pub(super) async fn connect(&self, query: Option<&str>) -> Result<Socket> {
-        let mut url = self.socket.clone().ok_or_else(|| self.refused("it has no socket"))?;
+        let socket = self.socket.as_ref().ok_or_else(|| self.refused("it has no socket"))?;
+let mut url = socket.url.clone();
         if query.is_some() {
             url.set_query(query);
         }
         let key = STANDARD.encode(rand::random::<[u8; 16]>());
-        let request = (self.http.get(url))
+        let request = (socket.http.get(url))
             .header(header::CONNECTION, "Upgrade")
             .header(header::UPGRADE, "websocket")
             .header(header::SEC_WEBSOCKET_VERSION, "13")
             .header(header::SEC_WEBSOCKET_KEY, &key);
-        let response = timeout(CONNECT_TIMEOUT * 2, self.send(request)).await;
+        let response = timeout(UPGRADE_TIMEOUT, self.send(request)).await;
         let response = response.map_err(|_| self.unavailable("its socket does not answer"))??;
         let proof = STANDARD.encode(Sha1::digest(key + ACCEPT_SUFFIX));
         if response.headers().get(header::SEC_WEBSOCKET_ACCEPT).is_none_or(|it| *it != proof) {
@@ -141,7 +139,7 @@ impl Client {
 
     /// Holds back every request for as long as the venue asks, or else for the longest back-off.
     pub(super) fn limited(&self, wait: Option<Duration>) -> Error {
-        let wait = wait.unwrap_or_else(|| self.backoff().longest()).min(LONGEST_PAUSE);
+        let wait = wait.unwrap_or_else(|| self.longest_wait()).min(LONGEST_PAUSE);
         self.pause(wait);
         Error::Limited { venue: self.venue, wait }
     }
@@ -177,14 +175,19 @@ impl Client {
             return Ok(response);
         }
         if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::IM_A_TEAPOT) {
-            let wait = response.headers().get(header::RETRY_AFTER);
-            let seconds = wait.and_then(|wait| wait.to_str().ok()?.trim().parse().ok());
-            return Err(self.limited(seconds.map(Duration::from_secs)));
+            return Err(self.limited(http::retry_after(response.headers())));
+        }
+        if status == StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS {
+            return Err(self.refused(&format!(
+                "it does not serve this machine's country (HTTP 451). Leave {} out of --venue, or \
+                 run in a country that it serves",
+                self.venue
+            )));
         }
         let path = response.url().path().to_owned();
         let why = format!("{status} for {path}: {}", self.body(response).await.unwrap_or_default());
-        // A 403 is as often a firewall's passing whim.
-        let is_final = [400, 401, 404, 451].contains(&status.as_u16());
+        // A 403 is retried, since it often comes from a firewall and passes.
+        let is_final = [400, 401, 404].contains(&status.as_u16());
         Err(if is_final { self.refused(&why) } else { self.unavailable(&why) })
     }
 

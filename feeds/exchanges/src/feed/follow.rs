@@ -8,7 +8,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use ledgerproof_services::describe;
+use ledgerproof_services::{Transient, describe};
 use tokio::{
     sync::mpsc::{Receiver, channel},
     time::{sleep, timeout},
@@ -60,7 +60,7 @@ impl<'a> Follower<'a> {
         let (Link { pairs, client, store, .. }, since) =
             (self.link, whole_second(Timestamp::now()));
         let (sender, queue) = channel(QUEUED_TRADES);
-        let register = || client.retry(true, async || store.register(pairs, since).await);
+        let register = || client.retry_forever(async || store.register(pairs, since).await);
         let reading = async {
             let upkeep = async {
                 register().await?;
@@ -102,7 +102,7 @@ impl<'a> Follower<'a> {
                 by_pair.entry(trade.pair.clone()).or_default().extend([(trade, span)]);
             }
             for (pair, (trades, spans)) in &by_pair {
-                client.retry(true, async || store.write(pair, trades, spans).await).await?;
+                client.retry_forever(async || store.write(pair, trades, spans).await).await?;
             }
         }
         Ok(())
@@ -138,7 +138,7 @@ impl<'a> Follower<'a> {
 
     async fn refill(&self) -> Result<()> {
         let link = self.link;
-        let mut backoff = link.client.backoff();
+        let mut waits = link.client.waits();
         loop {
             let pairs = locked(&link.troubles).refillable(&link.pairs);
             let mut tails = std::mem::take(&mut *locked(&self.doubted));
@@ -153,9 +153,9 @@ impl<'a> Follower<'a> {
                 Err(error) => return Err(error),
             };
             if !is_stuck {
-                backoff.failures = 0;
+                waits = link.client.waits();
             }
-            sleep(if is_stuck { backoff.next() } else { self.round() }).await;
+            sleep(if is_stuck { waits.next().unwrap_or_default() } else { self.round() }).await;
         }
     }
 
@@ -167,7 +167,7 @@ impl<'a> Follower<'a> {
             match failures.get(pair) {
                 Some(error) => {
                     tracing::warn!("{pair}: {}; gaps must wait", describe(error));
-                    troubles.failed(pair, error, link.client.backoff());
+                    troubles.failed(pair, error, link.client.waits());
                 }
                 None => troubles.succeeded(pair),
             }

@@ -79,7 +79,7 @@ impl Feed {
                     if refusing.fetch_add(1, Relaxed) + 1 < self.venues.len() =>
                 {
                     tracing::error!("{error}; the other venues go on");
-                    let pause = sleep(link.client.backoff().longest());
+                    let pause = sleep(link.client.longest_wait());
                     if stop.run_until_cancelled(pause).await.is_none() {
                         return Ok(());
                     }

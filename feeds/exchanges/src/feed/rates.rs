@@ -31,10 +31,10 @@ impl Link {
             }
             Ok(())
         };
-        self.client.retry(true, poll).await?;
+        self.client.retry_forever(poll).await?;
         loop {
             sleep(POLL_EVERY).await;
-            self.client.retry(true, async || poll().await.map_err(|it| it.given(true))).await?;
+            self.client.retry_forever(async || poll().await.map_err(|it| it.into_outage_if(true))).await?;
         }
     }
 
@@ -42,7 +42,7 @@ impl Link {
         let missing = self.store.missing_rates().await?.first().map(|(first, _)| *first);
         let known = missing.into_iter().chain(self.store.newest_rates().await?);
         let since = known.fold(day_of(since), Date::min);
-        self.client.retry(false, async || self.fetch_rates(since, since).await).await
+        self.client.retry_briefly(async || self.fetch_rates(since, since).await).await
     }
 
     /// Reads a file that reaches back to `lacking`, and stores its rates from `wanted` on.

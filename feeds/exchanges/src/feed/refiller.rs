@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use ledgerproof_services::describe;
+use ledgerproof_services::{Transient, describe};
 use tokio::time::sleep;
 
 use super::{Link, Result, locked, store::Health};
@@ -42,9 +42,10 @@ impl Link {
     pub(super) async fn backfill(&self, dialect: &'static dyn Dialect) -> Result<Vec<Error>> {
         let mut pairs = self.pairs.clone();
         let mut tails = pairs.iter().cloned().collect();
-        let mut backoff = self.client.backoff();
+        let mut waits = self.client.waits();
         let mut failures = BTreeMap::new();
-        while backoff.failures < STUCK_ROUNDS {
+        let mut stuck_rounds = 0;
+while stuck_rounds < STUCK_ROUNDS {
             let round = self.refill_round(dialect, &pairs, &mut tails).await?;
             pairs.retain(|pair| !round.failures.get(pair).is_some_and(stops_pair));
             failures.extend(round.failures);
@@ -52,7 +53,8 @@ impl Link {
                 break;
             }
             if round.is_stuck {
-                sleep(backoff.next()).await;
+stuck_rounds += 1;
+                sleep(waits.next().unwrap_or_default()).await;
             }
         }
         for pair in &self.pairs {
@@ -146,7 +148,7 @@ impl Link {
             }
             // Tried again in place, since starting over might meet the same limit for ever.
             let ask = async || self.page(dialect, &refill).await;
-            let page = if retries { client.retry(false, ask).await? } else { ask().await? };
+            let page = if retries { client.retry_briefly(ask).await? } else { ask().await? };
             self.has_given_a_page.store(true, Relaxed);
             let (trades, spans) = refill.take(page);
             self.store.write(pair, &trades, &spans).await?;

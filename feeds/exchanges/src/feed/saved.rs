@@ -59,7 +59,8 @@ pub fn decode(
                 is_recognised = true;
                 match frame {
                     Frame::Trades(trades) => {
-                        return trades.into_iter().map(Decoded::Trade).try_for_each(&mut each);
+                        let trades = trades.into_iter().filter(|trade| !trade.is_void());
+return trades.map(Decoded::Trade).try_for_each(&mut each);
                     }
                     Frame::Error(why) => format!("{venue} says: {}", excerpt(&why)),
                     _ => return Ok(()),

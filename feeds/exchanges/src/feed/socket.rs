@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::{SinkExt, StreamExt};
 use jiff::Timestamp;
-use ledgerproof_services::describe;
+use ledgerproof_services::{Transient, describe};
 use tokio::{
     sync::mpsc::Sender,
     time::{Instant, sleep, sleep_until, timeout},
@@ -39,7 +39,7 @@ impl Follower<'_> {
     /// Queues trades in the order of their arrival. It never waits for the queue, since a slow
     /// reader is dropped by the venue: what does not fit is left to the refiller.
     pub(super) async fn listen(&self, queue: Sender<(Trade, Span)>) -> Result<()> {
-        let (mut backoff, mut was_granted) = (self.link.client.backoff(), false);
+        let (mut waits, mut was_granted) = (self.link.client.waits(), false);
         loop {
             let started = Instant::now();
             let pairs = locked(&self.link.troubles).subscribable(&self.link.pairs);
@@ -49,11 +49,11 @@ impl Follower<'_> {
             {
                 ended = Ok(());
             }
-            let ended = ended.map_err(|error| error.given(was_granted));
-            if ended.is_ok() || started.elapsed() > backoff.longest() {
-                backoff.failures = 0;
+            let ended = ended.map_err(|error| error.into_outage_if(was_granted));
+            if ended.is_ok() || started.elapsed() > self.link.client.longest_wait() {
+                waits = self.link.client.waits();
             }
-            let mut wait = backoff.next();
+            let mut wait = waits.next().unwrap_or_default();
             if let Err(error) = ended {
                 if !error.is_transient() {
                     return Err(error);
@@ -82,7 +82,7 @@ impl Follower<'_> {
             for pair in pairs {
                 if let Some(error) = link.refusal_of(self.dialect, pair).await {
                     self.doubt([pair.clone()]);
-                    locked(&link.troubles).failed(pair, &error, link.client.backoff());
+                    locked(&link.troubles).failed(pair, &error, link.client.waits());
                     blamed.push(pair);
                 }
             }
@@ -90,7 +90,7 @@ impl Follower<'_> {
         if !is_some_of_them(&blamed) {
             return false;
         }
-        let wait = link.client.backoff().longest().saturating_mul(EXCLUDED_BACKOFFS);
+        let wait = link.client.longest_wait().saturating_mul(EXCLUDED_BACKOFFS);
         for pair in blamed {
             tracing::error!("{pair}: {why}; the other pairs go on");
             locked(&link.troubles).exclude(pair.clone(), why.clone(), wait);

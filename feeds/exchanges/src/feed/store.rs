@@ -136,6 +136,7 @@ impl Store {
     /// Trades, their candles and the spans that they complete change in one transaction, which is
     /// safe to repeat.
     pub(super) async fn write(&self, pair: &Pair, trades: &[Trade], spans: &[Span]) -> Result<()> {
+        let trades: Vec<_> = trades.iter().filter(|trade| !trade.is_void()).collect();
         let pool = self.postgres.pool().await?;
         let write = async {
             let mut tx = self.begin(pool, pair).await?;
@@ -161,7 +162,7 @@ impl Store {
         &self,
         sql: &'static str,
         pair: &Pair,
-        trades: &[Trade],
+        trades: &[&Trade],
     ) -> Query<T> {
         (self.query(sql).bind(pair.to_string()))
             .bind(column(trades, |it| it.trade_id))

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use ledgerproof_services::describe;
 use tokio::time::Instant;
 
-use super::{client::Backoff, store::Health};
+use super::{client::Waits, store::Health};
 use crate::{Error, Pair};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub(super) struct Troubles {
 struct Failing {
     why: String,
     is_refused: bool,
-    backoff: Backoff,
+    waits: Waits,
     retry_at: Instant,
 }
 
@@ -53,11 +53,11 @@ impl Troubles {
     }
 
     /// `first` is the back-off of a pair that was not failing yet.
-    pub(super) fn failed(&mut self, pair: &Pair, error: &Error, first: Backoff) {
-        let mut backoff = self.failing.remove(pair).map_or(first, |it| it.backoff);
-        let retry_at = Instant::now() + backoff.next();
+    pub(super) fn failed(&mut self, pair: &Pair, error: &Error, first: Waits) {
+        let mut waits = self.failing.remove(pair).map_or(first, |it| it.waits);
+        let retry_at = Instant::now() + waits.next().unwrap_or_default();
         let is_refused = matches!(error, Error::Refused { .. });
-        let failing = Failing { why: describe(error), is_refused, backoff, retry_at };
+        let failing = Failing { why: describe(error), is_refused, waits, retry_at };
         self.failing.insert(pair.clone(), failing);
     }
 
@@ -77,7 +77,7 @@ impl Troubles {
         }
         let failing = self.failing.get(pair)?;
         Some(Health {
-            heard_at: venue.heard_at.filter(|_| !failing.is_refused),
+            heard_at: if failing.is_refused { None } else { venue.heard_at },
             problem: venue.problem.clone().or_else(|| Some(failing.why.clone())),
             broken_frames: venue.broken_frames,
         })

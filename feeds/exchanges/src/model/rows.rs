@@ -41,6 +41,11 @@ pub struct Trade {
 }
 
 impl Trade {
+    /// A trade that the venue has withdrawn. It gives no row, but its id is no gap either.
+    pub(crate) fn is_void(&self) -> bool {
+        self.price.is_zero()
+    }
+
     pub(crate) fn mark(&self) -> Mark {
         Mark { id: self.trade_id, at: self.traded_at }
     }

@@ -35,11 +35,11 @@ impl Mirror {
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
         let entities = self.config.select(entities)?;
-        // Shared, since a spell that fails as it stops must still find it stopped.
+        // Shared, so that a session which fails while stopping still sees the stop.
         let stop = stop.shared();
         let overdue = stop.clone().then(|()| sleep(STOP_TIMEOUT));
         tokio::select! {
-            ended = Box::pin(self.follow_in_spells(&entities, stop)) => ended,
+            ended = Box::pin(self.follow_in_sessions(&entities, stop)) => ended,
             () = overdue => {
                 tracing::warn!("stopped before ClickHouse answered; the lease is left to run out");
                 Ok(())
@@ -47,7 +47,7 @@ impl Mirror {
         }
     }
 
-    async fn follow_in_spells(
+    async fn follow_in_sessions(
         &self,
         entities: &[&Entity],
         stop: Shared<impl Future<Output = ()>>,
@@ -58,7 +58,7 @@ impl Mirror {
                 opened = async { Ok::<_, Error>((self.source().await?, self.store().await?)) } => opened,
                 () = stop.clone() => return Ok(()),
             };
-            let spell = async {
+            let attempt = async {
                 let (source, store) = opened?;
                 let session = tokio::select! {
                     session = Session::begin(&store, source.settings) => session?,
@@ -75,10 +75,10 @@ impl Mirror {
                 };
                 session.run(Box::pin(work)).await
             };
-            match spell.await {
+            match attempt.await {
                 Ok(Ended::Stopped) => return Ok(()),
                 Ok(Ended::NewSchema) => tracing::info!("the source's schema has changed"),
-                Err(error) if has_started && is_transient(&error) => {
+                Err(error) if has_started && is_worth_restarting(&error) => {
                     tracing::warn!("{}", describe(&error));
                     tokio::select! {
                         () = sleep(poll_interval(self.config.settings.poll_seconds)) => {}
@@ -96,7 +96,7 @@ enum Ended {
     NewSchema,
 }
 
-fn is_transient(error: &Error) -> bool {
+fn is_worth_restarting(error: &Error) -> bool {
     !matches!(
         error,
         Error::Usage(_)
@@ -133,7 +133,7 @@ async fn follow_all(
     let mut last_turns = followers.take_until(Box::pin(session.finish_batches()));
     while let Some(turn) = last_turns.next().await {
         match turn {
-            Err(error) if ended.is_ok() && !is_transient(&error) => ended = Err(error),
+            Err(error) if ended.is_ok() && !is_worth_restarting(&error) => ended = Err(error),
             Err(error) => tracing::warn!("{}", describe(&error)),
             Ok(()) => {}
         }

@@ -3,20 +3,20 @@
 use std::{
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use bytes::Bytes;
-use ledgerproof_services::describe;
+use ledgerproof_services::{Retry, Transient, describe, http};
 use reqwest::{
     Client, Response, StatusCode,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
 use tokio::time::{Instant, sleep_until};
-use url::{Host, Url};
+use url::Url;
 
 use super::locked;
 use crate::{
@@ -24,11 +24,11 @@ use crate::{
     model::{config::Settings, reply},
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// The wait doubles from this after each failed attempt.
-const FIRST_WAIT: Duration = Duration::from_millis(200);
-/// Also the most that a `Retry-After` is granted.
-const LONGEST_WAIT: Duration = Duration::from_mins(2);
+/// The most that a `Retry-After` is granted.
+const LONGEST_PAUSE: Duration = Duration::from_mins(2);
+/// The pause after a 429 that names none. Hosted sources count their quota by the minute, which
+/// five attempts then outlast.
+const QUOTA_PAUSE: Duration = Duration::from_secs(15);
 /// A source that has never answered is more likely mistyped than busy.
 const FIRST_CONTACT_ATTEMPTS: u32 = 3;
 
@@ -59,8 +59,6 @@ impl Http {
         credentials: Credentials,
         settings: &Settings,
     ) -> Result<Self, Error> {
-        #[expect(deprecated, reason = "the other provider needs aws-lc, which is slow to build")]
-        let _already_installed = rustls::crypto::ring::default_provider().install_default();
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         let mut secrets = Vec::new();
@@ -78,12 +76,10 @@ impl Http {
             secrets.push(secret.to_owned());
         }
         // A redirect would carry the secret to wherever it points.
-        let client = Client::builder()
+        let client = http::client(url)
             .default_headers(headers)
             .redirect(Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
             .timeout(Duration::from_secs(settings.timeout_seconds.into()));
-        let client = if is_loopback(url) { client.no_proxy() } else { client };
         Ok(Self {
             client: client.build().map_err(|error| Error::Usage(describe(&error)))?,
             url: url.clone(),
@@ -102,24 +98,31 @@ impl Http {
         request: String,
         read: impl Fn(&[u8]) -> Result<T, Error> + Send + Sync + 'static,
     ) -> Result<T, Error> {
-        let (request, read) = (Bytes::from(request), Arc::new(read));
-        let (mut attempt, mut wait) = (1, FIRST_WAIT);
-        loop {
+        let request = Bytes::from(request);
+        let read = Arc::new(read);
+        let attempts = AtomicU32::new(0);
+        // The inner result is final: the mirror file limits attempts, and the policy only time.
+        let attempt = || async {
             let read = Arc::clone(&read);
             let answer = match self.send(request.clone()).await {
                 Ok(body) => tokio::task::spawn_blocking(move || read(&body)).await?,
                 Err(error) => Err(error),
             };
-            let most =
-                if self.has_answered.load(Relaxed) { u32::MAX } else { FIRST_CONTACT_ATTEMPTS };
+            let is_last = attempts.fetch_add(1, Relaxed) + 1 >= self.allowed_attempts();
             match answer.map_err(|error| self.mask(error)) {
-                Err(Error::Unreachable(why)) if attempt < self.attempts.min(most) => {
-                    tracing::warn!("the source failed, and is asked again: {why}");
-                    tokio::time::sleep(wait.mul_f64(rand::random_range(0.5..1.0))).await;
-                }
-                answer => return answer,
+                Err(error) if error.is_transient() && !is_last => Err(error),
+                answer => Ok(answer),
             }
-            (attempt, wait) = (attempt + 1, LONGEST_WAIT.min(wait * 2));
+        };
+        let policy = Retry { longest_wait: Duration::from_mins(1), patience: None, ..Retry::default() };
+        policy.run(attempt).await?
+    }
+
+    fn allowed_attempts(&self) -> u32 {
+        if self.has_answered.load(Relaxed) {
+            self.attempts
+        } else {
+            self.attempts.min(FIRST_CONTACT_ATTEMPTS)
         }
     }
 
@@ -137,7 +140,7 @@ impl Http {
         let response = sent.map_err(|error| self.unreachable(error))?;
         self.has_answered.store(true, Relaxed);
         let status = response.status();
-        if let Some(wait) = retry_after(&response) {
+        if let Some(wait) = requested_pause(&response) {
             let mut next = locked(&self.next_turn);
             *next = (Instant::now() + wait).max(*next);
         }
@@ -194,15 +197,10 @@ impl Http {
     }
 }
 
-fn retry_after(response: &Response) -> Option<Duration> {
-    let header = response.headers().get(RETRY_AFTER).filter(|_| !response.status().is_success())?;
-    Some(Duration::from_secs(header.to_str().ok()?.trim().parse().ok()?).min(LONGEST_WAIT))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        other => other == Some(Host::Domain("localhost")),
+fn requested_pause(response: &Response) -> Option<Duration> {
+    match (response.status(), http::retry_after(response.headers())) {
+        (status, _) if status.is_success() => None,
+        (StatusCode::TOO_MANY_REQUESTS, None) => Some(QUOTA_PAUSE),
+        (_, pause) => pause.map(|pause| pause.min(LONGEST_PAUSE)),
     }
 }

@@ -87,7 +87,8 @@ async fn check(seed: u64) {
     rig.api.world().intercept(move |world, _| {
         let mut churn = in_mid_walk.lock().unwrap();
         churn.step(world);
-        churn.random.random_bool(0.02).then(|| StatusCode::TOO_MANY_REQUESTS.into_response())
+        let limited = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]);
+churn.random.random_bool(0.02).then(|| limited.into_response())
     });
 
     let intrusion = random.random_range(ROUNDS / 2..ROUNDS);

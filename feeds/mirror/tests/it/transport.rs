@@ -1,5 +1,7 @@
 //! Sources that are mistyped, guarded, busy or broken.
 
+use std::time::{Duration, Instant};
+
 use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
@@ -126,13 +128,26 @@ async fn passing_failures_are_retried() {
     rig.assert_mirrored().await;
 }
 
+/// Takes a minute, nearly all of it asleep.
+#[tokio::test]
+async fn a_quota_by_the_minute_is_outlasted_with_default_settings() {
+    let mut rig = Rig::with(FULL_RESCAN, 1).await;
+    let renewed_at = Instant::now() + Duration::from_mins(1);
+    rig.api.world().intercept(move |_, _| {
+        (Instant::now() < renewed_at).then(|| StatusCode::TOO_MANY_REQUESTS.into_response())
+    });
+    rig.settings.clear();
+    rig.sync().await;
+    rig.assert_mirrored().await;
+}
+
 /// Only a lower bound, which no slow machine can break.
 #[tokio::test]
 async fn requests_keep_to_the_rate() {
     let rig = Rig::with(FULL_RESCAN, 0).await;
     let file = rig.file().replace("requests_per_second = 100000", "requests_per_second = 1");
     let config = Config::parse(file.as_bytes()).unwrap();
-    let began = std::time::Instant::now();
+    let began = Instant::now();
     Mirror::new(config, Credentials::default(), clickhouse(&rig.lake))
         .unwrap()
         .status()

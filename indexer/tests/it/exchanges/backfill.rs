@@ -77,6 +77,23 @@ fn a_second_trade_with_one_id_is_set_aside_and_fails_the_backfill() {
 }
 
 #[test]
+fn binances_invalid_trades_give_no_row_and_no_gap() {
+    let mut market = Market::new(Wire::Binance);
+    market.history(24);
+    // The first and the last, one among others, and a whole page.
+    let is_invalid = |index| [0, 3, 23].contains(&index) || (8..16).contains(&index);
+    for (index, trade) in market.venue.state().trades.iter_mut().enumerate() {
+        if is_invalid(index) {
+            "0".clone_into(&mut trade.price);
+            "0".clone_into(&mut trade.amount);
+        }
+    }
+    let printed = market.indexer.ok(&["exchanges", "backfill", "--since", "2d"]);
+    assert!(printed.contains("0 open, 0 lost"), "{printed}");
+    market.expect_stored(|index| !is_invalid(index));
+}
+
+#[test]
 fn a_delisted_pair_holds_up_no_other() {
     let mut market = Market::new(Wire::Coinbase).with_old_pair();
     market.history(3);

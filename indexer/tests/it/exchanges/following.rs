@@ -9,7 +9,7 @@ use url::Url;
 use super::{
     Market,
     backfill::bank,
-    mock::{MockVenue, Order, Switch},
+    mock::{Listener, read_request, respond, MockVenue, Order, Switch},
     wire::Wire,
 };
 use crate::support::Process;
@@ -258,6 +258,32 @@ fn a_venue_that_refuses_everything_stops_no_other() {
     market.trade(3);
     market.expect_stored(|_| true);
     follower.terminate().exits(0).logs(&["coinbase refused"]);
+}
+
+#[test]
+fn binances_451_stops_only_binance_and_says_what_to_do() {
+    let mut market = Market::new(Wire::Bitstamp);
+    let blocked = Listener::new(|stream| {
+        read_request(&stream);
+        respond(&stream, 451, "", r#"{"code": 0, "msg": "Service unavailable"}"#);
+    });
+    let [sockets, rests] = ["ws", "http"].map(|scheme| {
+        let open = market.venue.listener.address;
+        format!("bitstamp={scheme}://{open},binance={scheme}://{}", blocked.address)
+    });
+    let advice = ["does not serve this machine's country", "Leave binance out of --venue"];
+    let flags = ["--venue", "bitstamp,binance", "--ws-url", &sockets, "--rest-url", &rests];
+    let mut follower = market.indexer.spawn(&[FOLLOW, &flags].concat());
+    follower.wait_for_log("the other venues go on");
+    market.await_subscription();
+    market.trade(3);
+    market.expect_stored(|_| true);
+    follower.terminate().exits(0).logs(&advice);
+
+    market.trade(2);
+    let backfill = ["exchanges", "backfill", "--since", "1h"];
+    market.indexer.run(&[&backfill, &flags[..]].concat()).exits(2).logs(&advice);
+    market.expect_stored(|_| true);
 }
 
 /// A follower that has stored three trades, and the switch between it and Postgres.

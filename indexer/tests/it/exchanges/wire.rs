@@ -73,7 +73,8 @@ impl Wire {
         let Trade { id, at, price, amount, buys } = it;
         match self {
             Self::Binance => {
-                json!({"a": id, "p": price, "q": amount, "T": at.as_millisecond(), "m": !buys, "M": true})
+                let fill = if price == "0" { -1 } else { *id };
+                json!({"a": id, "p": price, "q": amount, "f": fill, "l": fill, "T": at.as_millisecond(), "m": !buys, "M": true})
             }
             Self::Bitstamp => json!({
                 "tid": id.to_string(), "date": at.as_second().to_string(), "price": price,

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{
     Dialect, Frame, Numbering, PAGE_TRADES, Page, Paging, Profile, Reply, Result, Subscription,
-    Venue, parse, time_of, trade, unknown,
+    Venue, id_of, parse, time_of, trade, unknown,
 };
 use crate::model::{Decimal, Pair, Refill, Side, Trade};
 
@@ -38,12 +38,23 @@ struct Row {
     millis: Decimal,
     #[serde(rename = "m")]
     buyer_is_maker: bool,
+    #[serde(rename = "f")]
+    first_fill: Option<i64>,
+    #[serde(rename = "l")]
+    last_fill: Option<i64>,
 }
 
 impl Row {
     fn trade(self, pair: Pair) -> Result<Trade> {
         let side = if self.buyer_is_maker { Side::Sell } else { Side::Buy };
-        trade(Venue::Binance, pair, [self.a, self.p, self.q], time_of(&self.millis, 1_000)?, side)
+        let traded_at = time_of(&self.millis, 1_000)?;
+        // Binance marks some aggregates up to 2022 as invalid this way, and they keep their ids.
+        let has_no_fills = self.first_fill == Some(-1) && self.last_fill == Some(-1);
+        if has_no_fills && self.p.is_zero() && self.q.is_zero() {
+            let trade_id = id_of(&self.a)?;
+            return Ok(Trade { venue: Venue::Binance, pair, trade_id, traded_at, price: self.p, amount: self.q, side });
+        }
+        trade(Venue::Binance, pair, [self.a, self.p, self.q], traded_at, side)
     }
 }
 
