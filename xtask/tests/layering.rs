@@ -252,7 +252,10 @@ fn the_feeds_and_their_tests_build_without_ingest_or_verify() {
         let feed = format!("ledgerproof-{}", folder.unwrap().file_name().display());
         let built = built_for(&feed, "--edges all --all-features");
         assert!(built.contains("ledgerproof-services"), "{feed}");
-        assert!(!built.contains("ledgerproof-ingest") && !built.contains("ledgerproof-verify"), "{feed}");
+        assert!(
+            !built.contains("ledgerproof-ingest") && !built.contains("ledgerproof-verify"),
+            "{feed}"
+        );
     }
 }
 
@@ -276,7 +279,8 @@ fn the_verifier_names_its_gates_only_in_their_folder() {
     let source = root().join("verify/src");
     let gates = source.join("gates");
     let entries = fs::read_dir(&gates).unwrap().map(|entry| entry.unwrap().path());
-    let quoted: Vec<_> = entries.map(|it| format!("\"{}\"", it.file_stem().unwrap().display())).collect();
+    let quoted: Vec<_> =
+        entries.map(|it| format!("\"{}\"", it.file_stem().unwrap().display())).collect();
     for file in rust_files(&source).iter().filter(|file| !file.starts_with(&gates)) {
         let text = fs::read_to_string(file).unwrap();
         assert_eq!(quoted.iter().find(|name| text.contains(*name)), None, "{}", file.display());

@@ -53,10 +53,10 @@ impl Transient for Error {
 }
 
 impl Error {
-    /// A venue that refuses what it has granted before is in trouble, as during maintenance.
-    pub(crate) fn into_outage_if(self, was_granted: bool) -> Self {
+    /// A refusal of what the venue has accepted before is an outage, as during maintenance.
+    pub(crate) fn into_outage_if(self, was_accepted: bool) -> Self {
         match self {
-            Self::Refused { venue, why } if was_granted => Self::Unavailable { venue, why },
+            Self::Refused { venue, why } if was_accepted => Self::Unavailable { venue, why },
             other => other,
         }
     }

@@ -10,6 +10,9 @@ mod model;
 
 pub use self::{
     error::Error,
-    feed::{Decoded, Feed, KnownGap, Market, Settings, Standing, decode, standing},
+    feed::{
+        Decoded, ExchangeFeed, ExchangeSettings, ExchangeStatus, KnownGap, MarketStatus, decode,
+        status,
+    },
     model::{Decimal, Pair, Rate, Side, Trade, Unreadable, Venue},
 };

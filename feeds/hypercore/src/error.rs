@@ -48,7 +48,7 @@ impl Error {
     }
 
     /// Whether it concerns one file, so that the others can go on.
-    pub(crate) fn is_of_one_file(&self) -> bool {
+    pub(crate) fn affects_one_file(&self) -> bool {
         matches!(self, Self::Unreadable { .. } | Self::Changed { .. })
     }
 

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use futures::future::try_join_all;
 use ledgerproof_containers::testing::TestStores;
-use ledgerproof_mirror::{Config, Credentials, Mirror};
+use ledgerproof_mirror::{Mirror, MirrorConfig, MirrorCredentials};
 use ledgerproof_services::ClickHouse;
 use nix::sys::resource::{UsageWho, getrusage};
 use serde::{Deserialize, Serialize};
@@ -142,8 +142,11 @@ async fn mirror(url: &str, lake: &ClickHouse, rows: u32) -> Result<Duration> {
          fields = {{ id = 'String!', {} }}",
         fields.join(", ")
     );
-    let mirror =
-        Mirror::new(Config::parse(file.as_bytes())?, Credentials::default(), lake.clone())?;
+    let mirror = Mirror::new(
+        MirrorConfig::parse(file.as_bytes())?,
+        MirrorCredentials::default(),
+        lake.clone(),
+    )?;
     let began = Instant::now();
     let outcome = mirror.sync(&[]).await?;
     let took = began.elapsed();

@@ -16,12 +16,12 @@ mod model;
 
 pub use self::{
     error::Error,
-    io::{Depth, Mirror, http::Credentials, init},
+    io::{Depth, Mirror, http::MirrorCredentials, init},
     model::{
         catalogue::LeftOut,
-        config::Config,
-        outcome::{Action, Counts, EntityCounts, MassDeletion, Outcome},
+        config::MirrorConfig,
+        outcome::{Counts, EntityCounts, MassDeletion, MirrorOutcome, WriteMode},
         query::Blocks,
-        status::{EntityHealth, EntityStatus, SourceHealth, Status},
+        status::{EntityHealth, EntityStatus, MirrorStatus, SourceHealth},
     },
 };

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context as _, Result, bail};
 use ledgerproof_exchanges::{
-    Decoded, Error, Feed, Market, Pair, Settings, Venue, decode, standing,
+    Decoded, Error, ExchangeFeed, ExchangeSettings, MarketStatus, Pair, Venue, decode, status,
 };
 use ledgerproof_ingest::describe;
 use ledgerproof_services::Postgres;
@@ -31,7 +31,7 @@ pub(crate) struct Args {
 
     /// The largest frame, line or response
     #[arg(long, global = true, value_name = "BYTES", env = "LEDGERPROOF_EXCHANGES_MAX_BYTES")]
-    #[arg(default_value_t = Settings::default().max_bytes, hide_short_help = true)]
+    #[arg(default_value_t = ExchangeSettings::default().max_bytes, hide_short_help = true)]
     max_bytes: usize,
 }
 
@@ -109,11 +109,11 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Markets {
-    fn settings(self, max_bytes: usize) -> Result<Settings> {
+    fn settings(self, max_bytes: usize) -> Result<ExchangeSettings> {
         let venues = if self.venue.is_empty() { Venue::ALL } else { &self.venue };
-        let mut settings = Settings {
+        let mut settings = ExchangeSettings {
             venues: venues.iter().map(|venue| (*venue, [].into())).collect(),
-            ..Settings::default()
+            ..ExchangeSettings::default()
         };
         for text in &self.pair {
             let (venue, pair) = match text.split_once(':') {
@@ -178,8 +178,8 @@ impl Args {
     }
 }
 
-async fn follow(context: &Context, settings: &Settings) -> Result<Exit> {
-    let feed = Feed::new(&Postgres::new(&context.served_url().await?)?, settings)?;
+async fn follow(context: &Context, settings: &ExchangeSettings) -> Result<Exit> {
+    let feed = ExchangeFeed::new(&Postgres::new(&context.served_url().await?)?, settings)?;
     let stop = CancellationToken::new();
     let on_stop = stop.clone();
     on_signal(move || on_stop.cancel())?;
@@ -189,14 +189,14 @@ async fn follow(context: &Context, settings: &Settings) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-async fn backfill(context: &Context, settings: &Settings, since: When) -> Result<Exit> {
+async fn backfill(context: &Context, settings: &ExchangeSettings, since: When) -> Result<Exit> {
     if since.start() > crate::status::now() {
         bail!("--since lies in the future");
     }
     let postgres = Postgres::new(&context.served_url().await?)?;
-    let feed = Feed::new(&postgres, settings)?;
+    let feed = ExchangeFeed::new(&postgres, settings)?;
     let mut failures = feed.backfill(since.start()).await.map_err(classified)?;
-    let mut markets = standing(&postgres).await?.markets;
+    let mut markets = status(&postgres).await?.markets;
     markets.retain(|market| feed.has(market));
     output::print(exchanges_table(&markets))?;
     if let Some(last) = failures.pop() {
@@ -205,7 +205,7 @@ async fn backfill(context: &Context, settings: &Settings, since: When) -> Result
         }
         return Err(classified(last));
     }
-    let is_whole = |market: &Market| {
+    let is_whole = |market: &MarketStatus| {
         market.conflicts == 0 && market.gaps.iter().all(|gap| gap.until < since.start())
     };
     Ok(Exit::unless_failed(markets.iter().all(is_whole)))

@@ -12,7 +12,8 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use clap::Subcommand;
 use ledgerproof_mirror::{
-    Action, Blocks, Config, Credentials, Depth, Error, MassDeletion, Mirror, Outcome,
+    Blocks, Depth, Error, MassDeletion, Mirror, MirrorConfig, MirrorCredentials, MirrorOutcome,
+    WriteMode,
 };
 use ledgerproof_services::ClickHouse;
 use serde::Serialize;
@@ -163,14 +164,14 @@ struct Rewrite {
 }
 
 impl Rewrite {
-    fn action(&self) -> Action {
-        if self.write { Action::Write } else { Action::Plan }
+    fn action(&self) -> WriteMode {
+        if self.write { WriteMode::Write } else { WriteMode::Plan }
     }
 }
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let credentials = Credentials { token: self.token, admin_secret: self.admin_secret };
+        let credentials = MirrorCredentials { token: self.token, admin_secret: self.admin_secret };
         let done = match self.task {
             Task::Init { url, out, chain_id } => {
                 init(&url, out.as_deref(), chain_id, credentials).await
@@ -179,7 +180,7 @@ impl Args {
                 let path = self.mirror.display();
                 let file = crate::config::read_settings(&self.mirror)
                     .with_context(|| format!("cannot read {path}, which `mirror init` writes"))?;
-                let config = Config::parse(&file).with_context(|| path.to_string())?;
+                let config = MirrorConfig::parse(&file).with_context(|| path.to_string())?;
                 let lake = ClickHouse::new(&context.lake_url().await?)?;
                 Box::pin(task.run(&Mirror::new(config, credentials, lake)?)).await
             }
@@ -241,7 +242,7 @@ async fn init(
     url: &str,
     out: Option<&Path>,
     chain_id: Option<u32>,
-    credentials: Credentials,
+    credentials: MirrorCredentials,
 ) -> Result<Exit> {
     let text = ledgerproof_mirror::init(url, chain_id, credentials).await?;
     let Some(out) = out else {
@@ -279,7 +280,7 @@ fn print(result: &(impl Display + Serialize), format: Format) -> Result<()> {
     }
 }
 
-fn finish(outcome: &Outcome, format: Format) -> Result<Exit> {
+fn finish(outcome: &MirrorOutcome, format: Format) -> Result<Exit> {
     print(outcome, format).map(|()| Exit::unless_failed(outcome.ok()))
 }
 

@@ -2,15 +2,15 @@
 
 use std::fmt::Write;
 
-use ledgerproof_exchanges::{Market, Venue};
+use ledgerproof_exchanges::{MarketStatus, Venue};
 
 use crate::output;
 
 /// The newest gaps of each market that are spelled out.
 const SHOWN_GAPS: usize = 3;
 
-pub(crate) fn exchanges_table(markets: &[Market]) -> String {
-    let row = |market: &Market| {
+pub(crate) fn exchanges_table(markets: &[MarketStatus]) -> String {
+    let row = |market: &MarketStatus| {
         // The ECB's address may answer, and have nothing new.
         let last_news = if market.venue == Venue::Ecb.name() { market.newest_at } else { None };
         let heard = last_news.or(market.heard_at);
@@ -26,7 +26,7 @@ pub(crate) fn exchanges_table(markets: &[Market]) -> String {
     let table =
         output::table(["venue", "pair", "state", "newest", "gaps"], markets.iter().map(row));
     let mut text = format!("Off chain, and outside the verdict:\n{table}\n");
-    for Market { venue, pair, problem, gaps, conflicts, .. } in markets {
+    for MarketStatus { venue, pair, problem, gaps, conflicts, .. } in markets {
         let gaps = gaps.iter().take(SHOWN_GAPS).map(|gap| {
             let state = if gap.lost { "lost" } else { "to be filled" };
             format!("trades between {} and {} are {state}", gap.since, gap.until)

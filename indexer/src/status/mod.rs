@@ -7,7 +7,7 @@ mod monitor;
 mod text;
 
 use ledgerproof_core::{LedgerSeq, Network, RangeSet, Timestamp};
-use ledgerproof_exchanges::Standing;
+use ledgerproof_exchanges::ExchangeStatus;
 use ledgerproof_verify::Verdict;
 use serde::Serialize;
 
@@ -35,7 +35,7 @@ pub(crate) struct Status {
     /// `None` until `verify` has run. It may be absent while the lake does not answer.
     pub(crate) verdict: Option<Verdict>,
     /// Off chain, and no part of `condition` or `verdict`.
-    pub(crate) exchanges: Standing,
+    pub(crate) exchanges: ExchangeStatus,
 }
 
 #[derive(Clone, Serialize)]

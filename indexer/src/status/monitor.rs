@@ -82,7 +82,7 @@ impl Monitor {
         let served = self.served_status(&state, &due.collect(), at).await?;
         let (condition, summary) = condition::judge(&served, bucket.as_ref(), at);
         let network = state.facts.network;
-        let exchanges = ledgerproof_exchanges::standing(self.stores.postgres()).await?;
+        let exchanges = ledgerproof_exchanges::status(self.stores.postgres()).await?;
         Ok(Status {
             at,
             network,

@@ -46,7 +46,7 @@ pub struct Standing {
     pub stale: RangeSet,
     /// Written, and not checked since.
     pub unverified: RangeSet,
-    /// DueLedgers, and not written.
+    /// Due, and not written.
     pub missing: RangeSet,
     /// Where an admitted contract is known to have run code that no audit lists.
     pub unattested: RangeSet,

@@ -77,7 +77,8 @@ fn a_trusted_hash_anchors_what_links_up_to_it_and_exposes_a_forged_tip() {
 #[test]
 fn an_archive_is_read_from_a_folder_or_a_url() {
     block_on(async {
-        let (chain, dir) = (small_chain(66), TempDir::new().unwrap());
+        let chain = small_chain(66);
+        let dir = TempDir::new().unwrap();
         let world = World::of(&chain[62..]).await;
         write_checkpoint(dir.path(), &chain[..64]);
         let root = dir.path().to_owned();

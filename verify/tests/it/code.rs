@@ -64,7 +64,8 @@ fn unattested_and_unknown_code_warn_and_fail_only_when_strict() {
         assert_eq!(gate(&report, "wasm").warnings.count(), 2);
         let comet =
             report.verdict.unwrap().sources.into_iter().find(|it| it.name == "comet").unwrap();
-        let (unattested, unknown) = (range(FIRST + 2, FIRST + 4), range(FIRST + 6, FIRST + 7));
+        let unattested = range(FIRST + 2, FIRST + 4);
+        let unknown = range(FIRST + 6, FIRST + 7);
         assert_eq!((comet.unattested, comet.unknown_code), (unattested.into(), unknown.into()));
 
         let strict = |range| VerifyOptions {
@@ -120,7 +121,8 @@ fn the_hosts_event_shows_an_upgrade_that_the_entry_changes_deny() {
             assert_eq!(comet.unwrap().unattested, range(FIRST + 2, FIRST + 4).into());
         }
         let world = with_third_call(call, true).await;
-        let (pipeline, last) = (world.pipeline(), range(FIRST + 4, FIRST + 4));
+        let pipeline = world.pipeline();
+        let last = range(FIRST + 4, FIRST + 4);
         let history = wasm::history(pipeline, comet_pool()).await.unwrap();
         assert_eq!(outline(&history), [(0, 2, Attested), (2, 4, Unattested)]);
         assert!(history.iter().all(|span| span.evidence == Some(Evidence::Proven)));

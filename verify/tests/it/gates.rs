@@ -42,7 +42,8 @@ fn a_run_that_checked_nothing_is_not_ok_and_a_skip_fails_only_if_asked_for() {
 #[test]
 fn recognition_fails_on_an_admitted_contracts_unknown_event_and_lists_strangers() {
     block_on(async {
-        let (pool, stranger) = (comet_pool(), id::contract("stranger"));
+        let pool = comet_pool();
+        let stranger = id::contract("stranger");
         let novel = event::new(pool, [val::sym("POOL"), val::sym("novel")], val::u32(1));
         let calls =
             [pool_call(pool), pool_call(stranger), Op::call(pool, "novel", []).event(novel)];
@@ -65,7 +66,8 @@ fn recognition_fails_on_an_admitted_contracts_unknown_event_and_lists_strangers(
 fn an_unmerged_row_that_a_later_one_replaces_reaches_no_source() {
     block_on(async {
         let world = World::of(&small_chain(3)).await;
-        let (ledger, digest) = (FIRST + 1, world.digest().await);
+        let ledger = FIRST + 1;
+        let digest = world.digest().await;
         let fee = format!("FROM contract_events WHERE ledger = {ledger} AND position = 0");
         world.lake_sql(&format!("CREATE TABLE kept ENGINE = Memory AS SELECT * {fee}")).await;
         world.lake_sql("SYSTEM STOP MERGES contract_events").await;
@@ -141,7 +143,8 @@ fn a_damaged_or_foreign_bucket_is_not_blamed_on_the_stores() {
         let world = World::of(&chain).await;
         chain[1].applied_mut()[0].0.result.fee_charged += 1;
         let damaged = Folder::of(&chain).await;
-        let (pipeline, options) = (world.pipeline(), VerifyOptions::default());
+        let pipeline = world.pipeline();
+        let options = VerifyOptions::default();
         let report =
             verify(pipeline, Some(damaged.bucket.clone()), &options, &|_| ()).await.unwrap();
         let found: Vec<_> = report.findings().map(|(_, it)| (it.store, it.ledger)).collect();

@@ -15,7 +15,8 @@ fn foreign_rows_do_not_pass_a_reconcile_even_if_the_stored_registry_admits_their
     block_on(async {
         let stranger = id::contract("stranger");
         let world = World::of(&chain_of([comet_pool(), stranger].map(pool_call))).await;
-        let (whole, ledger) = (world.digest().await, FIRST + 1);
+        let whole = world.digest().await;
+        let ledger = FIRST + 1;
 
         // What a decoder that went by topics alone would have left.
         let admit = format!(
@@ -49,7 +50,8 @@ fn foreign_rows_do_not_pass_a_reconcile_even_if_the_stored_registry_admits_their
 fn source_whose_writer_has_stopped_fails_a_reconcile_until_it_is_filled() {
     block_on(async {
         let world = World::of(&small_chain(4)).await;
-        let (last_written, frozen) = (FIRST + 1, range(FIRST + 2, FIRST + 3));
+        let last_written = FIRST + 1;
+        let frozen = range(FIRST + 2, FIRST + 3);
         world
             .served_sql(&format!("DELETE FROM protocol_events WHERE ledger > {last_written}"))
             .await;

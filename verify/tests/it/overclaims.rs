@@ -31,8 +31,8 @@ fn some_range(dice: &mut ChaCha8Rng, margin: u32) -> LedgerRange {
 async fn damaged_world(dice: &mut ChaCha8Rng) -> (World, Truth) {
     let has_lake = dice.random_bool(0.8);
     let folder = Folder::of(&small_chain(LEDGERS as usize)).await;
-    let (world, mut truth) =
-        (World::empty(folder, Network::generated(), has_lake), Truth::default());
+    let world = World::empty(folder, Network::generated(), has_lake);
+    let mut truth = Truth::default();
     for _ in 0..3 {
         let ledgers = some_range(dice, 0);
         world.ingest(ledgers).await;
@@ -95,8 +95,9 @@ async fn trial(seed: u64) -> [usize; 2] {
     let part =
         &chain[(in_bucket.first().0 - FIRST) as usize..=(in_bucket.last().0 - FIRST) as usize];
     let bucket = Folder::of(part).await;
-    let (mut ever_compared, mut failed, mut outcomes) =
-        (truth.lake.clone(), RangeSet::new(), [0; 2]);
+    let mut ever_compared = truth.lake.clone();
+    let mut failed = RangeSet::new();
+    let mut outcomes = [0; 2];
     for _ in 0..RUNS {
         let options = some_options(&mut dice);
         let bucket = dice.random_bool(0.5).then(|| bucket.bucket.clone());

@@ -12,7 +12,8 @@ fn without_write_it_shows_its_plan_and_without_a_bucket_it_mends_only_the_served
     block_on(async {
         let world = World::of(&small_chain(4)).await;
         let whole = world.digest().await;
-        let (in_lake, in_served) = (range(FIRST + 1, FIRST + 1), range(FIRST + 2, FIRST + 2));
+        let in_lake = range(FIRST + 1, FIRST + 1);
+        let in_served = range(FIRST + 2, FIRST + 2);
         world
             .lake_sql(&format!(
                 "ALTER TABLE operations UPDATE op_type = '' WHERE ledger = {in_lake}"
@@ -52,7 +53,8 @@ fn nothing_is_removed_for_a_replacement_that_is_absent_or_does_not_link() {
         let damaged = world.digest().await;
         let lacking = world.repair_from(Some(&Folder::of(&chain[3..]).await), true).await;
         assert!(!lacking.ok() && lacking.to_string().contains("does not have"), "{lacking}");
-        let (other, options) = (Folder::of(&[forged(&chain[1])]).await, VerifyOptions::default());
+        let other = Folder::of(&[forged(&chain[1])]).await;
+        let options = VerifyOptions::default();
         let refused = repair(world.pipeline(), Some(other.bucket.clone()), &options, true, &|_| ());
         assert!(refused.await.unwrap_err().to_string().contains("part at ledger 1025"));
         assert_eq!(world.digest().await, damaged);
@@ -63,7 +65,8 @@ fn nothing_is_removed_for_a_replacement_that_is_absent_or_does_not_link() {
 fn an_interrupted_repair_is_finished_by_the_next() {
     block_on(async {
         let world = World::of(&small_chain(6)).await;
-        let (whole, store) = (world.digest().await, world.lake().store());
+        let whole = world.digest().await;
+        let store = world.lake().store();
         let one = |age| range(FIRST + age, FIRST + age).into();
         // Stopped after each step of replacing a lake ledger, and before settling stale rows.
         store.delete(Target::Rows(LakeTable::Ledgers), &one(1), &[]).await.unwrap();

@@ -1,6 +1,12 @@
 //! One venue over HTTP: its pace, its pauses, and what its refusals mean.
 
-use std::{sync::{Mutex, atomic::{AtomicU32, Ordering::Relaxed}}, time::Duration};
+use std::{
+    sync::{
+        Mutex,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use ledgerproof_services::{Retry, Transient, describe, http};
@@ -16,7 +22,7 @@ use tokio_tungstenite::{
 };
 use url::Url;
 
-use super::{Result, Settings, locked};
+use super::{ExchangeSettings, Result, locked};
 use crate::{Error, Venue, model::excerpt};
 
 const UPGRADE_TIMEOUT: Duration = Duration::from_secs(20);
@@ -33,9 +39,9 @@ const ACCEPT_SUFFIX: &str = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 
 pub(super) type Socket = WebSocketStream<Upgraded>;
 
-pub(super) struct Client {
+pub(super) struct VenueClient {
     pub(super) venue: Venue,
-    pub(super) settings: Settings,
+    pub(super) settings: ExchangeSettings,
     rest: Endpoint,
     socket: Option<Endpoint>,
     /// The earliest time for the next request.
@@ -58,8 +64,8 @@ impl Endpoint {
 /// The waits after failures in a row, without end.
 pub(super) type Waits = Box<dyn Iterator<Item = Duration> + Send + Sync>;
 
-impl Client {
-    pub(super) fn new(venue: Venue, settings: &Settings) -> Result<Self> {
+impl VenueClient {
+    pub(super) fn new(venue: Venue, settings: &ExchangeSettings) -> Result<Self> {
         Ok(Self {
             venue,
             settings: settings.clone(),
@@ -115,7 +121,7 @@ impl Client {
     /// A WebSocket, opened by an HTTP client so that TLS, proxies and pauses are the same.
     pub(super) async fn connect(&self, query: Option<&str>) -> Result<Socket> {
         let socket = self.socket.as_ref().ok_or_else(|| self.refused("it has no socket"))?;
-let mut url = socket.url.clone();
+        let mut url = socket.url.clone();
         if query.is_some() {
             url.set_query(query);
         }
@@ -192,7 +198,8 @@ let mut url = socket.url.clone();
     }
 
     async fn body(&self, mut response: Response) -> Result<String> {
-        let (mut body, limit) = (Vec::new(), self.settings.max_bytes);
+        let mut body = Vec::new();
+        let limit = self.settings.max_bytes;
         while let Some(chunk) = response.chunk().await.map_err(|error| self.failed(error))? {
             if body.len() + chunk.len() > limit {
                 return Err(self.unavailable(&format!("a reply exceeds max-bytes, {limit}")));

@@ -15,10 +15,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Link, Result, locked, store::Health, whole_second};
+use super::{Result, VenueFeed, locked, store::Health, whole_second};
 use crate::{
     Error, Pair, Trade,
-    model::{Dialect, Span},
+    model::{Dialect, TradeSpan},
 };
 
 /// The trades that are held back while the store is down: hours of a busy XLM market, in 30 MB.
@@ -29,36 +29,36 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// How often the store is told that the socket is alive, and is searched for gaps.
 const ROUND: Duration = Duration::from_secs(2);
 
-pub(super) struct Follower<'a> {
-    pub(super) link: &'a Link,
+pub(super) struct VenueFollower<'a> {
+    pub(super) feed: &'a VenueFeed,
     pub(super) dialect: &'static dyn Dialect,
     health: Mutex<Health>,
     /// The pairs that may have trades after their newest stored one, which no later trade shows yet.
-    doubted: Mutex<BTreeSet<Pair>>,
+    refill_requests: Mutex<BTreeSet<Pair>>,
 }
 
-impl<'a> Follower<'a> {
-    pub(super) fn new(link: &'a Link, dialect: &'static dyn Dialect) -> Self {
-        Self { link, dialect, health: Mutex::default(), doubted: Mutex::default() }
+impl<'a> VenueFollower<'a> {
+    pub(super) fn new(feed: &'a VenueFeed, dialect: &'static dyn Dialect) -> Self {
+        Self { feed, dialect, health: Mutex::default(), refill_requests: Mutex::default() }
     }
 
     pub(super) fn note(&self, change: impl FnOnce(&mut Health)) {
         change(&mut locked(&self.health));
     }
 
-    pub(super) fn doubt(&self, pairs: impl IntoIterator<Item = Pair>) {
-        locked(&self.doubted).extend(pairs);
+    pub(super) fn request_refill(&self, pairs: impl IntoIterator<Item = Pair>) {
+        locked(&self.refill_requests).extend(pairs);
     }
 
-    pub(super) fn doubt_all(&self) {
-        self.doubt(self.link.pairs.iter().cloned());
+    pub(super) fn request_refill_of_all(&self) {
+        self.request_refill(self.feed.pairs.iter().cloned());
     }
 
     /// On stopping, the socket closes first and the writer then empties the queue. Whatever it
     /// cannot is a gap for the next run, as after a kill.
     pub(super) async fn run(&self, stop: &CancellationToken) -> Result<()> {
-        let (Link { pairs, client, store, .. }, since) =
-            (self.link, whole_second(Timestamp::now()));
+        let VenueFeed { pairs, client, store, .. } = self.feed;
+        let since = whole_second(Timestamp::now());
         let (sender, queue) = channel(QUEUED_TRADES);
         let register = || client.retry_forever(async || store.register(pairs, since).await);
         let reading = async {
@@ -94,8 +94,9 @@ impl<'a> Follower<'a> {
         read.and(written)
     }
 
-    async fn write(&self, mut queue: Receiver<(Trade, Span)>) -> Result<()> {
-        let (Link { client, store, .. }, mut taken) = (self.link, Vec::new());
+    async fn write(&self, mut queue: Receiver<(Trade, TradeSpan)>) -> Result<()> {
+        let VenueFeed { client, store, .. } = self.feed;
+        let mut taken = Vec::new();
         while queue.recv_many(&mut taken, TRADES_AT_ONCE).await > 0 {
             let mut by_pair = BTreeMap::<Pair, (Vec<_>, Vec<_>)>::new();
             for (trade, span) in taken.drain(..) {
@@ -109,13 +110,13 @@ impl<'a> Follower<'a> {
     }
 
     fn round(&self) -> Duration {
-        ROUND.min(self.link.client.settings.retry_wait)
+        ROUND.min(self.feed.client.settings.retry_wait)
     }
 
     async fn report(&self) -> Result<()> {
         loop {
             let health = locked(&self.health).clone();
-            // A store that is down is the writer's to complain of.
+            // The writer already logs it if the store is down.
             if self.report_pairs(&health).await.is_ok() {
                 self.note(|now| now.broken_frames -= health.broken_frames);
             }
@@ -124,26 +125,26 @@ impl<'a> Follower<'a> {
     }
 
     async fn report_pairs(&self, venue: &Health) -> Result<()> {
-        let Link { pairs, store, troubles, .. } = self.link;
-        let mut untroubled = Vec::new();
+        let VenueFeed { pairs, store, problems, .. } = self.feed;
+        let mut healthy = Vec::new();
         for pair in pairs {
-            let own = locked(troubles).health_of(pair, venue);
+            let own = locked(problems).health_of(pair, venue);
             match own {
                 Some(health) => store.report(slice::from_ref(pair), &health).await?,
-                None => untroubled.push(pair.clone()),
+                None => healthy.push(pair.clone()),
             }
         }
-        store.report(&untroubled, venue).await
+        store.report(&healthy, venue).await
     }
 
     async fn refill(&self) -> Result<()> {
-        let link = self.link;
-        let mut waits = link.client.waits();
+        let feed = self.feed;
+        let mut waits = feed.client.waits();
         loop {
-            let pairs = locked(&link.troubles).refillable(&link.pairs);
-            let mut tails = std::mem::take(&mut *locked(&self.doubted));
-            let round = link.refill_round(self.dialect, &pairs, &mut tails).await;
-            self.doubt(tails);
+            let pairs = locked(&feed.problems).refillable(&feed.pairs);
+            let mut tails = std::mem::take(&mut *locked(&self.refill_requests));
+            let round = feed.refill_round(self.dialect, &pairs, &mut tails).await;
+            self.request_refill(tails);
             let is_stuck = match round {
                 Ok(round) => self.record(&pairs, round.failures).map(|()| round.is_stuck)?,
                 Err(error) if error.is_transient() => {
@@ -153,7 +154,7 @@ impl<'a> Follower<'a> {
                 Err(error) => return Err(error),
             };
             if !is_stuck {
-                waits = link.client.waits();
+                waits = feed.client.waits();
             }
             sleep(if is_stuck { waits.next().unwrap_or_default() } else { self.round() }).await;
         }
@@ -161,19 +162,19 @@ impl<'a> Follower<'a> {
 
     /// Notes how each pair's turn ended. Fails if REST has refused every pair from the start.
     fn record(&self, pairs: &[Pair], mut failures: BTreeMap<Pair, Error>) -> Result<()> {
-        let link = self.link;
-        let mut troubles = locked(&link.troubles);
+        let feed = self.feed;
+        let mut problems = locked(&feed.problems);
         for pair in pairs {
             match failures.get(pair) {
                 Some(error) => {
                     tracing::warn!("{pair}: {}; gaps must wait", describe(error));
-                    troubles.failed(pair, error, link.client.waits());
+                    problems.failed(pair, error, feed.client.waits());
                 }
-                None => troubles.succeeded(pair),
+                None => problems.succeeded(pair),
             }
         }
-        let refuses_all = !link.has_given_a_page.load(Relaxed)
-            && link.pairs.iter().all(|pair| troubles.is_refused(pair));
+        let refuses_all = !feed.rest_has_answered.load(Relaxed)
+            && feed.pairs.iter().all(|pair| problems.is_refused(pair));
         match failures.pop_first() {
             Some((_, error)) if refuses_all => Err(error),
             _ => Ok(()),

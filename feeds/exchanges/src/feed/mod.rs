@@ -3,14 +3,14 @@
 
 mod client;
 mod follow;
+mod problems;
 mod rates;
 mod refiller;
 mod saved;
 mod settings;
 mod socket;
-mod standing;
+mod status;
 mod store;
-mod troubles;
 
 use std::sync::{
     Mutex, MutexGuard, PoisonError,
@@ -23,45 +23,46 @@ use ledgerproof_services::Postgres;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use self::{client::Client, follow::Follower, store::Store, troubles::Troubles};
+use self::{client::VenueClient, follow::VenueFollower, problems::PairProblems, store::VenueStore};
 pub use self::{
     saved::{Decoded, decode},
-    settings::Settings,
-    standing::{KnownGap, Market, Standing, standing},
+    settings::ExchangeSettings,
+    status::{ExchangeStatus, KnownGap, MarketStatus, status},
 };
 use crate::{Error, Pair};
 
 type Result<T> = std::result::Result<T, Error>;
 
 /// Some venues, and the served tier that their rows go to.
-pub struct Feed {
-    venues: Vec<Link>,
+pub struct ExchangeFeed {
+    venues: Vec<VenueFeed>,
 }
 
-/// One venue, and the way to the store.
-struct Link {
+/// One venue's client, store and state.
+struct VenueFeed {
     /// None for the ECB.
     pairs: Vec<Pair>,
-    client: Client,
-    store: Store,
-    troubles: Mutex<Troubles>,
-    has_given_a_page: AtomicBool,
+    client: VenueClient,
+    store: VenueStore,
+    problems: Mutex<PairProblems>,
+    rest_has_answered: AtomicBool,
 }
 
-impl Feed {
+impl ExchangeFeed {
     /// Nothing connects until it is used.
-    pub fn new(postgres: &Postgres, settings: &Settings) -> Result<Self> {
-        let link = |(venue, pairs)| {
-            let (client, store) = (Client::new(venue, settings)?, Store::new(postgres, venue));
-            Ok(Link {
+    pub fn new(postgres: &Postgres, settings: &ExchangeSettings) -> Result<Self> {
+        let feed = |(venue, pairs)| {
+            let client = VenueClient::new(venue, settings)?;
+            let store = VenueStore::new(postgres, venue);
+            Ok(VenueFeed {
                 pairs,
                 client,
                 store,
-                troubles: Mutex::default(),
-                has_given_a_page: AtomicBool::default(),
+                problems: Mutex::default(),
+                rest_has_answered: AtomicBool::default(),
             })
         };
-        Ok(Self { venues: settings.markets()?.into_iter().map(link).collect::<Result<_>>()? })
+        Ok(Self { venues: settings.markets()?.into_iter().map(feed).collect::<Result<_>>()? })
     }
 
     /// Stores trades as they happen and fills every gap, until it is stopped or every venue refuses
@@ -69,17 +70,17 @@ impl Feed {
     pub async fn follow(&self, stop: &CancellationToken) -> Result<()> {
         let stop = &stop.child_token();
         let refusing = AtomicUsize::new(0);
-        let follow = async |link: &Link| loop {
-            let followed = match link.client.venue.dialect() {
-                Some(dialect) => Follower::new(link, dialect).run(stop).await,
-                None => stop.run_until_cancelled(link.follow_rates()).await.unwrap_or(Ok(())),
+        let follow = async |feed: &VenueFeed| loop {
+            let followed = match feed.client.venue.dialect() {
+                Some(dialect) => VenueFollower::new(feed, dialect).run(stop).await,
+                None => stop.run_until_cancelled(feed.follow_rates()).await.unwrap_or(Ok(())),
             };
             match followed {
                 Err(error @ Error::Refused { .. })
                     if refusing.fetch_add(1, Relaxed) + 1 < self.venues.len() =>
                 {
                     tracing::error!("{error}; the other venues go on");
-                    let pause = sleep(link.client.longest_wait());
+                    let pause = sleep(feed.client.longest_wait());
                     if stop.run_until_cancelled(pause).await.is_none() {
                         return Ok(());
                     }
@@ -98,20 +99,20 @@ impl Feed {
     /// Returns each market's failure, if it had one: the others finish regardless.
     pub async fn backfill(&self, since: ledgerproof_core::Timestamp) -> Result<Vec<Error>> {
         let since = whole_second(Timestamp::from_millisecond(since.millis()).unwrap_or_default());
-        try_join_all(self.venues.iter().map(|link| link.store.reopen(&link.pairs, since))).await?;
-        let backfill = async |link: &Link| match link.client.venue.dialect() {
-            Some(dialect) => link.backfill(dialect).await,
-            None => link.backfill_rates(since).await.map(|()| Vec::new()),
+        try_join_all(self.venues.iter().map(|feed| feed.store.reopen(&feed.pairs, since))).await?;
+        let backfill = async |feed: &VenueFeed| match feed.client.venue.dialect() {
+            Some(dialect) => feed.backfill(dialect).await,
+            None => feed.backfill_rates(since).await.map(|()| Vec::new()),
         };
         let outcomes = join_all(self.venues.iter().map(backfill)).await;
         Ok(outcomes.into_iter().flat_map(|it| it.unwrap_or_else(|error| vec![error])).collect())
     }
 
     /// Whether a market is one of this feed's.
-    pub fn has(&self, market: &Market) -> bool {
-        let is_its = |link: &Link| {
-            link.client.venue.name() == market.venue
-                && store::names(&link.pairs).contains(&market.pair)
+    pub fn has(&self, market: &MarketStatus) -> bool {
+        let is_its = |feed: &VenueFeed| {
+            feed.client.venue.name() == market.venue
+                && store::names(&feed.pairs).contains(&market.pair)
         };
         self.venues.iter().any(is_its)
     }

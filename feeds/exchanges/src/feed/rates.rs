@@ -6,7 +6,7 @@ use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use ledgerproof_services::describe;
 use tokio::time::sleep;
 
-use super::{Link, Result, store::Health, whole_second};
+use super::{Result, VenueFeed, store::Health, whole_second};
 use crate::{Error, model::ecb};
 
 /// The rates change once a day, at about 16:00 in Frankfurt.
@@ -16,7 +16,7 @@ fn day_of(time: Timestamp) -> Date {
     TimeZone::UTC.to_datetime(time).date()
 }
 
-impl Link {
+impl VenueFeed {
     /// Each poll reaches back to the oldest day that is missing, so no outage leaves a gap.
     pub(super) async fn follow_rates(&self) -> Result<()> {
         let since = whole_second(Timestamp::now());
@@ -34,7 +34,9 @@ impl Link {
         self.client.retry_forever(poll).await?;
         loop {
             sleep(POLL_EVERY).await;
-            self.client.retry_forever(async || poll().await.map_err(|it| it.into_outage_if(true))).await?;
+            self.client
+                .retry_forever(async || poll().await.map_err(|it| it.into_outage_if(true)))
+                .await?;
         }
     }
 

@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use ledgerproof_services::{Transient, describe};
 use tokio::time::sleep;
 
-use super::{Link, Result, locked, store::Health};
+use super::{Result, VenueFeed, locked, store::Health};
 use crate::{
     Error, Pair,
-    model::{Dialect, Gap, Page, Refill, Reply},
+    model::{Dialect, Refill, TradeGap, TradePage, VenueReply},
 };
 
 /// After this many pages a long gap lets the others have a turn.
-const PAGES_A_TURN: usize = 100;
+const PAGES_PER_TURN: usize = 100;
 /// How often a backfill waits for REST to show the trades that end a gap.
 const STUCK_ROUNDS: u32 = 3;
 
@@ -26,7 +26,7 @@ pub(super) struct Round {
     has_more: bool,
     /// Whether any gap is left that a later round may fill.
     is_unfinished: bool,
-    /// Whether those are all as they were, with nothing more to ask for now.
+    /// Whether the round changed none of those gaps, and has no page left to ask for.
     pub(super) is_stuck: bool,
     /// Each pair's failure, if it had one. The other pairs had their turn.
     pub(super) failures: BTreeMap<Pair, Error>,
@@ -37,7 +37,7 @@ fn stops_pair(error: &Error) -> bool {
     !matches!(error, Error::Unreadable { .. } | Error::OutOfReach { .. })
 }
 
-impl Link {
+impl VenueFeed {
     /// Ends when every gap is filled or given up, or its pair keeps failing. Returns those failures.
     pub(super) async fn backfill(&self, dialect: &'static dyn Dialect) -> Result<Vec<Error>> {
         let mut pairs = self.pairs.clone();
@@ -45,7 +45,7 @@ impl Link {
         let mut waits = self.client.waits();
         let mut failures = BTreeMap::new();
         let mut stuck_rounds = 0;
-while stuck_rounds < STUCK_ROUNDS {
+        while stuck_rounds < STUCK_ROUNDS {
             let round = self.refill_round(dialect, &pairs, &mut tails).await?;
             pairs.retain(|pair| !round.failures.get(pair).is_some_and(stops_pair));
             failures.extend(round.failures);
@@ -53,7 +53,7 @@ while stuck_rounds < STUCK_ROUNDS {
                 break;
             }
             if round.is_stuck {
-stuck_rounds += 1;
+                stuck_rounds += 1;
                 sleep(waits.next().unwrap_or_default()).await;
             }
         }
@@ -77,14 +77,14 @@ stuck_rounds += 1;
         let mut round = Round::default();
         for pair in pairs {
             if tails.contains(pair)
-                && self.take_turn(dialect, pair, self.store.tail(pair).await?, &mut round).await?
+                && self.refill_gap(dialect, pair, self.store.tail(pair).await?, &mut round).await?
             {
                 tails.remove(pair);
             }
         }
         let gaps = self.store.open_gaps(pairs).await?;
         for (pair, gap) in &gaps {
-            self.take_turn(dialect, pair, *gap, &mut round).await?;
+            self.refill_gap(dialect, pair, *gap, &mut round).await?;
         }
         let left = if gaps.is_empty() { Vec::new() } else { self.store.open_gaps(pairs).await? };
         round.is_stuck = !round.has_more && !left.is_empty() && left == gaps;
@@ -93,20 +93,20 @@ stuck_rounds += 1;
     }
 
     /// Returns whether the gap needs no more asking. Only the store can fail the whole round.
-    async fn take_turn(
+    async fn refill_gap(
         &self,
         dialect: &'static dyn Dialect,
         pair: &Pair,
-        gap: Gap,
+        gap: TradeGap,
         round: &mut Round,
     ) -> Result<bool> {
         if round.failures.get(pair).is_some_and(stops_pair) {
             return Ok(false);
         }
-        // Once the venue has been waited for in vain, each other pair gets a single attempt.
+        // Once one pair's retries have run out, the venue is down: try the others only once.
         let is_down = |error: &Error| stops_pair(error) && error.is_transient();
         let retries =
-            !round.failures.values().any(is_down) && !locked(&self.troubles).is_failing(pair);
+            !round.failures.values().any(is_down) && !locked(&self.problems).is_failing(pair);
         match self.fill(dialect, pair, gap, retries).await {
             Ok(is_done) => {
                 round.has_more |= !is_done;
@@ -128,7 +128,8 @@ stuck_rounds += 1;
         pair: &Pair,
     ) -> Option<Error> {
         let now = Timestamp::now();
-        let refill = Refill::new(dialect, pair, Gap { after: None, since: now, before: None }, now);
+        let refill =
+            Refill::new(dialect, pair, TradeGap { after: None, since: now, before: None }, now);
         self.page(dialect, &refill).await.err().filter(|it| matches!(it, Error::Refused { .. }))
     }
 
@@ -137,27 +138,28 @@ stuck_rounds += 1;
         &self,
         dialect: &'static dyn Dialect,
         pair: &Pair,
-        gap: Gap,
+        gap: TradeGap,
         retries: bool,
     ) -> Result<bool> {
-        let (client, mut refill) =
-            (&self.client, Refill::new(dialect, pair, gap, Timestamp::now()));
-        for _ in 0..PAGES_A_TURN {
+        let client = &self.client;
+        let mut refill = Refill::new(dialect, pair, gap, Timestamp::now());
+        for _ in 0..PAGES_PER_TURN {
             if refill.is_done() {
                 break;
             }
             // Tried again in place, since starting over might meet the same limit for ever.
             let ask = async || self.page(dialect, &refill).await;
             let page = if retries { client.retry_briefly(ask).await? } else { ask().await? };
-            self.has_given_a_page.store(true, Relaxed);
+            self.rest_has_answered.store(true, Relaxed);
             let (trades, spans) = refill.take(page);
             self.store.write(pair, &trades, &spans).await?;
         }
         if refill.is_out_of_reach() {
-            let (venue, pair) = (client.venue, pair.clone());
+            let venue = client.venue;
+            let pair = pair.clone();
             return Err(Error::OutOfReach { venue, pair, since: gap.since });
         }
-        if refill.is_final() && self.store.give_up(pair, gap).await? {
+        if refill.is_final() && self.store.mark_lost(pair, gap).await? {
             tracing::warn!(
                 "{} {pair}: it no longer has some trades after {}",
                 client.venue,
@@ -167,16 +169,16 @@ stuck_rounds += 1;
         Ok(refill.is_done())
     }
 
-    async fn page(&self, dialect: &dyn Dialect, refill: &Refill<'_>) -> Result<Page> {
+    async fn page(&self, dialect: &dyn Dialect, refill: &Refill<'_>) -> Result<TradePage> {
         let client = &self.client;
         let (body, headers) = client.get(&dialect.request(refill)).await?;
         let older = headers.get("cb-after").and_then(|cursor| cursor.to_str().ok());
         let reply = dialect.reply(refill, &body, older, Timestamp::now());
         match reply.map_err(|cause| Error::Unreadable { venue: client.venue, cause })? {
-            Reply::Page(page) => Ok(page),
-            Reply::Limited => Err(client.limited(None)),
-            Reply::Unavailable(why) => Err(client.unavailable(&why)),
-            Reply::Refused(why) => Err(client.refused(&format!("{}: {why}", refill.pair))),
+            VenueReply::Page(page) => Ok(page),
+            VenueReply::Limited => Err(client.limited(None)),
+            VenueReply::Unavailable(why) => Err(client.unavailable(&why)),
+            VenueReply::Refused(why) => Err(client.refused(&format!("{}: {why}", refill.pair))),
         }
     }
 }

@@ -48,7 +48,8 @@ pub fn decode(
         let rates = rates.map_err(|why| Error::Unusable(format!("not the ECB's XML: {why}")))?;
         return Ok(rates.into_iter().map(Decoded::Rate).try_for_each(each)?);
     };
-    let (mut is_recognised, mut first_problem) = (false, None);
+    let mut is_recognised = false;
+    let mut first_problem = None;
     let mut frame = |line: usize, text: &str| {
         let why = match dialect.frame(text, known) {
             Err(why) => {
@@ -60,7 +61,7 @@ pub fn decode(
                 match frame {
                     Frame::Trades(trades) => {
                         let trades = trades.into_iter().filter(|trade| !trade.is_void());
-return trades.map(Decoded::Trade).try_for_each(&mut each);
+                        return trades.map(Decoded::Trade).try_for_each(&mut each);
                     }
                     Frame::Error(why) => format!("{venue} says: {}", excerpt(&why)),
                     _ => return Ok(()),
@@ -115,7 +116,8 @@ fn values(text: &str) -> std::result::Result<Vec<(usize, &str)>, Unreadable> {
         let value = value?;
         found.extend(serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]));
     }
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     let placed = found.into_iter().map(RawValue::get).map(|value| {
         let start = value.as_ptr().addr() - text.as_ptr().addr();
         line += text.get(counted..start).unwrap_or_default().matches('\n').count();
@@ -130,7 +132,9 @@ fn lines(
     max_bytes: usize,
     frame: &mut impl FnMut(usize, &str) -> io::Result<()>,
 ) -> Result<()> {
-    let (mut input, mut bytes, mut line) = (BufReader::new(input), Vec::new(), 0);
+    let mut input = BufReader::new(input);
+    let mut bytes = Vec::new();
+    let mut line = 0;
     let limit = (max_bytes as u64).saturating_add(1);
     while input.by_ref().take(limit).read_until(b'\n', &mut bytes)? > 0 {
         if bytes.len() > max_bytes {

@@ -13,7 +13,7 @@ const MAX_PAIRS: usize = 1_024;
 
 /// What to fetch, from where, and how patiently.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct ExchangeSettings {
     /// An exchange with no pairs has XLM against its dollar.
     pub venues: BTreeMap<Venue, BTreeSet<Pair>>,
     /// In place of the venues' own WebSocket addresses.
@@ -27,7 +27,7 @@ pub struct Settings {
     pub max_bytes: usize,
 }
 
-impl Default for Settings {
+impl Default for ExchangeSettings {
     fn default() -> Self {
         Self {
             venues: BTreeMap::new(),
@@ -41,7 +41,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl ExchangeSettings {
     pub(super) fn markets(&self) -> Result<Vec<(Venue, Vec<Pair>)>> {
         if self.retry_wait.is_zero() || self.ping_every.is_zero() {
             return Err(Error::Unusable("retry-wait and ping-every must be above zero".into()));

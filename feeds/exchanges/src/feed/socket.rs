@@ -11,10 +11,10 @@ use tokio::{
 };
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{Result, client::Socket, follow::Follower, locked};
+use super::{Result, client::Socket, follow::VenueFollower, locked};
 use crate::{
     Error, Pair, Trade, Unreadable,
-    model::{Frame, Span, Witness},
+    model::{Frame, SpanTracker, TradeSpan},
 };
 
 /// For the answer to a ping or to a subscription, and for a message to leave.
@@ -23,11 +23,11 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const EXCLUDED_BACKOFFS: u32 = 60;
 
 /// What one connection has seen.
-struct Session<'a> {
-    follower: &'a Follower<'a>,
-    queue: &'a Sender<(Trade, Span)>,
+struct SocketSession<'a> {
+    follower: &'a VenueFollower<'a>,
+    queue: &'a Sender<(Trade, TradeSpan)>,
     pairs: &'a [Pair],
-    witness: Witness,
+    spans: SpanTracker,
     /// How many confirmations are still due.
     unconfirmed: usize,
     /// When the venue must have shown that it took the subscription.
@@ -35,23 +35,24 @@ struct Session<'a> {
     newest: BTreeMap<Pair, i64>,
 }
 
-impl Follower<'_> {
+impl VenueFollower<'_> {
     /// Queues trades in the order of their arrival. It never waits for the queue, since a slow
     /// reader is dropped by the venue: what does not fit is left to the refiller.
-    pub(super) async fn listen(&self, queue: Sender<(Trade, Span)>) -> Result<()> {
-        let (mut waits, mut was_granted) = (self.link.client.waits(), false);
+    pub(super) async fn listen(&self, queue: Sender<(Trade, TradeSpan)>) -> Result<()> {
+        let mut waits = self.feed.client.waits();
+        let mut was_accepted = false;
         loop {
             let started = Instant::now();
-            let pairs = locked(&self.link.troubles).subscribable(&self.link.pairs);
-            let mut ended = self.connection(&pairs, &queue, &mut was_granted).await;
+            let pairs = locked(&self.feed.problems).subscribable(&self.feed.pairs);
+            let mut ended = self.connection(&pairs, &queue, &mut was_accepted).await;
             if let Err(refusal @ Error::Refused { .. }) = &ended
                 && self.exclude_refused(&pairs, refusal).await
             {
                 ended = Ok(());
             }
-            let ended = ended.map_err(|error| error.into_outage_if(was_granted));
-            if ended.is_ok() || started.elapsed() > self.link.client.longest_wait() {
-                waits = self.link.client.waits();
+            let ended = ended.map_err(|error| error.into_outage_if(was_accepted));
+            if ended.is_ok() || started.elapsed() > self.feed.client.longest_wait() {
+                waits = self.feed.client.waits();
             }
             let mut wait = waits.next().unwrap_or_default();
             if let Err(error) = ended {
@@ -65,7 +66,7 @@ impl Follower<'_> {
                 self.note(|health| health.problem = Some(describe(&error)));
             }
             // Whether the socket comes back or not, REST may still answer.
-            self.doubt_all();
+            self.request_refill_of_all();
             sleep(wait).await;
         }
     }
@@ -73,16 +74,16 @@ impl Follower<'_> {
     /// One bad pair can fail a whole subscription. Leaves out those that the refusal names, or else
     /// those that REST refuses too. Returns false if that is none of them, or all.
     async fn exclude_refused(&self, pairs: &[Pair], refusal: &Error) -> bool {
-        let link = self.link;
+        let feed = self.feed;
         let why = describe(refusal);
         let is_some_of_them = |blamed: &[&Pair]| (1..pairs.len()).contains(&blamed.len());
         let mut blamed: Vec<_> = pairs.iter().filter(|pair| pair.is_named_in(&why)).collect();
         if !is_some_of_them(&blamed) && pairs.len() > 1 {
             blamed.clear();
             for pair in pairs {
-                if let Some(error) = link.refusal_of(self.dialect, pair).await {
-                    self.doubt([pair.clone()]);
-                    locked(&link.troubles).failed(pair, &error, link.client.waits());
+                if let Some(error) = feed.refusal_of(self.dialect, pair).await {
+                    self.request_refill([pair.clone()]);
+                    locked(&feed.problems).failed(pair, &error, feed.client.waits());
                     blamed.push(pair);
                 }
             }
@@ -90,10 +91,10 @@ impl Follower<'_> {
         if !is_some_of_them(&blamed) {
             return false;
         }
-        let wait = link.client.longest_wait().saturating_mul(EXCLUDED_BACKOFFS);
+        let wait = feed.client.longest_wait().saturating_mul(EXCLUDED_BACKOFFS);
         for pair in blamed {
             tracing::error!("{pair}: {why}; the other pairs go on");
-            locked(&link.troubles).exclude(pair.clone(), why.clone(), wait);
+            locked(&feed.problems).exclude(pair.clone(), why.clone(), wait);
         }
         true
     }
@@ -102,20 +103,21 @@ impl Follower<'_> {
     async fn connection(
         &self,
         pairs: &[Pair],
-        queue: &Sender<(Trade, Span)>,
-        was_granted: &mut bool,
+        queue: &Sender<(Trade, TradeSpan)>,
+        was_accepted: &mut bool,
     ) -> Result<()> {
-        let (client, profile) = (&self.link.client, self.dialect.profile());
+        let client = &self.feed.client;
+        let profile = self.dialect.profile();
         let subscription = self.dialect.subscription(pairs);
         let mut socket = client.connect(subscription.query.as_deref()).await?;
         for message in subscription.messages {
             self.send(&mut socket, message.into()).await?;
         }
-        let mut session = Session {
+        let mut session = SocketSession {
             follower: self,
             queue,
             pairs,
-            witness: Witness::new(profile.numbering, Timestamp::now()),
+            spans: SpanTracker::new(profile.numbering, Timestamp::now()),
             unconfirmed: subscription.confirmations,
             confirm_by: Some(Instant::now() + ANSWER_TIMEOUT),
             newest: BTreeMap::new(),
@@ -124,14 +126,15 @@ impl Follower<'_> {
             session.confirmed();
         }
         let every = client.settings.ping_every;
-        let (mut ping_at, mut answer_by) = (Instant::now() + every, None::<Instant>);
+        let mut ping_at = Instant::now() + every;
+        let mut answer_by = None::<Instant>;
         loop {
-            *was_granted |= session.confirm_by.is_none();
+            *was_accepted |= session.confirm_by.is_none();
             let deadline = answer_by.into_iter().chain(session.confirm_by).min();
             tokio::select! {
                 biased;
                 () = sleep_until(ping_at), if answer_by.is_none() => {
-                    if locked(&self.link.troubles).subscribable(&self.link.pairs) != pairs {
+                    if locked(&self.feed.problems).subscribable(&self.feed.pairs) != pairs {
                         return Ok(());
                     }
                     self.send(&mut socket, Message::Ping(Vec::new().into())).await?;
@@ -160,40 +163,40 @@ impl Follower<'_> {
         let sent = timeout(ANSWER_TIMEOUT, socket.send(message)).await;
         let sent = sent.map_err(|_| "its socket takes nothing".to_owned());
         let sent = sent.and_then(|sent| sent.map_err(|error| error.to_string()));
-        sent.map_err(|why| self.link.client.unavailable(&why))
+        sent.map_err(|why| self.feed.client.unavailable(&why))
     }
 }
 
-impl Session<'_> {
+impl SocketSession<'_> {
     /// Returns whether the connection goes on.
     fn take(&mut self, message: &Message) -> Result<bool> {
-        let Follower { link, dialect, .. } = self.follower;
+        let VenueFollower { feed, dialect, .. } = self.follower;
         let frame = match message {
-            Message::Close(_) => return Err(link.client.unavailable("it closed the socket")),
+            Message::Close(_) => return Err(feed.client.unavailable("it closed the socket")),
             Message::Text(_) | Message::Binary(_) => {
                 let text = message.to_text().map_err(Unreadable::new);
-                text.and_then(|text| dialect.frame(text, &link.pairs))
+                text.and_then(|text| dialect.frame(text, &feed.pairs))
             }
             Message::Ping(_) | Message::Pong(_) | Message::Frame(_) => Ok(Frame::Noise),
         };
         match frame {
             Ok(Frame::Trades(trades)) => trades.into_iter().for_each(|trade| self.keep(trade)),
             Ok(Frame::Newest(pair, id)) => {
-                if link.pairs.contains(&pair) && self.advance(&pair, id) {
-                    self.follower.doubt([pair]);
+                if feed.pairs.contains(&pair) && self.advance(&pair, id) {
+                    self.follower.request_refill([pair]);
                 }
             }
             Ok(Frame::Subscribed) => self.confirmed(),
             Ok(Frame::Error(why)) if self.unconfirmed > 0 => {
-                return Err(link.client.refused(&format!("the subscription failed: {why}")));
+                return Err(feed.client.refused(&format!("the subscription failed: {why}")));
             }
-            Ok(Frame::Error(why)) => return Err(link.client.unavailable(&why)),
+            Ok(Frame::Error(why)) => return Err(feed.client.unavailable(&why)),
             Ok(Frame::Reconnect) => return Ok(false),
             Ok(Frame::Noise) => {}
             Err(why) => {
-                tracing::warn!("{} sent a broken frame: {why}", link.client.venue);
+                tracing::warn!("{} sent a broken frame: {why}", feed.client.venue);
                 self.follower.note(|health| health.broken_frames += 1);
-                self.missed();
+                self.note_missed_frame();
             }
         }
         if self.confirm_by.is_none() {
@@ -207,18 +210,18 @@ impl Session<'_> {
         self.unconfirmed = self.unconfirmed.saturating_sub(1);
         if self.unconfirmed == 0 {
             self.confirm_by = None;
-            locked(&self.follower.link.troubles).subscribed(self.pairs);
+            locked(&self.follower.feed.problems).subscribed(self.pairs);
             self.follower.note(|health| health.problem = None);
-            self.follower.doubt_all();
+            self.follower.request_refill_of_all();
         }
     }
 
     fn keep(&mut self, trade: Trade) {
-        if self.follower.link.pairs.contains(&trade.pair) {
+        if self.follower.feed.pairs.contains(&trade.pair) {
             self.advance(&trade.pair, trade.trade_id);
-            let span = self.witness.saw(&trade);
+            let span = self.spans.record(&trade);
             if self.queue.try_send((trade, span)).is_err() {
-                self.missed();
+                self.note_missed_frame();
             }
         }
     }
@@ -232,8 +235,8 @@ impl Session<'_> {
         is_newer
     }
 
-    fn missed(&mut self) {
-        self.witness.missed(Timestamp::now());
-        self.follower.doubt_all();
+    fn note_missed_frame(&mut self) {
+        self.spans.note_missed_frame(Timestamp::now());
+        self.follower.request_refill_of_all();
     }
 }

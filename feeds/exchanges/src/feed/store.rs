@@ -10,7 +10,7 @@ use sqlx::{
 use super::Result;
 use crate::{
     Pair, Rate, Trade, Venue,
-    model::{Gap, Mark, Span, ecb},
+    model::{TradeGap, TradePosition, TradeSpan, ecb},
 };
 
 type Query<T> = sqlx::query::QueryAs<'static, sqlx::Postgres, T, PgArguments>;
@@ -19,7 +19,7 @@ type Query<T> = sqlx::query::QueryAs<'static, sqlx::Postgres, T, PgArguments>;
 const ALL_RATES: &str = "EUR/*";
 const ROWS_AT_ONCE: usize = 5_000;
 const DAYS_AT_ONCE: usize = 100;
-const GAPS_A_ROUND: i64 = 100;
+const GAPS_PER_ROUND: i64 = 100;
 
 /// Trades are only ever added, so each is counted into its candles by the statement that stores it.
 const INSERT_TRADES: &str = "WITH new AS ( \
@@ -69,7 +69,7 @@ pub(super) struct Health {
     pub(super) broken_frames: i64,
 }
 
-pub(super) struct Store {
+pub(super) struct VenueStore {
     postgres: Postgres,
     venue: Venue,
 }
@@ -86,7 +86,7 @@ fn time(micros: i64) -> Timestamp {
     Timestamp::from_microsecond(micros).unwrap_or_default()
 }
 
-impl Store {
+impl VenueStore {
     pub(super) fn new(postgres: &Postgres, venue: Venue) -> Self {
         Self { postgres: postgres.clone(), venue }
     }
@@ -112,7 +112,7 @@ impl Store {
         self.all::<()>(self.query(sql).bind(names(pairs)).bind(since.to_string())).await.map(drop)
     }
 
-    /// Registers them, and takes back any word that their gaps are lost.
+    /// Registers them, and reopens the gaps that were marked lost.
     pub(super) async fn reopen(&self, pairs: &[Pair], since: Timestamp) -> Result<()> {
         self.register(pairs, since).await?;
         let sql = "UPDATE exchange_spans SET lost_before = false \
@@ -135,7 +135,12 @@ impl Store {
 
     /// Trades, their candles and the spans that they complete change in one transaction, which is
     /// safe to repeat.
-    pub(super) async fn write(&self, pair: &Pair, trades: &[Trade], spans: &[Span]) -> Result<()> {
+    pub(super) async fn write(
+        &self,
+        pair: &Pair,
+        trades: &[Trade],
+        spans: &[TradeSpan],
+    ) -> Result<()> {
         let trades: Vec<_> = trades.iter().filter(|trade| !trade.is_void()).collect();
         let pool = self.postgres.pool().await?;
         let write = async {
@@ -199,7 +204,7 @@ impl Store {
         &self,
         tx: &mut PgConnection,
         pair: &Pair,
-        new: &[Span],
+        new: &[TradeSpan],
     ) -> sqlx::Result<()> {
         let take = "DELETE FROM exchange_spans WHERE venue = $1 AND pair = $2 \
                         AND last_id >= $3::bigint - 1 AND first_id - 1 <= $4 \
@@ -208,13 +213,13 @@ impl Store {
         let near = (self.query(take).bind(pair.to_string()))
             .bind(new.iter().map(|span| span.first.id).min())
             .bind(new.iter().map(|span| span.last.id).max());
-        let span = |(first, first_at, last, last_at, lost_before)| Span {
-            first: Mark { id: first, at: time(first_at) },
-            last: Mark { id: last, at: time(last_at) },
+        let span = |(first, first_at, last, last_at, lost_before)| TradeSpan {
+            first: TradePosition { id: first, at: time(first_at) },
+            last: TradePosition { id: last, at: time(last_at) },
             lost_before,
         };
         let near = near.fetch_all(&mut *tx).await?.into_iter().map(span);
-        let spans = Span::merged(near.chain(new.iter().copied()).collect());
+        let spans = TradeSpan::merged(near.chain(new.iter().copied()).collect());
         let put = "INSERT INTO exchange_spans \
                    SELECT $1, $2, * FROM unnest($3, $4::timestamptz[], $5, $6::timestamptz[], $7)";
         (self.query::<()>(put).bind(pair.to_string()))
@@ -229,30 +234,30 @@ impl Store {
     }
 
     /// What follows the newest stored trade.
-    pub(super) async fn tail(&self, pair: &Pair) -> Result<Gap> {
+    pub(super) async fn tail(&self, pair: &Pair) -> Result<TradeGap> {
         let sql = "SELECT last_id, epoch_micros(coalesce(last_at, wanted_since)) \
                    FROM exchange_markets LEFT JOIN exchange_spans USING (venue, pair) \
                    WHERE venue = $1 AND pair = $2 ORDER BY last_id DESC LIMIT 1";
         let found = self.all::<(_, i64)>(self.query(sql).bind(pair.to_string())).await?.pop();
         let (after, since) = found.map_or((None, Timestamp::now()), |(id, at)| (id, time(at)));
-        Ok(Gap { after, since, before: None })
+        Ok(TradeGap { after, since, before: None })
     }
 
     /// Those not given up, from the newest.
-    pub(super) async fn open_gaps(&self, pairs: &[Pair]) -> Result<Vec<(Pair, Gap)>> {
+    pub(super) async fn open_gaps(&self, pairs: &[Pair]) -> Result<Vec<(Pair, TradeGap)>> {
         let sql = "SELECT pair, after_id, epoch_micros(since), before_id, epoch_micros(until) \
                    FROM exchange_gaps WHERE venue = $1 AND pair = ANY($2) AND NOT lost \
                    ORDER BY until DESC, pair, before_id LIMIT $3";
         let gap = |(pair, after, since, id, until): (String, _, _, _, _)| {
-            let before = Some(Mark { id, at: time(until) });
-            Some((pair.parse().ok()?, Gap { after, since: time(since), before }))
+            let before = Some(TradePosition { id, at: time(until) });
+            Some((pair.parse().ok()?, TradeGap { after, since: time(since), before }))
         };
-        let rows = self.all(self.query(sql).bind(names(pairs)).bind(GAPS_A_ROUND)).await?;
+        let rows = self.all(self.query(sql).bind(names(pairs)).bind(GAPS_PER_ROUND)).await?;
         Ok(rows.into_iter().filter_map(gap).collect())
     }
 
     /// Records that what is left of a gap is lost. Returns whether anything is.
-    pub(super) async fn give_up(&self, pair: &Pair, gap: Gap) -> Result<bool> {
+    pub(super) async fn mark_lost(&self, pair: &Pair, gap: TradeGap) -> Result<bool> {
         let sql = "UPDATE exchange_spans SET lost_before = true \
                    WHERE venue = $1 AND pair = $2 AND first_id IN ( \
                        SELECT before_id FROM exchange_gaps WHERE venue = $1 AND pair = $2 \

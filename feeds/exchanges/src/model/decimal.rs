@@ -34,7 +34,8 @@ impl FromStr for Decimal {
             && exponent.parse::<i16>().is_ok()
             && text.bytes().all(|byte| byte.is_ascii_digit() || b".eE+-".contains(&byte));
         let fits = |value: &BigDecimal| {
-            let (fraction, digits) = (value.fractional_digit_count(), value.digits().cast_signed());
+            let fraction = value.fractional_digit_count();
+            let digits = value.digits().cast_signed();
             !value.is_negative() && fraction <= MAX_DIGITS && digits - fraction <= MAX_DIGITS
         };
         let value = is_plain.then(|| text.parse::<BigDecimal>().ok()).flatten();

@@ -14,9 +14,9 @@ pub use self::{
     venues::Venue,
 };
 pub(crate) use self::{
-    refill::{Gap, Refill},
-    spans::{Mark, Span, Witness},
-    venues::{Dialect, Frame, Page, Reply, ecb},
+    refill::{Refill, TradeGap},
+    spans::{SpanTracker, TradePosition, TradeSpan},
+    venues::{Dialect, Frame, TradePage, VenueReply, ecb},
 };
 
 /// Enough of a venue's own words to tell what it meant.

@@ -3,7 +3,7 @@ use std::fmt::Display;
 use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Decimal, Mark, Pair, Venue};
+use super::{Decimal, Pair, TradePosition, Venue};
 
 /// What the taker did with the base asset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,8 +46,8 @@ impl Trade {
         self.price.is_zero()
     }
 
-    pub(crate) fn mark(&self) -> Mark {
-        Mark { id: self.trade_id, at: self.traded_at }
+    pub(crate) fn position(&self) -> TradePosition {
+        TradePosition { id: self.trade_id, at: self.traded_at }
     }
 }
 

@@ -13,7 +13,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{
     DEFAULT_MAX_LINE_BYTES, NodeFile, NodeFiles,
-    plain::{self, Packing},
+    plain::{self, Compression},
 };
 use crate::{
     Mode, Stream,
@@ -59,7 +59,10 @@ impl Hourly {
         let name = |up| path.ancestors().nth(up)?.file_name()?.to_str();
         let hour = plain_name(name(0)?).parse().ok().filter(|hour| *hour < 24)?;
         let day = name(1).filter(|it| it.len() == 8 && it.bytes().all(|it| it.is_ascii_digit()))?;
-        let output = name(3).filter(|_| name(2) == Some("hourly"))?.strip_prefix("node_")?;
+        if name(2)? != "hourly" {
+            return None;
+        }
+        let output = name(3)?.strip_prefix("node_")?;
         let (table, mode) = (output.strip_suffix("_by_block").zip(Some(Mode::ByBlock)))
             .or(output.strip_suffix("_streaming").zip(Some(Mode::Streaming)))?;
         let stream = Stream::ALL.into_iter().find(|stream| stream.table().name() == table)?;
@@ -85,7 +88,9 @@ pub(super) fn under(given: &Path) -> Result<NodeFiles> {
     let usage =
         |why: &dyn ToString| Error::Usage(format!("{}: {}", given.display(), why.to_string()));
     let root = resolve(given).map_err(|error| usage(&error))?;
-    let (mut hourly, mut others, mut passed_over) = (Vec::new(), Vec::new(), Vec::new());
+    let mut hourly = Vec::new();
+    let mut others = Vec::new();
+    let mut passed_over = Vec::new();
     let mut unreadable = Vec::new();
     let walk = WalkDir::new(&root).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(is_wanted) {
@@ -105,7 +110,7 @@ pub(super) fn under(given: &Path) -> Result<NodeFiles> {
     let mut files = in_order(hourly);
     for path in others {
         let outside = || Err(refuse("it is not <stream><suffix>/hourly/<day>/<hour>".into()));
-        match if has_layout { outside() } else { loose(&path) } {
+        match if has_layout { outside() } else { standalone_file(&path) } {
             Ok(file) => files.push(file),
             Err(why) if path == root && why.kind() == io::ErrorKind::InvalidInput => {
                 return Err(usage(&why));
@@ -120,11 +125,12 @@ pub(super) fn under(given: &Path) -> Result<NodeFiles> {
     if files.is_empty() && !root.is_dir() {
         return Err(usage(&"it is neither a file nor a folder: save a pipe's output first"));
     }
-    let (root, max_line_bytes) = (given.to_owned(), DEFAULT_MAX_LINE_BYTES);
+    let root = given.to_owned();
+    let max_line_bytes = DEFAULT_MAX_LINE_BYTES;
     Ok(NodeFiles { root, files, passed_over, unreadable, max_line_bytes })
 }
 
-/// Of a path that cannot be walked. One that is gone was pruned by the node a moment ago.
+/// Whether a path that cannot be walked may hold node output. One that is gone was just pruned.
 fn may_hide_output(path: &Path) -> bool {
     let is_gone = path.symlink_metadata().is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
     !is_gone && path.iter().any(|part| part.to_string_lossy().starts_with("node_"))
@@ -187,11 +193,11 @@ fn plain_name(name: &str) -> &str {
 }
 
 fn is_compressed(path: &Path) -> bool {
-    Packing::of(path).is_ok_and(|packing| packing != Packing::None)
+    Compression::of(path).is_ok_and(|compression| compression != Compression::None)
 }
 
 /// A file outside the layout, known by its content or else by its path.
-fn loose(path: &Path) -> io::Result<NodeFile> {
+fn standalone_file(path: &Path) -> io::Result<NodeFile> {
     let mut start = Vec::new();
     plain::open(path, 0)?.take(SNIFFED_BYTES).read_to_end(&mut start)?;
     let find = |key: &str| memmem::find(&start, key.as_bytes());

@@ -114,7 +114,7 @@ impl Lines {
         !self.buffer[self.given..].trim_ascii().is_empty()
     }
 
-    /// No more than a line may be, so only the buffer's first line can be too long.
+    /// Reads at most the longest allowed line, so only the buffer's first line can be too long.
     fn fill(&mut self) -> io::Result<usize> {
         let len = CHUNK_BYTES.min(self.max_line_bytes).max(1);
         self.buffer.reserve(len);

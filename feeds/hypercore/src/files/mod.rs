@@ -2,8 +2,8 @@
 
 mod find;
 mod lines;
-mod pass;
 mod plain;
+mod reader;
 
 use std::{
     fs, io,
@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) use self::{lines::Position, pass::Pass};
+pub(crate) use self::{lines::Position, reader::FileReader};
 use crate::{
     Mode, Stream,
     error::{Error, Result},
@@ -29,7 +29,7 @@ pub struct NodeFiles {
     pub(crate) files: Vec<NodeFile>,
     /// Each other file, with the reason.
     pub(crate) passed_over: Vec<String>,
-    /// What may be output, or hold some, and why it cannot be told.
+    /// Paths that may be or hold node output, and why they could not be read.
     unreadable: Vec<(PathBuf, String)>,
     max_line_bytes: usize,
 }
@@ -68,7 +68,8 @@ impl NodeFiles {
 
     /// A line on what was passed over, if anything was.
     pub(crate) fn passed_over_note(&self) -> Option<String> {
-        let (count, first) = (self.passed_over.len(), self.passed_over.first()?);
+        let count = self.passed_over.len();
+        let first = self.passed_over.first()?;
         Some(format!("other files passed over: {count}, such as {first}"))
     }
 }
@@ -109,15 +110,15 @@ impl NodeFile {
 
 /// Carries a stream's last block from one hour's file to the next, since a block may span both.
 #[derive(Default)]
-pub(crate) struct Relay(Option<(PathBuf, Tip)>);
+pub(crate) struct LastBlock(Option<(PathBuf, Tip)>);
 
-impl Relay {
+impl LastBlock {
     pub(crate) fn tip_before(&self, file: &NodeFile) -> Option<Tip> {
         let (series, tip) = self.0.as_ref()?;
         (file.series.as_ref() == Some(series)).then_some(*tip)
     }
 
-    pub(crate) fn hand_on(&mut self, file: &NodeFile, tip: Option<Tip>) {
+    pub(crate) fn set(&mut self, file: &NodeFile, tip: Option<Tip>) {
         self.0 = file.series.clone().zip(tip);
     }
 }

@@ -12,14 +12,14 @@ pub(super) type Plain = Box<dyn Read + Send>;
 
 /// How a file is stored, by its first bytes and never its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Packing {
+pub(super) enum Compression {
     None,
     Lz4,
     Gzip,
     Zstd,
 }
 
-impl Packing {
+impl Compression {
     pub(super) fn of(path: &Path) -> io::Result<Self> {
         let mut start = Vec::new();
         File::open(path)?.take(4).read_to_end(&mut start)?;
@@ -40,15 +40,17 @@ impl Packing {
 /// The plain bytes from `offset` on.
 pub(super) fn open(path: &Path, offset: u64) -> io::Result<Plain> {
     let mut file = File::open(path)?;
-    let mut plain: Plain = match Packing::of(path)? {
-        Packing::None => return file.seek(SeekFrom::Start(offset)).map(|_| Box::new(file) as _),
-        Packing::Lz4 => {
+    let mut plain: Plain = match Compression::of(path)? {
+        Compression::None => {
+            return file.seek(SeekFrom::Start(offset)).map(|_| Box::new(file) as _);
+        }
+        Compression::Lz4 => {
             let inner = BufReader::new(file);
-            let decoder = FrameDecoder::new(Watched { inner, ran_out: false });
+            let decoder = FrameDecoder::new(EofTracker { inner, ran_out: false });
             Box::new(Lz4Frames { decoder, has_ended: false })
         }
-        Packing::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        Packing::Zstd => Box::new(zstd::Decoder::new(file)?),
+        Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(file)),
+        Compression::Zstd => Box::new(zstd::Decoder::new(file)?),
     };
     io::copy(&mut plain.by_ref().take(offset), &mut io::sink())?;
     Ok(plain)
@@ -56,7 +58,7 @@ pub(super) fn open(path: &Path, offset: u64) -> io::Result<Plain> {
 
 /// The decoder alone stops at the end of a frame, and takes a cut between blocks for such an end.
 struct Lz4Frames {
-    decoder: FrameDecoder<Watched>,
+    decoder: FrameDecoder<EofTracker>,
     has_ended: bool,
 }
 
@@ -78,12 +80,12 @@ impl Read for Lz4Frames {
     }
 }
 
-struct Watched {
+struct EofTracker {
     inner: BufReader<File>,
     ran_out: bool,
 }
 
-impl Read for Watched {
+impl Read for EofTracker {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let len = self.inner.read(out)?;
         self.ran_out |= len == 0 && !out.is_empty();

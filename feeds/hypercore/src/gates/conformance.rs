@@ -9,8 +9,8 @@ use super::{jumped, of_file, unreadable};
 use crate::{
     NodeFiles, Stream, Table,
     error::{Error, Result},
-    files::{NodeFile, Position, Relay},
-    normalise::{Cursor, JsonRow, KeyCounts},
+    files::{LastBlock, NodeFile, Position},
+    normalise::{JsonRow, KeyCounts, NormaliserState},
 };
 
 type Sink<'a> = dyn FnMut(Table, &RecordBatch) -> Result<()> + 'a;
@@ -28,7 +28,11 @@ impl NodeFiles {
         wanted: &dyn Fn(Stream) -> bool,
         sink: &mut Sink<'_>,
     ) -> Result<GateReport> {
-        let mut run = Run { gate: gate(), relay: Relay::default(), unknown: BTreeMap::new() };
+        let mut run = ConformanceRun {
+            gate: gate(),
+            last_block: LastBlock::default(),
+            unknown: BTreeMap::new(),
+        };
         if let Some(note) = self.passed_over_note() {
             run.gate.notes.push(note);
         }
@@ -37,7 +41,7 @@ impl NodeFiles {
         }
         for file in self.files.iter().filter(|file| wanted(file.stream)) {
             match run.read(file, sink) {
-                Err(error) if error.is_of_one_file() => {
+                Err(error) if error.affects_one_file() => {
                     run.gate.findings.push(unreadable(&file.path, &error));
                 }
                 // The reader has seen enough, and the gate speaks of the lines so far.
@@ -61,19 +65,21 @@ fn gate() -> GateReport {
     GateReport::new("conformance", "every line fits the contract", "lines")
 }
 
-struct Run {
+struct ConformanceRun {
     gate: GateReport,
-    relay: Relay,
+    last_block: LastBlock,
     unknown: BTreeMap<Table, KeyCounts>,
 }
 
-impl Run {
+impl ConformanceRun {
     fn read(&mut self, file: &NodeFile, sink: &mut Sink<'_>) -> Result<()> {
-        let (table, now) = (file.stream.table(), file.modified()?);
-        let cursor = Cursor::after(self.relay.tip_before(file));
-        let mut pass = file.read(&file.name, cursor, Position::default())?;
-        let (mut lines, mut events) = (0, 0);
-        while let Some(rows) = pass.next(now)? {
+        let table = file.stream.table();
+        let now = file.modified()?;
+        let cursor = NormaliserState::after(self.last_block.tip_before(file));
+        let mut reader = file.read(&file.name, cursor, Position::default())?;
+        let mut lines = 0;
+        let mut events = 0;
+        while let Some(rows) = reader.next(now)? {
             self.gate.checked += rows.lines;
             lines += rows.lines;
             events += rows.events.num_rows();
@@ -90,9 +96,10 @@ impl Run {
             sink(Table::BlockInfo, &rows.block_info)?;
             sink(Table::DeadLetters, &rows.dead_letters)?;
         }
-        sink(Table::BlockInfo, &pass.open_block()?)?;
-        let (bytes, sha256) = (pass.position().bytes, pass.position().sha256());
-        if pass.is_mid_line() {
+        sink(Table::BlockInfo, &reader.open_block()?)?;
+        let bytes = reader.position().bytes;
+        let sha256 = reader.position().sha256();
+        if reader.is_mid_line() {
             let message =
                 format!("it ends in the middle of a line, which is unread from byte {bytes}");
             self.gate.warnings.push(of_file(file, Fault::Missing, message));
@@ -101,7 +108,7 @@ impl Run {
         let note =
             format!("{name}: {lines} lines, {events} events, {bytes} bytes, SHA-256 {sha256}");
         self.gate.notes.push(note);
-        self.relay.hand_on(file, pass.cursor().tip);
+        self.last_block.set(file, reader.cursor().tip);
         Ok(())
     }
 }

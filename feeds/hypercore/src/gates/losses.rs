@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use ledgerproof_report::{Fault, Finding, Storage};
 
-use crate::{Mode, Stream, Table, Warehouse, normalise::Runs, warehouse::Checkpoint};
+use crate::{Mode, Stream, Table, Warehouse, normalise::Runs, warehouse::FileCheckpoint};
 
 const SEE_LETTERS: &str = "look the lines up in dead_letters";
 const FILL: &str = "ingest files that have these heights, from an archive or another node";
 
 /// The ingested files that are in the folder at hand, with the heights that each covers.
-pub(crate) type Present = BTreeMap<(Table, String), Runs>;
+pub(crate) type PresentFiles = BTreeMap<(Table, String), Runs>;
 
 #[derive(Default)]
 pub(crate) struct Losses {
@@ -21,7 +21,7 @@ pub(crate) struct Losses {
 }
 
 impl Warehouse {
-    pub(crate) fn losses(&self, present: &Present) -> Losses {
+    pub(crate) fn losses(&self, present: &PresentFiles) -> Losses {
         let mut losses = Losses::default();
         for table in Stream::ALL.map(Stream::table) {
             let files: Vec<_> =
@@ -52,7 +52,7 @@ impl Warehouse {
             for (first, last, next) in holes(&runs) {
                 // Another node's file may come next, within a hole that the files at hand share.
                 let spans_it = at_hand().any(|(run, _)| run.1 < first);
-                let after = at_hand().find(|(run, _)| run.0 > last).filter(|_| spans_it);
+                let after = if spans_it { at_hand().find(|(run, _)| run.0 > last) } else { None };
                 let source = after.map_or(next, |(_, source)| source);
                 add(source, Fault::Missing, format!("no file has heights {first} to {last}"), FILL);
             }
@@ -62,7 +62,7 @@ impl Warehouse {
 }
 
 fn lost_lines(
-    checkpoint: &Checkpoint,
+    checkpoint: &FileCheckpoint,
     is_followed: impl Fn() -> bool,
 ) -> [(u64, Fault, &'static str, &'static str); 4] {
     let cursor = &checkpoint.cursor;

@@ -1,15 +1,15 @@
 //! Checks of files against the contract, and of the warehouse against the files.
 
 mod conformance;
+mod digests;
 mod losses;
-mod tally;
 mod verify;
 
 use std::path::Path;
 
 use ledgerproof_report::{Fault, Finding, Storage};
 
-pub(crate) use self::losses::Present;
+pub(crate) use self::losses::PresentFiles;
 use crate::{
     Error,
     files::NodeFile,

@@ -5,22 +5,22 @@ use std::{cmp::Ordering, collections::BTreeMap};
 use futures::TryStreamExt;
 use ledgerproof_report::{Fault, Finding, GateReport, Report, Storage};
 
-use super::{Present, jumped, of_file, tally::Tallies, unreadable};
+use super::{PresentFiles, digests::BlockDigests, jumped, of_file, unreadable};
 use crate::{
     Mode, NodeFiles, Table, Warehouse, contract,
     error::{Error, Result},
     files::{NodeFile, Position},
-    normalise::{Copies, Cursor, JsonRow, JumpKind, LONGEST_SILENCE, widened},
-    warehouse::Checkpoint,
+    normalise::{CopyPolicy, JsonRow, JumpKind, MAX_EMPTY_BLOCKS, NormaliserState, widen_range},
+    warehouse::FileCheckpoint,
 };
 
 const INGEST: &str = "ledgerproof hypercore ingest DIR --warehouse WAREHOUSE";
 const INGEST_AFRESH: &str = "ledgerproof hypercore ingest DIR --warehouse NEW_WAREHOUSE";
 
 impl Warehouse {
-    /// Derives every file's rows afresh, and holds the tables to them. It writes nothing.
+    /// Derives every file's rows afresh, and compares the tables with them. It writes nothing.
     pub async fn verify(&self, files: &NodeFiles) -> Result<Report> {
-        let mut run = Run {
+        let mut run = Verification {
             warehouse: self,
             files: GateReport::new(
                 "files",
@@ -33,7 +33,7 @@ impl Warehouse {
                 "rows",
             ),
             blocks: GateReport::new("block_info", "it agrees with files and tables", "blocks"),
-            seen: Present::new(),
+            seen: PresentFiles::new(),
         };
         for (path, error) in files.failures() {
             run.files.findings.push(unreadable(path, &error));
@@ -41,7 +41,7 @@ impl Warehouse {
         for file in &files.files {
             run.files.checked += 1;
             match run.file(file).await {
-                Err(error) if error.is_of_one_file() => {
+                Err(error) if error.affects_one_file() => {
                     run.files.findings.push(unreadable(&file.path, &error));
                 }
                 Err(Error::Warehouse(why)) => {
@@ -64,7 +64,7 @@ impl Warehouse {
         }
         if self.sources().any(|(_, source, _)| Mode::of_source(source) == Mode::Streaming) {
             report.caveats.push(format!(
-                "Not checked: whether streaming files lack lines, or up to {LONGEST_SILENCE} \
+                "Not checked: whether streaming files lack lines, or up to {MAX_EMPTY_BLOCKS} \
                  heights in a row. That looks the same as blocks with fewer events, or none."
             ));
         }
@@ -72,15 +72,15 @@ impl Warehouse {
     }
 }
 
-struct Run<'a> {
+struct Verification<'a> {
     warehouse: &'a Warehouse,
     files: GateReport,
     rows: GateReport,
     blocks: GateReport,
-    seen: Present,
+    seen: PresentFiles,
 }
 
-impl Run<'_> {
+impl Verification<'_> {
     async fn file(&mut self, file: &NodeFile) -> Result<()> {
         let Some(fingerprint) = file.fingerprint()? else { return Ok(()) };
         let table = file.stream.table();
@@ -98,7 +98,7 @@ impl Run<'_> {
         {
             let gate = if of == Table::BlockInfo { &mut self.blocks } else { &mut self.rows };
             gate.checked += derived.rows();
-            match tally(self.warehouse, of, table, &source).await {
+            match digests(self.warehouse, of, table, &source).await {
                 Ok(found) => {
                     // A later contract has more columns, so only the counts compare.
                     let by_content = checkpoint.contract == contract::version();
@@ -123,11 +123,16 @@ impl Run<'_> {
                 }
             }
         }
-        self.doubles(table, &source, checkpoint).await
+        self.find_duplicate_blocks(table, &source, checkpoint).await
     }
 
-    /// Finds the blocks among a file's heights that have more rows than places for them.
-    async fn doubles(&mut self, table: Table, source: &str, checkpoint: &Checkpoint) -> Result<()> {
+    /// Finds the blocks among a file's heights that have more rows than `log_index` values.
+    async fn find_duplicate_blocks(
+        &mut self,
+        table: Table,
+        source: &str,
+        checkpoint: &FileCheckpoint,
+    ) -> Result<()> {
         let Some((first, last)) = checkpoint.cursor.heights else { return Ok(()) };
         let mut blocks = BTreeMap::<i64, (i64, Option<(i64, i64)>)>::new();
         let mut batches = self.warehouse.scan_block_info(table, &(first..=last)).await?;
@@ -141,7 +146,7 @@ impl Run<'_> {
                     .into_iter()
                     .flatten()
                 {
-                    *indices = Some(widened(*indices, index));
+                    *indices = Some(widen_range(*indices, index));
                 }
             }
         }
@@ -159,44 +164,45 @@ impl Run<'_> {
         &mut self,
         file: &NodeFile,
         source: &str,
-        checkpoint: &Checkpoint,
-    ) -> Result<Option<[Tallies; 3]>> {
-        let mut pass = file.read(source, Cursor::after(checkpoint.after), Position::default())?;
-        pass.limit_lines(checkpoint.max_line_bytes);
-        pass.stop_after(checkpoint.bytes, !checkpoint.cursor.has_open_block());
-        pass.treat_copies(Copies::Replay(checkpoint.cursor.edits.clone()));
+        checkpoint: &FileCheckpoint,
+    ) -> Result<Option<[BlockDigests; 3]>> {
+        let mut reader =
+            file.read(source, NormaliserState::after(checkpoint.after), Position::default())?;
+        reader.limit_lines(checkpoint.max_line_bytes);
+        reader.stop_after(checkpoint.bytes, !checkpoint.cursor.has_open_block());
+        reader.set_copy_policy(CopyPolicy::Replay(checkpoint.cursor.edits.clone()));
         let table = file.stream.table();
         let mut first_unheld = None;
-        let [mut events, mut blocks, mut letters] = <[Tallies; 3]>::default();
-        while let Some(rows) = pass.next(0)? {
+        let [mut events, mut blocks, mut letters] = <[BlockDigests; 3]>::default();
+        while let Some(rows) = reader.next(0)? {
             events.add(&rows.events);
             blocks.add(&rows.block_info);
             letters.add(&rows.dead_letters);
             for jump in rows.jumps.iter().filter(|jump| jump.kind == JumpKind::Back) {
                 self.blocks.warnings.push(jumped(file, *jump));
             }
-            first_unheld = first_unheld.or(rows.unheld_lines.first().copied());
+            first_unheld = first_unheld.or(rows.unstored_copy_lines.first().copied());
             if let Some(block) = rows.wanted_block {
-                pass.supply(self.warehouse.stored_blocks(table, block).await?);
+                reader.supply_stored_blocks(self.warehouse.stored_blocks(table, block).await?);
             }
         }
-        blocks.add(&pass.open_block()?);
-        let sha256 = pass.position().sha256();
+        blocks.add(&reader.open_block()?);
+        let sha256 = reader.position().sha256();
         if sha256 != checkpoint.sha256 {
             let finding = of_file(file, Fault::Different, "it is not what was ingested");
             let finding = finding.column("sha256", &*checkpoint.sha256, sha256);
             self.files.findings.push(finding.mended_by("restore the file"));
             return Ok(None);
         }
-        self.seen.insert((table, source.to_owned()), pass.cursor().runs());
+        self.seen.insert((table, source.to_owned()), reader.cursor().runs());
         if let Some(line) = first_unheld {
             let message = "it was left out as a copy, and the table does not hold its events";
             self.rows
                 .findings
                 .push(of_file(file, Fault::Different, message).in_row(format!("line {line}")));
         }
-        pass.go_on();
-        while let Some(rows) = pass.next(0)? {
+        reader.read_to_end();
+        while let Some(rows) = reader.next(0)? {
             if rows.lines > 0 {
                 let message =
                     format!("its lines from byte {} on are not ingested", checkpoint.bytes);
@@ -229,26 +235,26 @@ impl Run<'_> {
     }
 }
 
-async fn tally(
+async fn digests(
     warehouse: &Warehouse,
     table: Table,
     stream: Table,
     source: &str,
-) -> Result<Tallies> {
-    let mut tallies = Tallies::default();
+) -> Result<BlockDigests> {
+    let mut digests = BlockDigests::default();
     let mut batches = warehouse.scan(table, stream, source).await?;
     while let Some(batch) = batches.try_next().await? {
-        tallies.add(&batch);
+        digests.add(&batch);
     }
-    Ok(tallies)
+    Ok(digests)
 }
 
 fn compare(
     gate: &mut GateReport,
     table: Table,
     source: &str,
-    derived: &Tallies,
-    stored: &Tallies,
+    derived: &BlockDigests,
+    stored: &BlockDigests,
     by_content: bool,
 ) {
     for (block, expected, found) in derived.beside(stored) {

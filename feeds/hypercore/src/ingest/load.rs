@@ -8,9 +8,9 @@ use super::{IngestOptions, Ingested};
 use crate::{
     Rows, Table, Warehouse, contract,
     error::{Error, Result},
-    files::{NodeFile, Pass, Position},
-    normalise::{Copies, Cursor, JsonRow, Tip, widened},
-    warehouse::{Checkpoint, Commit, OtherFiles, TableWriter},
+    files::{FileReader, NodeFile, Position},
+    normalise::{CopyPolicy, JsonRow, NormaliserState, Tip, widen_range},
+    warehouse::{Commit, FileCheckpoint, OtherFiles, TableWriter},
 };
 
 /// The dead letters and jumps of one commit that are logged. The tables have them all.
@@ -19,7 +19,7 @@ const LOGGED_WARNINGS: usize = 10;
 pub(super) struct Load<'a> {
     pub(super) file: &'a NodeFile,
     pub(super) stamp: &'a str,
-    /// Where the hour before ended.
+    /// The last block of the previous hour's file.
     pub(super) after: Option<Tip>,
     /// Where this process last left the file, whose bytes up to there need no second hashing.
     pub(super) position: Option<Position>,
@@ -47,49 +47,49 @@ impl Load<'_> {
         };
         let (source, committed) = warehouse.source_of(self.file, &fingerprint);
         let mut committed = committed.cloned();
-        let start = Checkpoint {
+        let start = FileCheckpoint {
             sha256: Position::default().sha256(),
             fingerprint,
             contract: contract::version(),
             max_line_bytes: self.file.max_line_bytes,
             after: self.after,
-            cursor: Cursor::after(self.after),
-            ..Checkpoint::default()
+            cursor: NormaliserState::after(self.after),
+            ..FileCheckpoint::default()
         };
-        let mut pass = self.resume(&source, committed.as_ref().unwrap_or(&start))?;
+        let mut reader = self.resume(&source, committed.as_ref().unwrap_or(&start))?;
         let others = warehouse.other_files(self.file.stream.table(), &source);
-        pass.treat_copies(Copies::Skip(others.runs()));
+        reader.set_copy_policy(CopyPolicy::Skip(others.runs()));
         let mut is_at_end = false;
         while !is_at_end && !self.options.stop.is_cancelled() {
             let from = committed.as_ref().unwrap_or(&start);
-            let mut part = Part::new(warehouse, self.file.stream.table(), from.clone())?;
-            is_at_end = self.fill(warehouse, &mut part, &mut pass).await?;
-            if (pass.position().bytes, pass.cursor()) == (from.bytes, &from.cursor) {
+            let mut part = PendingCommit::new(warehouse, self.file.stream.table(), from.clone())?;
+            is_at_end = self.fill(warehouse, &mut part, &mut reader).await?;
+            if (reader.position().bytes, reader.cursor()) == (from.bytes, &from.cursor) {
                 break;
             }
-            let is_open = !is_at_end || pass.is_mid_line() || pass.cursor().has_open_block();
+            let is_open = !is_at_end || reader.is_mid_line() || reader.cursor().has_open_block();
             part.checkpoint.stamp = (!is_open).then(|| self.stamp.to_owned());
-            if !part.commit(warehouse, &source, committed.as_ref(), &others, &pass).await? {
+            if !part.commit(warehouse, &source, committed.as_ref(), &others, &reader).await? {
                 return Ok(None);
             }
             self.report(&source, from, &part, total);
             committed = Some(part.checkpoint);
         }
-        if is_at_end && pass.is_mid_line() && self.options.follow.is_none() {
+        if is_at_end && reader.is_mid_line() && self.options.follow.is_none() {
             total.warn(self.file, "it ends in the middle of a line, which a later run will read");
         }
-        let position = Some(pass.position().clone());
-        Ok(Some(Loaded { source: Some(source), tip: pass.cursor().tip, position }))
+        let position = Some(reader.position().clone());
+        Ok(Some(Loaded { source: Some(source), tip: reader.cursor().tip, position }))
     }
 
     /// Opens the file after the checkpoint, once sure that the bytes before it are the same.
-    fn resume(&self, source: &str, from: &Checkpoint) -> Result<Pass<'_>> {
+    fn resume(&self, source: &str, from: &FileCheckpoint) -> Result<FileReader<'_>> {
         let known = self.position.clone().filter(|position| position.sha256() == from.sha256);
-        let mut pass = self.file.read(source, from.cursor.clone(), known.unwrap_or_default())?;
-        pass.limit_lines(from.max_line_bytes);
-        pass.skip(from.bytes - pass.position().bytes)?;
-        if pass.position().sha256() == from.sha256 {
-            return Ok(pass);
+        let mut reader = self.file.read(source, from.cursor.clone(), known.unwrap_or_default())?;
+        reader.limit_lines(from.max_line_bytes);
+        reader.skip(from.bytes - reader.position().bytes)?;
+        if reader.position().sha256() == from.sha256 {
+            return Ok(reader);
         }
         let path = self.file.path.clone();
         Err(Error::Changed { path, source_file: source.to_owned(), bytes: from.bytes })
@@ -99,17 +99,21 @@ impl Load<'_> {
     async fn fill(
         &self,
         warehouse: &Warehouse,
-        part: &mut Part,
-        pass: &mut Pass<'_>,
+        part: &mut PendingCommit,
+        reader: &mut FileReader<'_>,
     ) -> Result<bool> {
         let end = part.checkpoint.bytes.saturating_add(self.options.commit_bytes.max(1));
-        while pass.position().bytes < end && !self.options.stop.is_cancelled() {
-            let Some(rows) = pass.next(Timestamp::now().as_microsecond())? else { return Ok(true) };
+        while reader.position().bytes < end && !self.options.stop.is_cancelled() {
+            let Some(rows) = reader.next(Timestamp::now().as_microsecond())? else {
+                return Ok(true);
+            };
             part.write(&rows).await?;
             match rows.wanted_block {
                 // The rows to compare with may be this part's own, so they are committed first.
                 Some(_) if part.heights.is_some() => break,
-                Some(block) => pass.supply(warehouse.stored_blocks(part.table, block).await?),
+                Some(block) => {
+                    reader.supply_stored_blocks(warehouse.stored_blocks(part.table, block).await?);
+                }
                 None => {}
             }
             tokio::task::yield_now().await;
@@ -117,7 +121,13 @@ impl Load<'_> {
         Ok(false)
     }
 
-    fn report(&self, source: &str, from: &Checkpoint, part: &Part, total: &mut Ingested) {
+    fn report(
+        &self,
+        source: &str,
+        from: &FileCheckpoint,
+        part: &PendingCommit,
+        total: &mut Ingested,
+    ) {
         let to = &part.checkpoint;
         let events = to.events - from.events;
         info!("{source}: {events} events, to byte {}", to.bytes);
@@ -136,20 +146,20 @@ impl Load<'_> {
 }
 
 /// The rows of one commit.
-struct Part {
+struct PendingCommit {
     table: Table,
     events: TableWriter,
     blocks: TableWriter,
     letters: TableWriter,
-    checkpoint: Checkpoint,
+    checkpoint: FileCheckpoint,
     /// The lowest and highest block that it adds rows to.
     heights: Option<(i64, i64)>,
     jumps: Capped<String>,
     dead_letters: Capped<String>,
 }
 
-impl Part {
-    fn new(warehouse: &Warehouse, table: Table, checkpoint: Checkpoint) -> Result<Self> {
+impl PendingCommit {
+    fn new(warehouse: &Warehouse, table: Table, checkpoint: FileCheckpoint) -> Result<Self> {
         Ok(Self {
             table,
             events: warehouse.writer(table)?,
@@ -170,7 +180,7 @@ impl Part {
         self.checkpoint.complete_blocks += rows.block_info.num_rows() as u64;
         self.checkpoint.dead_letters += rows.dead_letters.num_rows() as u64;
         if let Some((low, high)) = rows.heights {
-            self.heights = Some(widened(Some(widened(self.heights, low)), high));
+            self.heights = Some(widen_range(Some(widen_range(self.heights, low)), high));
         }
         rows.jumps.iter().for_each(|jump| self.jumps.push(format!("line {}: {jump}", jump.line)));
         for letter in JsonRow::all(&rows.dead_letters) {
@@ -185,17 +195,17 @@ impl Part {
         &mut self,
         warehouse: &mut Warehouse,
         source: &str,
-        from: Option<&Checkpoint>,
+        from: Option<&FileCheckpoint>,
         others: &OtherFiles,
-        pass: &Pass<'_>,
+        reader: &FileReader<'_>,
     ) -> Result<bool> {
         let blocks = self.blocks.finish().await?;
-        self.blocks.write(&pass.open_block()?).await?;
+        self.blocks.write(&reader.open_block()?).await?;
         let open_block = self.blocks.finish().await?.pop();
         self.checkpoint.open_block_file = open_block.as_ref().map(|file| file.file_path().into());
-        self.checkpoint.bytes = pass.position().bytes;
-        self.checkpoint.sha256 = pass.position().sha256();
-        self.checkpoint.cursor = pass.cursor().clone();
+        self.checkpoint.bytes = reader.position().bytes;
+        self.checkpoint.sha256 = reader.position().sha256();
+        self.checkpoint.cursor = reader.cursor().clone();
         let files = [self.events.finish().await?, blocks, self.letters.finish().await?];
         let Self { table, heights, ref checkpoint, .. } = *self;
         let commit =

@@ -16,8 +16,8 @@ use self::load::{Load, Loaded};
 use crate::{
     NodeFiles, Warehouse,
     error::{Error, Result},
-    files::{NodeFile, Position, Relay},
-    gates::Present,
+    files::{LastBlock, NodeFile, Position},
+    gates::PresentFiles,
 };
 
 /// How to ingest.
@@ -74,13 +74,13 @@ impl Ingested {
 }
 
 /// What this run knows of a file, which spares it a second reading.
-struct Known {
+struct KnownFile {
     stamp: String,
     is_sealed: bool,
     loaded: Loaded,
 }
 
-impl Known {
+impl KnownFile {
     /// Where to go on in a file that is untouched or has grown. Any other is hashed again.
     fn position_in(self, file: &NodeFile, stamp: &str) -> Option<Position> {
         let has_grown = |from: u64| file.stored_bytes().is_ok_and(|bytes| bytes > from);
@@ -101,7 +101,8 @@ impl Warehouse {
         if let Some(note) = files.passed_over_note() {
             info!("{note}");
         }
-        let (mut ingested, mut known) = (Ingested::default(), HashMap::new());
+        let mut ingested = Ingested::default();
+        let mut known = HashMap::new();
         let mut reported = HashSet::new();
         loop {
             let started = Instant::now();
@@ -142,15 +143,16 @@ impl Warehouse {
         &mut self,
         files: &NodeFiles,
         options: &IngestOptions,
-        known: &mut HashMap<PathBuf, Known>,
+        known: &mut HashMap<PathBuf, KnownFile>,
         ingested: &mut Ingested,
     ) -> Result<()> {
         self.catch_up().await?;
         if self.take_was_behind() {
             known.clear();
         }
-        let (mut earlier, mut relay) = (std::mem::take(known), Relay::default());
-        let mut present = Present::new();
+        let mut earlier = std::mem::take(known);
+        let mut last_block = LastBlock::default();
+        let mut present = PresentFiles::new();
         for file in &files.files {
             let stamp = match file.stamp() {
                 Ok(stamp) => stamp,
@@ -166,30 +168,30 @@ impl Warehouse {
                 (_, Some((source, done))) => {
                     let loaded =
                         Loaded { source: Some(source), tip: done.cursor.tip, position: None };
-                    Known { stamp, is_sealed, loaded }
+                    KnownFile { stamp, is_sealed, loaded }
                 }
                 (_, None) if options.stop.is_cancelled() => continue,
                 (known, None) => {
                     let position = known.and_then(|known| known.position_in(file, &stamp));
-                    let after = relay.tip_before(file);
+                    let after = last_block.tip_before(file);
                     let load = Load { file, stamp: &stamp, after, position, options };
                     match self.load(load, ingested).await {
                         Ok(loaded) => {
                             // A backfill's one round may take days.
                             self.clean_up_if_due(&options.stop).await?;
-                            Known { stamp, is_sealed, loaded }
+                            KnownFile { stamp, is_sealed, loaded }
                         }
-                        Err(failure) if failure.is_of_one_file() => {
+                        Err(failure) if failure.affects_one_file() => {
                             // No stamp matches an empty one, so the next round tries again.
                             let stamp = if failure.is_transient() { String::new() } else { stamp };
                             ingested.fail(failure);
-                            Known { stamp, is_sealed, loaded: Loaded::default() }
+                            KnownFile { stamp, is_sealed, loaded: Loaded::default() }
                         }
                         Err(error) => return Err(error),
                     }
                 }
             };
-            relay.hand_on(file, now.loaded.tip);
+            last_block.set(file, now.loaded.tip);
             let table = file.stream.table();
             if let Some(source) = &now.loaded.source
                 && let Some(checkpoint) = self.checkpoint(table, source)

@@ -22,7 +22,7 @@ pub(crate) struct Tip {
     next_index: i64,
     local_time: Option<Micros>,
     #[serde(default)]
-    pub(super) standing: Standing,
+    pub(super) standing: CopyStatus,
     /// Set while the last line is a torn one.
     pub(crate) torn: Option<Torn>,
 }
@@ -30,7 +30,7 @@ pub(crate) struct Tip {
 /// How the lines of a block so far compare with what was stored of it before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Standing {
+pub(super) enum CopyStatus {
     #[default]
     Original,
     Repeat,
@@ -137,7 +137,7 @@ impl Tip {
     }
 
     /// The tip after a line. A dead letter's events keep their places.
-    pub(super) fn after(envelope: &Envelope, first_index: i64, standing: Standing) -> Self {
+    pub(super) fn after(envelope: &Envelope, first_index: i64, standing: CopyStatus) -> Self {
         Self {
             number: envelope.block_number,
             time: envelope.block_time,
@@ -150,7 +150,8 @@ impl Tip {
 
     /// What is odd about the step to the block at `line`.
     pub(super) fn jump_to(self, envelope: &Envelope, line: i64, mode: Mode) -> Option<Jump> {
-        let (from, to) = (self.number, envelope.block_number);
+        let from = self.number;
+        let to = envelope.block_number;
         let kind = match self.continued_by(envelope, mode) {
             Some(_) => self.pauses_before(envelope).then_some(JumpKind::Pause)?,
             None if to <= from => JumpKind::Back,

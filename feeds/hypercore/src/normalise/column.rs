@@ -106,7 +106,8 @@ impl Column {
         self.valid.clear();
         let offsets = OffsetBuffer::new(renew(&mut self.offsets).into());
         self.offsets.push(0);
-        let (bytes, integers) = (renew(&mut self.bytes), renew(&mut self.integers));
+        let bytes = renew(&mut self.bytes);
+        let integers = renew(&mut self.integers);
         let mut children =
             self.children.iter_mut().map(Self::take).collect::<Result<Vec<_>, _>>()?;
         let mut fields = self.spec.children.iter().map(|child| child.field.clone());

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Mode, Runs, Tip,
-    blocks::{PAUSE, Standing},
+    blocks::{CopyStatus, PAUSE},
     line::Envelope,
     stored::{StoredBlock, StoredBlocks},
 };
@@ -16,7 +16,7 @@ use super::{
 pub(crate) const DIFFERS: &str = "another copy of its block is stored, and differs from it";
 
 /// What to do about lines of blocks that may be stored already.
-pub(crate) enum Copies {
+pub(crate) enum CopyPolicy {
     /// Give rows for every line.
     Keep,
     /// Leave them out. Other files cover these heights.
@@ -37,20 +37,20 @@ pub(crate) enum Edit {
 
 /// What becomes of a line.
 #[derive(Clone, Copy)]
-pub(super) struct Verdict {
+pub(super) struct LineAction {
     /// The `log_index` of its first event.
     pub(super) first_index: i64,
     /// How many of its first events are left out. `None` if the whole line is.
     pub(super) stored: Option<i64>,
-    pub(super) standing: Standing,
+    pub(super) standing: CopyStatus,
 }
 
-impl Verdict {
+impl LineAction {
     pub(super) fn store(first_index: i64) -> Self {
-        Self { first_index, stored: Some(0), standing: Standing::Original }
+        Self { first_index, stored: Some(0), standing: CopyStatus::Original }
     }
 
-    pub(super) fn skip(first_index: i64, standing: Standing) -> Self {
+    pub(super) fn skip(first_index: i64, standing: CopyStatus) -> Self {
         Self { first_index, stored: None, standing }
     }
 
@@ -62,7 +62,7 @@ impl Verdict {
         };
         match edits.get(edits.partition_point(is_before)) {
             Some(Edit::Skip { first, .. }) if *first <= offset => {
-                Self::skip(next_index, Standing::Repeat)
+                Self::skip(next_index, CopyStatus::Repeat)
             }
             Some(&Edit::Extend { at, first_index, stored }) if at == offset => {
                 Self { stored: Some(stored), ..Self::store(first_index) }
@@ -73,7 +73,7 @@ impl Verdict {
 }
 
 /// A line of a block that is stored, at least in part.
-pub(super) struct Comparison<'a> {
+pub(super) struct LineComparison<'a> {
     pub(super) envelope: &'a Envelope,
     /// Of its events. `None` if they break the contract.
     pub(super) digests: Option<&'a [u128]>,
@@ -82,22 +82,22 @@ pub(super) struct Comparison<'a> {
     pub(super) source: &'a str,
 }
 
-impl Comparison<'_> {
-    pub(super) fn verdict(&self, window: &StoredBlocks, block: &StoredBlock) -> Verdict {
+impl LineComparison<'_> {
+    pub(super) fn action(&self, window: &StoredBlocks, block: &StoredBlock) -> LineAction {
         let Self { envelope, tip, mode, .. } = *self;
         let continued = tip.and_then(|tip| tip.continued_by(envelope, mode));
         let standing = continued.and(tip).map(|tip| tip.standing);
         let mut start = continued.unwrap_or(0);
         if block.time != envelope.block_time {
-            return Verdict::skip(start, Standing::Different);
+            return LineAction::skip(start, CopyStatus::Different);
         }
-        let goes_on = |start| standing == Some(Standing::Original) && continued == Some(start);
+        let goes_on = |start| standing == Some(CopyStatus::Original) && continued == Some(start);
         let Some(digests) = self.digests else {
             let is_new = goes_on(start) && start >= block.end();
             return if is_new {
-                Verdict::store(start)
+                LineAction::store(start)
             } else {
-                Verdict::skip(start, Standing::Repeat)
+                LineAction::skip(start, CopyStatus::Repeat)
             };
         };
 
@@ -108,7 +108,7 @@ impl Comparison<'_> {
         {
             match block.indices.get(first) {
                 Some(index) => start = *index,
-                None if self.is_other_half_of(block) => return Verdict::store(block.end()),
+                None if self.is_other_half_of(block) => return LineAction::store(block.end()),
                 None => {}
             }
         }
@@ -117,28 +117,28 @@ impl Comparison<'_> {
         let first_new = (start..).zip(digests).find(|it| !is_stored(it)).map_or(end, |it| it.0);
         if first_new == end {
             let is_short = mode == Mode::ByBlock && end < block.end();
-            return Verdict::skip(
+            return LineAction::skip(
                 start,
-                if is_short { Standing::Different } else { Standing::Repeat },
+                if is_short { CopyStatus::Different } else { CopyStatus::Repeat },
             );
         }
         let is_long =
             end > block.end() && !goes_on(start) && window.is_whole(envelope.block_number);
         if is_long
-            || standing == Some(Standing::Different)
+            || standing == Some(CopyStatus::Different)
             || block.events.range(first_new..end).next().is_some()
         {
-            return Verdict::skip(start, Standing::Different);
+            return LineAction::skip(start, CopyStatus::Different);
         }
-        let standing = if end < block.end() { Standing::Repeat } else { Standing::Original };
-        Verdict { first_index: start, stored: Some(first_new - start), standing }
+        let standing = if end < block.end() { CopyStatus::Repeat } else { CopyStatus::Original };
+        LineAction { first_index: start, stored: Some(first_new - start), standing }
     }
 
     /// Whether the node split the block between two hours' files, which were not read in order.
     fn is_other_half_of(&self, block: &StoredBlock) -> bool {
         let Envelope { block_number, local_time, .. } = *self.envelope;
         let is_first_sight =
-            |tip: Tip| tip.number < block_number && tip.standing == Standing::Original;
+            |tip: Tip| tip.number < block_number && tip.standing == CopyStatus::Original;
         let Some((series, hour)) = series_and_hour(self.source) else { return false };
         self.tip.is_none_or(is_first_sight)
             && block.parts.iter().all(|part| {

@@ -7,7 +7,7 @@ use super::{Runs, Tip, blocks::Block, copies::Edit};
 /// All that a normaliser needs to go on from the middle of a file, even of a block.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Cursor {
+pub(crate) struct NormaliserState {
     /// Line feeds passed.
     pub(super) lines: i64,
     pub(crate) tip: Option<Tip>,
@@ -28,7 +28,7 @@ pub(crate) struct Cursor {
     pub(crate) lost_torn_lines: u64,
 }
 
-impl Cursor {
+impl NormaliserState {
     /// The start of a file that follows one which ended at `tip`.
     pub(crate) fn after(tip: Option<Tip>) -> Self {
         Self { tip, ..Self::default() }

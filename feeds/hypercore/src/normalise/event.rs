@@ -6,7 +6,7 @@ use super::{
     scalar,
     scan::Scanner,
     unknown::UnknownKeys,
-    violation::{Checked, Violation},
+    violation::{Validated, Violation},
 };
 use crate::contract::{Form, Stream};
 
@@ -26,7 +26,7 @@ pub(super) fn read<'a>(
     scanner: &mut Scanner<'a>,
     columns: &mut [Column],
     unknown: &mut UnknownKeys<'a>,
-) -> Checked {
+) -> Validated {
     let mut row = Row::next_in(columns);
     match stream {
         Stream::RawBookDiffs => scanner.object(|scanner, key| match key {
@@ -67,7 +67,7 @@ impl<'c> Row<'c> {
         scanner: &mut Scanner<'a>,
         key: &str,
         unknown: &mut UnknownKeys<'a>,
-    ) -> Checked {
+    ) -> Validated {
         let has_key = |at: &usize| self.columns[*at].spec.key.as_deref() == Some(key);
         let Some(at) = (self.likely..self.columns.len()).chain(0..self.likely).find(has_key) else {
             return unknown.read(scanner, key);
@@ -85,13 +85,13 @@ impl<'c> Row<'c> {
     }
 
     /// A derived column that has no value yet.
-    fn unset(&mut self, name: &str) -> Checked<&mut Column> {
+    fn unset(&mut self, name: &str) -> Validated<&mut Column> {
         let column = self.columns.iter_mut().rfind(|column| column.spec.name() == name);
         column.filter(|column| column.len() == self.index).ok_or_else(Violation::repeated_key)
     }
 
     #[inline]
-    fn close(self) -> Checked {
+    fn close(self) -> Validated {
         for column in self.columns.iter_mut().filter(|column| column.len() == self.index) {
             if column.spec.required {
                 // A diff's type is the one derived column that a line can leave unset.
@@ -109,7 +109,7 @@ fn value<'a, S: AsRef<str>>(
     column: &mut Column,
     step: impl FnOnce() -> S,
     unknown: &mut UnknownKeys<'a>,
-) -> Checked {
+) -> Validated {
     match column.spec.form {
         Form::Text => column.push(Cell::Text(&scanner.string()?)),
         Form::Decimal => column.push(Cell::Text(&scalar::decimal(scanner)?)),
@@ -130,7 +130,7 @@ fn nested<'a>(
     scanner: &mut Scanner<'a>,
     column: &mut Column,
     unknown: &mut UnknownKeys<'a>,
-) -> Checked {
+) -> Validated {
     if let (Form::List, [items]) = (column.spec.form, &mut *column.children) {
         scanner.array(|scanner, index| value(scanner, items, || format!("[{index}]"), unknown))?;
     } else {
@@ -142,7 +142,7 @@ fn nested<'a>(
     Ok(())
 }
 
-fn overflow<'a>(scanner: &mut Scanner<'a>) -> Checked<Cell<'a>> {
+fn overflow<'a>(scanner: &mut Scanner<'a>) -> Validated<Cell<'a>> {
     let json = scanner.raw()?;
     match json.strip_prefix('[').map(str::trim) {
         Some("]") => Ok(Cell::Null),
@@ -155,7 +155,7 @@ fn diff<'a>(
     scanner: &mut Scanner<'a>,
     row: &mut Row<'_>,
     unknown: &mut UnknownKeys<'a>,
-) -> Checked {
+) -> Validated {
     const VARIANTS: &str = r#"{"new":…}, {"update":…} or "remove""#;
     if scanner.peek() == Some(b'"') {
         let tag = scanner.string()?;
@@ -183,7 +183,7 @@ fn variant<'a>(
     row: &mut Row<'_>,
     keys: &DiffKeys,
     unknown: &mut UnknownKeys<'a>,
-) -> Checked {
+) -> Validated {
     let mut is_set = [false; 2];
     scanner.object(|scanner, key| {
         let known = keys.iter().zip(&mut is_set).find(|((known, ..), _)| *known == key);

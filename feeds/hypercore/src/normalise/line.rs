@@ -10,7 +10,7 @@ use super::{
     scalar::{self, Micros},
     scan::Scanner,
     unknown::{KeyCounts, UnknownKeys},
-    violation::{Checked, Violation},
+    violation::{Validated, Violation},
 };
 use crate::contract::Stream;
 
@@ -60,7 +60,7 @@ pub(super) struct Origin<'a> {
 
 /// The columns of `Envelope` and `RowMeta` in the contract.
 #[derive(Clone, Copy)]
-enum Lead {
+enum EnvelopeColumn {
     BlockNumber,
     BlockTime,
     LocalTime,
@@ -71,7 +71,7 @@ enum Lead {
     UnknownKeys,
 }
 
-impl Lead {
+impl EnvelopeColumn {
     fn named(name: &str) -> Option<Self> {
         Some(match name {
             "block_number" => Self::BlockNumber,
@@ -89,21 +89,22 @@ impl Lead {
 
 pub(super) struct EventRows {
     stream: Stream,
-    lead: Vec<(Lead, Column)>,
+    lead: Vec<(EnvelopeColumn, Column)>,
     own: Vec<Column>,
 }
 
 impl EventRows {
     pub(super) fn new(stream: Stream) -> Self {
         let specs = &stream.table().spec().columns;
-        let lead = specs.iter().map_while(|it| Some((Lead::named(it.name())?, Column::new(it))));
+        let lead =
+            specs.iter().map_while(|it| Some((EnvelopeColumn::named(it.name())?, Column::new(it))));
         let lead: Vec<_> = lead.collect();
         Self { stream, own: specs.iter().skip(lead.len()).map(Column::new).collect(), lead }
     }
 
     /// Takes all of a line's events but the first `left_out`, or none. [`Self::stamp`] or
     /// [`Self::take_back`] must follow.
-    pub(super) fn read<'a>(&mut self, line: &'a [u8], left_out: i64) -> Checked<Line<'a>> {
+    pub(super) fn read<'a>(&mut self, line: &'a [u8], left_out: i64) -> Validated<Line<'a>> {
         let text = str::from_utf8(line).map_err(|error| {
             Violation::new(format!("byte {} is not UTF-8", error.valid_up_to() + 1))
         })?;
@@ -116,9 +117,13 @@ impl EventRows {
         self.own.iter_mut().for_each(|column| column.truncate(rows));
     }
 
-    fn read_text<'a>(&mut self, text: &'a str, left_out: i64) -> Checked<Line<'a>> {
-        let (mut number, mut block_time, mut local_time, mut events) = (None, None, None, None);
-        let (mut unknown, mut of_envelope) = (Vec::new(), UnknownKeys::default());
+    fn read_text<'a>(&mut self, text: &'a str, left_out: i64) -> Validated<Line<'a>> {
+        let mut number = None;
+        let mut block_time = None;
+        let mut local_time = None;
+        let mut events = None;
+        let mut unknown = Vec::new();
+        let mut of_envelope = UnknownKeys::default();
         let mut scanner = Scanner::new(text);
         scanner.object(|scanner, key| {
             let earlier = match key {
@@ -151,7 +156,7 @@ impl EventRows {
         scanner: &mut Scanner<'a>,
         left_out: i64,
         unknown: &mut Vec<(i64, UnknownKeys<'a>)>,
-    ) -> Checked<i64> {
+    ) -> Validated<i64> {
         let mut count = 0;
         scanner.array(|scanner, _| {
             let mut keys = UnknownKeys::default();
@@ -180,14 +185,14 @@ impl EventRows {
             let keys = unknown.next_if(|(of, _)| *of == event).map(|(_, keys)| keys.keep(counts));
             for (lead, column) in &mut self.lead {
                 column.push(match lead {
-                    Lead::BlockNumber => Cell::Integer(line.envelope.block_number),
-                    Lead::BlockTime => Cell::Integer(line.envelope.block_time),
-                    Lead::LocalTime => Cell::Integer(line.envelope.local_time),
-                    Lead::LogIndex => Cell::Integer(first_index + event),
-                    Lead::SourceFile => Cell::Text(origin.source_file),
-                    Lead::IngestTs => Cell::Integer(origin.ingest_ts),
-                    Lead::SourceLine => Cell::Integer(origin.source_line),
-                    Lead::UnknownKeys => keys.as_deref().map_or(Cell::Null, Cell::Text),
+                    EnvelopeColumn::BlockNumber => Cell::Integer(line.envelope.block_number),
+                    EnvelopeColumn::BlockTime => Cell::Integer(line.envelope.block_time),
+                    EnvelopeColumn::LocalTime => Cell::Integer(line.envelope.local_time),
+                    EnvelopeColumn::LogIndex => Cell::Integer(first_index + event),
+                    EnvelopeColumn::SourceFile => Cell::Text(origin.source_file),
+                    EnvelopeColumn::IngestTs => Cell::Integer(origin.ingest_ts),
+                    EnvelopeColumn::SourceLine => Cell::Integer(origin.source_line),
+                    EnvelopeColumn::UnknownKeys => keys.as_deref().map_or(Cell::Null, Cell::Text),
                 });
             }
         }
@@ -199,7 +204,7 @@ impl EventRows {
     }
 }
 
-fn height(scanner: &mut Scanner<'_>) -> Checked<i64> {
+fn height(scanner: &mut Scanner<'_>) -> Validated<i64> {
     match scanner.integer()? {
         height @ 0.. => Ok(height),
         other => Err(Violation::expected("a block height", &other.to_string())),

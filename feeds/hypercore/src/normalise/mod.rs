@@ -3,6 +3,7 @@
 mod blocks;
 mod column;
 mod copies;
+mod copy_filter;
 mod cursor;
 mod event;
 mod line;
@@ -10,7 +11,6 @@ mod render;
 mod runs;
 mod scalar;
 mod scan;
-mod sift;
 mod step;
 mod stored;
 mod torn;
@@ -24,15 +24,15 @@ use arrow_schema::ArrowError;
 
 pub(crate) use self::{
     blocks::{Jump, JumpKind, Tip},
-    copies::{Copies, DIFFERS},
-    cursor::Cursor,
+    copies::{CopyPolicy, DIFFERS},
+    cursor::NormaliserState,
     render::JsonRow,
-    runs::{LONGEST_SILENCE, Runs},
+    runs::{MAX_EMPTY_BLOCKS, Runs},
     scalar::Micros,
     stored::StoredBlocks,
     unknown::KeyCounts,
 };
-use self::{column::NamedRows, line::EventRows, sift::Sieve, step::Step};
+use self::{column::NamedRows, copy_filter::CopyFilter, line::EventRows, step::Step};
 use crate::contract::{Stream, Table};
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -60,7 +60,7 @@ pub struct Rows {
     /// The lowest and highest block that gained rows.
     pub(crate) heights: Option<(i64, i64)>,
     /// Lines that were left out as copies, of events that the tables do not hold.
-    pub(crate) unheld_lines: Vec<i64>,
+    pub(crate) unstored_copy_lines: Vec<i64>,
     /// Reading stopped at a line of this block, and goes on once [`StoredBlocks`] are supplied.
     pub(crate) wanted_block: Option<i64>,
 }
@@ -70,7 +70,7 @@ pub struct Normaliser {
     table: Table,
     mode: Mode,
     source_file: String,
-    cursor: Cursor,
+    cursor: NormaliserState,
     events: EventRows,
     block_info: NamedRows,
     dead_letters: NamedRows,
@@ -78,8 +78,8 @@ pub struct Normaliser {
     jumps: Vec<Jump>,
     unknown_keys: KeyCounts,
     heights: Option<(i64, i64)>,
-    unheld_lines: Vec<i64>,
-    sieve: Sieve,
+    unstored_copy_lines: Vec<i64>,
+    copy_filter: CopyFilter,
 }
 
 impl Normaliser {
@@ -88,7 +88,7 @@ impl Normaliser {
             table: stream.table(),
             mode,
             source_file: source_file.to_owned(),
-            cursor: Cursor::default(),
+            cursor: NormaliserState::default(),
             events: EventRows::new(stream),
             block_info: NamedRows::new(Table::BlockInfo),
             dead_letters: NamedRows::new(Table::DeadLetters),
@@ -96,9 +96,9 @@ impl Normaliser {
             jumps: Vec::new(),
             unknown_keys: KeyCounts::default(),
             heights: None,
-            unheld_lines: Vec::new(),
-            sieve: Sieve {
-                copies: Copies::Keep,
+            unstored_copy_lines: Vec::new(),
+            copy_filter: CopyFilter {
+                copies: CopyPolicy::Keep,
                 window: None,
                 is_window_old: false,
                 scratch: EventRows::new(stream),
@@ -106,21 +106,21 @@ impl Normaliser {
         }
     }
 
-    pub(crate) fn resumed_at(self, cursor: Cursor) -> Self {
-        Self { cursor: Cursor { runs: cursor.runs(), ..cursor }, ..self }
+    pub(crate) fn resumed_at(self, cursor: NormaliserState) -> Self {
+        Self { cursor: NormaliserState { runs: cursor.runs(), ..cursor }, ..self }
     }
 
-    pub(crate) fn treat_copies(&mut self, copies: Copies) {
-        self.sieve.copies = copies;
+    pub(crate) fn set_copy_policy(&mut self, copies: CopyPolicy) {
+        self.copy_filter.copies = copies;
     }
 
     /// The window must hold every row that this normaliser has given.
-    pub(crate) fn supply(&mut self, window: StoredBlocks) {
-        self.sieve.window = Some(window);
-        self.sieve.is_window_old = false;
+    pub(crate) fn supply_stored_blocks(&mut self, window: StoredBlocks) {
+        self.copy_filter.window = Some(window);
+        self.copy_filter.is_window_old = false;
     }
 
-    pub(crate) fn cursor(&self) -> &Cursor {
+    pub(crate) fn cursor(&self) -> &NormaliserState {
         &self.cursor
     }
 
@@ -166,7 +166,7 @@ impl Normaliser {
         now: Micros,
     ) -> Result<Rows, ArrowError> {
         self.lines += 1;
-        self.bury(start, why, None, now);
+        self.add_dead_letter(start, why, None, now);
         self.cursor.lines += 1;
         self.take()
     }
@@ -195,12 +195,12 @@ impl Normaliser {
             jumps: mem::take(&mut self.jumps),
             unknown_keys: mem::take(&mut self.unknown_keys),
             heights: self.heights.take(),
-            unheld_lines: mem::take(&mut self.unheld_lines),
+            unstored_copy_lines: mem::take(&mut self.unstored_copy_lines),
             wanted_block: None,
         })
     }
 }
 
-pub(crate) fn widened(heights: Option<(i64, i64)>, height: i64) -> (i64, i64) {
+pub(crate) fn widen_range(heights: Option<(i64, i64)>, height: i64) -> (i64, i64) {
     heights.map_or((height, height), |(low, high)| (low.min(height), high.max(height)))
 }

@@ -6,14 +6,14 @@ use super::Mode;
 
 /// A streaming node writes nothing for a block without events, so only a long silence is a hole.
 /// This is about a minute of blocks.
-pub(crate) const LONGEST_SILENCE: i64 = 1000;
+pub(crate) const MAX_EMPTY_BLOCKS: i64 = 1000;
 /// A checkpoint lists a file's runs, and must stay small.
 const MOST_RUNS: usize = 100;
 
 impl Mode {
     /// Whether heights are missing between two blocks that follow one another in the output.
     pub(crate) fn has_hole(self, before: i64, after: i64) -> bool {
-        let silence = if self == Self::Streaming { LONGEST_SILENCE } else { 0 };
+        let silence = if self == Self::Streaming { MAX_EMPTY_BLOCKS } else { 0 };
         after.saturating_sub(before) - 1 > silence
     }
 
@@ -30,7 +30,7 @@ pub(crate) struct Runs(Vec<(i64, i64)>);
 impl Runs {
     /// Returns false if a hole had to be left out of the list.
     pub(super) fn add(&mut self, height: i64, mode: Mode) -> bool {
-        if self.meets(height, height) {
+        if self.overlaps(height, height) {
             return true;
         }
         let at = self.0.partition_point(|(first, _)| *first < height);
@@ -45,7 +45,7 @@ impl Runs {
         true
     }
 
-    pub(crate) fn meets(&self, first: i64, last: i64) -> bool {
+    pub(crate) fn overlaps(&self, first: i64, last: i64) -> bool {
         let at = self.0.partition_point(|run| run.1 < first);
         self.0.get(at).is_some_and(|run| run.0 <= last)
     }

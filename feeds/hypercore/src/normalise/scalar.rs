@@ -6,7 +6,7 @@ use jiff::civil::{Date, date};
 
 use super::{
     scan::Scanner,
-    violation::{Checked, Violation},
+    violation::{Validated, Violation},
 };
 
 /// Microseconds since 1970, in UTC.
@@ -17,7 +17,7 @@ const END_MILLIS: i64 = 253_370_764_800_000;
 
 /// Reads `2026-05-05T17:39:13.024084407`, and drops what is finer than a microsecond.
 #[inline]
-pub(super) fn time(scanner: &mut Scanner<'_>) -> Checked<Micros> {
+pub(super) fn time(scanner: &mut Scanner<'_>) -> Validated<Micros> {
     let text = scanner.string()?;
     parse_time(&text)
         .ok_or_else(|| Violation::expected("a time like 2026-05-05T17:39:13.024", &text))
@@ -53,7 +53,7 @@ fn digits(text: &[u8]) -> Option<i64> {
 }
 
 #[inline]
-pub(super) fn millis(scanner: &mut Scanner<'_>) -> Checked<Micros> {
+pub(super) fn millis(scanner: &mut Scanner<'_>) -> Validated<Micros> {
     match scanner.integer()? {
         millis @ 0..END_MILLIS => Ok(millis * 1000),
         other => Err(Violation::expected("milliseconds since 1970", &other.to_string())),
@@ -62,7 +62,7 @@ pub(super) fn millis(scanner: &mut Scanner<'_>) -> Checked<Micros> {
 
 /// Reads a string that spells a number, and leaves it as it is.
 #[inline]
-pub(super) fn decimal<'a>(scanner: &mut Scanner<'a>) -> Checked<Cow<'a, str>> {
+pub(super) fn decimal<'a>(scanner: &mut Scanner<'a>) -> Validated<Cow<'a, str>> {
     let text = scanner.string()?;
     match after_decimal(text.as_bytes()) {
         Some([]) => Ok(text),
@@ -85,5 +85,5 @@ fn after_decimal(text: &[u8]) -> Option<&[u8]> {
 #[inline]
 fn after_digits(text: &[u8]) -> Option<&[u8]> {
     let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-    text.get(count..).filter(|_| count > 0)
+    if count == 0 { None } else { text.get(count..) }
 }

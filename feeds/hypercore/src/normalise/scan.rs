@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde_json::value::RawValue;
 
-use super::violation::{Checked, Violation};
+use super::violation::{Validated, Violation};
 
 pub(super) struct Scanner<'a> {
     text: &'a str,
@@ -42,13 +42,16 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn require(&mut self, byte: u8, expected: &str) -> Checked {
+    pub(super) fn require(&mut self, byte: u8, expected: &str) -> Validated {
         if self.eat(byte) { Ok(()) } else { Err(self.unexpected(expected)) }
     }
 
     /// Calls `member` for each key of an object, which must read the key's value.
     #[inline]
-    pub(super) fn object(&mut self, mut member: impl FnMut(&mut Self, &str) -> Checked) -> Checked {
+    pub(super) fn object(
+        &mut self,
+        mut member: impl FnMut(&mut Self, &str) -> Validated,
+    ) -> Validated {
         self.require(b'{', "an object")?;
         if self.eat(b'}') {
             return Ok(());
@@ -67,8 +70,8 @@ impl<'a> Scanner<'a> {
     #[inline]
     pub(super) fn array(
         &mut self,
-        mut item: impl FnMut(&mut Self, usize) -> Checked,
-    ) -> Checked<usize> {
+        mut item: impl FnMut(&mut Self, usize) -> Validated,
+    ) -> Validated<usize> {
         self.require(b'[', "an array")?;
         if self.eat(b']') {
             return Ok(0);
@@ -84,7 +87,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn string(&mut self) -> Checked<Cow<'a, str>> {
+    pub(super) fn string(&mut self) -> Validated<Cow<'a, str>> {
         self.require(b'"', "a string")?;
         let rest = self.rest();
         if let Some((plain, after)) = rest.split_at_checked(plain_len(rest.as_bytes()))
@@ -98,13 +101,13 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    fn escaped_string(&mut self) -> Checked<String> {
+    fn escaped_string(&mut self) -> Validated<String> {
         let raw = self.raw()?;
         serde_json::from_str(raw).map_err(|_| Violation::expected("Unicode text", raw))
     }
 
     #[inline]
-    pub(super) fn integer(&mut self) -> Checked<i64> {
+    pub(super) fn integer(&mut self) -> Validated<i64> {
         let sign = usize::from(self.peek() == Some(b'-'));
         let rest = self.rest();
         let digits = rest.bytes().skip(sign).take_while(u8::is_ascii_digit).count();
@@ -120,7 +123,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub(super) fn bool(&mut self) -> Checked<bool> {
+    pub(super) fn bool(&mut self) -> Validated<bool> {
         if self.eat_word("false") {
             Ok(false)
         } else if self.eat_word("true") {
@@ -131,14 +134,14 @@ impl<'a> Scanner<'a> {
     }
 
     /// Any value, as it was written.
-    pub(super) fn raw(&mut self) -> Checked<&'a str> {
+    pub(super) fn raw(&mut self) -> Validated<&'a str> {
         self.peek();
         let raw = self.next_value().ok_or_else(|| self.unexpected("valid JSON"))?;
         self.at += raw.len();
         Ok(raw)
     }
 
-    pub(super) fn end(&mut self) -> Checked {
+    pub(super) fn end(&mut self) -> Validated {
         self.peek().map_or(Ok(()), |_| Err(self.unexpected("the end of the line")))
     }
 

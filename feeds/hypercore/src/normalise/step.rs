@@ -5,11 +5,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::{
     DIFFERS, Micros, Mode, Normaliser, Tip,
-    blocks::{Block, Standing, Torn},
+    blocks::{Block, CopyStatus, Torn},
     column::Cell,
-    copies::{Edit, Verdict},
+    copies::{Edit, LineAction},
     line::{Envelope, Origin},
-    torn, widened,
+    torn, widen_range,
 };
 
 /// How far a line was read.
@@ -39,52 +39,57 @@ impl Normaliser {
                     return Ok(if matches!(first, Step::Whole) { Step::Part(len) } else { first });
                 }
                 let Some(envelope) = Envelope::salvage(text) else {
-                    self.bury_blockless(text, &violation.to_string(), now);
+                    self.add_blockless_dead_letter(text, &violation.to_string(), now);
                     return Ok(Step::Whole);
                 };
                 envelope
             }
         };
-        let Some(verdict) = self.sift(text, offset, &envelope)? else {
+        let Some(action) = self.decide(text, offset, &envelope)? else {
             self.events.take_back();
             return Ok(Step::Wants(envelope.block_number));
         };
         self.lines += 1;
-        let continues = self.advance(&envelope, offset, verdict);
-        if verdict.stored != Some(0) {
+        let continues = self.advance(&envelope, offset, action);
+        if action.stored != Some(0) {
             self.events.take_back();
         }
-        if let Some(stored @ 1..) = verdict.stored {
+        if let Some(stored @ 1..) = action.stored {
             read = self.events.read(text, stored);
         }
-        match (read, verdict.stored) {
+        match (read, action.stored) {
             (Ok(line), Some(stored)) => {
                 self.place(
                     &envelope,
                     continues,
-                    verdict.first_index + stored,
+                    action.first_index + stored,
                     envelope.events - stored,
                     now,
                 );
                 let source_line = self.cursor.lines + 1;
                 let origin = Origin { source_file: &self.source_file, source_line, ingest_ts: now };
-                self.events.stamp(&line, verdict.first_index, &origin, &mut self.unknown_keys);
+                self.events.stamp(&line, action.first_index, &origin, &mut self.unknown_keys);
                 if let (0, [(_, keys)], Some(block)) =
                     (envelope.events, &*line.unknown, &mut self.cursor.open)
                 {
                     block.unknown_keys_json = Some(keys.keep(&mut self.unknown_keys));
                 }
             }
-            (Ok(_), None) if verdict.standing == Standing::Different => {
+            (Ok(_), None) if action.standing == CopyStatus::Different => {
                 self.cursor.differing_lines += 1;
-                self.bury(text, DIFFERS, Some(envelope.block_number), now);
+                self.add_dead_letter(text, DIFFERS, Some(envelope.block_number), now);
             }
             (Ok(_), None) => {}
             (Err(violation), stored) => {
                 if stored.is_some() {
-                    self.place(&envelope, continues, verdict.first_index, 0, now).dead_lines += 1;
+                    self.place(&envelope, continues, action.first_index, 0, now).dead_lines += 1;
                 }
-                self.bury(text, &violation.to_string(), Some(envelope.block_number), now);
+                self.add_dead_letter(
+                    text,
+                    &violation.to_string(),
+                    Some(envelope.block_number),
+                    now,
+                );
             }
         }
         if self.mode == Mode::ByBlock {
@@ -94,16 +99,17 @@ impl Normaliser {
     }
 
     /// Moves the cursor past a line, and returns whether that goes on with a block already begun.
-    fn advance(&mut self, envelope: &Envelope, offset: u64, verdict: Verdict) -> bool {
-        let Verdict { first_index, stored, standing } = verdict;
-        let (cursor, number) = (&mut self.cursor, envelope.block_number);
+    fn advance(&mut self, envelope: &Envelope, offset: u64, action: LineAction) -> bool {
+        let LineAction { first_index, stored, standing } = action;
+        let cursor = &mut self.cursor;
+        let number = envelope.block_number;
         let continued = cursor.tip.and_then(|tip| tip.continued_by(envelope, self.mode));
         let mut follows_copy = false;
         if let Some(tip) = cursor.tip {
             self.jumps.extend(tip.jump_to(envelope, cursor.lines + 1, self.mode));
             cursor.lost_torn_lines +=
                 u64::from(stored == Some(0) && tip.loses_torn_line(number, self.mode));
-            follows_copy = continued.is_some() && tip.standing != Standing::Original;
+            follows_copy = continued.is_some() && tip.standing != CopyStatus::Original;
         }
         match stored {
             None => cursor.record_skip(offset),
@@ -111,7 +117,7 @@ impl Normaliser {
             Some(stored) => cursor.edits.push(Edit::Extend { at: offset, first_index, stored }),
         }
         cursor.is_skipping = stored.is_none();
-        cursor.heights = Some(widened(cursor.heights, number));
+        cursor.heights = Some(widen_range(cursor.heights, number));
         cursor.unlisted_holes += u64::from(!cursor.runs.add(number, self.mode));
         cursor.tip = Some(Tip::after(envelope, first_index, standing));
         continued.is_some() || first_index + stored.unwrap_or(0) > 0
@@ -129,21 +135,23 @@ impl Normaliser {
         if !continues || self.cursor.open.as_ref().is_some_and(|open| !open.is_of(envelope)) {
             self.complete_block();
         }
-        self.heights = Some(widened(self.heights, envelope.block_number));
-        self.sieve.is_window_old = true;
+        self.heights = Some(widen_range(self.heights, envelope.block_number));
+        self.copy_filter.is_window_old = true;
         let block = self.cursor.open.get_or_insert_with(|| Block::new(envelope, now));
         block.add(envelope, first_index, rows);
         block
     }
 
     /// Whether a torn line is a loss shows only at the next whole one.
-    fn bury_blockless(&mut self, text: &[u8], reason: &str, now: Micros) {
+    fn add_blockless_dead_letter(&mut self, text: &[u8], reason: &str, now: Micros) {
         self.lines += 1;
-        if let Some(tip) = self.cursor.tip.as_mut().filter(|_| torn::is_torn(text)) {
+        if let Some(tip) = &mut self.cursor.tip
+            && torn::is_torn(text)
+        {
             tip.torn.get_or_insert(Torn { block: torn::block_of(text) });
             self.cursor.torn_lines += 1;
         }
-        self.bury(text, reason, None, now);
+        self.add_dead_letter(text, reason, None, now);
     }
 
     pub(super) fn complete_block(&mut self) {
@@ -152,7 +160,7 @@ impl Normaliser {
         }
     }
 
-    pub(super) fn bury(
+    pub(super) fn add_dead_letter(
         &mut self,
         line: &[u8],
         reason: &str,

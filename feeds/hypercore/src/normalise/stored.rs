@@ -1,4 +1,4 @@
-//! What the tables already hold of some blocks, to hold another copy of them to.
+//! What the tables already hold of some blocks, to compare another copy of them with.
 
 use std::{
     collections::{BTreeMap, HashMap},

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     scan::Scanner,
-    violation::{Checked, Violation, excerpt, join},
+    violation::{Validated, Violation, excerpt, join},
 };
 
 /// A node's event has about twenty keys in all.
@@ -21,7 +21,7 @@ pub(super) struct UnknownKeys<'a>(Vec<(String, &'a str)>);
 
 impl<'a> UnknownKeys<'a> {
     #[cold]
-    pub(super) fn read(&mut self, scanner: &mut Scanner<'a>, key: &str) -> Checked {
+    pub(super) fn read(&mut self, scanner: &mut Scanner<'a>, key: &str) -> Validated {
         if self.0.len() == MAX_KEYS_OF_EVENT {
             return Err(Violation::new(format!("over {MAX_KEYS_OF_EVENT} unknown keys")));
         }
@@ -37,8 +37,8 @@ impl<'a> UnknownKeys<'a> {
     pub(super) fn within<S: AsRef<str>>(
         &mut self,
         step: impl FnOnce() -> S,
-        read: impl FnOnce(&mut Self) -> Checked,
-    ) -> Checked {
+        read: impl FnOnce(&mut Self) -> Validated,
+    ) -> Validated {
         let mut inner = Self::default();
         read(&mut inner)?;
         if !inner.is_empty() {

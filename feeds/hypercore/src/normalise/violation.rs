@@ -5,7 +5,7 @@ use std::fmt;
 /// Enough of a value or a key to recognise it.
 const SHOWN_CHARS: usize = 60;
 
-pub(super) type Checked<T = ()> = Result<T, Violation>;
+pub(super) type Validated<T = ()> = Result<T, Violation>;
 
 /// Boxed, so that the results on the hot path stay small.
 pub(super) struct Violation(Box<Located>);

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long to wait for a connection, or for another writer of the embedded catalog.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// `CREATE TABLE IF NOT EXISTS` can fail in Postgres when two run at once.
 const CREATION_LOCK: &str = "SELECT pg_advisory_xact_lock(hashtext('iceberg_tables'))";
 const UNDEFINED_TABLE: &str = "42P01";
@@ -154,7 +154,7 @@ impl Catalog {
     }
 
     async fn connect(&self, options: &PgConnectOptions) -> Result<PgConnection> {
-        let connected = tokio::time::timeout(PATIENCE, PgConnection::connect_with(options)).await;
+        let connected = tokio::time::timeout(TIMEOUT, PgConnection::connect_with(options)).await;
         let connected = connected.unwrap_or_else(|late| Err(sqlx::Error::Io(late.into())));
         connected.map_err(|error| self.failure(&error))
     }
@@ -183,7 +183,7 @@ fn code(error: &sqlx::Error) -> String {
 
 fn sqlite(path: &Path, flags: OpenFlags) -> rusqlite::Result<rusqlite::Connection> {
     let connection = rusqlite::Connection::open_with_flags(path, flags)?;
-    connection.busy_timeout(PATIENCE)?;
+    connection.busy_timeout(TIMEOUT)?;
     Ok(connection)
 }
 

@@ -11,13 +11,13 @@ use crate::{
     Table,
     error::{Error, Result},
     files::NodeFile,
-    normalise::{Cursor, Runs, Tip},
+    normalise::{NormaliserState, Runs, Tip},
 };
 
 const PROPERTY_PREFIX: &str = "ledgerproof.file.";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Checkpoint {
+pub(crate) struct FileCheckpoint {
     /// How many plain bytes are in, and their hash.
     pub(crate) bytes: u64,
     pub(crate) sha256: String,
@@ -29,9 +29,9 @@ pub(crate) struct Checkpoint {
     pub(crate) contract: u32,
     /// The limit that the file was begun under. It keeps that, so its rows can be derived again.
     pub(crate) max_line_bytes: usize,
-    /// Where the hour before ended.
+    /// The last block of the previous hour's file.
     pub(crate) after: Option<Tip>,
-    pub(crate) cursor: Cursor,
+    pub(crate) cursor: NormaliserState,
     /// The data file that holds only the incomplete block's row, which the next commit replaces.
     pub(crate) open_block_file: Option<String>,
     pub(crate) events: u64,
@@ -39,7 +39,7 @@ pub(crate) struct Checkpoint {
     pub(crate) dead_letters: u64,
 }
 
-impl Checkpoint {
+impl FileCheckpoint {
     pub(super) fn all_in(metadata: &TableMetadata) -> Result<BTreeMap<String, Self>> {
         let parse = |(key, json): (&String, &String)| {
             let source = key.strip_prefix(PROPERTY_PREFIX)?;
@@ -69,7 +69,7 @@ impl Checkpoint {
 /// The other files of a table, as they were when a file's lines were compared with them.
 pub(crate) struct OtherFiles {
     own: String,
-    checkpoints: Arc<BTreeMap<String, Checkpoint>>,
+    checkpoints: Arc<BTreeMap<String, FileCheckpoint>>,
 }
 
 impl OtherFiles {
@@ -81,38 +81,46 @@ impl OtherFiles {
     /// Whether one of them may since have stored rows among these heights.
     pub(super) fn have_gained(
         &self,
-        now: &BTreeMap<String, Checkpoint>,
+        now: &BTreeMap<String, FileCheckpoint>,
         (first, last): (i64, i64),
     ) -> bool {
-        let rows = |it: &Checkpoint| (it.events, it.complete_blocks);
+        let rows = |it: &FileCheckpoint| (it.events, it.complete_blocks);
         now.iter().any(|(source, it)| {
             *source != self.own
                 && self.checkpoints.get(source).map(rows) != Some(rows(it))
-                && it.cursor.runs().meets(first, last)
+                && it.cursor.runs().overlaps(first, last)
         })
     }
 }
 
 impl Warehouse {
     /// Every ingested file: its event table, its `source_file` and its checkpoint.
-    pub(crate) fn sources(&self) -> impl Iterator<Item = (Table, &str, &Checkpoint)> {
+    pub(crate) fn sources(&self) -> impl Iterator<Item = (Table, &str, &FileCheckpoint)> {
         self.tables.iter().flat_map(|(table, stored)| {
             stored.checkpoints.iter().map(|(source, checkpoint)| (*table, &**source, checkpoint))
         })
     }
 
-    pub(crate) fn checkpoint(&self, table: Table, source: &str) -> Option<&Checkpoint> {
+    pub(crate) fn checkpoint(&self, table: Table, source: &str) -> Option<&FileCheckpoint> {
         self.tables.get(&table)?.checkpoints.get(source)
     }
 
     /// The `source_file` of a file's rows, and its checkpoint if it has one. Different files that
     /// have had one path are `PATH`, `PATH#2` and so on.
-    pub(crate) fn source_of(&self, file: &NodeFile, print: &str) -> (String, Option<&Checkpoint>) {
+    pub(crate) fn source_of(
+        &self,
+        file: &NodeFile,
+        print: &str,
+    ) -> (String, Option<&FileCheckpoint>) {
         self.first_source(file, |checkpoint| checkpoint.fingerprint == print)
     }
 
     /// The `source_file` and checkpoint of a file that has not been touched since it was read to its end.
-    pub(crate) fn finished(&self, file: &NodeFile, stamp: &str) -> Option<(String, &Checkpoint)> {
+    pub(crate) fn finished(
+        &self,
+        file: &NodeFile,
+        stamp: &str,
+    ) -> Option<(String, &FileCheckpoint)> {
         let (source, checkpoint) = self.first_source(file, |it| it.stamp.as_deref() == Some(stamp));
         Some((source, checkpoint?))
     }
@@ -120,9 +128,10 @@ impl Warehouse {
     fn first_source(
         &self,
         file: &NodeFile,
-        is_it: impl Fn(&Checkpoint) -> bool,
-    ) -> (String, Option<&Checkpoint>) {
-        let (mut source, mut nth) = (file.name.clone(), 1);
+        is_it: impl Fn(&FileCheckpoint) -> bool,
+    ) -> (String, Option<&FileCheckpoint>) {
+        let mut source = file.name.clone();
+        let mut nth = 1;
         loop {
             let checkpoint = self.checkpoint(file.stream.table(), &source);
             if checkpoint.is_none_or(&is_it) {

@@ -7,7 +7,7 @@ use std::{
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Warehouse, expiry::Retention, location::file_name, snapshot::manifests_of};
+use super::{Warehouse, expiry::SnapshotRetention, location::file_name, snapshot::manifests_of};
 use crate::{
     Table,
     error::{Error, Result},
@@ -46,7 +46,7 @@ impl Warehouse {
     }
 
     async fn clean_up(&mut self, table: Table) -> Result<()> {
-        let Some(retention) = Retention::of(self.stored(table)?.iceberg.metadata()) else {
+        let Some(retention) = SnapshotRetention::of(self.stored(table)?.iceberg.metadata()) else {
             return Ok(());
         };
         self.expire(table, &retention).await?;

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::{
     Warehouse,
     snapshot::manifests_of,
-    stored::{RefKind, Staged, Stored},
+    stored::{RefKind, Staged, StoredTable},
 };
 use crate::{Table, error::Result};
 
@@ -20,17 +20,18 @@ const MIN_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
 /// Every commit writes all the snapshots again, and each such file is kept this long too. So
 /// metadata grows with the square of this, and Iceberg's own default of five days would take terabytes.
 const DEFAULT_MAX_AGE_MILLIS: i64 = 2 * 3_600_000;
-/// That long at the default interval. A table that changes less often keeps more history.
+/// As many as that age covers at the default commit interval.
+/// A table that changes less often keeps more history.
 const DEFAULT_MIN_SNAPSHOTS: usize = 720;
 
 /// How long a table keeps its old versions.
-pub(super) struct Retention {
+pub(super) struct SnapshotRetention {
     /// What was superseded before this time may go, in milliseconds.
     pub(super) cutoff: i64,
     min_snapshots: usize,
 }
 
-impl Retention {
+impl SnapshotRetention {
     pub(super) fn default_properties() -> HashMap<String, String> {
         let age = (MAX_AGE.to_owned(), DEFAULT_MAX_AGE_MILLIS.to_string());
         [age, (MIN_SNAPSHOTS.to_owned(), DEFAULT_MIN_SNAPSHOTS.to_string())].into()
@@ -48,7 +49,7 @@ impl Retention {
     }
 
     /// A snapshot's age counts from when the next superseded it, since a reader may pin it until then.
-    fn kept(&self, stored: &Stored) -> HashSet<i64> {
+    fn kept(&self, stored: &StoredTable) -> HashSet<i64> {
         let metadata = stored.iceberg.metadata();
         let young = metadata.snapshots().filter(|it| it.timestamp_ms() >= self.cutoff);
         let young =
@@ -69,7 +70,11 @@ fn ancestry(metadata: &TableMetadata, id: i64) -> impl Iterator<Item = &Snapshot
 }
 
 impl Warehouse {
-    pub(super) async fn expire(&mut self, table: Table, retention: &Retention) -> Result<()> {
+    pub(super) async fn expire(
+        &mut self,
+        table: Table,
+        retention: &SnapshotRetention,
+    ) -> Result<()> {
         let stored = self.stored(table)?;
         let kept = retention.kept(stored);
         let ids = stored.iceberg.metadata().snapshots().map(|it| it.snapshot_id());
@@ -103,7 +108,8 @@ async fn unreachable_files(
     let ids = |snapshots: &[&SnapshotRef]| -> HashSet<_> {
         snapshots.iter().map(|it| it.snapshot_id()).collect()
     };
-    let (unbroken_ids, earlier_ids) = (ids(&main[..unbroken]), ids(&main[unbroken..]));
+    let unbroken_ids = ids(&main[..unbroken]);
+    let earlier_ids = ids(&main[unbroken..]);
     let (staying, expired): (Vec<_>, Vec<_>) = metadata.snapshots().partition(|it| is_kept(it));
     let mut apart = staying.clone();
     apart.retain(|it| !unbroken_ids.contains(&it.snapshot_id()));

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{COMMIT_ATTEMPTS, NAMESPACE, Warehouse, catalog::Swap, contended, location::file_name};
+use super::{
+    COMMIT_ATTEMPTS, NAMESPACE, Warehouse, catalog::Swap, contention_error, location::file_name,
+};
 use crate::{
     Table,
     error::{Error, Result},
@@ -20,7 +22,7 @@ const HINT_FILE: &str = "version-hint.text";
 pub(super) type Versions = BTreeMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Head {
+pub(super) struct CatalogCopy {
     /// Where the catalog was, for people.
     catalog: String,
     /// The default catalog is the same one wherever the command is run.
@@ -35,13 +37,13 @@ pub(super) fn version_of(path: &str) -> Option<u64> {
 }
 
 impl Warehouse {
-    /// Brings the catalog level with the head if it is behind.
+    /// Brings the catalog up to date with the head if it is behind.
     ///
     /// It precedes every commit and cleanup. Otherwise writers with two catalogs would drift apart, and
     /// each would in time delete the other's manifests, which none of its own snapshots names.
     pub(crate) async fn catch_up(&mut self) -> Result<()> {
         for _ in 0..COMMIT_ATTEMPTS {
-            // In this order, a catalog that is in use is never behind.
+            // The head is read first, so that a catalog that is in use never seems to be behind.
             let head = self.head().await?;
             let pointers = self.pointers().await?;
             if pointers.is_empty() {
@@ -64,7 +66,7 @@ impl Warehouse {
             }
             return self.publish().await;
         }
-        Err(contended())
+        Err(contention_error())
     }
 
     /// Whether the catalog has had to catch up since this was last asked. Commits that only the
@@ -74,7 +76,7 @@ impl Warehouse {
     }
 
     /// Two catalogs would each show their readers only some of the commits.
-    async fn ensure_no_other_catalog(&self, head: Option<&Head>) -> Result<()> {
+    async fn ensure_no_other_catalog(&self, head: Option<&CatalogCopy>) -> Result<()> {
         let own = self.place.catalog.name();
         let other = match head {
             Some(head) if head.catalog == own => return Ok(()),
@@ -108,7 +110,7 @@ impl Warehouse {
         self.place.catalog.swap(&swaps).await
     }
 
-    pub(super) async fn head(&self) -> Result<Option<Head>> {
+    pub(super) async fn head(&self) -> Result<Option<CatalogCopy>> {
         let path = self.top_file(HEAD_FILE);
         if !self.place.io.exists(&path).await? {
             return Ok(None);
@@ -124,7 +126,7 @@ impl Warehouse {
     pub(super) async fn publish(&mut self) -> Result<()> {
         for _ in 0..COMMIT_ATTEMPTS {
             self.refresh().await?;
-            let name_of = |(table, it): (&Table, &super::Stored)| {
+            let name_of = |(table, it): (&Table, &super::StoredTable)| {
                 (table.name().to_owned(), file_name(&it.pointer).to_owned())
             };
             let tables: Versions = self.tables.iter().map(name_of).collect();
@@ -132,7 +134,8 @@ impl Warehouse {
                 break;
             }
             let catalog = self.place.catalog.name();
-            let head = Head { catalog, is_default_catalog: self.place.is_default_catalog, tables };
+            let head =
+                CatalogCopy { catalog, is_default_catalog: self.place.is_default_catalog, tables };
             let json = serde_json::to_vec_pretty(&head).map_err(Error::warehouse)?;
             self.place.replace(&self.top_file(HEAD_FILE), json).await?;
             for table in Table::ALL {

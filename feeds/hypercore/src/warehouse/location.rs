@@ -31,7 +31,7 @@ pub struct WarehouseOptions {
     pub s3: S3Options,
 }
 
-pub(super) struct Place {
+pub(super) struct WarehouseLocation {
     /// A URL with no slash at its end.
     pub(super) root: String,
     pub(super) io: FileIO,
@@ -48,7 +48,7 @@ fn local(url: &str) -> &Path {
     Path::new(url.strip_prefix("file://").unwrap_or(url))
 }
 
-impl Place {
+impl WarehouseLocation {
     /// Each file in a folder, and when it was written, in milliseconds.
     pub(super) async fn list(&self, folder: &str) -> Result<Vec<(String, i64)>> {
         if let Some(s3) = &self.s3 {
@@ -84,16 +84,17 @@ impl Place {
 
 impl WarehouseOptions {
     pub fn new(location: impl Into<String>) -> Self {
-        let (home, s3) = (".ledgerproof".into(), S3Options::default());
+        let home = ".ledgerproof".into();
+        let s3 = S3Options::default();
         Self { location: location.into(), catalog: None, home, s3 }
     }
 
-    pub(super) async fn reach(&self, may_create: bool) -> Result<Place> {
+    pub(super) async fn reach(&self, may_create: bool) -> Result<WarehouseLocation> {
         let catalog = self.catalog.as_deref().map(Catalog::parse).transpose()?;
         let (root, s3, folder) = match self.location.split_once("://") {
             Some(("s3", rest)) => {
                 let parts: Vec<_> = rest.split('/').filter(|part| !part.is_empty()).collect();
-                let bucket = parts.first().filter(|_| !parts.contains(&".."));
+                let bucket = if parts.contains(&"..") { None } else { parts.first() };
                 let bucket =
                     bucket.ok_or_else(|| self.unusable(&"it is not s3://bucket/prefix"))?;
                 let s3 = s3::connect(bucket, &self.s3).await?;
@@ -108,7 +109,7 @@ impl WarehouseOptions {
         };
         let catalog = catalog.unwrap_or_else(|| Catalog::Embedded(folder.join(CATALOG_FILE)));
         let io = s3.as_ref().map_or_else(FileIO::new_with_fs, S3::file_io);
-        Ok(Place { root, io, catalog, is_default_catalog: self.catalog.is_none(), s3 })
+        Ok(WarehouseLocation { root, io, catalog, is_default_catalog: self.catalog.is_none(), s3 })
     }
 
     fn folder(&self, path: &Path, may_create: bool) -> Result<(String, Option<S3>, PathBuf)> {

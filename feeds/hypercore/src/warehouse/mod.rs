@@ -25,13 +25,13 @@ use uuid::Uuid;
 
 pub use self::location::WarehouseOptions;
 pub(crate) use self::{
-    checkpoint::{Checkpoint, OtherFiles},
+    checkpoint::{FileCheckpoint, OtherFiles},
     writer::TableWriter,
 };
 use self::{
-    location::Place,
+    location::WarehouseLocation,
     snapshot::Change,
-    stored::{Staged, Stored},
+    stored::{Staged, StoredTable},
 };
 use crate::{
     Table,
@@ -44,8 +44,8 @@ const COMMIT_ATTEMPTS: u32 = 50;
 
 /// The five tables, as they were when last looked at.
 pub struct Warehouse {
-    place: Place,
-    tables: BTreeMap<Table, Stored>,
+    place: WarehouseLocation,
+    tables: BTreeMap<Table, StoredTable>,
     /// What this process last wrote to the head.
     published: head::Versions,
     was_behind: bool,
@@ -57,8 +57,8 @@ pub(crate) struct Commit<'a> {
     pub(crate) table: Table,
     pub(crate) source: &'a str,
     /// The checkpoint that the rows follow, and the one that they lead to.
-    pub(crate) from: Option<&'a Checkpoint>,
-    pub(crate) to: &'a Checkpoint,
+    pub(crate) from: Option<&'a FileCheckpoint>,
+    pub(crate) to: &'a FileCheckpoint,
     /// The rows lie among these heights, and none of them is in those files.
     pub(crate) heights: Option<(i64, i64)>,
     pub(crate) others: &'a OtherFiles,
@@ -68,7 +68,7 @@ pub(crate) struct Commit<'a> {
 }
 
 impl Warehouse {
-    fn at(place: Place) -> Self {
+    fn at(place: WarehouseLocation) -> Self {
         Self {
             place,
             tables: BTreeMap::new(),
@@ -100,7 +100,7 @@ impl Warehouse {
                 return Ok(warehouse);
             }
         }
-        Err(contended())
+        Err(contention_error())
     }
 
     /// Opens a warehouse that exists, and writes nothing.
@@ -158,14 +158,14 @@ impl Warehouse {
         )))
     }
 
-    async fn load_table(&self, table: Table, pointer: String) -> Result<Stored> {
+    async fn load_table(&self, table: Table, pointer: String) -> Result<StoredTable> {
         if !self.place.io.exists(&pointer).await? {
             return Err(Error::Warehouse(format!(
                 "{pointer} is gone: if {} or the warehouse is an old copy, run `ledgerproof hypercore recover`",
                 self.catalog_name()
             )));
         }
-        let stored = Stored::load(table, &self.place.io, pointer).await?;
+        let stored = StoredTable::load(table, &self.place.io, pointer).await?;
         self.ensure_inside(table, stored.iceberg.metadata().location(), &stored.pointer)?;
         Ok(stored)
     }
@@ -198,7 +198,7 @@ impl Warehouse {
             let jitter = Duration::from_micros(Uuid::new_v4().as_u64_pair().1 % 20_000);
             tokio::time::sleep(jitter * attempt).await;
         }
-        Err(contended())
+        Err(contention_error())
     }
 
     async fn stage(&self, commit: &Commit<'_>) -> Result<Staged> {
@@ -251,7 +251,7 @@ impl Warehouse {
         }
     }
 
-    fn stored(&self, table: Table) -> Result<&Stored> {
+    fn stored(&self, table: Table) -> Result<&StoredTable> {
         self.tables.get(&table).ok_or_else(|| {
             let catalog = self.catalog_name();
             Error::Usage(format!("{catalog} has no {NAMESPACE}.{table}: run `hypercore ingest`"))
@@ -267,6 +267,6 @@ impl Warehouse {
     }
 }
 
-fn contended() -> Error {
+fn contention_error() -> Error {
     Error::Warehouse(format!("other writers got in first {COMMIT_ATTEMPTS} times in a row"))
 }

@@ -6,22 +6,23 @@ use std::{
 };
 
 use super::{
-    Warehouse, WarehouseOptions, contended,
+    Warehouse, WarehouseOptions, contention_error,
     head::{Versions, version_of},
     location::file_name,
     snapshot,
-    stored::Stored,
+    stored::StoredTable,
 };
 use crate::{
     Table,
     error::{Error, Result},
 };
 
-/// Of each table. Crashes leave files that no commit named, at most one version ahead.
+/// How many metadata files of each table are tried. Crashes leave files that no commit named,
+/// at most one version ahead.
 const CANDIDATES: usize = 6;
 
 struct Candidate {
-    stored: Stored,
+    stored: StoredTable,
     rows: u64,
     /// Only of `block_info`.
     files: BTreeSet<String>,
@@ -48,7 +49,7 @@ impl Warehouse {
             };
         }
         if !is_level && !warehouse.point_at(&tables, &pointers).await? {
-            return Err(contended());
+            return Err(contention_error());
         }
         warehouse.publish().await?;
         Ok(warehouse)

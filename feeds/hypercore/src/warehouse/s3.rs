@@ -51,7 +51,7 @@ pub(super) async fn connect(bucket: &str, options: &S3Options) -> Result<S3, Err
     Ok(S3 { client: with_timeout(REQUEST_TIMEOUT) })
 }
 
-/// Iceberg wants a storage to be serialisable, for engines that ship it to workers. This one stays.
+/// Iceberg wants a storage to be serialisable, for engines that ship it to workers. This one never is.
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct S3 {
     #[serde(skip)]

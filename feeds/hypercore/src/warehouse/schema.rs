@@ -7,7 +7,7 @@ use iceberg::spec::{
     SortOrder, StructType, TableMetadata, TableMetadataBuilder, Transform, Type,
 };
 
-use super::expiry::Retention;
+use super::expiry::SnapshotRetention;
 use crate::{
     Table,
     contract::{self, ColumnSpec, Form, Period},
@@ -33,8 +33,9 @@ pub(super) fn new_table(table: Table, location: String) -> Result<TableMetadataB
     let mut properties = version_property();
     properties
         .insert("write.metadata.previous-versions-max".into(), LOGGED_METADATA_FILES.to_string());
-    properties.extend(Retention::default_properties());
-    let (partitions, order) = (partitions.build()?, SortOrder::unsorted_order());
+    properties.extend(SnapshotRetention::default_properties());
+    let partitions = partitions.build()?;
+    let order = SortOrder::unsorted_order();
     Ok(TableMetadataBuilder::new(
         schema,
         partitions,
@@ -59,7 +60,7 @@ pub(super) fn upgrade(
             "the columns, partitions or format of hypercore.{table} are no longer the contract's"
         )));
     }
-    let mut unset = Retention::default_properties();
+    let mut unset = SnapshotRetention::default_properties();
     unset.retain(|key, _| !metadata.properties().contains_key(key));
     if !is_older && unset.is_empty() {
         return Ok(None);

@@ -68,8 +68,10 @@ impl<'a> Change<'a> {
         builder: TableMetadataBuilder,
     ) -> Result<TableMetadataBuilder> {
         let metadata = table.metadata();
-        let (schema, spec) = (metadata.current_schema(), metadata.default_partition_spec());
-        let (name, sequence) = (Uuid::new_v4(), metadata.next_sequence_number());
+        let schema = metadata.current_schema();
+        let spec = metadata.default_partition_spec();
+        let name = Uuid::new_v4();
+        let sequence = metadata.next_sequence_number();
         let id = (name.as_u64_pair().0 >> 1).cast_signed();
         let folder = metadata.metadata_location()?;
         let new_manifest = |number: u32| {
@@ -92,8 +94,8 @@ impl<'a> Change<'a> {
             for old in &self.folded {
                 let listed = table.manifest_reader().read(old).await?;
                 for entry in listed.entries().iter().filter(|it| it.is_alive()) {
-                    let (file, file_sequence) =
-                        (entry.data_file().clone(), entry.file_sequence_number);
+                    let file = entry.data_file().clone();
+                    let file_sequence = entry.file_sequence_number;
                     let data_sequence = entry.sequence_number().unwrap_or(old.sequence_number);
                     if self.removed.contains(entry.file_path()) {
                         summary.remove_file(&file, schema.clone(), spec.clone());

@@ -9,17 +9,17 @@ use iceberg::{
 };
 use serde::Deserialize;
 
-use super::{Checkpoint, NAMESPACE, catalog::Swap, schema};
+use super::{FileCheckpoint, NAMESPACE, catalog::Swap, schema};
 use crate::{
     Table,
     error::{Error, Result},
 };
 
-pub(super) struct Stored {
+pub(super) struct StoredTable {
     pub(super) pointer: String,
     pub(super) iceberg: iceberg::table::Table,
     /// By `source_file`.
-    pub(super) checkpoints: Arc<BTreeMap<String, Checkpoint>>,
+    pub(super) checkpoints: Arc<BTreeMap<String, FileCheckpoint>>,
     /// The tags, and the branches other than the main one.
     pub(super) refs: Vec<Ref>,
 }
@@ -46,7 +46,7 @@ pub(super) enum RefKind {
     Tag,
 }
 
-impl Stored {
+impl StoredTable {
     pub(super) async fn load(table: Table, io: &FileIO, pointer: String) -> Result<Self> {
         let json = io.new_input(&pointer)?.read().await?;
         let damaged = |error| Error::Warehouse(format!("{pointer} is damaged: {error}"));
@@ -65,7 +65,7 @@ impl Stored {
         refs: Vec<Ref>,
     ) -> Result<Self> {
         Ok(Self {
-            checkpoints: Arc::new(Checkpoint::all_in(&metadata)?),
+            checkpoints: Arc::new(FileCheckpoint::all_in(&metadata)?),
             refs,
             iceberg: iceberg::table::Table::builder()
                 .identifier(TableIdent::from_strs([NAMESPACE, table.name()])?)
@@ -87,7 +87,7 @@ impl Stored {
 pub(super) struct Staged {
     pub(super) swaps: Vec<Swap>,
     /// The tables as they will be.
-    pub(super) tables: Vec<(Table, Stored)>,
+    pub(super) tables: Vec<(Table, StoredTable)>,
 }
 
 impl Staged {
@@ -95,7 +95,7 @@ impl Staged {
         &mut self,
         table: Table,
         io: &FileIO,
-        from: Option<&Stored>,
+        from: Option<&StoredTable>,
         builder: TableMetadataBuilder,
     ) -> Result<()> {
         let metadata = builder.build()?.metadata;
@@ -109,7 +109,7 @@ impl Staged {
         file.close().await?;
         self.swaps.push(Swap { table, from: from.map(|it| it.pointer.clone()), to: to.clone() });
         let refs = from.map(|it| it.refs.clone()).unwrap_or_default();
-        self.tables.push((table, Stored::new(table, io, to, metadata, refs)?));
+        self.tables.push((table, StoredTable::new(table, io, to, metadata, refs)?));
         Ok(())
     }
 }

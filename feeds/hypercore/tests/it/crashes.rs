@@ -44,7 +44,8 @@ async fn a_kill_at_any_moment_loses_and_doubles_nothing() {
         |first: i64| (first..first + 20).map(|it| lines([it; 3]) + "oops\n").collect::<String>();
     let site = Site::with(HOUR_9, hour(0));
     site.append(HOUR_10, hour(20));
-    let (mut rng, mut kills) = (ChaCha8Rng::seed_from_u64(9), 0);
+    let mut rng = ChaCha8Rng::seed_from_u64(9);
+    let mut kills = 0;
     loop {
         let mut child = victim("a_kill_at_any_moment_loses_and_doubles_nothing", &site);
         // The wait grows, so that even a slow machine gets to the end.

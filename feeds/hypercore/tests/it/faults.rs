@@ -90,7 +90,9 @@ impl Scene {
         let mode = self.mode();
         let lines = lines_of(&self.chain, mode);
         let damaged = self.random.random_range(1..lines.len());
-        let (mut next, mut name, mut hours) = (0, hour(mode, 0), 0);
+        let mut next = 0;
+        let mut name = hour(mode, 0);
+        let mut hours = 0;
         while let Some((block, events)) = lines.get(next).cloned() {
             let text = written(self.second, block, events);
             let fault = if next == 0 { None } else { Some(self.random.random_range(0..40)) };

@@ -123,7 +123,8 @@ async fn following_tries_again_an_unchanged_file_that_the_system_failed_to_read(
 
 #[tokio::test]
 async fn a_writer_that_freezes_in_a_commit_cannot_keep_a_shared_catalog_locked() {
-    let (mut site, catalog) = (Site::with(HOUR_9, lines([1])), postgres().await);
+    let mut site = Site::with(HOUR_9, lines([1]));
+    let catalog = postgres().await;
     site.options.catalog = Some(catalog.clone());
     site.ingest().await;
     let rule = "ALTER TABLE iceberg_tables ADD \
@@ -151,7 +152,8 @@ async fn writers_that_race_add_each_line_once() {
 
 #[tokio::test]
 async fn an_earlier_hour_that_is_still_being_copied_in_loses_nothing() {
-    let (site, text) = (Site::with(HOUR_10, lines([3])), lines([1, 2]));
+    let site = Site::with(HOUR_10, lines([3]));
+    let text = lines([1, 2]);
     let later = fs::File::options().append(true).open(site.path(HOUR_10)).unwrap();
     later.set_modified(SystemTime::now() - Duration::from_secs(5)).unwrap();
     for part in [&text[..300], &text[300..]] {

@@ -221,8 +221,8 @@ fn a_mutated_line_is_either_valid_json_or_a_dead_letter() {
         for original in text.lines().cycle().take(1500) {
             let mut line = original.as_bytes().to_vec();
             let alphabet = b"\"\\{}[],:.-0 9eEnu\t\x01\xC3";
-            let (at, byte) =
-                (rng.random_range(0..line.len()), alphabet[rng.random_range(0..alphabet.len())]);
+            let at = rng.random_range(0..line.len());
+            let byte = alphabet[rng.random_range(0..alphabet.len())];
             match rng.random_range(0..3) {
                 0 => line[at] = byte,
                 1 => line.insert(at, byte),

@@ -83,7 +83,8 @@ async fn it_reads_a_folder() {
 
 #[tokio::test]
 async fn it_reads_minio() {
-    let (mut site, bucket) = (Site::new(), TestStores::new().s3());
+    let mut site = Site::new();
+    let bucket = TestStores::new().s3();
     site.options.location = format!("s3://{}/some/prefix/", bucket.bucket);
     site.options.s3.endpoint = Some(bucket.url);
     site.options.s3.region = Some("us-east-1".into());

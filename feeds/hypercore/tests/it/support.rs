@@ -175,7 +175,8 @@ impl Site {
 
     /// Two integer columns of a table, sorted, read with no help from the crate.
     pub(crate) async fn stored(&self, table: Table, columns: [&str; 2]) -> Vec<(i64, i64)> {
-        let (name, io) = (TableIdent::from_strs(["a", "b"]).unwrap(), FileIO::new_with_fs());
+        let name = TableIdent::from_strs(["a", "b"]).unwrap();
+        let io = FileIO::new_with_fs();
         let table = StaticTable::from_metadata_file(&self.pointer(table), name, io).await.unwrap();
         let scan = table.scan().select(columns).build().unwrap();
         let batches: Vec<_> = scan.to_arrow().await.unwrap().try_collect().await.unwrap();

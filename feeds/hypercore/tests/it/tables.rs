@@ -64,7 +64,8 @@ async fn a_table_of_a_later_contract_or_another_shape_is_refused() {
 
 #[tokio::test]
 async fn a_catalog_serves_one_warehouse() {
-    let (mut one, mut other) = (Site::with(BY_BLOCK, lines([1])), Site::new());
+    let mut one = Site::with(BY_BLOCK, lines([1]));
+    let mut other = Site::new();
     one.options.catalog = Some(postgres().await);
     other.options.catalog.clone_from(&one.options.catalog);
     one.ingest().await;

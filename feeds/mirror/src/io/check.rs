@@ -6,8 +6,8 @@ use ledgerproof_report::{GateReport, Report};
 
 use super::{
     Mirror,
-    settle::{Guard, Remedy, Settle},
-    source::Source,
+    reconcile::{DeletionGuard, OnDifference, Reconciliation},
+    source::Upstream,
     store::Layouts,
 };
 use crate::{
@@ -36,7 +36,8 @@ impl Mirror {
                 ));
             }
         }
-        let (source, store) = (self.source().await?, self.store().await?);
+        let source = self.source().await?;
+        let store = self.store().await?;
         let saved = store.saved_if_any(source.settings.chain_id).await?;
         let layouts = store.layouts().await?;
 
@@ -54,7 +55,7 @@ impl Mirror {
             schema.warnings.push(findings::left_out(entity));
         }
         match self.ensure_owner(&store, &saved, &source).await {
-            Ok(()) => source.hold_to(saved.reached())?,
+            Ok(()) => source.require_progress(saved.reached())?,
             Err(Error::OtherSource(why)) => {
                 schema.findings.push(findings::other_source(&source.settings.database, &why));
                 "the database is another source's".clone_into(&mut rows.skip_reason);
@@ -66,8 +67,8 @@ impl Mirror {
         for entity in entities {
             let state = saved.of(&entity.name);
             let entity = &Arc::new(source.catalogue.rekey(state.widen(entity)));
-            let is_complete = completeness(&mut chunks, entity, &state);
-            let is_fit = fitness(&mut schema, &source, &layouts, entity, &state);
+            let is_complete = check_completeness(&mut chunks, entity, &state);
+            let is_fit = check_schema(&mut schema, &source, &layouts, entity, &state);
             if !(is_complete && is_fit) {
                 rows.notes
                     .push(format!("{} was not compared, having failed a gate above", entity.name));
@@ -81,9 +82,13 @@ impl Mirror {
                 Depth::AllRows => Blocks { first: None, last: watermark },
             };
             has_moved |= watermark.is_some();
-            let (source, store, remedy) = (&source, &store, Remedy::Report(&mut rows.findings));
-            let (by, guard) = (entity.block_field(), Guard::NONE);
-            match (Settle { source, store, entity, blocks, by, guard, remedy }).run().await {
+            let source = &source;
+            let store = &store;
+            let remedy = OnDifference::Report(&mut rows.findings);
+            let by = entity.block_field();
+            let guard = DeletionGuard::NONE;
+            match (Reconciliation { source, store, entity, blocks, by, guard, remedy }).run().await
+            {
                 Ok(counts) => rows.checked += counts.read + counts.deleted,
                 Err(Error::Findings(found)) => {
                     for finding in found {
@@ -112,7 +117,7 @@ impl Mirror {
     }
 }
 
-fn completeness(gate: &mut GateReport, entity: &Entity, state: &EntityState) -> bool {
+fn check_completeness(gate: &mut GateReport, entity: &Entity, state: &EntityState) -> bool {
     let Some(backfill) = state.backfill_for(entity) else {
         gate.findings.push(findings::not_backfilled(entity));
         return false;
@@ -124,9 +129,9 @@ fn completeness(gate: &mut GateReport, entity: &Entity, state: &EntityState) -> 
     state.is_complete(entity)
 }
 
-fn fitness(
+fn check_schema(
     gate: &mut GateReport,
-    source: &Source<'_>,
+    source: &Upstream<'_>,
     layouts: &Layouts,
     entity: &Entity,
     state: &EntityState,

@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use super::{
     Mirror,
-    session::Session,
-    settle::{Guard, Settle},
-    source::Source,
+    reconcile::{DeletionGuard, Reconciliation},
+    session::WriterSession,
+    source::Upstream,
     sync::{Rescan, Syncer},
 };
 use crate::{
@@ -61,7 +61,7 @@ impl Mirror {
             let attempt = async {
                 let (source, store) = opened?;
                 let session = tokio::select! {
-                    session = Session::begin(&store, source.settings) => session?,
+                    session = WriterSession::begin(&store, source.settings) => session?,
                     () = stop.clone() => return Ok(Ended::Stopped),
                 };
                 has_started = true;
@@ -112,8 +112,8 @@ fn poll_interval(seconds: u32) -> Duration {
 }
 
 async fn follow_all(
-    session: &Session<'_>,
-    source: &Source<'_>,
+    session: &WriterSession<'_>,
+    source: &Upstream<'_>,
     entities: &[&Entity],
     stop: Shared<impl Future<Output = ()>>,
 ) -> Result<Ended, Error> {
@@ -141,7 +141,7 @@ async fn follow_all(
     ended
 }
 
-async fn await_new_schema(session: &Session<'_>, source: &Source<'_>) -> Result<(), Error> {
+async fn await_new_schema(session: &WriterSession<'_>, source: &Upstream<'_>) -> Result<(), Error> {
     loop {
         for _ in 0..POLLS_PER_SCHEMA {
             sleep(poll_interval(source.settings.poll_seconds)).await;
@@ -156,8 +156,8 @@ async fn await_new_schema(session: &Session<'_>, source: &Source<'_>) -> Result<
 
 /// Returns at once for an entity that a finding holds back.
 async fn follow_one(
-    session: &Session<'_>,
-    source: &Source<'_>,
+    session: &WriterSession<'_>,
+    source: &Upstream<'_>,
     entity: &Entity,
 ) -> Result<(), Error> {
     let name = &entity.name;
@@ -180,7 +180,7 @@ async fn follow_one(
                 | Error::Unreachable(_)
                 | Error::Rejected(_)
                 | Error::Protocol(_)),
-            ) if session.is_settled(name) => {
+            ) if session.has_no_pending_batch(name) => {
                 tracing::error!("{name}: {error}");
             }
             Err(error) => return Err(error),
@@ -189,16 +189,17 @@ async fn follow_one(
     }
 }
 
-async fn turn(syncer: &Syncer<'_>, source: &Source<'_>) -> Result<Counts, Error> {
-    let (writer, session) = (&syncer.writer, syncer.writer.session);
+async fn turn(syncer: &Syncer<'_>, source: &Upstream<'_>) -> Result<Counts, Error> {
+    let writer = &syncer.writer;
+    let session = syncer.writer.session;
     let mut counts = syncer.pass(Rescan::WhenDue).await?;
     let now = session.store.now();
     if writer.entity.deletable
         && is_due(writer.state().reconciled_at, source.settings.reconcile_seconds, now)
     {
         let _turn = session.rescans.acquire().await;
-        let guard = Guard { mass: MassDeletion::Refuse, keeps_a_row: false };
-        let settled = Settle::through(writer, source, Blocks::default(), guard).run().await;
+        let guard = DeletionGuard { mass: MassDeletion::Refuse, keeps_a_row: false };
+        let settled = Reconciliation::through(writer, source, Blocks::default(), guard).run().await;
         // A refusal would only be repeated, at the price of a whole walk each poll.
         if matches!(settled, Ok(_) | Err(Error::Findings(_))) {
             writer.save(|state| state.reconciled_at = Some(now)).await?;

@@ -21,7 +21,7 @@ use url::Url;
 use super::locked;
 use crate::{
     Error,
-    model::{config::Settings, reply},
+    model::{config::MirrorSettings, reply},
 };
 
 /// The most that a `Retry-After` is granted.
@@ -34,7 +34,7 @@ const FIRST_CONTACT_ATTEMPTS: u32 = 3;
 
 /// What the source wants to see, if anything.
 #[derive(Clone, Default)]
-pub struct Credentials {
+pub struct MirrorCredentials {
     /// Sent as a bearer token.
     pub token: Option<String>,
     /// Sent as `x-hasura-admin-secret`.
@@ -56,8 +56,8 @@ pub(super) struct Http {
 impl Http {
     pub(super) fn new(
         url: &Url,
-        credentials: Credentials,
-        settings: &Settings,
+        credentials: MirrorCredentials,
+        settings: &MirrorSettings,
     ) -> Result<Self, Error> {
         let mut headers = HeaderMap::new();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -114,7 +114,8 @@ impl Http {
                 answer => Ok(answer),
             }
         };
-        let policy = Retry { longest_wait: Duration::from_mins(1), patience: None, ..Retry::default() };
+        let policy =
+            Retry { longest_wait: Duration::from_mins(1), patience: None, ..Retry::default() };
         policy.run(attempt).await?
     }
 

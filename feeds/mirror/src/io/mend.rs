@@ -4,23 +4,23 @@ use std::sync::Arc;
 
 use super::{
     Mirror,
-    session::Session,
-    settle::{Guard, Remedy, Settle},
-    source::Source,
-    store::{Saved, Store},
+    reconcile::{DeletionGuard, OnDifference, Reconciliation},
+    session::WriterSession,
+    source::Upstream,
+    store::{MirrorDatabase, SavedState},
     writer::{Writer, replay},
 };
 use crate::{
-    Action, Blocks, Counts, Error, MassDeletion, Outcome,
+    Blocks, Counts, Error, MassDeletion, MirrorOutcome, WriteMode,
     model::{entity::Entity, findings},
 };
 
 /// A comparison of some blocks, or of all rows, that is to be planned or written.
 #[derive(Clone, Copy)]
-struct Job<'a> {
-    source: &'a Source<'a>,
+struct ReconcileJob<'a> {
+    source: &'a Upstream<'a>,
     blocks: Blocks,
-    guard: Guard,
+    guard: DeletionGuard,
 }
 
 impl Mirror {
@@ -30,11 +30,17 @@ impl Mirror {
         &self,
         entities: &[String],
         mass: MassDeletion,
-        action: Action,
-    ) -> Result<Outcome, Error> {
+        action: WriteMode,
+    ) -> Result<MirrorOutcome, Error> {
         let mut selected = self.config.select(entities)?;
         selected.retain(|entity| entity.deletable || !entities.is_empty());
-        self.settle(&selected, Blocks::default(), Guard { mass, keeps_a_row: false }, action).await
+        self.compare_and_mend(
+            &selected,
+            Blocks::default(),
+            DeletionGuard { mass, keeps_a_row: false },
+            action,
+        )
+        .await
     }
 
     /// Does the same for some blocks of one entity. Nothing is removed before its replacement is
@@ -44,8 +50,8 @@ impl Mirror {
         entity: &str,
         blocks: Blocks,
         mass: MassDeletion,
-        action: Action,
-    ) -> Result<Outcome, Error> {
+        action: WriteMode,
+    ) -> Result<MirrorOutcome, Error> {
         let entity = self.config.entity(entity)?;
         if entity.block_field().is_none() {
             let name = &entity.name;
@@ -53,22 +59,24 @@ impl Mirror {
                 "{name} has no block cursor: use `ledgerproof mirror reconcile --entity {name}`"
             )));
         }
-        self.settle(&[entity], blocks, Guard { mass, keeps_a_row: true }, action).await
+        self.compare_and_mend(&[entity], blocks, DeletionGuard { mass, keeps_a_row: true }, action)
+            .await
     }
 
     /// Rebuilds one entity's typed table from the raw log. It asks the source nothing.
-    pub async fn reprocess(&self, entity: &str, action: Action) -> Result<Outcome, Error> {
+    pub async fn reprocess(&self, entity: &str, action: WriteMode) -> Result<MirrorOutcome, Error> {
         let entity = self.config.entity(entity)?;
-        let (store, settings) = (self.store().await?, &self.config.settings);
+        let store = self.store().await?;
+        let settings = &self.config.settings;
         let saved = store.saved_if_any(settings.chain_id).await?;
-        self.owner().ensure_holds(saved.owner.as_ref())?;
+        self.owner().ensure_matches(saved.owner.as_ref())?;
         let state = saved.of(&entity.name);
         let done = if state.backfill.is_none() && state.applied == 0 {
             Err(findings::not_backfilled(entity).into())
-        } else if action == Action::Plan {
+        } else if action == WriteMode::Plan {
             replay(&store, &state.widen(entity), 0, None).await
         } else {
-            let session = Session::begin(&store, settings).await?;
+            let session = WriterSession::begin(&store, settings).await?;
             let work = async {
                 let entity = session.saved.of(&entity.name).widen(entity);
                 let (writer, counts) = Writer::rebuild(&session, entity).await?;
@@ -76,30 +84,32 @@ impl Mirror {
             };
             session.run(Box::pin(work)).await
         };
-        let mut outcome = Outcome::new(action);
+        let mut outcome = MirrorOutcome::new(action);
         outcome.record(&entity.name, done).map(|()| outcome)
     }
 
-    async fn settle(
+    async fn compare_and_mend(
         &self,
         entities: &[&Entity],
         blocks: Blocks,
-        guard: Guard,
-        action: Action,
-    ) -> Result<Outcome, Error> {
-        let (source, store) = (self.source().await?, self.store().await?);
-        let (job, mut outcome) = (Job { source: &source, blocks, guard }, Outcome::new(action));
+        guard: DeletionGuard,
+        action: WriteMode,
+    ) -> Result<MirrorOutcome, Error> {
+        let source = self.source().await?;
+        let store = self.store().await?;
+        let job = ReconcileJob { source: &source, blocks, guard };
+        let mut outcome = MirrorOutcome::new(action);
         // Without a database there is nothing to write to, and the plan says why.
-        if action == Action::Plan || !store.exists().await? {
+        if action == WriteMode::Plan || !store.exists().await? {
             let saved = store.saved_if_any(source.settings.chain_id).await?;
             self.ensure_owner(&store, &saved, &source).await?;
-            source.hold_to(saved.reached())?;
+            source.require_progress(saved.reached())?;
             for entity in entities {
                 outcome.record(&entity.name, job.plan(&store, &saved, entity).await)?;
             }
             return Ok(outcome);
         }
-        let session = Session::begin(&store, source.settings).await?;
+        let session = WriterSession::begin(&store, source.settings).await?;
         let work = async {
             self.claim(&session, &source).await?;
             session.track(&source).await?;
@@ -112,9 +122,9 @@ impl Mirror {
     }
 }
 
-impl Job<'_> {
+impl ReconcileJob<'_> {
     /// The entity as it is stored. Only `sync` starts or continues a backfill.
-    fn stored(&self, saved: &Saved, entity: &Entity) -> Result<Entity, Error> {
+    fn stored(&self, saved: &SavedState, entity: &Entity) -> Result<Entity, Error> {
         let state = saved.of(&entity.name);
         let entity = self.source.catalogue.rekey(state.widen(entity));
         Error::unless_empty(self.source.catalogue.drift(&entity))?;
@@ -125,19 +135,27 @@ impl Job<'_> {
         }
     }
 
-    async fn plan(&self, store: &Store, saved: &Saved, entity: &Entity) -> Result<Counts, Error> {
-        let (Self { source, blocks, guard }, entity) =
-            (*self, &Arc::new(self.stored(saved, entity)?));
+    async fn plan(
+        &self,
+        store: &MirrorDatabase,
+        saved: &SavedState,
+        entity: &Entity,
+    ) -> Result<Counts, Error> {
+        let Self { source, blocks, guard } = *self;
+        let entity = &Arc::new(self.stored(saved, entity)?);
         if !store.layouts().await?.fit(entity) {
             return Err(findings::tables_differ(entity).into());
         }
         let by = entity.block_field();
-        Settle { source, store, entity, blocks, by, guard, remedy: Remedy::None }.run().await
+        Reconciliation { source, store, entity, blocks, by, guard, remedy: OnDifference::None }
+            .run()
+            .await
     }
 
-    async fn write(&self, session: &Session<'_>, entity: &Entity) -> Result<Counts, Error> {
+    async fn write(&self, session: &WriterSession<'_>, entity: &Entity) -> Result<Counts, Error> {
         let writer = Writer::open(session, self.stored(&session.saved, entity)?).await?;
-        let settled = Settle::through(&writer, self.source, self.blocks, self.guard).run().await;
+        let settled =
+            Reconciliation::through(&writer, self.source, self.blocks, self.guard).run().await;
         let saved = writer.save(|state| match (&settled, self.blocks.first) {
             (Err(_), _) => {}
             (Ok(_), Some(_)) => state.repaired = Some(self.blocks.to_string()),

@@ -5,8 +5,8 @@ mod follow;
 pub(crate) mod http;
 mod mend;
 mod ownership;
+mod reconcile;
 mod session;
-mod settle;
 mod source;
 mod status;
 mod store;
@@ -20,14 +20,14 @@ use ledgerproof_services::ClickHouse;
 
 pub use self::check::Depth;
 use self::{
-    http::{Credentials, Http},
-    source::Source,
-    store::Store,
+    http::{Http, MirrorCredentials},
+    source::Upstream,
+    store::MirrorDatabase,
 };
 use crate::{
-    Config, Error,
+    Error, MirrorConfig,
     model::{
-        config::{Settings, endpoint},
+        config::{MirrorSettings, endpoint},
         suggest::Suggestion,
     },
 };
@@ -37,7 +37,7 @@ use crate::{
 /// Every command that asks the source does so before it touches ClickHouse. A command's future may
 /// be dropped at any point: the next writer waits out its lease, and finishes what it began.
 pub struct Mirror {
-    config: Config,
+    config: MirrorConfig,
     http: Http,
     server: ClickHouse,
 }
@@ -45,20 +45,20 @@ pub struct Mirror {
 impl Mirror {
     /// Uses the lake's server, but the database that the file names.
     pub fn new(
-        config: Config,
-        credentials: Credentials,
+        config: MirrorConfig,
+        credentials: MirrorCredentials,
         server: ClickHouse,
     ) -> Result<Self, Error> {
         let http = Http::new(&config.url, credentials, &config.settings)?;
         Ok(Self { config, http, server })
     }
 
-    async fn source(&self) -> Result<Source<'_>, Error> {
-        Source::open(&self.http, &self.config.settings).await
+    async fn source(&self) -> Result<Upstream<'_>, Error> {
+        Upstream::open(&self.http, &self.config.settings).await
     }
 
-    async fn store(&self) -> Result<Store, Error> {
-        Store::connect(&self.server, &self.config.settings.database).await
+    async fn store(&self) -> Result<MirrorDatabase, Error> {
+        MirrorDatabase::connect(&self.server, &self.config.settings.database).await
     }
 }
 
@@ -66,10 +66,10 @@ impl Mirror {
 pub async fn init(
     url: &str,
     chain_id: Option<u32>,
-    credentials: Credentials,
+    credentials: MirrorCredentials,
 ) -> Result<String, Error> {
     let url = endpoint(url).map_err(Error::Usage)?;
-    let http = Http::new(&url, credentials, &Settings::default())?;
+    let http = Http::new(&url, credentials, &MirrorSettings::default())?;
     let catalogue = source::introspect(&http).await?;
     for (name, why) in &catalogue.unusable {
         tracing::warn!("{name} is not mirrored: {why}");

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{
     Mirror,
-    session::Session,
-    source::Source,
-    store::{OWNER_KEY, Saved, Store},
-    walk::Walk,
+    session::WriterSession,
+    source::Upstream,
+    store::{MirrorDatabase, OWNER_KEY, SavedState},
+    walk::KeysetWalk,
 };
 use crate::{
     Error,
@@ -20,8 +20,9 @@ const SAMPLED_IDS: usize = 100;
 impl Mirror {
     /// Gives the database to the file's source, as after that has moved to another URL.
     pub async fn adopt(&self) -> Result<(), Error> {
-        let (source, store) = (self.source().await?, self.store().await?);
-        let session = Session::begin(&store, source.settings).await?;
+        let source = self.source().await?;
+        let store = self.store().await?;
+        let session = WriterSession::begin(&store, source.settings).await?;
         session.run(Box::pin(self.record_owner(&session))).await
     }
 
@@ -32,8 +33,8 @@ impl Mirror {
     /// Every writer's first step.
     pub(super) async fn claim(
         &self,
-        session: &Session<'_>,
-        source: &Source<'_>,
+        session: &WriterSession<'_>,
+        source: &Upstream<'_>,
     ) -> Result<(), Error> {
         self.ensure_owner(session.store, &session.saved, source).await?;
         if session.saved.owner.is_none() {
@@ -42,23 +43,24 @@ impl Mirror {
         Ok(())
     }
 
-    async fn record_owner(&self, session: &Session<'_>) -> Result<(), Error> {
+    async fn record_owner(&self, session: &WriterSession<'_>) -> Result<(), Error> {
         session.store.save(OWNER_KEY, session.next_version(), &self.owner()).await
     }
 
     /// A database that records no source is this one's if this one has most of its ids.
     pub(super) async fn ensure_owner(
         &self,
-        store: &Store,
-        saved: &Saved,
-        source: &Source<'_>,
+        store: &MirrorDatabase,
+        saved: &SavedState,
+        source: &Upstream<'_>,
     ) -> Result<(), Error> {
         if saved.owner.is_some() {
-            return self.owner().ensure_holds(saved.owner.as_ref());
+            return self.owner().ensure_matches(saved.owner.as_ref());
         }
         // A source that is re-indexing lacks its own rows.
-        source.hold_to(saved.reached())?;
-        let (mut sampled, mut found) = (0, 0);
+        source.require_progress(saved.reached())?;
+        let mut sampled = 0;
+        let mut found = 0;
         for name in saved.entities() {
             let Some(listing) = source.catalogue.entities.get(name) else { continue };
             let entity = Arc::new(source.catalogue.rekey(listing.ids_only(name)));
@@ -69,7 +71,7 @@ impl Mirror {
             sampled += ids.len();
             found += ids.len();
             let asked = Filter::among(&listing.ids_only(name), ids.iter());
-            let mut walk = Walk::by_id(source, &entity, asked);
+            let mut walk = KeysetWalk::by_id(source, &entity, asked);
             while let Some(batch) = walk.next().await? {
                 ids.retain(|id| batch.rows.iter().all(|row| entity.id_in(&row.id) != id));
             }

@@ -1,4 +1,4 @@
-//! A spell as the database's only writer.
+//! The time during which this process is the database's only writer.
 
 use std::{
     collections::BTreeMap,
@@ -16,23 +16,23 @@ use tokio::{
 
 use super::{
     locked,
-    source::Source,
-    store::{Layouts, Lease, SOURCE_KEY, Saved, Store},
+    source::Upstream,
+    store::{Layouts, Lease, MirrorDatabase, SOURCE_KEY, SavedState},
 };
 use crate::{
     Error,
-    model::{config::Settings, state::SourceState},
+    model::{config::MirrorSettings, state::UpstreamState},
 };
 
 /// How long a session that ends waits for the batches that it has begun.
 const BATCH_TIMEOUT: Duration = Duration::from_secs(20);
 
-pub(super) struct Session<'a> {
-    pub(super) store: &'a Store,
+pub(super) struct WriterSession<'a> {
+    pub(super) store: &'a MirrorDatabase,
     pub(super) lease: Lease<'a>,
-    pub(super) saved: Saved,
+    pub(super) saved: SavedState,
     pub(super) layouts: Layouts,
-    /// Each kind of walk has turns of its own, so that no backfill delays the others.
+    /// Each kind of walk has its own permits, so that no backfill delays the others.
     pub(super) chunks: Semaphore,
     pub(super) rescans: Semaphore,
     pub(super) short_walks: Semaphore,
@@ -40,12 +40,15 @@ pub(super) struct Session<'a> {
     pub(super) writing: RwLock<()>,
     last_version: AtomicU64,
     /// The entity of each batch that is begun and not known to be in both tables, by version.
-    unsettled: Mutex<BTreeMap<u64, String>>,
+    pending_batches: Mutex<BTreeMap<u64, String>>,
     recorded_progress: Mutex<Option<u64>>,
 }
 
-impl<'a> Session<'a> {
-    pub(super) async fn begin(store: &'a Store, settings: &Settings) -> Result<Self, Error> {
+impl<'a> WriterSession<'a> {
+    pub(super) async fn begin(
+        store: &'a MirrorDatabase,
+        settings: &MirrorSettings,
+    ) -> Result<Self, Error> {
         store.create().await?;
         let lease = Lease::take(store, settings.lease_seconds).await?;
         let read = futures::future::try_join(store.saved(settings.chain_id), store.layouts()).await;
@@ -64,7 +67,7 @@ impl<'a> Session<'a> {
             rescans: Semaphore::new(settings.workers as usize),
             short_walks: Semaphore::new(settings.workers as usize),
             writing: RwLock::default(),
-            unsettled: Mutex::default(),
+            pending_batches: Mutex::default(),
         })
     }
 
@@ -80,7 +83,7 @@ impl<'a> Session<'a> {
             done = work => done,
             Err(lost) = self.lease.keep() => Err(lost),
         };
-        if !locked(&self.unsettled).is_empty() {
+        if !locked(&self.pending_batches).is_empty() {
             tracing::warn!("a batch is left half written, for the next writer to finish");
         } else if let Err(error) = self.lease.release().await {
             tracing::warn!("the lease is left to run out: {error}");
@@ -98,36 +101,36 @@ impl<'a> Session<'a> {
     }
 
     pub(super) fn begin_batch(&self, entity: &str) -> u64 {
-        let mut unsettled = locked(&self.unsettled);
+        let mut pending_batches = locked(&self.pending_batches);
         let version = self.next_version();
-        unsettled.insert(version, entity.to_owned());
+        pending_batches.insert(version, entity.to_owned());
         version
     }
 
     pub(super) fn end_batch(&self, version: u64) {
-        locked(&self.unsettled).remove(&version);
+        locked(&self.pending_batches).remove(&version);
     }
 
-    pub(super) fn is_settled(&self, entity: &str) -> bool {
-        !locked(&self.unsettled).values().any(|name| name == entity)
+    pub(super) fn has_no_pending_batch(&self, entity: &str) -> bool {
+        !locked(&self.pending_batches).values().any(|name| name == entity)
     }
 
     /// The version up to which all of an entity's batches are in both tables.
     pub(super) fn applied(&self, entity: &str) -> u64 {
-        let unsettled = locked(&self.unsettled);
-        let oldest = unsettled.iter().find(|(_, name)| *name == entity);
+        let pending_batches = locked(&self.pending_batches);
+        let oldest = pending_batches.iter().find(|(_, name)| *name == entity);
         oldest.map_or_else(|| self.last_version.load(Relaxed), |(version, _)| version - 1)
     }
 
-    /// Holds the source to the furthest it has been, and notes when it gets further.
-    pub(super) async fn track(&self, source: &Source<'_>) -> Result<(), Error> {
-        source.hold_to(self.saved.reached())?;
+    /// Refuses a source that has fallen behind its saved progress, and saves any new progress.
+    pub(super) async fn track(&self, source: &Upstream<'_>) -> Result<(), Error> {
+        source.require_progress(self.saved.reached())?;
         let recorded = *locked(&self.recorded_progress);
         let Some(head) = source.head().filter(|head| Some(head.progress) > recorded) else {
             return Ok(());
         };
         let state =
-            SourceState { chain: head.chain, progress: head.progress, since: self.store.now() };
+            UpstreamState { chain: head.chain, progress: head.progress, since: self.store.now() };
         self.store.save(SOURCE_KEY, self.next_version(), &state).await?;
         *locked(&self.recorded_progress) = Some(head.progress);
         Ok(())

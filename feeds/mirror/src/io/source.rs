@@ -7,7 +7,7 @@ use crate::{
     Error,
     model::{
         catalogue::Catalogue,
-        config::Settings,
+        config::MirrorSettings,
         entity::Entity,
         findings,
         introspection::INTROSPECTION,
@@ -17,22 +17,22 @@ use crate::{
     },
 };
 
-pub(super) struct Source<'a> {
+pub(super) struct Upstream<'a> {
     http: &'a Http,
-    pub(super) settings: &'a Settings,
+    pub(super) settings: &'a MirrorSettings,
     pub(super) catalogue: Catalogue,
-    seen: Mutex<Seen>,
+    seen: Mutex<SeenProgress>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct SeenProgress {
     latest: Option<Head>,
     /// The highest progress, in this run or an earlier one.
     reached: u64,
 }
 
-impl<'a> Source<'a> {
-    pub(super) async fn open(http: &'a Http, settings: &'a Settings) -> Result<Self, Error> {
+impl<'a> Upstream<'a> {
+    pub(super) async fn open(http: &'a Http, settings: &'a MirrorSettings) -> Result<Self, Error> {
         let catalogue = introspect(http).await?;
         let source = Self { http, settings, catalogue, seen: Mutex::default() };
         source.refresh().await?;
@@ -49,7 +49,7 @@ impl<'a> Source<'a> {
     }
 
     pub(super) async fn refresh(&self) -> Result<(), Error> {
-        self.admit(&heads(self.http, self.head_root()).await?)
+        self.record_head(&heads(self.http, self.head_root()).await?)
     }
 
     pub(super) async fn has_new_schema(&self) -> Result<bool, Error> {
@@ -57,10 +57,10 @@ impl<'a> Source<'a> {
     }
 
     /// Refuses a source that stands more than a reorg below `reached`, now or later.
-    pub(super) fn hold_to(&self, reached: u64) -> Result<(), Error> {
+    pub(super) fn require_progress(&self, reached: u64) -> Result<(), Error> {
         let mut seen = locked(&self.seen);
         seen.reached = seen.reached.max(reached);
-        seen.latest.map_or(Ok(()), |head| self.is_level(head, seen.reached))
+        seen.latest.map_or(Ok(()), |head| self.check_not_reindexing(head, seen.reached))
     }
 
     /// One page, which carries the head: a re-indexing deployment may take over between any two.
@@ -76,7 +76,7 @@ impl<'a> Source<'a> {
             query::page(entity, root, filter, order, self.settings.page_rows, self.head_root());
         let entity = Arc::clone(entity);
         let page = self.http.ask(request, move |body| reply::page(&entity, body)).await?;
-        self.admit(&page.heads)?;
+        self.record_head(&page.heads)?;
         Ok(page.rows)
     }
 
@@ -84,19 +84,19 @@ impl<'a> Source<'a> {
         self.settings.chain_id.and(self.catalogue.head_root)
     }
 
-    fn admit(&self, heads: &[Head]) -> Result<(), Error> {
+    fn record_head(&self, heads: &[Head]) -> Result<(), Error> {
         let Some(chain) = self.settings.chain_id else { return Ok(()) };
         if heads.is_empty() && self.head_root().is_some() {
             return Err(Error::Unreachable("it has not started to index".to_owned()));
         }
         let head = head_of(chain, heads)?;
         let mut seen = locked(&self.seen);
-        self.is_level(head, seen.reached)?;
-        *seen = Seen { latest: Some(head), reached: seen.reached.max(head.progress) };
+        self.check_not_reindexing(head, seen.reached)?;
+        *seen = SeenProgress { latest: Some(head), reached: seen.reached.max(head.progress) };
         Ok(())
     }
 
-    fn is_level(&self, Head { progress, .. }: Head, reached: u64) -> Result<(), Error> {
+    fn check_not_reindexing(&self, Head { progress, .. }: Head, reached: u64) -> Result<(), Error> {
         if progress + u64::from(self.settings.reorg_blocks) < reached {
             return Err(Error::Reindexing { progress, reached });
         }

@@ -1,14 +1,14 @@
 //! `status`: reads the saved progress and the source's head, and no entity's rows.
 
-use super::{Mirror, source::Source};
+use super::{Mirror, source::Upstream};
 use crate::{
-    Error, SourceHealth, Status,
-    model::{entity::Entity, status::Reading},
+    Error, MirrorStatus, SourceHealth,
+    model::{entity::Entity, status::StatusInput},
 };
 
 impl Mirror {
     /// An unreachable source is a status, not an error.
-    pub async fn status(&self) -> Result<Status, Error> {
+    pub async fn status(&self) -> Result<MirrorStatus, Error> {
         let settings = &self.config.settings;
         let (source, source_error) = match self.source().await {
             Ok(source) => (Some(source), None),
@@ -17,10 +17,10 @@ impl Mirror {
         };
         let store = self.store().await?;
         let saved = store.saved_if_any(settings.chain_id).await?;
-        self.owner().ensure_holds(saved.owner.as_ref())?;
-        let head = source.as_ref().and_then(Source::head);
+        self.owner().ensure_matches(saved.owner.as_ref())?;
+        let head = source.as_ref().and_then(Upstream::head);
         let catalogue = source.as_ref().map(|source| &source.catalogue);
-        let reading = Reading { settings, head, now: store.now() };
+        let reading = StatusInput { settings, head, now: store.now() };
         let entity = |entity: &Entity| {
             let state = saved.of(&entity.name);
             let mut entity = state.widen(entity);
@@ -29,7 +29,7 @@ impl Mirror {
             }
             reading.entity(&entity, &state)
         };
-        Ok(Status {
+        Ok(MirrorStatus {
             source: if source_error.is_some() {
                 SourceHealth::Unreachable
             } else {

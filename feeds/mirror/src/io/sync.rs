@@ -4,18 +4,18 @@ use futures::future::try_join_all;
 
 use super::{
     Mirror,
-    session::Session,
-    settle::{Guard, Settle},
-    source::Source,
-    walk::Walk,
-    writer::{News, Writer},
+    reconcile::{DeletionGuard, Reconciliation},
+    session::WriterSession,
+    source::Upstream,
+    walk::KeysetWalk,
+    writer::{NewRows, Writer},
 };
 use crate::{
-    Action, Counts, Error, LeftOut, Outcome,
+    Counts, Error, LeftOut, MirrorOutcome, WriteMode,
     model::{
         entity::{Cursor, Entity},
         query::{Blocks, Filter, Order},
-        state::{Backfill, Chunk, Position, Trail, is_due},
+        state::{Backfill, Chunk, CursorHistory, Position, is_due},
     },
 };
 
@@ -28,12 +28,14 @@ pub(super) enum Rescan {
 impl Mirror {
     /// Finishes the backfill of the named entities, or of all, then runs each one's cursor and
     /// its rescan once.
-    pub async fn sync(&self, entities: &[String]) -> Result<Outcome, Error> {
+    pub async fn sync(&self, entities: &[String]) -> Result<MirrorOutcome, Error> {
         let entities = self.config.select(entities)?;
-        let (source, store) = (self.source().await?, self.store().await?);
-        let session = Session::begin(&store, source.settings).await?;
+        let source = self.source().await?;
+        let store = self.store().await?;
+        let session = WriterSession::begin(&store, source.settings).await?;
         let sync = |entity| {
-            let (session, source) = (&session, &source);
+            let session = &session;
+            let source = &source;
             async move {
                 let pass =
                     async { Syncer::open(session, source, entity).await?.pass(Rescan::Now).await };
@@ -51,14 +53,14 @@ impl Mirror {
             session.track(&source).await?;
             Ok(done)
         };
-        let mut outcome = Outcome::new(Action::Write);
+        let mut outcome = MirrorOutcome::new(WriteMode::Write);
         for (entity, done) in entities.iter().zip(session.run(Box::pin(work)).await?) {
             outcome.record(&entity.name, done)?;
         }
         Ok(outcome)
     }
 
-    pub(super) fn warn_of_left_out(&self, source: &Source<'_>) {
+    pub(super) fn warn_of_left_out(&self, source: &Upstream<'_>) {
         for LeftOut { entity, why } in source.catalogue.left_out(&self.config) {
             tracing::warn!("{entity} is not mirrored: {why}");
         }
@@ -66,15 +68,15 @@ impl Mirror {
 }
 
 pub(super) struct Syncer<'a> {
-    source: &'a Source<'a>,
+    source: &'a Upstream<'a>,
     pub(super) writer: Writer<'a>,
 }
 
 impl<'a> Syncer<'a> {
     /// Takes on the source's key and new fields, and refuses its changed ones.
     pub(super) async fn open(
-        session: &'a Session<'a>,
-        source: &'a Source<'a>,
+        session: &'a WriterSession<'a>,
+        source: &'a Upstream<'a>,
         entity: &Entity,
     ) -> Result<Self, Error> {
         let entity = source.catalogue.rekey(session.saved.of(&entity.name).widen(entity));
@@ -84,15 +86,17 @@ impl<'a> Syncer<'a> {
     }
 
     pub(super) async fn pass(&self, rescan: Rescan) -> Result<Counts, Error> {
-        let (entity, session) = (&self.writer.entity, self.writer.session);
+        let entity = &self.writer.entity;
+        let session = self.writer.session;
         let state = self.writer.state();
         let is_planned = state.backfill.is_some();
         if !is_planned {
             self.plan().await?;
         }
-        // Rows that an earlier pass of this writer wrote were written under a plan.
-        let news = if self.writer.began_empty && !is_planned { News::All } else { News::Unlogged };
-        let mut counts = self.backfill(news).await?;
+        // With no plan yet, no earlier pass of this writer can have written a row.
+        let new_rows =
+            if self.writer.began_empty && !is_planned { NewRows::All } else { NewRows::Unlogged };
+        let mut counts = self.backfill(new_rows).await?;
 
         let turn = session.short_walks.acquire().await;
         match &entity.cursor {
@@ -114,7 +118,8 @@ impl<'a> Syncer<'a> {
     /// Fixes the chunks, and takes the watermarks before any row: ids are not in time order, so
     /// rows change behind a walk, and the cursors must start from before it.
     async fn plan(&self) -> Result<(), Error> {
-        let (entity, head) = (&self.writer.entity, self.source.progress());
+        let entity = &self.writer.entity;
+        let head = self.source.progress();
         let position = match &entity.cursor {
             Cursor::Field(field) => self.highest(field).await?,
             _ => None,
@@ -126,20 +131,21 @@ impl<'a> Syncer<'a> {
             state.backfill = Some(backfill);
             // Rows of an earlier backfill still need the reorg check from their own watermark.
             state.block = head.map(|head| state.block.unwrap_or(head).min(head));
-            state.trail = Trail::default();
+            state.trail = CursorHistory::default();
             state.trail.extend(head, position.as_ref(), self.source.settings.reorg_blocks);
             state.position = position;
-            (state.synced_at, state.rescanned_at) = (now, now);
+            state.synced_at = now;
+            state.rescanned_at = now;
             state.reconciled_at = state.reconciled_at.or(now);
         });
         saved.await
     }
 
-    async fn backfill(&self, news: News<'_>) -> Result<Counts, Error> {
+    async fn backfill(&self, new_rows: NewRows<'_>) -> Result<Counts, Error> {
         let mut counts = Counts::default();
         if let Some(plan) = self.writer.state().backfill {
             for chunk in
-                try_join_all(plan.unfinished().map(|it| self.chunk(&plan, it, news))).await?
+                try_join_all(plan.unfinished().map(|it| self.chunk(&plan, it, new_rows))).await?
             {
                 counts += chunk;
             }
@@ -147,21 +153,27 @@ impl<'a> Syncer<'a> {
         Ok(counts)
     }
 
-    async fn chunk(&self, plan: &Backfill, number: u64, news: News<'_>) -> Result<Counts, Error> {
-        let (writer, entity) = (&self.writer, &self.writer.entity);
+    async fn chunk(
+        &self,
+        plan: &Backfill,
+        number: u64,
+        new_rows: NewRows<'_>,
+    ) -> Result<Counts, Error> {
+        let writer = &self.writer;
+        let entity = &self.writer.entity;
         let _turn = writer.session.chunks.acquire().await;
         let after = match plan.chunks.get(&number) {
             Some(Chunk::After(id)) => Some(id.clone()),
             _ => None,
         };
         let filter = Filter::blocks(entity.block_field(), plan.blocks(number));
-        let (mut walk, mut counts) =
-            (Walk::by_id(self.source, entity, filter).after(after), Counts::default());
+        let mut walk = KeysetWalk::by_id(self.source, entity, filter).after(after);
+        let mut counts = Counts::default();
         while let Some(batch) = walk.next().await? {
             let reached =
                 if batch.is_last { Some(Chunk::Done) } else { batch.place.after.map(Chunk::After) };
             let stored = async {
-                counts += writer.write(&batch.rows, news, self.source.progress()).await?;
+                counts += writer.write(&batch.rows, new_rows, self.source.progress()).await?;
                 let saved = writer.save(|state| {
                     if let Some((backfill, reached)) = state.backfill.as_mut().zip(reached) {
                         backfill.chunks.insert(number, reached);
@@ -175,43 +187,51 @@ impl<'a> Syncer<'a> {
         Ok(counts)
     }
 
-    /// Settles every block that a reorg could have reached since the watermark, and all later ones.
+    /// Reconciles every block that a reorg could have reached since the watermark, and all later ones.
     async fn follow_blocks(&self) -> Result<Counts, Error> {
         let settings = self.source.settings;
         let head = self.source.progress().unwrap_or(0);
         let watermark = self.writer.state().block.unwrap_or(0).min(head);
-        let (mut from, mut counts) =
-            (watermark.saturating_sub(settings.reorg_blocks.into()), Counts::default());
+        let mut from = watermark.saturating_sub(settings.reorg_blocks.into());
+        let mut counts = Counts::default();
         loop {
             // A long absence is made up in steps, so that a crash loses only one.
             let last = Some(from.max(watermark) + u64::from(settings.chunk_blocks))
                 .filter(|last| *last < head);
             let blocks = Blocks { first: Some(from), last };
-            counts += Settle::through(&self.writer, self.source, blocks, Guard::NONE).run().await?;
+            counts +=
+                Reconciliation::through(&self.writer, self.source, blocks, DeletionGuard::NONE)
+                    .run()
+                    .await?;
             self.finish_pass(last.or(Some(head)), None).await?;
             let Some(last) = last else { return Ok(counts) };
             from = last + 1;
         }
     }
 
-    /// Settles the values that a reorg could have reached, and copies later ones. Rows may still
+    /// Reconciles the values that a reorg could have reached, and copies later ones. Rows may still
     /// be joining the highest value, so the watermark stops at it, not after it.
     async fn follow_field(&self, field: &str) -> Result<Counts, Error> {
-        let (writer, entity, head) = (&self.writer, &self.writer.entity, self.source.progress());
-        let (from, top) = (writer.state().position, self.highest(field).await?);
+        let writer = &self.writer;
+        let entity = &self.writer.entity;
+        let head = self.source.progress();
+        let from = writer.state().position;
+        let top = self.highest(field).await?;
         let mut counts = Counts::default();
         if let Some(blocks) = writer.state().trail.window() {
-            let settle = Settle::through(writer, self.source, blocks, Guard::NONE);
-            counts += Settle { by: entity.field(field), ..settle }.run().await?;
+            let reconcile =
+                Reconciliation::through(writer, self.source, blocks, DeletionGuard::NONE);
+            counts += Reconciliation { by: entity.field(field), ..reconcile }.run().await?;
         }
         if let Some(top) = &top {
             if from.as_ref() != Some(top) {
                 let below = Filter::default().and(field, "_lt", &top.value);
-                counts +=
-                    self.copy(Walk::by_id(self.source, entity, below).rising(field, from)).await?;
+                counts += self
+                    .copy(KeysetWalk::by_id(self.source, entity, below).rising(field, from))
+                    .await?;
             }
             let rest = Filter::default().and(field, "_gte", &top.value);
-            counts += self.copy(Walk::by_id(self.source, entity, rest)).await?;
+            counts += self.copy(KeysetWalk::by_id(self.source, entity, rest)).await?;
         }
         self.finish_pass(head, top).await?;
         Ok(counts)
@@ -227,32 +247,36 @@ impl<'a> Syncer<'a> {
     }
 
     async fn rescan(&self) -> Result<Counts, Error> {
-        let (session, entity) = (self.writer.session, &self.writer.entity);
+        let session = self.writer.session;
+        let entity = &self.writer.entity;
         let _turn = session.rescans.acquire().await;
         let head = self.source.progress();
-        let counts = self.copy(Walk::by_id(self.source, entity, Filter::default())).await?;
+        let counts = self.copy(KeysetWalk::by_id(self.source, entity, Filter::default())).await?;
         let now = Some(session.store.now());
         let saved = self.writer.save(|state| {
             state.rescanned_at = now;
             if entity.cursor == Cursor::None {
-                (state.block, state.synced_at) = (head, now);
+                state.block = head;
+                state.synced_at = now;
             }
         });
         saved.await.map(|()| counts)
     }
 
     /// Writes what has changed. A walk by a field also saves its position as it goes.
-    async fn copy(&self, mut walk: Walk<'_>) -> Result<Counts, Error> {
+    async fn copy(&self, mut walk: KeysetWalk<'_>) -> Result<Counts, Error> {
         let mut counts = Counts::default();
         while let Some(batch) = walk.next().await? {
             let stored = async {
-                counts +=
-                    self.writer.write(&batch.rows, News::Unlogged, self.source.progress()).await?;
-                match batch.place.position().filter(|_| !batch.is_last) {
-                    Some(position) => {
+                counts += self
+                    .writer
+                    .write(&batch.rows, NewRows::Unlogged, self.source.progress())
+                    .await?;
+                match batch.place.position() {
+                    Some(position) if !batch.is_last => {
                         self.writer.save(|state| state.position = Some(position)).await
                     }
-                    None => Ok(()),
+                    _ => Ok(()),
                 }
             };
             walk.during(stored).await?;
@@ -268,7 +292,9 @@ impl<'a> Syncer<'a> {
         let now = Some(self.writer.session.store.now());
         let saved = self.writer.save(|state| {
             state.trail.extend(block, position.as_ref(), self.source.settings.reorg_blocks);
-            (state.block, state.position, state.synced_at) = (block, position, now);
+            state.block = block;
+            state.position = position;
+            state.synced_at = now;
         });
         saved.await
     }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::{FutureExt, future::try_join};
 use tokio::time::Instant;
 
-use super::source::Source;
+use super::source::Upstream;
 use crate::{
     Error,
     model::{
@@ -26,7 +26,7 @@ const BATCH_TIME: Duration = Duration::from_secs(10);
 
 /// Where a walk stands.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Place {
+pub(super) struct WalkPosition {
     /// The cursor's value, in a walk by a field.
     value: Option<String>,
     pub(super) after: Option<String>,
@@ -36,49 +36,53 @@ pub(super) struct Place {
     is_id_drained: bool,
 }
 
-impl Place {
+impl WalkPosition {
     pub(super) fn position(self) -> Option<Position> {
         Some(Position { value: self.value?, after: self.after })
     }
 }
 
-pub(super) struct Batch {
+pub(super) struct RowBatch {
     pub(super) rows: Vec<Observation>,
     /// Where to resume once the rows are stored.
-    pub(super) place: Place,
+    pub(super) place: WalkPosition,
     pub(super) is_last: bool,
 }
 
 /// Yields batches in order. It is never more than one batch ahead of its reader.
-pub(super) struct Walk<'a> {
-    source: &'a Source<'a>,
+pub(super) struct KeysetWalk<'a> {
+    source: &'a Upstream<'a>,
     entity: &'a Arc<Entity>,
     filter: Filter,
     by_field: Option<&'a str>,
-    place: Place,
-    ahead: Option<Batch>,
+    place: WalkPosition,
+    ahead: Option<RowBatch>,
     /// Raised after the rows that came before it.
     end: Option<Result<(), Error>>,
 }
 
-impl<'a> Walk<'a> {
-    pub(super) fn by_id(source: &'a Source<'a>, entity: &'a Arc<Entity>, filter: Filter) -> Self {
-        let place = Place::default();
+impl<'a> KeysetWalk<'a> {
+    pub(super) fn by_id(source: &'a Upstream<'a>, entity: &'a Arc<Entity>, filter: Filter) -> Self {
+        let place = WalkPosition::default();
         Self { source, entity, filter, by_field: None, place, ahead: None, end: None }
     }
 
     pub(super) fn after(self, after: Option<String>) -> Self {
-        Self { place: Place { after, ..Place::default() }, ..self }
+        Self { place: WalkPosition { after, ..WalkPosition::default() }, ..self }
     }
 
     /// Orders the walk by a field, then by id.
     pub(super) fn rising(self, field: &'a str, from: Option<Position>) -> Self {
         let (value, after) = from.map_or((None, None), |from| (Some(from.value), from.after));
-        Self { by_field: Some(field), place: Place { value, after, ..Place::default() }, ..self }
+        Self {
+            by_field: Some(field),
+            place: WalkPosition { value, after, ..WalkPosition::default() },
+            ..self
+        }
     }
 
     /// `None` only once the walk has finished.
-    pub(super) async fn next(&mut self) -> Result<Option<Batch>, Error> {
+    pub(super) async fn next(&mut self) -> Result<Option<RowBatch>, Error> {
         self.fetch_ahead().await;
         match self.ahead.take() {
             Some(batch) => Ok(Some(batch)),
@@ -99,7 +103,9 @@ impl<'a> Walk<'a> {
             return;
         }
         let budget = ALL_BATCHES_BYTES / self.source.settings.workers as usize;
-        let (mut rows, mut bytes, began) = (Vec::new(), 0, Instant::now());
+        let mut rows = Vec::new();
+        let mut bytes = 0;
+        let began = Instant::now();
         while self.end.is_none()
             && rows.len() < BATCH_ROWS
             && bytes < budget
@@ -115,7 +121,7 @@ impl<'a> Walk<'a> {
         }
         let is_last = matches!(self.end, Some(Ok(())));
         if is_last || self.end.is_none() || !rows.is_empty() {
-            self.ahead = Some(Batch { rows, place: self.place.clone(), is_last });
+            self.ahead = Some(RowBatch { rows, place: self.place.clone(), is_last });
         }
     }
 
@@ -123,15 +129,15 @@ impl<'a> Walk<'a> {
         let filter = self.filter.clone();
         let Some(field) = self.by_field else { return self.next_ids(filter).await };
         match &self.place {
-            Place { value: None, .. } => self.next_values(field, filter).await,
-            Place { value: Some(value), is_drained: true, .. } => {
+            WalkPosition { value: None, .. } => self.next_values(field, filter).await,
+            WalkPosition { value: Some(value), is_drained: true, .. } => {
                 self.next_values(field, filter.and(field, "_gt", value)).await
             }
-            Place { value: Some(value), after: None, .. } => {
+            WalkPosition { value: Some(value), after: None, .. } => {
                 self.next_values(field, filter.and(field, "_gte", value)).await
             }
             // One `_or` over value and id would do, but Postgres cannot serve it from an index.
-            Place { value: Some(value), .. } => {
+            WalkPosition { value: Some(value), .. } => {
                 let rows = self.next_ids(filter.and(field, "_eq", value)).await?;
                 self.place.is_drained = rows.is_none();
                 Ok(Some(rows.unwrap_or_default()))
@@ -153,7 +159,7 @@ impl<'a> Walk<'a> {
     async fn next_ids(&mut self, filter: Filter) -> Result<Option<Vec<Observation>>, Error> {
         let entity = self.entity;
         let after = self.place.after.as_deref();
-        let unfinished = after.filter(|_| !self.place.is_id_drained);
+        let unfinished = if self.place.is_id_drained { None } else { after };
         let mut rows = match unfinished.and_then(|key| filter.clone().rest_of_id(entity, key)) {
             Some(rest) => self.page(&rest, Order::Id).await?,
             None => Vec::new(),
@@ -186,13 +192,16 @@ impl<'a> Walk<'a> {
     ) -> Result<Option<Vec<Observation>>, Error> {
         let mut rows = self.page(&filter, Order::Rising(field)).await?;
         let Some(last) = rows.last() else { return Ok(None) };
-        let (value, mut after) = (last.value(field), Some(last.id.clone()));
+        let value = last.value(field);
+        let mut after = Some(last.id.clone());
         let below = rows.iter().rposition(|row| row.value(field) != value);
-        if let Some(below) = below.filter(|_| value != self.place.value) {
+        if value != self.place.value
+            && let Some(below) = below
+        {
             rows.truncate(below + 1);
             after = None;
         }
-        self.place = Place { value, after, ..Place::default() };
+        self.place = WalkPosition { value, after, ..WalkPosition::default() };
         Ok(Some(rows))
     }
 }

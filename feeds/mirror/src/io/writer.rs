@@ -7,8 +7,8 @@ use std::{
 
 use super::{
     locked,
-    session::Session,
-    store::{Store, Target},
+    session::WriterSession,
+    store::{MirrorDatabase, Target},
 };
 use crate::{
     Counts, Error,
@@ -19,9 +19,9 @@ use crate::{
     },
 };
 
-/// How to tell which rows of a batch are news.
+/// Which rows of a batch must be written.
 #[derive(Clone, Copy)]
-pub(super) enum News<'a> {
+pub(super) enum NewRows<'a> {
     /// None of them can have been seen, so nothing is looked up.
     All,
     /// Those that differ from their id's newest raw row.
@@ -31,7 +31,7 @@ pub(super) enum News<'a> {
 }
 
 pub(super) struct Writer<'a> {
-    pub(super) session: &'a Session<'a>,
+    pub(super) session: &'a WriterSession<'a>,
     pub(super) entity: Arc<Entity>,
     state: Mutex<EntityState>,
     /// Whether the raw log held nothing of this entity when the writer opened.
@@ -39,9 +39,12 @@ pub(super) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Brings the typed table level with the raw log, whatever a crash or an edit left.
-    pub(super) async fn open(session: &'a Session<'a>, entity: Entity) -> Result<Self, Error> {
-        let Session { store, layouts, .. } = session;
+    /// Brings the typed table up to date with the raw log, whatever a crash or an edit left.
+    pub(super) async fn open(
+        session: &'a WriterSession<'a>,
+        entity: Entity,
+    ) -> Result<Self, Error> {
+        let WriterSession { store, layouts, .. } = session;
         let saved = session.saved.of(&entity.name);
         // A table that had this name before may lack what was written to another meanwhile.
         if saved.table != entity.table || !layouts.table_fits(&entity) {
@@ -52,25 +55,25 @@ impl<'a> Writer<'a> {
             store.create_view(&entity).await?;
         }
         replay(store, &entity, saved.applied, Some(Target::Typed)).await?;
-        Self::level(session, entity, false).await
+        Self::resume(session, entity, false).await
     }
 
     /// Builds the typed table afresh from the raw log. The old one serves until that is done.
     pub(super) async fn rebuild(
-        session: &'a Session<'a>,
+        session: &'a WriterSession<'a>,
         entity: Entity,
     ) -> Result<(Self, Counts), Error> {
-        let Session { store, layouts, lease, .. } = session;
+        let WriterSession { store, layouts, lease, .. } = session;
         store.claim_names(&entity, layouts).await?;
         store.create_draft(&entity).await?;
         let counts = replay(store, &entity, 0, Some(Target::Draft)).await?;
         lease.ensure().await?;
         store.swap_in(&entity, layouts).await?;
-        Ok((Self::level(session, entity, counts.read == 0).await?, counts))
+        Ok((Self::resume(session, entity, counts.read == 0).await?, counts))
     }
 
-    async fn level(
-        session: &'a Session<'a>,
+    async fn resume(
+        session: &'a WriterSession<'a>,
         entity: Entity,
         began_empty: bool,
     ) -> Result<Self, Error> {
@@ -92,7 +95,8 @@ impl<'a> Writer<'a> {
     /// Moves each current row to the key that it has now. It is safe to repeat, and no state says
     /// that the key has changed until it has finished.
     async fn rekey(&self) -> Result<(), Error> {
-        let (store, entity) = (self.session.store, &*self.entity);
+        let store = self.session.store;
+        let entity = &*self.entity;
         let mut rows = store.newest_raw(entity, 0, None).await?;
         while let Some(last) = rows.last().map(|(row, _)| row.id.clone()) {
             let mut moves = Vec::new();
@@ -103,7 +107,7 @@ impl<'a> Writer<'a> {
                     moves.extend(key.map(|id| Observation { id, ..row }).into_iter().chain([old]));
                 }
             }
-            self.write(&moves, News::Unlogged, None).await?;
+            self.write(&moves, NewRows::Unlogged, None).await?;
             rows = store.newest_raw(entity, 0, Some(&last)).await?;
         }
         Ok(())
@@ -115,7 +119,8 @@ impl<'a> Writer<'a> {
 
     /// Changes the state and saves it. The rows that the change speaks of must be written.
     pub(super) async fn save(&self, change: impl FnOnce(&mut EntityState)) -> Result<(), Error> {
-        let (session, name) = (self.session, &self.entity.name);
+        let session = self.session;
+        let name = &self.entity.name;
         session.lease.ensure().await?;
         let (version, state) = {
             let mut state = locked(&self.state);
@@ -129,17 +134,17 @@ impl<'a> Writer<'a> {
     pub(super) async fn write(
         &self,
         mut rows: &[Observation],
-        news: News<'_>,
+        new_rows: NewRows<'_>,
         source_block: Option<u64>,
     ) -> Result<Counts, Error> {
         let mut counts = Counts::default();
         while !rows.is_empty() {
-            // A walk by a field meets a row again if it changes meanwhile. Each sight is a version.
+            // A walk by a field meets a row again if it changes meanwhile. Each copy gets its own version.
             let mut ids = HashSet::with_capacity(rows.len());
             let distinct;
             (distinct, rows) =
                 rows.split_at(rows.iter().take_while(|row| ids.insert(&row.id)).count());
-            counts += self.write_distinct(distinct, news, source_block).await?;
+            counts += self.write_distinct(distinct, new_rows, source_block).await?;
         }
         Ok(counts)
     }
@@ -147,17 +152,18 @@ impl<'a> Writer<'a> {
     async fn write_distinct(
         &self,
         rows: &[Observation],
-        news: News<'_>,
+        new_rows: NewRows<'_>,
         source_block: Option<u64>,
     ) -> Result<Counts, Error> {
-        let (session, store, entity) = (self.session, self.session.store, &*self.entity);
-        let logged = match news {
-            News::All => HashMap::new(),
+        let session = self.session;
+        let store = self.session.store;
+        let entity = &*self.entity;
+        let logged = match new_rows {
+            NewRows::All => HashMap::new(),
             _ => store.logged(entity, rows).await?,
         };
         let is_unlogged = |row: &&Observation| *logged.get(&row.id).unwrap_or(&DELETED) != row.hash;
-        let is_wrong =
-            |row: &Observation| matches!(news, News::UnloggedOr(ids) if ids.contains(&row.id));
+        let is_wrong = |row: &Observation| matches!(new_rows, NewRows::UnloggedOr(ids) if ids.contains(&row.id));
         let raw: Vec<_> = rows.iter().filter(is_unlogged).collect();
         let typed: Vec<_> = rows.iter().filter(|row| is_unlogged(row) || is_wrong(row)).collect();
 
@@ -180,7 +186,7 @@ impl<'a> Writer<'a> {
 
 /// Copies each id's newest raw row above a version, deletions too, into a table if given one.
 pub(super) async fn replay(
-    store: &Store,
+    store: &MirrorDatabase,
     entity: &Entity,
     above: u64,
     target: Option<Target>,

@@ -6,9 +6,9 @@ use ledgerproof_report::Finding;
 use serde::Serialize;
 
 use super::{
-    config::Config,
+    config::MirrorConfig,
     entity::{Cursor, Entity},
-    field::{ID, Served},
+    field::{GraphqlType, ID},
     findings,
     introspection::{Member, Schema},
     names,
@@ -30,12 +30,12 @@ const BOOKKEEPING: &[&str] = &[
 ];
 
 /// An entity's scalar fields by name, the id among them.
-pub(crate) type Fields = BTreeMap<String, Served>;
+pub(crate) type Fields = BTreeMap<String, GraphqlType>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Catalogue {
     /// By the name of their type.
-    pub(crate) entities: BTreeMap<String, Listing>,
+    pub(crate) entities: BTreeMap<String, EntityListing>,
     /// The lists that cannot be mirrored, and why.
     pub(crate) unusable: BTreeMap<String, String>,
     pub(crate) head_root: Option<HeadRoot>,
@@ -45,10 +45,10 @@ pub(crate) struct Catalogue {
 
 /// How the source serves one entity.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Listing {
+pub(crate) struct EntityListing {
     pub(crate) root: Root,
     pub(crate) fields: Fields,
-    id_type: Served,
+    id_type: GraphqlType,
     pub(crate) key_field: Option<String>,
 }
 
@@ -59,7 +59,7 @@ pub struct LeftOut {
     pub why: String,
 }
 
-impl Listing {
+impl EntityListing {
     /// `lists` are the roots that give a list of the type.
     fn read(schema: &Schema, name: &str, lists: &[&Member]) -> Result<Self, String> {
         let scalar = |it: &Member| Some((it.name.clone(), it.served(&["SCALAR", "ENUM"])?));
@@ -121,7 +121,7 @@ fn key_field(schema: &Schema, name: &str, fields: &Fields) -> Result<Option<Stri
     let Some(look_up) = schema.roots().find(is_look_up) else { return Ok(None) };
     let key: Vec<_> = look_up.args.iter().map(|arg| arg.name.as_str()).collect();
     match *key {
-        [ID, other] | [other, ID] if fields.get(other).is_some_and(Served::can_be_block) => {
+        [ID, other] | [other, ID] if fields.get(other).is_some_and(GraphqlType::can_be_block) => {
             Ok(Some(other.to_owned()))
         }
         [_, _, ..] if key.contains(&ID) => Err(format!(
@@ -156,7 +156,7 @@ impl Catalogue {
         let mut unusable = BTreeMap::new();
         for (name, roots) in lists.iter().filter(|(name, _)| !BOOKKEEPING.contains(&name.as_str()))
         {
-            match Listing::read(&schema, name, roots) {
+            match EntityListing::read(&schema, name, roots) {
                 Ok(listing) => drop(entities.insert(name.clone(), listing)),
                 Err(why) => drop(unusable.insert(name.clone(), why)),
             }
@@ -166,7 +166,7 @@ impl Catalogue {
     }
 
     /// What is served, and is neither in the file nor under its `ignore`.
-    pub(crate) fn left_out(&self, config: &Config) -> Vec<LeftOut> {
+    pub(crate) fn left_out(&self, config: &MirrorConfig) -> Vec<LeftOut> {
         let unlisted = self.entities.keys().map(|name| (name, "the mirror file does not list it"));
         let all = unlisted.chain(self.unusable.iter().map(|(name, why)| (name, why.as_str())));
         let is_known = |name: &String| {
@@ -180,7 +180,8 @@ impl Catalogue {
 
     /// The entity under the key that the source gives it, unless it has a key field already.
     pub(crate) fn rekey(&self, mut entity: Entity) -> Entity {
-        if let Some(Listing { fields, key_field: Some(name), .. }) = self.entities.get(&entity.name)
+        if let Some(EntityListing { fields, key_field: Some(name), .. }) =
+            self.entities.get(&entity.name)
             && let Some(served) = fields.get(name)
         {
             entity.key_by(name, served);
@@ -190,11 +191,11 @@ impl Catalogue {
 
     /// Each way in which the source no longer serves the entity as the mirror knows it.
     pub(crate) fn drift(&self, entity: &Entity) -> Vec<Finding> {
-        let Some(Listing { fields: served, .. }) = self.entities.get(&entity.name) else {
+        let Some(EntityListing { fields: served, .. }) = self.entities.get(&entity.name) else {
             return vec![findings::entity_gone(entity, self.unusable.get(&entity.name))];
         };
         let known = entity.fields.iter().map(|field| (&*field.name, &field.served));
-        let drifted = |(name, known): (&str, &Served)| {
+        let drifted = |(name, known): (&str, &GraphqlType)| {
             let Some(now) = served.get(name) else {
                 return Some(findings::field_gone(entity, name));
             };

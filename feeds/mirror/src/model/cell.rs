@@ -7,7 +7,7 @@ use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use ledgerproof_services::Connection;
 use serde_json::Value;
 
-use super::{field::Storage, raw::RawJson};
+use super::{field::ColumnType, raw::RawJson};
 
 pub(crate) const NULL: u8 = 1;
 pub(crate) const PRESENT: u8 = 0;
@@ -29,22 +29,22 @@ pub(crate) fn text(value: RawJson<'_>) -> Option<Cow<'_, str>> {
 }
 
 /// Returns `None` if the column cannot hold the value.
-pub(crate) fn encode(storage: Storage, value: RawJson<'_>, out: &mut Vec<u8>) -> Option<()> {
+pub(crate) fn encode(storage: ColumnType, value: RawJson<'_>, out: &mut Vec<u8>) -> Option<()> {
     if is_null(value) {
         out.push(NULL);
         return Some(());
     }
     out.push(PRESENT);
     match storage {
-        Storage::Json => Connection::encode_string(value.get().as_bytes(), out),
-        Storage::Text => Connection::encode_string(text(value)?.as_bytes(), out),
-        Storage::Bool => out.push(text(value)?.parse::<bool>().ok()?.into()),
-        Storage::Int32 => out.extend(text(value)?.parse::<i32>().ok()?.to_le_bytes()),
-        Storage::Int64 => out.extend(text(value)?.parse::<i64>().ok()?.to_le_bytes()),
-        Storage::Int256 => out.extend(text(value)?.parse::<I256>().ok()?.to_le_bytes()),
-        Storage::Uint256 => out.extend(text(value)?.parse::<U256>().ok()?.to_le_bytes()),
-        Storage::Float64 => out.extend(text(value)?.parse::<f64>().ok()?.to_le_bytes()),
-        Storage::Time => out.extend(micros(&text(value)?)?.to_le_bytes()),
+        ColumnType::Json => Connection::encode_string(value.get().as_bytes(), out),
+        ColumnType::Text => Connection::encode_string(text(value)?.as_bytes(), out),
+        ColumnType::Bool => out.push(text(value)?.parse::<bool>().ok()?.into()),
+        ColumnType::Int32 => out.extend(text(value)?.parse::<i32>().ok()?.to_le_bytes()),
+        ColumnType::Int64 => out.extend(text(value)?.parse::<i64>().ok()?.to_le_bytes()),
+        ColumnType::Int256 => out.extend(text(value)?.parse::<I256>().ok()?.to_le_bytes()),
+        ColumnType::Uint256 => out.extend(text(value)?.parse::<U256>().ok()?.to_le_bytes()),
+        ColumnType::Float64 => out.extend(text(value)?.parse::<f64>().ok()?.to_le_bytes()),
+        ColumnType::Time => out.extend(micros(&text(value)?)?.to_le_bytes()),
     }
     Some(())
 }
@@ -58,19 +58,19 @@ fn micros(text: &str) -> Option<i64> {
 }
 
 /// Takes one cell off the front, as a person would read it.
-pub(crate) fn decode(storage: Storage, cells: &mut &[u8]) -> Option<Value> {
+pub(crate) fn decode(storage: ColumnType, cells: &mut &[u8]) -> Option<Value> {
     if take(cells)? == [NULL] {
         return Some(Value::Null);
     }
     Some(match storage {
-        Storage::Text | Storage::Json => String::from_utf8_lossy(take_string(cells)?).into(),
-        Storage::Bool => (take(cells)? != [0]).into(),
-        Storage::Int32 => i32::from_le_bytes(take(cells)?).into(),
-        Storage::Int64 => i64::from_le_bytes(take(cells)?).to_string().into(),
-        Storage::Int256 => I256::from_le_bytes(take(cells)?).to_string().into(),
-        Storage::Uint256 => U256::from_le_bytes(take(cells)?).to_string().into(),
-        Storage::Float64 => f64::from_le_bytes(take(cells)?).to_string().into(),
-        Storage::Time => {
+        ColumnType::Text | ColumnType::Json => String::from_utf8_lossy(take_string(cells)?).into(),
+        ColumnType::Bool => (take(cells)? != [0]).into(),
+        ColumnType::Int32 => i32::from_le_bytes(take(cells)?).into(),
+        ColumnType::Int64 => i64::from_le_bytes(take(cells)?).to_string().into(),
+        ColumnType::Int256 => I256::from_le_bytes(take(cells)?).to_string().into(),
+        ColumnType::Uint256 => U256::from_le_bytes(take(cells)?).to_string().into(),
+        ColumnType::Float64 => f64::from_le_bytes(take(cells)?).to_string().into(),
+        ColumnType::Time => {
             Timestamp::from_microsecond(i64::from_le_bytes(take(cells)?)).ok()?.to_string().into()
         }
     })

@@ -1,7 +1,7 @@
 //! One mirrored entity.
 
 use super::{
-    field::{Field, Served},
+    field::{Field, GraphqlType},
     key,
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Entity {
     pub(crate) cursor: Cursor,
     pub(crate) rescan_seconds: Option<u32>,
     pub(crate) deletable: bool,
-    pub(crate) id_type: Served,
+    pub(crate) id_type: GraphqlType,
     /// The field that tells rows with one id apart, such as Envio's `chainId`.
     pub(crate) key_field: Option<String>,
     /// All but the id, sorted by name.
@@ -51,15 +51,15 @@ impl Entity {
     }
 
     /// Adds a field that the file neither lists nor ignores.
-    pub(crate) fn adopt(&mut self, name: &str, served: &Served) {
+    pub(crate) fn adopt(&mut self, name: &str, served: &GraphqlType) {
         if self.field(name).is_none() && !self.ignored.iter().any(|ignored| ignored == name) {
-            self.fields.push(Field::beside(&self.fields, name, served));
+            self.fields.push(Field::with_unused_column(&self.fields, name, served));
             self.fields.sort_by(|one, other| one.name.cmp(&other.name));
         }
     }
 
     /// Takes a key field, unless it has one. Rows cannot be told apart without it, so it is never ignored.
-    pub(crate) fn key_by(&mut self, name: &str, served: &Served) {
+    pub(crate) fn key_by(&mut self, name: &str, served: &GraphqlType) {
         if self.key_field.is_none() {
             self.key_field = Some(name.to_owned());
             self.ignored.retain(|ignored| ignored != name);
@@ -73,7 +73,7 @@ impl Entity {
     }
 
     /// Adds the fields that earlier runs adopted, in their old columns if those are still free.
-    pub(crate) fn readopt(&mut self, stored: &[Field]) {
+    pub(crate) fn restore_adopted(&mut self, stored: &[Field]) {
         for field in stored {
             let is_clear = |other: &Field| other.name != field.name && other.column != field.column;
             if self.fields.iter().all(is_clear) && !self.ignored.contains(&field.name) {

@@ -9,7 +9,7 @@ pub(crate) const ID: &str = "id";
 /// How a field's values are kept in the typed table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Storage {
+pub(crate) enum ColumnType {
     Text,
     Json,
     Bool,
@@ -21,9 +21,9 @@ pub(crate) enum Storage {
     Time,
 }
 
-impl Storage {
+impl ColumnType {
     /// `numeric` is text: no ClickHouse number holds -1, 2^256-1 and 1.10 alike.
-    pub(crate) fn of(served: &Served) -> Self {
+    pub(crate) fn of(served: &GraphqlType) -> Self {
         match served.shape().as_str() {
             "Boolean" => Self::Bool,
             "Int" | "smallint" => Self::Int32,
@@ -52,9 +52,9 @@ impl Storage {
 
 /// A type as GraphQL spells it, such as `[String!]!`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Served(pub(crate) String);
+pub(crate) struct GraphqlType(pub(crate) String);
 
-impl Served {
+impl GraphqlType {
     pub(crate) fn is_well_formed(&self) -> bool {
         let mut rest = self.0.as_str();
         loop {
@@ -81,27 +81,27 @@ impl Served {
     }
 
     pub(crate) fn can_be_cursor(&self) -> bool {
-        self.is_integer() || Storage::of(self) == Storage::Time
+        self.is_integer() || ColumnType::of(self) == ColumnType::Time
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Field {
     pub(crate) name: String,
-    pub(crate) served: Served,
+    pub(crate) served: GraphqlType,
     pub(crate) column: String,
-    pub(crate) storage: Storage,
+    pub(crate) storage: ColumnType,
 }
 
 impl Field {
     /// A field with the default storage, in a column that none of `others` has.
-    pub(crate) fn beside(others: &[Self], name: &str, served: &Served) -> Self {
+    pub(crate) fn with_unused_column(others: &[Self], name: &str, served: &GraphqlType) -> Self {
         let is_taken = |column: &str| column == ID || others.iter().any(|it| it.column == column);
         Self {
             name: name.to_owned(),
             served: served.clone(),
             column: names::unused(name, is_taken),
-            storage: Storage::of(served),
+            storage: ColumnType::of(served),
         }
     }
 }

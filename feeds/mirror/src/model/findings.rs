@@ -6,7 +6,7 @@ use super::{
     catalogue::LeftOut,
     cell,
     entity::Entity,
-    field::{Field, Served},
+    field::{Field, GraphqlType},
     observation::Observation,
     query::Blocks,
 };
@@ -64,13 +64,18 @@ pub(crate) fn field_new(entity: &Entity, field: &str) -> Finding {
         .mended_by(command("sync", entity, ""))
 }
 
-pub(crate) fn type_changed(entity: &Entity, field: &str, known: &Served, now: &Served) -> Finding {
+pub(crate) fn type_changed(
+    entity: &Entity,
+    field: &str,
+    known: &GraphqlType,
+    now: &GraphqlType,
+) -> Finding {
     finding(entity, Fault::Different, format!("the source changed the type of {field}"))
         .column(field, &*known.0, &*now.0)
         .mended_by(edit(entity, &format!("set {field} = \"{}\"", now.0)))
 }
 
-pub(crate) fn unfit(entity: &Entity, field: &Field, id: &str, value: &str) -> Finding {
+pub(crate) fn value_does_not_fit(entity: &Entity, field: &Field, id: &str, value: &str) -> Finding {
     let Field { name, served, .. } = field;
     finding(entity, Fault::Unreadable, format!("a value of {name} does not fit its column"))
         .in_row(format!("id={id}"))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{field::Served, names, reply};
+use super::{field::GraphqlType, names, reply};
 use crate::Error;
 
 pub(crate) const INTROSPECTION: &str = "__schema { queryType { name } types { name \
@@ -67,15 +67,16 @@ impl Reference {
         match self.kind.as_str() {
             "NON_NULL" => Some(format!("{}!", inner()?)),
             "LIST" => Some(format!("[{}]", inner()?)),
-            kind => self.name.clone().filter(|_| kinds.contains(&kind)),
+            kind if kinds.contains(&kind) => self.name.clone(),
+            _ => None,
         }
     }
 }
 
 impl Member {
     /// How GraphQL spells its type, if what that wraps is of one of these kinds.
-    pub(super) fn served(&self, kinds: &[&str]) -> Option<Served> {
-        self.of.spelled(kinds).map(Served).filter(Served::is_well_formed)
+    pub(super) fn served(&self, kinds: &[&str]) -> Option<GraphqlType> {
+        self.of.spelled(kinds).map(GraphqlType).filter(GraphqlType::is_well_formed)
     }
 
     pub(super) fn arg(&self, name: &str) -> Option<&Self> {

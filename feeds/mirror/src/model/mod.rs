@@ -2,6 +2,7 @@
 
 pub(crate) mod catalogue;
 pub(crate) mod cell;
+pub(crate) mod checksums;
 pub(crate) mod config;
 pub(crate) mod entity;
 pub(crate) mod field;
@@ -18,4 +19,3 @@ pub(crate) mod reply;
 pub(crate) mod state;
 pub(crate) mod status;
 pub(crate) mod suggest;
-pub(crate) mod tally;

@@ -32,7 +32,8 @@ pub(crate) fn snake_case(name: &str) -> String {
 /// The name in snake case, numbered if that is taken.
 pub(crate) fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let plain = snake_case(name);
-    let (mut candidate, mut number) = (plain.clone(), 1);
+    let mut candidate = plain.clone();
+    let mut number = 1;
     while is_taken(&candidate) {
         number += 1;
         candidate = format!("{plain}_{number}");

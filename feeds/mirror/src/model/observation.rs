@@ -35,7 +35,8 @@ impl Observation {
     fn keyed(entity: &Entity, id: String, object: &Object<'_>) -> Result<Self, Error> {
         let size = object.iter().map(|(name, value)| name.len() + value.get().len() + 4).sum();
 
-        let (mut payload, mut hasher) = (String::with_capacity(size + 1), Sha256::new());
+        let mut payload = String::with_capacity(size + 1);
+        let mut hasher = Sha256::new();
         for (name, value) in object {
             payload.push(if payload.is_empty() { '{' } else { ',' });
             let start = payload.len();
@@ -53,7 +54,7 @@ impl Observation {
             // A payload from before the field was added lacks it.
             let value = object.get(&*field.name).copied().unwrap_or(RawJson::NULL);
             cell::encode(field.storage, value, &mut cells)
-                .ok_or_else(|| findings::unfit(entity, field, &id, value.get()))?;
+                .ok_or_else(|| findings::value_does_not_fit(entity, field, &id, value.get()))?;
         }
         let hash = hasher.finalize().first_chunk().copied().map_or(DELETED, u128::from_le_bytes);
         Ok(Self { id, hash, payload, cells })

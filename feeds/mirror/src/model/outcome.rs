@@ -9,7 +9,7 @@ use crate::Error;
 
 /// Whether a command that rewrites rows does so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
+pub enum WriteMode {
     /// Only count what would change.
     Plan,
     Write,
@@ -49,15 +49,15 @@ pub struct EntityCounts {
 
 /// The result of a command. A finding stops its own entity and no other.
 #[derive(Clone, Debug, Serialize)]
-pub struct Outcome {
+pub struct MirrorOutcome {
     pub is_plan: bool,
     pub entities: Vec<EntityCounts>,
     pub findings: Vec<Finding>,
 }
 
-impl Outcome {
-    pub(crate) fn new(action: Action) -> Self {
-        Self { is_plan: action == Action::Plan, entities: Vec::new(), findings: Vec::new() }
+impl MirrorOutcome {
+    pub(crate) fn new(action: WriteMode) -> Self {
+        Self { is_plan: action == WriteMode::Plan, entities: Vec::new(), findings: Vec::new() }
     }
 
     /// Passes on any error that is not a finding.
@@ -87,7 +87,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for MirrorOutcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.entities.iter().map(|it| it.entity.len()).max().unwrap_or(0);
         let (wrote, removed) =

@@ -20,7 +20,7 @@ impl Owner {
     }
 
     /// Refuses a database that another source has claimed.
-    pub(crate) fn ensure_holds(&self, claimed_by: Option<&Self>) -> Result<(), Error> {
+    pub(crate) fn ensure_matches(&self, claimed_by: Option<&Self>) -> Result<(), Error> {
         match claimed_by {
             Some(other) if other != self => {
                 Err(Error::OtherSource(format!("it mirrors another URL, at {}", other.origin)))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     entity::Entity,
-    field::{Field, ID, Served},
+    field::{Field, GraphqlType, ID},
     key,
 };
 
@@ -98,9 +98,11 @@ fn id_json(entity: &Entity, key: &str) -> Value {
     literal(&entity.id_type, entity.id_in(key))
 }
 
-fn literal(served: &Served, text: &str) -> Value {
-    let number = text.parse::<i32>().ok().filter(|_| served.shape() == "Int");
-    number.map_or_else(|| text.into(), Value::from)
+fn literal(served: &GraphqlType, text: &str) -> Value {
+    match text.parse::<i32>() {
+        Ok(number) if served.shape() == "Int" => number.into(),
+        _ => text.into(),
+    }
 }
 
 /// Where and how an entity's rows are asked for.
@@ -178,6 +180,7 @@ pub(crate) fn page(
         fields = fields.join(" "),
         head = head.map_or("", HeadRoot::selection),
     );
-    let (query, conditions) = (Value::from(query), filter.0.join(","));
+    let query = Value::from(query);
+    let conditions = filter.0.join(",");
     format!(r#"{{"query":{query},"variables":{{"where":{{"_and":[{conditions}]}}}}}}"#)
 }

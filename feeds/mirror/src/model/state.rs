@@ -18,7 +18,7 @@ pub(crate) type Seconds = u64;
 
 /// The furthest that the source has been seen to get.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SourceState {
+pub(crate) struct UpstreamState {
     pub(crate) chain: u64,
     pub(crate) progress: u64,
     pub(crate) since: Seconds,
@@ -39,7 +39,7 @@ pub(crate) struct EntityState {
     pub(crate) block: Option<u64>,
     /// The watermark of a field cursor.
     pub(crate) position: Option<Position>,
-    pub(crate) trail: Trail,
+    pub(crate) trail: CursorHistory,
     pub(crate) synced_at: Option<Seconds>,
     pub(crate) rescanned_at: Option<Seconds>,
     pub(crate) reconciled_at: Option<Seconds>,
@@ -59,9 +59,9 @@ pub(crate) struct Position {
 /// The source's progress and a field cursor's watermark after each recent pass, oldest first. It
 /// says which values a reorg can reach. Only a cursor of whole numbers leaves one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Trail(Vec<(u64, u64)>);
+pub(crate) struct CursorHistory(Vec<(u64, u64)>);
 
-impl Trail {
+impl CursorHistory {
     /// Keeps one pass from before the reorg window, to mark its start.
     pub(crate) fn extend(&mut self, head: Option<u64>, top: Option<&Position>, reorg_blocks: u32) {
         let value = top.and_then(|top| top.value.trim_matches('"').parse().ok());
@@ -99,7 +99,7 @@ pub(crate) enum Chunk {
 
 impl Backfill {
     pub(crate) fn plan(entity: &Entity, head: Option<u64>, chunk_blocks: u32) -> Self {
-        let top = head.filter(|_| entity.block_field().is_some()).unwrap_or(0);
+        let top = if entity.block_field().is_some() { head.unwrap_or(0) } else { 0 };
         let chunk_blocks = u64::from(chunk_blocks).max(top / MOST_CHUNKS + 1);
         let expected = top / chunk_blocks + 1;
         Self { cursor: cursor_key(entity), chunk_blocks, expected, chunks: BTreeMap::new() }
@@ -138,7 +138,11 @@ impl EntityState {
         };
         let holds =
             |it: &&Backfill| it.cursor == cursor_key(entity) && self.key_field == entity.key_field;
-        self.backfill.as_ref().filter(holds).filter(|_| entity.fields.iter().all(was_fetched))
+        if entity.fields.iter().all(was_fetched) {
+            self.backfill.as_ref().filter(holds)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn is_complete(&self, entity: &Entity) -> bool {
@@ -159,7 +163,7 @@ impl EntityState {
         {
             entity.key_by(&field.name, &field.served);
         }
-        entity.readopt(&self.fields);
+        entity.restore_adopted(&self.fields);
         entity
     }
 }

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::{
     catalogue::LeftOut,
-    config::Settings,
+    config::MirrorSettings,
     entity::{Cursor, Entity},
     reply::Head,
-    state::{EntityState, Seconds, SourceState, is_due},
+    state::{EntityState, Seconds, UpstreamState, is_due},
 };
 
 /// An entity is behind once it has missed this many of its turns.
@@ -44,7 +44,7 @@ pub enum EntityHealth {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Status {
+pub struct MirrorStatus {
     pub source: SourceHealth,
     /// Why the source could not be asked.
     pub source_error: Option<String>,
@@ -72,14 +72,14 @@ pub struct EntityStatus {
 }
 
 /// What is known at one moment.
-pub(crate) struct Reading<'a> {
-    pub(crate) settings: &'a Settings,
+pub(crate) struct StatusInput<'a> {
+    pub(crate) settings: &'a MirrorSettings,
     pub(crate) head: Option<Head>,
     pub(crate) now: Seconds,
 }
 
-impl Reading<'_> {
-    pub(crate) fn source(&self, stored: Option<SourceState>) -> SourceHealth {
+impl StatusInput<'_> {
+    pub(crate) fn source(&self, stored: Option<UpstreamState>) -> SourceHealth {
         let Some(Head { progress, tip, .. }) = self.head else { return SourceHealth::Untracked };
         let depth = u64::from(self.settings.reorg_blocks);
         let has_stood = |since| is_due(Some(since), self.settings.halted_after_seconds, self.now);
@@ -119,7 +119,7 @@ impl Reading<'_> {
 
     fn is_behind(&self, entity: &Entity, state: &EntityState) -> bool {
         let is_polled = entity.cursor != Cursor::None;
-        let rescan = entity.rescan_seconds.filter(|_| !is_polled).unwrap_or(0);
+        let rescan = if is_polled { 0 } else { entity.rescan_seconds.unwrap_or(0) };
         let turn = rescan.max(self.settings.poll_seconds);
         let is_late = is_due(state.synced_at, turn.saturating_mul(MISSED_TURNS), self.now);
         match self.head.zip(state.block).map(|(head, block)| head.progress.saturating_sub(block)) {
@@ -130,7 +130,7 @@ impl Reading<'_> {
     }
 }
 
-impl Status {
+impl MirrorStatus {
     /// Whether the mirror has all that the source has, by its progress.
     fn keeps_up(&self) -> bool {
         let keeps_up =
@@ -158,7 +158,7 @@ impl Status {
     }
 }
 
-impl fmt::Display for Status {
+impl fmt::Display for MirrorStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let shown = |number: Option<u64>| number.map_or("-".to_owned(), |it| it.to_string());
         let ago =

@@ -8,8 +8,8 @@ use std::fmt;
 use url::Url;
 
 use super::{
-    catalogue::{Catalogue, Fields, Listing},
-    config::{BACKSTOP_SECONDS, Settings},
+    catalogue::{Catalogue, EntityListing, Fields},
+    config::{BACKSTOP_SECONDS, MirrorSettings},
     field::{Field, ID},
     names::{self, RAW_TABLE},
 };
@@ -33,7 +33,8 @@ pub(crate) struct Suggestion<'a> {
 
 impl fmt::Display for Suggestion<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Settings { database, requests_per_second, workers, .. } = Settings::default();
+        let MirrorSettings { database, requests_per_second, workers, .. } =
+            MirrorSettings::default();
         writeln!(f, "{PREAMBLE}\nurl = {}", toml::Value::from(self.url.as_str()))?;
         if let Some(chain_id) = self.chain_id {
             writeln!(f, "chain_id = {chain_id}")?;
@@ -46,7 +47,7 @@ impl fmt::Display for Suggestion<'_> {
         }
 
         let mut tables = vec![RAW_TABLE.to_owned()];
-        for (name, Listing { fields, key_field, .. }) in &self.catalogue.entities {
+        for (name, EntityListing { fields, key_field, .. }) in &self.catalogue.entities {
             writeln!(f, "\n[entities.{name}]")?;
             let table = names::unused(name, |table| tables.iter().any(|taken| taken == table));
             if table != names::snake_case(name) {
@@ -88,13 +89,15 @@ impl Suggestion<'_> {
 fn write_fields(f: &mut fmt::Formatter<'_>, fields: &Fields) -> fmt::Result {
     let mut written = Vec::new();
     for (name, served) in fields {
-        let field = Field::beside(&written, name, served);
+        let field = Field::with_unused_column(&written, name, served);
         if name == ID || field.column == names::snake_case(name) {
             writeln!(f, "{name} = \"{}\"", served.0)?;
         } else {
             writeln!(f, "{name} = {{ type = \"{}\", column = \"{}\" }}", served.0, field.column)?;
         }
-        written.extend((name != ID).then_some(field));
+        if name != ID {
+            written.push(field);
+        }
     }
     Ok(())
 }

@@ -61,8 +61,12 @@ fn list(
     variables: &Variables<'_>,
     out: &mut Vec<u8>,
 ) -> Result<usize, String> {
-    let (table, cap, naming) = (&world.tables[type_name], world.row_cap, Naming::of(world));
-    let (mut filter, mut order, mut limit) = (Value::Null, Value::Null, cap);
+    let table = &world.tables[type_name];
+    let cap = world.row_cap;
+    let naming = Naming::of(world);
+    let mut filter = Value::Null;
+    let mut order = Value::Null;
+    let mut limit = cap;
     for (name, argument) in &root.arguments {
         let value = |of: &str| variables.resolve(argument, of);
         match *name {
@@ -88,7 +92,9 @@ fn list(
     write_joined(out, *b"[]", &rows, |out, row| {
         write_joined(out, *b"{}", &selected, |out, (field, column)| {
             write_key(out, field);
-            if let Some(json) = world.verbatim.filter(|_| row[*column] == VERBATIM) {
+            if row[*column] == VERBATIM
+                && let Some(json) = world.verbatim
+            {
                 out.extend_from_slice(json.as_bytes());
                 return Ok(());
             }

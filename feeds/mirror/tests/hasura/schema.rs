@@ -34,7 +34,7 @@ impl Naming {
 fn head_roots(world: &World) -> Vec<(&'static str, &'static [&'static str])> {
     let meta = world.has_meta.then_some(("_meta", META));
     let roots = meta.into_iter().chain([("chain_metadata", CHAIN_METADATA)]);
-    roots.filter(|_| !world.chains.is_empty()).collect()
+    if world.chains.is_empty() { Vec::new() } else { roots.collect() }
 }
 
 /// The rows of `_meta` or `chain_metadata`.
@@ -67,7 +67,8 @@ pub(super) fn introspection(world: &World) -> Value {
     let field = |name: &str, of: &str, args: &[Value]| json!({ "name": name, "type": reference(of, &kind), "args": args });
     let object = |name: &str, fields: &[Value]| json!({ "name": name, "fields": fields, "inputFields": null });
     let comparison = json!({ "name": "Comparison", "fields": null, "inputFields": [{ "name": naming.is_null }] });
-    let (mut types, mut roots) = (vec![comparison], Vec::new());
+    let mut types = vec![comparison];
+    let mut roots = Vec::new();
     for (name, table) in &tables {
         let fields: Vec<_> = table.fields.iter().map(|(name, of)| field(name, of, &[])).collect();
         types.push(object(name, &fields));

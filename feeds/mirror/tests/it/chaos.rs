@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex};
 
 use axum::{http::StatusCode, response::IntoResponse};
-use ledgerproof_mirror::{Action, Error, MassDeletion};
+use ledgerproof_mirror::{Error, MassDeletion, WriteMode};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -32,8 +32,10 @@ impl Churn {
     }
 
     fn step(&mut self, world: &mut World) {
-        let (id, entity) = (self.id(), MUTABLE[self.random.random_range(0..3)]);
-        let (block, value) = (world.progress, self.random.random_range(0..3).to_string());
+        let id = self.id();
+        let entity = MUTABLE[self.random.random_range(0..3)];
+        let block = world.progress;
+        let value = self.random.random_range(0..3).to_string();
         match self.random.random_range(0..16) {
             0..5 => {
                 let updated = self.random.random_bool(0.9).then_some(block / 50);
@@ -75,7 +77,8 @@ async fn check(seed: u64) {
     for (entity, tier) in MUTABLE.into_iter().zip([FIELD_CURSOR, DUAL, FULL_RESCAN]) {
         rig.add(entity, tier);
     }
-    let (mut random, mut kills) = (ChaCha8Rng::seed_from_u64(!seed), 0);
+    let mut random = ChaCha8Rng::seed_from_u64(!seed);
+    let mut kills = 0;
     rig.add_per_chain("Account", [FIELD_CURSOR, DUAL, FULL_RESCAN][random.random_range(0..3)]);
     rig.api.world().is_camel_case = random.random();
     rig.api.world().table(MUTABLE[random.random_range(0..3)]).root = Some("renamed".to_owned());
@@ -88,7 +91,7 @@ async fn check(seed: u64) {
         let mut churn = in_mid_walk.lock().unwrap();
         churn.step(world);
         let limited = (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]);
-churn.random.random_bool(0.02).then(|| limited.into_response())
+        churn.random.random_bool(0.02).then(|| limited.into_response())
     });
 
     let intrusion = random.random_range(ROUNDS / 2..ROUNDS);
@@ -101,7 +104,7 @@ churn.random.random_bool(0.02).then(|| limited.into_response())
         };
         let (_, was_killed) = relay::run(&rig, judge, async |mirror| {
             if round % 3 == 2 {
-                mirror.reconcile(&[], MassDeletion::Allow, Action::Write).await.unwrap();
+                mirror.reconcile(&[], MassDeletion::Allow, WriteMode::Write).await.unwrap();
             }
             clean(&mirror.sync(&[]).await.unwrap());
         })
@@ -124,7 +127,7 @@ churn.random.random_bool(0.02).then(|| limited.into_response())
     assert_eq!(rig.mirror().status().await.unwrap().left_out[0].entity, "Late");
     rig.api.world().tables.remove("Late");
     rig.sync().await;
-    clean(&rig.mirror().reconcile(&[], MassDeletion::Allow, Action::Write).await.unwrap());
+    clean(&rig.mirror().reconcile(&[], MassDeletion::Allow, WriteMode::Write).await.unwrap());
     rig.assert_mirrored().await;
     assert_eq!(rig.findings().await, [""; 0]);
     assert_ne!(rig.select("id", "DB.raw_entities WHERE deleted").await, json!([]));

@@ -4,7 +4,7 @@ use std::fs;
 
 use axum::response::IntoResponse;
 use ledgerproof_containers::testing::corpus;
-use ledgerproof_mirror::{Config, Credentials, init};
+use ledgerproof_mirror::{MirrorConfig, MirrorCredentials, init};
 
 use crate::hasura::Hasura;
 
@@ -25,7 +25,7 @@ async fn init_suggests_only_tiers_that_rescan_and_reconcile() {
         );
         world.create("Profile", &[("blockNumber", "Int"), ("lastUpdate", "numeric")]);
     }
-    let file = init(&api.url, None, Credentials::default()).await.unwrap();
+    let file = init(&api.url, None, MirrorCredentials::default()).await.unwrap();
     let expected: toml::Table = toml::from_str(
         "Token = { tier = 'full_rescan', deletable = true, fields = { id = 'String!', symbol = 'String' } }
         [Transfer]
@@ -37,12 +37,12 @@ async fn init_suggests_only_tiers_that_rescan_and_reconcile() {
     )
     .unwrap();
     assert_eq!(toml::from_str::<toml::Table>(&file).unwrap()["entities"], expected.into());
-    Config::parse(file.as_bytes()).unwrap();
+    MirrorConfig::parse(file.as_bytes()).unwrap();
 
     api.world().chains = vec![1, 100];
-    let error = init(&api.url, None, Credentials::default()).await.unwrap_err();
+    let error = init(&api.url, None, MirrorCredentials::default()).await.unwrap_err();
     assert_eq!(error.to_string(), "the source indexes chain 1 and chain 100: give --chain-id");
-    let file = init(&api.url, Some(100), Credentials::default()).await.unwrap();
+    let file = init(&api.url, Some(100), MirrorCredentials::default()).await.unwrap();
     assert!(file.contains("chain_id = 100") && !file.contains("tier = \"dual\""), "{file}");
 }
 
@@ -54,8 +54,8 @@ async fn init_reads_the_schema_of_a_real_envio_indexer() {
     api.world().intercept(move |_, body| {
         body.contains("__schema").then(|| schema.clone().into_response())
     });
-    let file = init(&api.url, None, Credentials::default()).await.unwrap();
-    let config = Config::parse(file.as_bytes()).unwrap();
+    let file = init(&api.url, None, MirrorCredentials::default()).await.unwrap();
+    let config = MirrorConfig::parse(file.as_bytes()).unwrap();
     let views: Vec<_> = config.views().map(|(_, view)| view).collect();
     assert_eq!(
         views.join(" "),
@@ -65,7 +65,7 @@ async fn init_reads_the_schema_of_a_real_envio_indexer() {
 
 #[test]
 fn the_gnosis_example_has_every_entity_tier_and_field() {
-    let config = Config::parse(GNOSIS.as_bytes()).unwrap();
+    let config = MirrorConfig::parse(GNOSIS.as_bytes()).unwrap();
     assert_eq!(config.views().count(), 28);
     let Some(corpus) = corpus() else { return };
     let file: toml::Table = toml::from_str(GNOSIS).unwrap();
@@ -90,7 +90,7 @@ fn the_gnosis_example_has_every_entity_tier_and_field() {
 
 #[test]
 fn a_file_reads_the_same_however_it_was_saved() {
-    let read = |bytes: &[u8]| format!("{:?}", Config::parse(bytes).unwrap());
+    let read = |bytes: &[u8]| format!("{:?}", MirrorConfig::parse(bytes).unwrap());
     let utf16 = format!("\u{feff}{FILE}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts = [format!("\u{feff}{FILE}"), FILE.replace('\n', "\r\n"), FILE.replace('\n', "\r")];
     for saved in texts.map(String::into_bytes).into_iter().chain([utf16]) {
@@ -123,7 +123,7 @@ fn a_faulty_file_is_refused_with_its_cause() {
         ("note", "'a } b {'", "field \"a } b {\": that is not a GraphQL name"),
         ("Item", "\"x`\\u001b\"", "entity \"x`\\u001b\": that is not a GraphQL name"),
     ] {
-        let error = Config::parse(FILE.replace(old, new).as_bytes()).unwrap_err().to_string();
+        let error = MirrorConfig::parse(FILE.replace(old, new).as_bytes()).unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
     }
 }

@@ -104,7 +104,8 @@ async fn a_batch_that_fails_does_not_cut_short_another_entitys() {
     rig.set("lease_seconds = 60");
     rig.add("Other", FULL_RESCAN);
     rig.api.world().table("Other").put(json!(["r0", 1, 1, "1"]));
-    let (stop, mut raw_inserts) = (Arc::new(Notify::new()), 0);
+    let stop = Arc::new(Notify::new());
+    let mut raw_inserts = 0;
     let stopping = stop.clone();
     let fail_second_batch = move |sql: &str| {
         let is_raw_insert = sql.starts_with("INSERT") && sql.contains("raw_entities");
@@ -126,7 +127,8 @@ async fn a_batch_that_fails_does_not_cut_short_another_entitys() {
 async fn a_frozen_server_does_not_hold_up_a_stop() {
     let mut rig = Rig::with(FULL_RESCAN, 3).await;
     rig.set("lease_seconds = 600");
-    let (stop, mut is_frozen) = (Arc::new(Notify::new()), false);
+    let stop = Arc::new(Notify::new());
+    let mut is_frozen = false;
     let stopping = stop.clone();
     let freeze_after_a_batch = move |sql: &str| {
         if !is_frozen && sql.starts_with("INSERT") && sql.contains("item") {

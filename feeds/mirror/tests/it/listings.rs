@@ -1,6 +1,6 @@
 //! Each list that the source serves is mirrored, or named as left out.
 
-use ledgerproof_mirror::{Credentials, Depth, init};
+use ledgerproof_mirror::{Depth, MirrorCredentials, init};
 
 use crate::rig::{FIELD_CURSOR, FULL_RESCAN, Rig};
 
@@ -36,7 +36,7 @@ async fn what_is_left_out_is_named_by_init_check_and_status_unless_it_is_ignored
     ];
     let status = rig.mirror().status().await.unwrap().to_string();
     assert!(expected.iter().all(|it| status.contains(it)), "{status}");
-    let file = init(&rig.api.url, None, Credentials::default()).await.unwrap();
+    let file = init(&rig.api.url, None, MirrorCredentials::default()).await.unwrap();
     assert!(expected[1..].iter().all(|it| file.contains(it)), "{file}");
     let report = rig.mirror().check(&[], Depth::NoRows).await.unwrap();
     assert_eq!(report.gates[1].warnings.count(), 3);

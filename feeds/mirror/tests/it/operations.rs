@@ -1,6 +1,6 @@
 //! What goes wrong for those who run a mirror.
 
-use ledgerproof_mirror::{Action, Depth, EntityHealth, MassDeletion, SourceHealth};
+use ledgerproof_mirror::{Depth, EntityHealth, MassDeletion, SourceHealth, WriteMode};
 use serde_json::json;
 
 use crate::{
@@ -104,7 +104,7 @@ async fn reprocess_asks_the_source_nothing_and_revives_no_row() {
     clean(&rig.reconcile().await);
     rig.execute("TRUNCATE TABLE DB.item__versions").await;
     let requests = rig.api.world().requests;
-    for (action, rows) in [(Action::Plan, 0), (Action::Write, 3)] {
+    for (action, rows) in [(WriteMode::Plan, 0), (WriteMode::Write, 3)] {
         let counts = clean(&rig.mirror().reprocess("item", action).await.unwrap());
         assert_eq!((counts.written, counts.deleted, rig.ids().await), (3, 1, rows));
     }
@@ -124,7 +124,10 @@ async fn backfill_spares_memory_with_large_inserts_and_no_look_ups_final_or_part
     assert_eq!(rig.select("toUInt32(n)", partitions).await, json!([[1]]));
     // A look-up of a whole batch, and a replay in several reads, stay within the server's limits.
     assert_eq!(rig.sync().await.written, 0);
-    assert_eq!(clean(&rig.mirror().reprocess(ITEM, Action::Write).await.unwrap()).written, 26_000);
+    assert_eq!(
+        clean(&rig.mirror().reprocess(ITEM, WriteMode::Write).await.unwrap()).written,
+        26_000
+    );
     assert_eq!(
         rig.select("toUInt32(n)", "(SELECT count() AS n FROM DB.item)").await,
         json!([[26_000]])
@@ -219,7 +222,7 @@ async fn commands_touch_only_the_entities_that_are_named_or_deletable() {
     );
     let outcome = rig.reconcile().await;
     assert_eq!((outcome.entities.len(), &*outcome.findings[0].table), (0, "other"));
-    let unknown = mirror.reprocess("Itme", Action::Write).await.unwrap_err();
+    let unknown = mirror.reprocess("Itme", WriteMode::Write).await.unwrap_err();
     assert_eq!(unknown.to_string(), "the mirror file has no entity \"Itme\". It has Item, Other");
 }
 

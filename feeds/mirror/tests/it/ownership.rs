@@ -1,6 +1,6 @@
 //! A database belongs to one source.
 
-use ledgerproof_mirror::{Action, Error, MassDeletion};
+use ledgerproof_mirror::{Error, MassDeletion, WriteMode};
 
 use crate::rig::{DUAL, ITEM, Rig};
 
@@ -19,10 +19,10 @@ async fn no_command_of_another_source_changes_a_row_or_calls_it_current() {
     let refusals = [
         mirror.sync(&[]).await.err(),
         mirror.follow(&[], std::future::pending()).await.err(),
-        mirror.reconcile(&[], MassDeletion::Allow, Action::Plan).await.err(),
-        mirror.reconcile(&[], MassDeletion::Allow, Action::Write).await.err(),
-        mirror.repair(ITEM, blocks, MassDeletion::Allow, Action::Write).await.err(),
-        mirror.reprocess(ITEM, Action::Write).await.err(),
+        mirror.reconcile(&[], MassDeletion::Allow, WriteMode::Plan).await.err(),
+        mirror.reconcile(&[], MassDeletion::Allow, WriteMode::Write).await.err(),
+        mirror.repair(ITEM, blocks, MassDeletion::Allow, WriteMode::Write).await.err(),
+        mirror.reprocess(ITEM, WriteMode::Write).await.err(),
         mirror.status().await.err(),
     ];
     assert!(refusals.iter().all(|it| matches!(it, Some(Error::OtherSource(_)))), "{refusals:?}");

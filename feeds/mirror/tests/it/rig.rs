@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ledgerproof_containers::testing::TestStores;
 use ledgerproof_mirror::{
-    Action, Config, Counts, Credentials, Depth, MassDeletion, Mirror, Outcome,
+    Counts, Depth, MassDeletion, Mirror, MirrorConfig, MirrorCredentials, MirrorOutcome, WriteMode,
 };
 use ledgerproof_services::{ClickHouse, Connection};
 use serde_json::{Value, json};
@@ -40,7 +40,8 @@ pub(crate) fn clickhouse(url: &str) -> ClickHouse {
 
 impl Rig {
     pub(crate) async fn empty() -> Self {
-        let (api, lake) = (Hasura::start().await, TestStores::new().lake_url());
+        let api = Hasura::start().await;
+        let lake = TestStores::new().lake_url();
         api.world().row_cap = CAP;
         Self {
             api,
@@ -98,8 +99,9 @@ impl Rig {
 
     /// Takes the entities from what `init` writes.
     pub(crate) async fn init(&mut self) {
-        let file =
-            ledgerproof_mirror::init(&self.api.url, None, Credentials::default()).await.unwrap();
+        let file = ledgerproof_mirror::init(&self.api.url, None, MirrorCredentials::default())
+            .await
+            .unwrap();
         file[file.find("\n[entities").unwrap()..].clone_into(&mut self.entities);
     }
 
@@ -126,20 +128,20 @@ impl Rig {
     }
 
     pub(crate) fn mirror_at(&self, lake: &str) -> Mirror {
-        let config = Config::parse(self.file().as_bytes()).unwrap();
-        Mirror::new(config, Credentials::default(), clickhouse(lake)).unwrap()
+        let config = MirrorConfig::parse(self.file().as_bytes()).unwrap();
+        Mirror::new(config, MirrorCredentials::default(), clickhouse(lake)).unwrap()
     }
 
     pub(crate) async fn sync(&self) -> Counts {
         clean(&self.mirror().sync(&[]).await.unwrap())
     }
 
-    pub(crate) async fn reconcile(&self) -> Outcome {
-        self.mirror().reconcile(&[], MassDeletion::Refuse, Action::Write).await.unwrap()
+    pub(crate) async fn reconcile(&self) -> MirrorOutcome {
+        self.mirror().reconcile(&[], MassDeletion::Refuse, WriteMode::Write).await.unwrap()
     }
 
-    pub(crate) async fn repair(&self, blocks: &str, mass: MassDeletion) -> Outcome {
-        self.mirror().repair(ITEM, blocks.parse().unwrap(), mass, Action::Write).await.unwrap()
+    pub(crate) async fn repair(&self, blocks: &str, mass: MassDeletion) -> MirrorOutcome {
+        self.mirror().repair(ITEM, blocks.parse().unwrap(), mass, WriteMode::Write).await.unwrap()
     }
 
     /// What `check` finds, as `gate fault row`.
@@ -216,13 +218,13 @@ pub(crate) fn put(world: &mut World, id: &str, block: u64, value: &str) {
     world.table(ITEM).put(json!([id, block, block, value]));
 }
 
-pub(crate) fn clean(outcome: &Outcome) -> Counts {
+pub(crate) fn clean(outcome: &MirrorOutcome) -> Counts {
     assert!(outcome.ok(), "{outcome}");
     outcome.total()
 }
 
 /// The message of an outcome's one finding.
-pub(crate) fn refusal(outcome: &Outcome) -> &str {
+pub(crate) fn refusal(outcome: &MirrorOutcome) -> &str {
     assert_eq!(outcome.findings.len(), 1, "{outcome}");
     &outcome.findings[0].message
 }

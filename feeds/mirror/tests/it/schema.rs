@@ -1,6 +1,6 @@
 //! Fields that come, go and change, and names that look like something else.
 
-use ledgerproof_mirror::{Action, Depth, Error};
+use ledgerproof_mirror::{Depth, Error, WriteMode};
 use serde_json::json;
 
 use crate::rig::{BLOCK_CURSOR, FULL_RESCAN, ITEM, Rig, clean, refusal};
@@ -18,7 +18,7 @@ async fn a_new_field_is_added_and_filled_and_changes_only_the_rows_that_have_it(
     assert_eq!((report.ok(), report.gates[1].warnings.count()), (true, 2));
 
     assert_eq!(rig.sync().await.written, 1);
-    clean(&rig.mirror().reprocess(ITEM, Action::Write).await.unwrap());
+    clean(&rig.mirror().reprocess(ITEM, WriteMode::Write).await.unwrap());
     let expected = json!([["r0", 0, null, null], ["r1", 10, null, "GNO"], ["r2", 20, null, null]]);
     assert_eq!(
         rig.select("id, block_number, block_number_2, fee_token", "DB.item").await,

@@ -6,7 +6,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use ledgerproof_mirror::{Config, Credentials, Mirror, init};
+use ledgerproof_mirror::{Mirror, MirrorConfig, MirrorCredentials, init};
 use serde_json::json;
 use tokio::net::TcpSocket;
 
@@ -18,8 +18,8 @@ use crate::{
 type Answer = fn() -> Response;
 
 fn mirror(rig: &Rig, url: &str, token: Option<&str>) -> Mirror {
-    let config = Config::parse(rig.file().replace(&rig.api.url, url).as_bytes()).unwrap();
-    let credentials = Credentials { token: token.map(str::to_owned), admin_secret: None };
+    let config = MirrorConfig::parse(rig.file().replace(&rig.api.url, url).as_bytes()).unwrap();
+    let credentials = MirrorCredentials { token: token.map(str::to_owned), admin_secret: None };
     Mirror::new(config, credentials, clickhouse(&rig.lake)).unwrap()
 }
 
@@ -38,7 +38,7 @@ async fn a_bad_url_is_named_and_changes_nothing() {
         ("ftp://127.0.0.1/", "must start with http"),
         ("http://me:secret@127.0.0.1/", "holds credentials"),
     ] {
-        let error = init(url, None, Credentials::default()).await.unwrap_err().to_string();
+        let error = init(url, None, MirrorCredentials::default()).await.unwrap_err().to_string();
         assert!(error.contains(expected) && !error.contains("secret"), "{error}");
     }
     let rig = Rig::with(FULL_RESCAN, 1).await;
@@ -146,9 +146,9 @@ async fn a_quota_by_the_minute_is_outlasted_with_default_settings() {
 async fn requests_keep_to_the_rate() {
     let rig = Rig::with(FULL_RESCAN, 0).await;
     let file = rig.file().replace("requests_per_second = 100000", "requests_per_second = 1");
-    let config = Config::parse(file.as_bytes()).unwrap();
+    let config = MirrorConfig::parse(file.as_bytes()).unwrap();
     let began = Instant::now();
-    Mirror::new(config, Credentials::default(), clickhouse(&rig.lake))
+    Mirror::new(config, MirrorCredentials::default(), clickhouse(&rig.lake))
         .unwrap()
         .status()
         .await

@@ -1,6 +1,6 @@
 //! Ways in which a mirror of such a source silently loses rows or keeps dead ones.
 
-use ledgerproof_mirror::{Action, Error, MassDeletion};
+use ledgerproof_mirror::{Error, MassDeletion, WriteMode};
 use serde_json::{Value, json};
 
 use crate::{
@@ -208,7 +208,8 @@ async fn typing_loses_nothing() {
         ("[String!]", json!([]), json!("[]")),
     ];
     let mut rig = Rig::with(FULL_RESCAN, 0).await;
-    let (mut full, mut columns) = (vec![json!("x"), json!(1), json!(1), json!(max)], Vec::new());
+    let mut full = vec![json!("x"), json!(1), json!(1), json!(max)];
+    let mut columns = Vec::new();
     for (index, (of, served, _)) in cases.iter().enumerate() {
         rig.items(|items| items.add_field(&format!("f{index}"), of));
         full.push(served.clone());
@@ -251,7 +252,7 @@ async fn a_reindexing_source_changes_and_deletes_nothing() {
         None
     });
     let mirror = rig.mirror();
-    let reconciled = mirror.reconcile(&[], MassDeletion::Allow, Action::Write).await;
+    let reconciled = mirror.reconcile(&[], MassDeletion::Allow, WriteMode::Write).await;
     for refused in [reconciled, mirror.sync(&[]).await] {
         assert!(
             matches!(refused, Err(Error::Reindexing { progress: 5, reached: 1000 })),
@@ -273,8 +274,8 @@ async fn mass_deletion_is_refused_unless_allowed() {
     let allowed = async |action| {
         clean(&rig.mirror().reconcile(&[], MassDeletion::Allow, action).await.unwrap())
     };
-    assert_eq!((allowed(Action::Plan).await.deleted, rig.ids().await), (27, 30));
-    assert_eq!((allowed(Action::Write).await.deleted, rig.ids().await), (27, 3));
+    assert_eq!((allowed(WriteMode::Plan).await.deleted, rig.ids().await), (27, 30));
+    assert_eq!((allowed(WriteMode::Write).await.deleted, rig.ids().await), (27, 3));
 
     rig.items(|items| items.retain(|_| false));
     assert_eq!(
@@ -290,7 +291,7 @@ async fn only_a_finished_walk_deletes_and_only_what_the_source_denies() {
     let row = rig.items(|items| items.remove("r0")).unwrap();
     rig.items(|items| items.remove("r1"));
     rig.api.world().intercept(|_, body| is_later_page(body).then(|| failure("unexpected", "down")));
-    rig.mirror().reconcile(&[], MassDeletion::Allow, Action::Write).await.unwrap_err();
+    rig.mirror().reconcile(&[], MassDeletion::Allow, WriteMode::Write).await.unwrap_err();
     assert_eq!(rig.ids().await, 9);
 
     rig.api.world().intercept(move |world, body| {

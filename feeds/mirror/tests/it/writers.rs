@@ -14,7 +14,8 @@ async fn a_follower_keeps_out_a_second_writer_and_outlasts_an_outage() {
     for setting in ["poll_seconds = 1", "reconcile_seconds = 0", "lease_seconds = 8"] {
         rig.set(setting);
     }
-    let (follower, other) = (rig.mirror(), rig.mirror());
+    let follower = rig.mirror();
+    let other = rig.mirror();
     let script = async {
         until(async || other.status().await.unwrap().entities[0].health == EntityHealth::Current)
             .await;
@@ -58,7 +59,8 @@ async fn a_writer_that_was_paused_past_its_lease_writes_nothing() {
     rig.set("lease_seconds = 1");
     rig.sync().await;
     rig.put("r0", 0, "2");
-    let (mirror, served) = (rig.mirror(), rig.api.world().rows_served);
+    let mirror = rig.mirror();
+    let served = rig.api.world().rows_served;
     let mut paused = Box::pin(mirror.sync(&[]));
     let has_read = async {
         while rig.api.world().rows_served == served {

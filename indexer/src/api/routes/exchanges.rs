@@ -6,7 +6,7 @@ use ledgerproof_core::{
     rollup::Period,
     table::{Column, Record},
 };
-use ledgerproof_exchanges::{Market, Pair, Standing, Venue};
+use ledgerproof_exchanges::{ExchangeStatus, MarketStatus, Pair, Venue};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
@@ -99,7 +99,7 @@ fn market() -> Vec<Param> {
 struct Page {
     data: Vec<Record>,
     next: Option<String>,
-    market: Option<Market>,
+    market: Option<MarketStatus>,
 }
 
 pub(super) fn routes() -> Vec<Route> {
@@ -110,9 +110,11 @@ pub(super) fn routes() -> Vec<Route> {
     [&TRADES, &CANDLES, &RATES].map(FeedList::route).into_iter().chain([overview]).collect()
 }
 
-async fn standing(call: &Call, venue: Option<&str>, pair: Option<&str>) -> Result<Standing> {
+async fn standing(call: &Call, venue: Option<&str>, pair: Option<&str>) -> Result<ExchangeStatus> {
     let database = &call.api.database;
-    Standing::read(&database.pool, venue, pair).await.map_err(|error| database.map_error(error))
+    ExchangeStatus::read(&database.pool, venue, pair)
+        .await
+        .map_err(|error| database.map_error(error))
 }
 
 fn standing_schema() -> Schema {

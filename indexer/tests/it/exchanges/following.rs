@@ -9,7 +9,7 @@ use url::Url;
 use super::{
     Market,
     backfill::bank,
-    mock::{Listener, read_request, respond, MockVenue, Order, Switch},
+    mock::{Listener, MockVenue, Order, Switch, read_request, respond},
     wire::Wire,
 };
 use crate::support::Process;

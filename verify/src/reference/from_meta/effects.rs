@@ -29,7 +29,8 @@ pub(super) fn of_v0(applied: VecM<TransactionResultMeta>) -> Vec<Applied> {
 
 pub(super) fn of_v1(applied: VecM<TransactionResultMetaV1>) -> Vec<Applied> {
     let read = |tx: TransactionResultMetaV1| {
-        let (fee, refund) = (tx.fee_processing.0.into(), tx.post_tx_apply_fee_processing.0.into());
+        let fee = tx.fee_processing.0.into();
+        let refund = tx.post_tx_apply_fee_processing.0.into();
         (tx.result, Effects { fee, refund, ..tx.tx_apply_processing.into() })
     };
     Vec::from(applied).into_iter().map(read).collect()
@@ -50,7 +51,8 @@ impl From<TransactionMeta> for Effects {
                 ..of(v2.operations)
             },
             TransactionMeta::V3(v3) => {
-                let (before, after) = (v3.tx_changes_before.0.into(), v3.tx_changes_after.0.into());
+                let before = v3.tx_changes_before.0.into();
+                let after = v3.tx_changes_after.0.into();
                 let mut effects = Self { before, after, ..of(v3.operations) };
                 if let Some(call) = v3.soroban_meta {
                     effects.return_value = Some(call.return_value);

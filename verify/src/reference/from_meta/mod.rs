@@ -16,7 +16,7 @@ use stellar_xdr::{
 
 use self::{effects::Effects, tx_set::TxSet};
 use super::{
-    Coded, DecodedLedger, DecodedTx, ReferenceDecoder, ReferenceError,
+    Coded, DecodedTx, Ledger, ReferenceDecoder, ReferenceError,
     changes::{Changes, Step},
     encode,
 };

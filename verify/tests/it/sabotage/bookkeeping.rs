@@ -14,7 +14,8 @@ impl Trial {
         let changed = self.world.served_sql(&format!("{sql} RETURNING 1")).await;
         assert!(!changed.is_empty(), "{sql}");
         self.used.extend(ledger);
-        let (name, gates) = (format!("served {table}: {what}"), vec!["reconcile"]);
+        let name = format!("served {table}: {what}");
+        let gates = vec!["reconcile"];
         self.planted.push(Planted { name, ledger, gates, table: Some(table) });
     }
 
@@ -51,7 +52,8 @@ pub(super) async fn damage_shared_tables(trial: &mut Trial) {
     trial.used.extend(FIRST..FIRST + 25);
     for (what, sql) in assets {
         let key = &trial.world.served_sql(&format!("{sql} RETURNING asset")).await[0][0];
-        let (name, gates) = (format!("served assets: {what}"), vec!["reconcile"]);
+        let name = format!("served assets: {what}");
+        let gates = vec!["reconcile"];
         let key = key.as_str().unwrap();
         let uses = format!("SELECT min(ledger) FROM holdings WHERE asset = '{key}'");
         let ledger = Some(trial.number(&uses).await);

@@ -70,7 +70,8 @@ pub(super) async fn change_every_column(trial: &mut Trial) {
 
 pub(super) async fn drop_and_add_rows(trial: &mut Trial) {
     for table in LakeTable::CHILDREN {
-        let (name, key) = (Some(table.name()), table.key().last().unwrap());
+        let name = Some(table.name());
+        let key = table.key().last().unwrap();
         let copy = |row: String, change: &str| {
             format!(
                 "INSERT INTO {table} SELECT * REPLACE ({change}) FROM (SELECT * FROM {table} WHERE {row})"
@@ -119,7 +120,8 @@ pub(super) async fn drop_and_add_rows(trial: &mut Trial) {
     trial.world.lake().remove(&crate::support::range(ledger, ledger).into()).await.unwrap();
     trial.plant("lake: drop a whole ledger".into(), ledger, &["chain"], Some("ledgers"));
 
-    let (last, beyond) = (FIRST + LEDGERS - 1, trial.claim([FIRST + 1_000]).unwrap());
+    let last = FIRST + LEDGERS - 1;
+    let beyond = trial.claim([FIRST + 1_000]).unwrap();
     let source = format!("(SELECT * FROM ledgers WHERE ledger = {last})");
     let sql = format!(
         "INSERT INTO ledgers SELECT * REPLACE (toUInt32({beyond}) AS ledger) FROM {source}"

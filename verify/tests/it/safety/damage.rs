@@ -28,7 +28,8 @@ fn announcements_below_the_floor_are_derived_again_and_no_trade_is_deleted() {
             let world = World::holding(&story::LEDGERS, has_lake).await;
             let floors = Floors { lake: None, served: FLOOR };
             world.pipeline().pruner().prune(floors).await.unwrap();
-            let (whole, true_trades) = (world.digest().await, trades(&world).await);
+            let whole = world.digest().await;
+            let true_trades = trades(&world).await;
             for statements in REGISTRY_DAMAGE {
                 for sql in statements {
                     world.served_sql(sql).await;
@@ -49,7 +50,8 @@ fn rows_stay_while_the_ledgers_that_announced_their_contracts_are_out_of_reach()
     block_on(async {
         let world = World::of(&story::LEDGERS).await;
         world.pipeline().pruner().prune(Floors { lake: FLOOR, served: FLOOR }).await.unwrap();
-        let (whole, true_trades) = (world.digest().await, trades(&world).await);
+        let whole = world.digest().await;
+        let true_trades = trades(&world).await;
         world.served_sql(LOSE_ANNOUNCEMENTS).await;
         let alone = world.repair_from(None, true).await;
         assert!(!alone.ok() && alone.to_string().contains("Name a bucket"), "{alone}");
@@ -63,7 +65,8 @@ fn rows_stay_while_the_ledgers_that_announced_their_contracts_are_out_of_reach()
 fn a_rebuild_or_a_repair_of_late_ledgers_does_not_believe_a_damaged_registry() {
     block_on(async {
         let world = World::of(&story::LEDGERS).await;
-        let (whole, true_trades) = (world.digest().await, trades(&world).await);
+        let whole = world.digest().await;
+        let true_trades = trades(&world).await;
         let late = range(124, 131);
         for statements in REGISTRY_DAMAGE {
             for sql in statements {
@@ -87,7 +90,8 @@ fn rollups_are_not_computed_again_from_rows_that_nothing_has_checked() {
     block_on(async {
         let world = World::holding(&story::LEDGERS, false).await;
         let rollups = async || (world.count("candles").await, world.count("latest_prices").await);
-        let (whole, before) = (world.digest().await, rollups().await);
+        let whole = world.digest().await;
+        let before = rollups().await;
         for table in ["trades", "oracle_updates", "ledgers"] {
             world.served_sql(&format!("DELETE FROM {table}")).await;
             let alone = world.repair_from(None, true).await;

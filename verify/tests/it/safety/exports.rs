@@ -10,7 +10,8 @@ use crate::support::{FIRST, Folder, World, block_on, gate_named, generated, rang
 
 /// Tries every command with the poorer bucket, on a served tier with no lake.
 async fn check_nothing_is_replaced(world: &World, poorer: &Folder, ledgers: LedgerRange) {
-    let (pipeline, before) = (world.pipeline(), world.digest().await);
+    let pipeline = world.pipeline();
+    let before = world.digest().await;
     let report =
         verify(pipeline, Some(poorer.bucket.clone()), &VerifyOptions::default(), &|_| ()).await;
     let report = report.unwrap();
@@ -68,7 +69,8 @@ fn pubnets_transfers_survive_an_export_in_meta_v2() {
 fn a_damaged_or_lost_lake_ledger_is_not_refilled_from_a_poorer_export() {
     block_on(async {
         let chain = generated(4);
-        let (world, poorer) = (World::of(&chain).await, Folder::of(&poorer(&chain)).await);
+        let world = World::of(&chain).await;
+        let poorer = Folder::of(&poorer(&chain)).await;
         let whole = world.digest().await;
         world.lake_sql("ALTER TABLE operations DELETE WHERE ledger = 1025").await;
         world.lake_sql("ALTER TABLE ledgers DELETE WHERE ledger = 1026").await;
@@ -97,8 +99,8 @@ fn a_damaged_or_lost_lake_ledger_is_not_refilled_from_a_poorer_export() {
 fn a_fuller_export_that_one_source_is_rebuilt_from_makes_the_others_stale() {
     block_on(async {
         let chain = generated(4);
-        let (world, full) =
-            (World::holding(&poorer(&chain), false).await, World::holding(&chain, false).await);
+        let world = World::holding(&poorer(&chain), false).await;
+        let full = World::holding(&chain, false).await;
         world.try_rebuild(Some(&full.folder), &["sdex"], LedgerRange::ALL).await.unwrap();
         let state = world.pipeline().served().state().await.unwrap();
         assert_eq!(state.stale("sep41"), range(FIRST, FIRST + 3).into());

@@ -44,7 +44,8 @@ fn a_sound_chain_is_replaced_only_where_a_trusted_hash_sides_with_the_bucket() {
         for (has_lake, at, trusted) in [(true, 2, 5), (false, 2, 3), (true, 5, 5)] {
             let honest = World::holding(&real, has_lake).await;
             let world = World::holding(&fork(&real, at), has_lake).await;
-            let (bucket, forged) = (Some(&honest.folder), world.digest().await);
+            let bucket = Some(&honest.folder);
+            let forged = world.digest().await;
 
             // Both chains have this one.
             assert_refused(world.try_repair(bucket, &trusting(&real[1])).await, "they part");
@@ -87,14 +88,17 @@ fn without_a_lake_nothing_is_written_from_a_bucket_that_fails_the_trusted_hash()
 #[test]
 fn a_stored_anchor_outweighs_a_later_trusted_hash_until_it_is_forgotten() {
     block_on(async {
-        let (real, all) = (small_chain(4), LedgerRange::ALL);
-        let (world, other) = (World::of(&real).await, fork(&real, 1));
+        let real = small_chain(4);
+        let all = LedgerRange::ALL;
+        let world = World::of(&real).await;
+        let other = fork(&real, 1);
         assert_ok(&world.verify(&trusting(&real[2])).await);
         assert!(!world.verify(&trusting(&other[3])).await.ok());
         let anchors = world.pipeline().anchors().within(all).await.unwrap();
         assert_eq!(anchors.iter().map(|it| it.ledger.0).collect::<Vec<_>>(), [FIRST + 2]);
 
-        let (before, bucket) = (world.digest().await, Folder::of(&other).await);
+        let before = world.digest().await;
+        let bucket = Folder::of(&other).await;
         let repair = async || world.try_repair(Some(&bucket), &trusting(&other[3])).await;
         assert_refused(repair().await, "stored anchor: ledger 1026");
         let untrusted = world.try_repair(Some(&bucket), &VerifyOptions::default()).await;
@@ -139,7 +143,8 @@ fn each_store_is_bound_by_its_own_anchor_though_it_has_lost_the_ledgers() {
             let pipeline = Pipeline::new(lake.clone(), stores.pipeline().served().clone(), options);
             // The second bucket has only the ledger that follows the anchored one.
             for other in [&fork(&real, 1)[..], &fork(&real, 1)[3..]] {
-                let (folder, next) = (Folder::of(other).await, range(FIRST + 3, FIRST + 3));
+                let folder = Folder::of(other).await;
+                let next = range(FIRST + 3, FIRST + 3);
                 let ingest = Ingest::new(folder.bucket.clone(), Network::generated(), next.into());
                 assert_refused(pipeline.ingest(&ingest).await, "stored anchor: ledger 1026");
             }
@@ -152,7 +157,8 @@ fn each_store_is_bound_by_its_own_anchor_though_it_has_lost_the_ledgers() {
 #[test]
 fn an_anchored_range_in_a_verdict_of_the_first_release_becomes_an_anchor() {
     block_on(async {
-        let (real, names) = (small_chain(3), TestStores::new());
+        let real = small_chain(3);
+        let names = TestStores::new();
         let open = || {
             Stores::new(None, &names.served_url(), ledgerproof_ingest::PipelineOptions::default())
                 .unwrap()

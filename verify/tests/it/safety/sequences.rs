@@ -106,7 +106,8 @@ impl Setting {
             ("forked", Folder::of(&fork(&chain, LEDGERS as usize / 2)).await),
         ];
         let plain = World::of(&chain).await;
-        let (served_rows, digest) = (served_rows(&plain).await, plain.digest().await);
+        let served_rows = served_rows(&plain).await;
+        let digest = plain.digest().await;
         Self {
             lake_rows: chain.iter().map(lake_rows).collect(),
             chain,
@@ -175,7 +176,8 @@ impl<'a> Trial<'a> {
 
     async fn damage(&mut self) {
         let in_lake = self.world.pipeline().lake().is_some() && self.dice.random_bool(0.6);
-        let (ledgers, source) = (self.some_ledgers(), self.some_source());
+        let ledgers = self.some_ledgers();
+        let source = self.some_source();
         let sql = if in_lake { LAKE_DAMAGE } else { SERVED_DAMAGE }.choose(&mut self.dice).unwrap();
         let condition = format!("ledger BETWEEN {} AND {}", ledgers.first(), ledgers.last());
         let sql = sql.replace('#', &condition).replace('@', source);
@@ -198,8 +200,8 @@ impl<'a> Trial<'a> {
     /// Runs one command that was not asked to remove anything. It may fail.
     async fn command(&mut self) {
         let before = self.true_rows().await;
-        let (bucket, ledgers) =
-            (*[0, 0, 1, 1, 2, 3].choose(&mut self.dice).unwrap(), self.some_ledgers());
+        let bucket = *[0, 0, 1, 1, 2, 3].choose(&mut self.dice).unwrap();
+        let ledgers = self.some_ledgers();
         let named = Some(&self.setting.buckets[bucket]).filter(|_| self.dice.random_bool(0.75));
         let (name, folder) = named.map(|(name, folder)| (*name, folder)).unzip();
         match self.dice.random_range(0..5) {
@@ -277,7 +279,8 @@ impl<'a> Trial<'a> {
 
     /// Whatever happened, the sound bucket and a trusted hash bring everything back.
     async fn recover(&mut self) {
-        let (world, sound) = (&self.world, &self.setting.buckets[0].1);
+        let world = &self.world;
+        let sound = &self.setting.buckets[0].1;
         let all = story::whole();
         let mut ingest = Ingest::new(sound.bucket.clone(), Network::generated(), all.into());
         ingest.settings = SettingsChange::default().watch(Watch::All).enable(Enabled::All);

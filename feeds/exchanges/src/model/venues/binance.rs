@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Dialect, Frame, Numbering, PAGE_TRADES, Page, Paging, Profile, Reply, Result, Subscription,
-    Venue, id_of, parse, time_of, trade, unknown,
+    Dialect, Frame, Numbering, PAGE_TRADES, Paging, Profile, Result, Subscription, TradePage,
+    Venue, VenueReply, id_of, parse, time_of, trade, unknown,
 };
 use crate::model::{Decimal, Pair, Refill, Side, Trade};
 
@@ -52,7 +52,15 @@ impl Row {
         let has_no_fills = self.first_fill == Some(-1) && self.last_fill == Some(-1);
         if has_no_fills && self.p.is_zero() && self.q.is_zero() {
             let trade_id = id_of(&self.a)?;
-            return Ok(Trade { venue: Venue::Binance, pair, trade_id, traded_at, price: self.p, amount: self.q, side });
+            return Ok(Trade {
+                venue: Venue::Binance,
+                pair,
+                trade_id,
+                traded_at,
+                price: self.p,
+                amount: self.q,
+                side,
+            });
         }
         trade(Venue::Binance, pair, [self.a, self.p, self.q], traded_at, side)
     }
@@ -107,11 +115,18 @@ impl Dialect for Binance {
         Some(id.saturating_sub(1).to_string())
     }
 
-    fn reply(&self, refill: &Refill, body: &str, _: Option<&str>, _: Timestamp) -> Result<Reply> {
+    fn reply(
+        &self,
+        refill: &Refill,
+        body: &str,
+        _: Option<&str>,
+        _: Timestamp,
+    ) -> Result<VenueReply> {
         let rows = parse::<Vec<Row>>(body)?.into_iter();
         let trades = rows.map(|row| row.trade(refill.pair.clone())).collect::<Result<Vec<_>>>()?;
         let next = trades.iter().map(|it| it.trade_id.saturating_add(1)).max();
-        let (next, reaches_since) = (next.map(|id| id.to_string()), refill.cursor.is_none());
-        Ok(Reply::Page(Page { trades, next, reaches_since }))
+        let next = next.map(|id| id.to_string());
+        let reaches_since = refill.cursor.is_none();
+        Ok(VenueReply::Page(TradePage { trades, next, reaches_since }))
     }
 }

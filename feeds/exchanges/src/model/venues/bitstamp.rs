@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Dialect, Frame, Numbering, Page, Paging, Profile, Reply, Result, Subscription, Venue, data,
-    parse, time_of, trade, unknown,
+    Dialect, Frame, Numbering, Paging, Profile, Result, Subscription, TradePage, Venue, VenueReply,
+    data, parse, time_of, trade, unknown,
 };
 use crate::model::{Decimal, Pair, Refill, Side};
 
@@ -102,7 +102,8 @@ impl Dialect for Bitstamp {
                 let symbol = frame.channel.strip_prefix(CHANNEL);
                 let symbol = symbol.ok_or_else(|| unknown("channel", &frame.channel))?;
                 let (pair, it): (_, Live) = (Pair::split(symbol, known)?, data(frame.data)?);
-                let (time, side) = (time_of(&it.microtimestamp, 1)?, side(&it.r#type)?);
+                let time = time_of(&it.microtimestamp, 1)?;
+                let side = side(&it.r#type)?;
                 let figures = [it.id, it.price_str, it.amount_str];
                 Frame::Trades(vec![trade(Venue::Bitstamp, pair, figures, time, side)?])
             }
@@ -118,15 +119,26 @@ impl Dialect for Bitstamp {
         format!("/api/v2/transactions/{}/?time={}", symbol(refill.pair), window(refill).0)
     }
 
-    fn reply(&self, refill: &Refill, body: &str, _: Option<&str>, now: Timestamp) -> Result<Reply> {
+    fn reply(
+        &self,
+        refill: &Refill,
+        body: &str,
+        _: Option<&str>,
+        now: Timestamp,
+    ) -> Result<VenueReply> {
         let row = |it: Row| {
-            let (time, side) = (time_of(&it.date, 1_000_000)?, side(&it.r#type)?);
+            let time = time_of(&it.date, 1_000_000)?;
+            let side = side(&it.r#type)?;
             trade(Venue::Bitstamp, refill.pair.clone(), [it.tid, it.price, it.amount], time, side)
         };
         let trades = parse::<Vec<Row>>(body)?.into_iter().map(row).collect::<Result<_>>()?;
         let asked = window(refill);
         let wider = WINDOWS.iter().find(|window| window.1 > asked.1);
         let reaches_since = reaches_since(asked, refill, now);
-        Ok(Reply::Page(Page { trades, next: wider.map(|it| it.0.to_owned()), reaches_since }))
+        Ok(VenueReply::Page(TradePage {
+            trades,
+            next: wider.map(|it| it.0.to_owned()),
+            reaches_since,
+        }))
     }
 }

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    Dialect, Frame, Numbering, PAGE_TRADES, Page, Paging, Profile, Reply, Result, Subscription,
-    Venue, id_of, parse, time_in, trade, unknown,
+    Dialect, Frame, Numbering, PAGE_TRADES, Paging, Profile, Result, Subscription, TradePage,
+    Venue, VenueReply, id_of, parse, time_in, trade, unknown,
 };
 use crate::model::{Decimal, Pair, Refill, Side, Trade, refill::FIRST_ID};
 
@@ -83,7 +83,8 @@ impl Dialect for Coinbase {
             let encoded = url::form_urlencoded::byte_serialize(cursor.as_bytes());
             format!("&after={}", encoded.collect::<String>())
         });
-        let (product, after) = (refill.pair.joined("-"), after.unwrap_or_default());
+        let product = refill.pair.joined("-");
+        let after = after.unwrap_or_default();
         format!("/products/{product}/trades?limit={PAGE_TRADES}{after}")
     }
 
@@ -93,7 +94,7 @@ impl Dialect for Coinbase {
         body: &str,
         older: Option<&str>,
         _: Timestamp,
-    ) -> Result<Reply> {
+    ) -> Result<VenueReply> {
         let rows = parse::<Vec<Row>>(body)?.into_iter();
         let trades = rows.map(|row| row.trade(refill.pair.clone())).collect::<Result<Vec<_>>>()?;
         let oldest = trades.iter().map(|trade| trade.trade_id).min();
@@ -107,6 +108,6 @@ impl Dialect for Coinbase {
         // Pages that run out above the market's first trade have been cut short.
         let is_whole = refill.cursor.is_none() || refill.is_recent();
         let reaches_since = oldest.map_or(is_whole, |oldest| oldest <= FIRST_ID);
-        Ok(Reply::Page(Page { trades, next, reaches_since }))
+        Ok(VenueReply::Page(TradePage { trades, next, reaches_since }))
     }
 }

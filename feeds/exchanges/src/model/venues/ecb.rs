@@ -27,7 +27,9 @@ pub(crate) fn file(since: Date, today: Date) -> &'static str {
 /// A file that is cut short, or has no rates, is an error.
 pub(crate) fn rates(xml: &str) -> Result<Vec<Rate>> {
     let mut reader = Reader::from_str(xml);
-    let (mut rates, mut date, mut depth) = (Vec::new(), None, 0_usize);
+    let mut rates = Vec::new();
+    let mut date = None;
+    let mut depth = 0_usize;
     loop {
         let event = reader.read_event().map_err(Unreadable::new);
         let step = event.and_then(|event| {

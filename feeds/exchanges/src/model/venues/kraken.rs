@@ -7,8 +7,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Dialect, Frame, Numbering, PAGE_TRADES, Page, Paging, Profile, Reply, Result, Subscription,
-    Venue, data, parse, time_in, time_of, trade, unknown,
+    Dialect, Frame, Numbering, PAGE_TRADES, Paging, Profile, Result, Subscription, TradePage,
+    Venue, VenueReply, data, parse, time_in, time_of, trade, unknown,
 };
 use crate::model::{Decimal, Pair, Refill, Side, Unreadable};
 
@@ -125,10 +125,8 @@ impl Dialect for Kraken {
     fn request(&self, refill: &Refill) -> String {
         let Pair { base, quote } = refill.pair;
         let start = || (refill.gap.since.as_nanosecond() - OVERLAP_NANOS).max(0).to_string();
-        let (since, pair) = (
-            refill.cursor.clone().unwrap_or_else(start),
-            [rest_name(base), rest_name(quote)].concat(),
-        );
+        let since = refill.cursor.clone().unwrap_or_else(start);
+        let pair = [rest_name(base), rest_name(quote)].concat();
         format!("/0/public/Trades?pair={pair}&since={since}&count={PAGE_TRADES}")
     }
 
@@ -137,17 +135,23 @@ impl Dialect for Kraken {
         Some("0".to_owned())
     }
 
-    fn reply(&self, refill: &Refill, body: &str, _: Option<&str>, _: Timestamp) -> Result<Reply> {
+    fn reply(
+        &self,
+        refill: &Refill,
+        body: &str,
+        _: Option<&str>,
+        _: Timestamp,
+    ) -> Result<VenueReply> {
         let Answer { error, mut result } = parse(body)?;
         // Warnings begin with a W.
         if let Some(error) = error.into_iter().find(|error| !error.starts_with('W')) {
             let says = |words: [&str; 2]| words.iter().any(|word| error.contains(word));
             return Ok(if says(["Rate limit", "Too many"]) {
-                Reply::Limited
+                VenueReply::Limited
             } else if says(["EQuery:", "Invalid arguments"]) {
-                Reply::Refused(error)
+                VenueReply::Refused(error)
             } else {
-                Reply::Unavailable(error)
+                VenueReply::Unavailable(error)
             });
         }
         let last = result.remove("last").map(|last| parse::<Decimal>(last.get())).transpose()?;
@@ -157,7 +161,8 @@ impl Dialect for Kraken {
             trade(Venue::Kraken, refill.pair.clone(), [id, price, amount], time, side)
         };
         let trades = parse::<Vec<Row>>(rows.get())?.into_iter().map(row).collect::<Result<_>>()?;
-        let (next, reaches_since) = (last.map(|it| it.to_string()), refill.cursor.is_none());
-        Ok(Reply::Page(Page { trades, next, reaches_since }))
+        let next = last.map(|it| it.to_string());
+        let reaches_since = refill.cursor.is_none();
+        Ok(VenueReply::Page(TradePage { trades, next, reaches_since }))
     }
 }

@@ -128,7 +128,7 @@ pub(crate) enum Frame {
     Noise,
 }
 
-pub(crate) struct Page {
+pub(crate) struct TradePage {
     pub(crate) trades: Vec<Trade>,
     /// The cursor of the next page.
     pub(crate) next: Option<String>,
@@ -137,8 +137,8 @@ pub(crate) struct Page {
 }
 
 /// What a reply with a successful status can still mean.
-pub(crate) enum Reply {
-    Page(Page),
+pub(crate) enum VenueReply {
+    Page(TradePage),
     Limited,
     Unavailable(String),
     Refused(String),
@@ -168,7 +168,7 @@ pub(crate) trait Dialect: Sync {
         body: &str,
         older: Option<&str>,
         now: Timestamp,
-    ) -> Result<Reply>;
+    ) -> Result<VenueReply>;
 }
 
 fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {

@@ -130,7 +130,9 @@ fn columns(message: &MessageDescriptor, depth: usize) -> Result<Vec<Column>> {
         let inner = field.kind().as_message().cloned();
         if inner.as_ref() == Some(message) && depth == MAX_DEPTH {
             overflows.push(field);
-        } else if let Some(inner) = inner.filter(|_| flag(&field, "inline")) {
+        } else if flag(&field, "inline")
+            && let Some(inner) = inner
+        {
             all.extend(columns(&inner, 1)?.into_iter().map(|column| {
                 let number = format!("{}.{}", field.number(), column.number);
                 Column { number, ..column }
@@ -146,7 +148,8 @@ fn columns(message: &MessageDescriptor, depth: usize) -> Result<Vec<Column>> {
             format!("{} beyond depth {MAX_DEPTH} would be lost: add `string {name}`", field.name())
         })?;
         column.key = Some(field.json_name().to_owned());
-        (column.form, column.required) = (Some("overflow"), flag(&field, "required"));
+        column.form = Some("overflow");
+        column.required = flag(&field, "required");
     }
     for (at, Column { name, .. }) in all.iter().enumerate() {
         ensure!(all[..at].iter().all(|other| other.name != *name), "two columns are named {name}");

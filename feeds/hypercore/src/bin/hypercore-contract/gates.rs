@@ -72,11 +72,11 @@ fn first_difference<'a>(a: &'a Value, b: &'a Value) -> Option<(String, &'a Value
 pub(crate) struct Release {
     version: u32,
     /// By path, such as `fills.liquidation.mark_px`.
-    columns: BTreeMap<String, Promise>,
+    columns: BTreeMap<String, ReleasedColumn>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Promise {
+struct ReleasedColumn {
     number: String,
     #[serde(rename = "type")]
     kind: String,
@@ -95,7 +95,8 @@ impl Release {
             if let Kind::Struct(fields) | Kind::List(fields) = kind {
                 self.add(&path, fields);
             }
-            self.columns.insert(path, Promise { number: number.clone(), kind: kind.name().into() });
+            self.columns
+                .insert(path, ReleasedColumn { number: number.clone(), kind: kind.name().into() });
         }
     }
 }
@@ -141,7 +142,8 @@ pub(crate) fn conformance(samples: &Path) -> Result<GateReport> {
     for table in [Table::RawBookDiffs, Table::OrderStatuses, Table::Fills] {
         let mut lines = Vec::new();
         files.decode(table, &mut lines)?;
-        let (mut all, mut filled) = (BTreeSet::new(), BTreeSet::new());
+        let mut all = BTreeSet::new();
+        let mut filled = BTreeSet::new();
         for row in serde_json::Deserializer::from_slice(&lines).into_iter() {
             note_columns(table.name(), &row?, &mut all, &mut filled);
         }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, iter};
 
 use ledgerproof_services::Connection;
 
-use super::{SYNCED, Store, Target};
+use super::{MirrorDatabase, SYNCED, Target};
 use crate::{
     Error,
     model::{entity::Entity, field::ID, key},
@@ -66,7 +66,7 @@ pub(super) fn newest(column: &str) -> String {
     format!("tupleElement(argMax(tuple({}), _version), 1)", Connection::name(column))
 }
 
-impl Store {
+impl MirrorDatabase {
     pub(in crate::io) async fn layouts(&self) -> Result<Layouts, Error> {
         let sql = format!(
             "SELECT table, name, type, comment FROM system.columns WHERE database = {} \
@@ -101,8 +101,12 @@ impl Store {
             is_own = !self.server.fetch::<String>(&sql).await?.is_empty();
         }
         let Entity { name, table, .. } = entity;
-        let why = || format!("its {table} does not hold {name}: give that entity another `table`");
-        is_own.then_some(()).ok_or_else(|| Error::Database(why()))
+        if is_own {
+            return Ok(());
+        }
+        Err(Error::Database(format!(
+            "its {table} does not hold {name}: give that entity another `table`"
+        )))
     }
 
     /// An empty table to fill and then [`swap_in`](Self::swap_in). It has no partitions: any

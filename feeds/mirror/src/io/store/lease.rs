@@ -13,18 +13,18 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{LEASE_TABLE, PROGRESS_TABLE, Store};
+use super::{LEASE_TABLE, MirrorDatabase, PROGRESS_TABLE};
 use crate::{Error, model::names::RAW_TABLE};
 
 /// How often a waiting writer looks whether the holder is alive.
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 /// Enough to tell the newest claims: older ones have long expired.
 const CLAIMS_READ: usize = 64;
-/// The beat that ends a claim, above any renewal that may land after it.
+/// The heartbeat number that releases a claim. It outranks any renewal that lands late.
 const LAST_BEAT: u64 = u64::MAX;
 
 pub(in crate::io) struct Lease<'a> {
-    store: &'a Store,
+    store: &'a MirrorDatabase,
     holder: String,
     pub(in crate::io) epoch: u32,
     term: Duration,
@@ -33,26 +33,26 @@ pub(in crate::io) struct Lease<'a> {
 }
 
 #[derive(PartialEq)]
-struct Claim {
+struct LeaseClaim {
     holder: String,
     epoch: u32,
     beat: u64,
     is_live: bool,
 }
 
-impl Store {
+impl MirrorDatabase {
     pub(in crate::io) async fn has_writer(&self) -> Result<bool, Error> {
         Ok(self.claims().await?.iter().any(|claim| claim.is_live))
     }
 
-    async fn claims(&self) -> Result<Vec<Claim>, Error> {
+    async fn claims(&self) -> Result<Vec<LeaseClaim>, Error> {
         let sql = format!(
             "SELECT holder, max(epoch) AS newest, max(beat), \
              toBool(argMax(expires_at, beat) > now64(3)) \
              FROM {} GROUP BY holder ORDER BY newest DESC, holder LIMIT {CLAIMS_READ}",
             self.table(LEASE_TABLE)
         );
-        let claim = |(holder, epoch, beat, is_live)| Claim { holder, epoch, beat, is_live };
+        let claim = |(holder, epoch, beat, is_live)| LeaseClaim { holder, epoch, beat, is_live };
         Ok(self.server.fetch(&sql).await?.into_iter().map(claim).collect())
     }
 
@@ -67,8 +67,8 @@ impl Store {
     }
 
     /// Waits out a dead writer's claim, refuses a living one's, and returns the next epoch.
-    async fn vacancy(&self) -> Result<u32, Error> {
-        let mut watched: Option<Claim> = None;
+    async fn wait_until_free(&self) -> Result<u32, Error> {
+        let mut watched: Option<LeaseClaim> = None;
         loop {
             let claims = self.claims().await?;
             let last_epoch = match claims.first() {
@@ -87,13 +87,16 @@ impl Store {
                 None => tracing::info!("waiting for the lease of {}", printable(&live.holder)),
             }
             watched = Some(live);
-            sleep(LOOK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
 
 impl<'a> Lease<'a> {
-    pub(in crate::io) async fn take(store: &'a Store, seconds: u32) -> Result<Self, Error> {
+    pub(in crate::io) async fn take(
+        store: &'a MirrorDatabase,
+        seconds: u32,
+    ) -> Result<Self, Error> {
         loop {
             let lease = Self {
                 store,
@@ -102,18 +105,19 @@ impl<'a> Lease<'a> {
                     std::process::id(),
                     rand::random::<u64>()
                 ),
-                epoch: store.vacancy().await?,
+                epoch: store.wait_until_free().await?,
                 term: Duration::from_secs(seconds.into()),
                 renewed: Mutex::new((0, Instant::now())),
             };
             lease.record(0, lease.term).await?;
-            let is_rival =
-                |it: &Claim| it.holder != lease.holder && (it.is_live || it.epoch >= lease.epoch);
+            let is_rival = |it: &LeaseClaim| {
+                it.holder != lease.holder && (it.is_live || it.epoch >= lease.epoch)
+            };
             if !store.claims().await?.iter().any(is_rival) {
                 return Ok(lease);
             }
             lease.release().await?;
-            sleep(LOOK_EVERY.mul_f64(rand::random())).await;
+            sleep(POLL_INTERVAL.mul_f64(rand::random())).await;
         }
     }
 
@@ -125,10 +129,12 @@ impl<'a> Lease<'a> {
         }
     }
 
-    /// Leaves most of a term for the write that follows.
+    /// Renews the lease if needed, so that most of a term is left for the write that follows.
     pub(in crate::io) async fn ensure(&self) -> Result<(), Error> {
         let mut renewed = self.renewed.lock().await;
-        let (beat, sent, now) = (renewed.0 + 1, renewed.1, Instant::now());
+        let beat = renewed.0 + 1;
+        let sent = renewed.1;
+        let now = Instant::now();
         if now - sent < self.term / 4 {
             return Ok(());
         }

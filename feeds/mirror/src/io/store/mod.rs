@@ -16,7 +16,7 @@ use crate::{
     model::{
         names::RAW_TABLE,
         owner::Owner,
-        state::{EntityState, Seconds, SourceState},
+        state::{EntityState, Seconds, UpstreamState},
     },
 };
 
@@ -32,7 +32,7 @@ const SYNCED: &str =
 /// A look-up lists a whole batch of ids, which the default of 256 KiB does not hold.
 const MAX_QUERY_BYTES: &str = "134217728";
 
-pub(super) struct Store {
+pub(super) struct MirrorDatabase {
     server: Connection,
     database: String,
     /// The server's time, and when it was read.
@@ -41,13 +41,13 @@ pub(super) struct Store {
 
 /// The newest saved states.
 #[derive(Default)]
-pub(super) struct Saved {
+pub(super) struct SavedState {
     pub(super) owner: Option<Owner>,
-    pub(super) source: Option<SourceState>,
+    pub(super) source: Option<UpstreamState>,
     entities: BTreeMap<String, EntityState>,
 }
 
-impl Saved {
+impl SavedState {
     pub(super) fn of(&self, entity: &str) -> EntityState {
         self.entities.get(entity).cloned().unwrap_or_default()
     }
@@ -63,7 +63,7 @@ impl Saved {
     }
 }
 
-impl Store {
+impl MirrorDatabase {
     /// Creates nothing.
     pub(super) async fn connect(server: &ClickHouse, database: &str) -> Result<Self, Error> {
         let server = server.connect().await?.with_setting("max_query_size", MAX_QUERY_BYTES);
@@ -124,15 +124,15 @@ impl Store {
     }
 
     /// For a reader, which may come before the first writer.
-    pub(super) async fn saved_if_any(&self, chain: Option<u32>) -> Result<Saved, Error> {
-        if self.exists().await? { self.saved(chain).await } else { Ok(Saved::default()) }
+    pub(super) async fn saved_if_any(&self, chain: Option<u32>) -> Result<SavedState, Error> {
+        if self.exists().await? { self.saved(chain).await } else { Ok(SavedState::default()) }
     }
 
     /// Refuses a database that mirrors another chain.
-    pub(super) async fn saved(&self, chain: Option<u32>) -> Result<Saved, Error> {
+    pub(super) async fn saved(&self, chain: Option<u32>) -> Result<SavedState, Error> {
         let progress = self.table(PROGRESS_TABLE);
         let sql = format!("SELECT entity, argMax(state, version) FROM {progress} GROUP BY entity");
-        let mut saved = Saved::default();
+        let mut saved = SavedState::default();
         for (key, json) in self.server.fetch::<(String, String)>(&sql).await? {
             match key.as_str() {
                 OWNER_KEY => saved.owner = Some(read_state(&json)?),

@@ -5,19 +5,19 @@ use std::{collections::HashMap, fmt::Write};
 use ledgerproof_services::Connection;
 
 use super::{
-    Store,
+    MirrorDatabase,
     layout::{IN_ORDER, KEY_COLUMN, newest},
 };
 use crate::{
     Error,
     model::{
         cell,
+        checksums::{BUCKETS, HASH_SQL},
         entity::Entity,
-        field::{Field, ID, Storage},
+        field::{ColumnType, Field, ID},
         names::RAW_TABLE,
         observation::Observation,
         query::Blocks,
-        tally::{BUCKETS, HASH_SQL},
     },
 };
 
@@ -48,7 +48,7 @@ pub(in crate::io) struct Bucket {
     pub(in crate::io) rows: u64,
 }
 
-impl Store {
+impl MirrorDatabase {
     pub(in crate::io) async fn append_raw(
         &self,
         entity: &Entity,
@@ -198,11 +198,15 @@ impl Store {
         only: &str,
     ) -> String {
         let table = self.table(&Target::Typed.name(entity));
-        let (mut only, mut having) = (only.to_owned(), "NOT argMax(_deleted, _version)".to_owned());
-        if let Some(field) = by.filter(|_| blocks != Blocks::default()) {
-            let (first, last) = (blocks.first.unwrap_or(0), blocks.last.unwrap_or(u64::MAX));
+        let mut only = only.to_owned();
+        let mut having = "NOT argMax(_deleted, _version)".to_owned();
+        if blocks != Blocks::default()
+            && let Some(field) = by
+        {
+            let first = blocks.first.unwrap_or(0);
+            let last = blocks.last.unwrap_or(u64::MAX);
             let within = |block: String| match field.storage {
-                Storage::Text | Storage::Json => format!(
+                ColumnType::Text | ColumnType::Json => format!(
                     "toUInt64OrNull(trim(BOTH '\"' FROM {block})) BETWEEN {first} AND {last}"
                 ),
                 _ => format!("{block} BETWEEN {first} AND {last}"),

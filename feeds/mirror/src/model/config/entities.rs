@@ -9,7 +9,7 @@ use serde::{
 
 use crate::model::{
     entity::{Cursor, Entity},
-    field::{Field, ID, Served, Storage},
+    field::{ColumnType, Field, GraphqlType, ID},
     names::{self, RAW_TABLE},
 };
 
@@ -43,33 +43,37 @@ pub(super) struct Entry {
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Spelled {
+struct FieldSettings {
     #[serde(rename = "type")]
-    served: Served,
+    served: GraphqlType,
     column: Option<String>,
-    store: Option<Storage>,
+    store: Option<ColumnType>,
 }
 
 /// A bare type, or a table. An untagged enum would not say what is wrong with the table.
 #[derive(Clone, Debug)]
-struct FieldEntry(Spelled);
+struct FieldEntry(FieldSettings);
 
 impl<'de> Deserialize<'de> for FieldEntry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Either;
         impl<'de> Visitor<'de> for Either {
-            type Value = Spelled;
+            type Value = FieldSettings;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 f.write_str("a GraphQL type such as \"Int!\", or a table with a `type`")
             }
 
-            fn visit_str<E>(self, text: &str) -> Result<Spelled, E> {
-                Ok(Spelled { served: Served(text.to_owned()), column: None, store: None })
+            fn visit_str<E>(self, text: &str) -> Result<FieldSettings, E> {
+                Ok(FieldSettings {
+                    served: GraphqlType(text.to_owned()),
+                    column: None,
+                    store: None,
+                })
             }
 
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Spelled, A::Error> {
-                Spelled::deserialize(MapAccessDeserializer::new(map))
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<FieldSettings, A::Error> {
+                FieldSettings::deserialize(MapAccessDeserializer::new(map))
             }
         }
         deserializer.deserialize_any(Either).map(Self)
@@ -141,7 +145,7 @@ impl Entry {
     }
 
     fn schedule(&self, fields: &[Field]) -> Result<(Cursor, Option<u32>), String> {
-        let cursor = |fits: fn(&Served) -> bool, wanted: &str| {
+        let cursor = |fits: fn(&GraphqlType) -> bool, wanted: &str| {
             let name = self.cursor.as_ref().ok_or("its tier needs a `cursor`")?;
             match fields.iter().find(|field| field.name == *name) {
                 Some(field) if fits(&field.served) => Ok(name.clone()),
@@ -149,7 +153,7 @@ impl Entry {
                 None => Err(format!("its cursor \"{name}\" is none of its fields")),
             }
         };
-        let block = || cursor(Served::can_be_block, "a non-null integer").map(Cursor::Block);
+        let block = || cursor(GraphqlType::can_be_block, "a non-null integer").map(Cursor::Block);
         let rescan = self.rescan_seconds;
         match self.tier {
             Tier::BlockCursor if rescan.is_some() => {
@@ -157,9 +161,10 @@ impl Entry {
             }
             Tier::BlockCursor => Ok((block()?, None)),
             Tier::Dual => Ok((block()?, rescan.or(Some(BACKSTOP_SECONDS)))),
-            Tier::FieldCursor => {
-                Ok((Cursor::Field(cursor(Served::can_be_cursor, "a number or a time")?), rescan))
-            }
+            Tier::FieldCursor => Ok((
+                Cursor::Field(cursor(GraphqlType::can_be_cursor, "a number or a time")?),
+                rescan,
+            )),
             Tier::FullRescan if self.cursor.is_some() => {
                 Err("full_rescan takes no `cursor`".to_owned())
             }
@@ -168,7 +173,7 @@ impl Entry {
     }
 }
 
-impl Spelled {
+impl FieldSettings {
     fn resolve(self, name: &str) -> Result<Field, String> {
         if !self.served.is_well_formed() {
             return Err(format!("\"{}\" is not a GraphQL type", self.served.0));
@@ -176,7 +181,7 @@ impl Spelled {
         Ok(Field {
             name: name.to_owned(),
             column: sql_name(name, self.column)?,
-            storage: self.store.unwrap_or_else(|| Storage::of(&self.served)),
+            storage: self.store.unwrap_or_else(|| ColumnType::of(&self.served)),
             served: self.served,
         })
     }

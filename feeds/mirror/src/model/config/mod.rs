@@ -16,15 +16,15 @@ use crate::Error;
 
 /// A mirror file that has been read and found consistent.
 #[derive(Clone, Debug)]
-pub struct Config {
+pub struct MirrorConfig {
     pub(crate) url: Url,
-    pub(crate) settings: Settings,
+    pub(crate) settings: MirrorSettings,
     pub(crate) entities: Vec<Entity>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Settings {
+pub(crate) struct MirrorSettings {
     url: String,
     pub(crate) chain_id: Option<u32>,
     pub(crate) database: String,
@@ -46,7 +46,7 @@ pub(crate) struct Settings {
     entities: BTreeMap<String, Entry>,
 }
 
-impl Default for Settings {
+impl Default for MirrorSettings {
     fn default() -> Self {
         Self {
             url: String::new(),
@@ -72,12 +72,16 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl MirrorSettings {
     fn check(&self) -> Result<(), String> {
         let within = |key: &str, value: u32, range: RangeInclusive<u32>| {
-            let (least, most) = (range.start(), range.end());
-            let why = || format!("{key} is {value}, and must be from {least} to {most}");
-            range.contains(&value).then_some(()).ok_or_else(why)
+            let least = range.start();
+            let most = range.end();
+            if range.contains(&value) {
+                Ok(())
+            } else {
+                Err(format!("{key} is {value}, and must be from {least} to {most}"))
+            }
         };
         within("workers", self.workers, 1..=64)?;
         within("requests_per_second", self.requests_per_second, 1..=1_000_000)?;
@@ -96,7 +100,7 @@ impl Settings {
     }
 }
 
-impl Config {
+impl MirrorConfig {
     /// Reads a file's bytes, in UTF-8 or UTF-16.
     pub fn parse(saved: &[u8]) -> Result<Self, Error> {
         Self::read(saved).map_err(|why| Error::File(printable(&why)))
@@ -106,9 +110,10 @@ impl Config {
         let text = text::read_to_string(saved).map_err(|error| error.to_string())?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         // The parser's own message quotes the line, which may hold a secret put there by mistake.
-        let mut settings: Settings = toml::from_str(&text).map_err(|error| {
+        let mut settings: MirrorSettings = toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
-            let (number, message) = (before.split('\n').count(), error.message());
+            let number = before.split('\n').count();
+            let message = error.message();
             // A pasted no-break space or curly quote looks right, and the parser does not name it.
             let line = text.lines().nth(number - 1).unwrap_or("");
             match line.chars().find(|c| !c.is_ascii()) {
@@ -143,7 +148,8 @@ impl Config {
         exact.or_else(|| self.entities.iter().find(|entity| entity.table == name)).ok_or_else(
             || {
                 let known: Vec<_> = self.views().map(|(name, _)| name).collect();
-                let (name, known) = (printable(name), known.join(", "));
+                let name = printable(name);
+                let known = known.join(", ");
                 Error::Usage(format!("the mirror file has no entity \"{name}\". It has {known}"))
             },
         )

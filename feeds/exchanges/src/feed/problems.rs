@@ -9,7 +9,7 @@ use super::{client::Waits, store::Health};
 use crate::{Error, Pair};
 
 #[derive(Default)]
-pub(super) struct Troubles {
+pub(super) struct PairProblems {
     /// Left out of the subscription: why, and until when.
     excluded: BTreeMap<Pair, (String, Instant)>,
     failing: BTreeMap<Pair, Failing>,
@@ -23,7 +23,7 @@ struct Failing {
     retry_at: Instant,
 }
 
-impl Troubles {
+impl PairProblems {
     pub(super) fn exclude(&mut self, pair: Pair, why: String, wait: Duration) {
         self.excluded.insert(pair, (why, Instant::now() + wait));
     }

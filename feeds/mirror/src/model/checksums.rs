@@ -9,18 +9,18 @@ use sha2::{Digest, Sha256};
 
 /// One deletion among a million rows puts some 15 others under suspicion.
 pub(crate) const BUCKETS: u64 = 1 << 16;
-/// The same hash as [`Tally::add`] takes.
+/// The same hash as [`IdChecksums::add`] takes.
 pub(crate) const HASH_SQL: &str = "reinterpretAsUInt64(SHA256(id))";
 /// So few deletions are ordinary, whatever their share of a small table.
 const FEW: u64 = 10;
 
 #[derive(Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct IdChecksums {
     sums: BTreeMap<u64, u64>,
     len: u64,
 }
 
-impl Tally {
+impl IdChecksums {
     pub(crate) fn add(&mut self, id: &str) {
         let hash = Sha256::digest(id).first_chunk().copied().map_or(0, u64::from_le_bytes);
         let sum = self.sums.entry(hash % BUCKETS).or_default();
@@ -38,6 +38,6 @@ impl Tally {
 }
 
 /// The most rows that may go before it looks less like deletion than like a broken source.
-pub(crate) fn ordinary_deletions(held: u64, percent: u32) -> u64 {
+pub(crate) fn max_ordinary_deletions(held: u64, percent: u32) -> u64 {
     (held.saturating_mul(percent.into()) / 100).max(FEW)
 }

@@ -14,10 +14,10 @@ use super::{
 use crate::{
     Normaliser, Rows,
     error::{Error, Result},
-    normalise::{BYTE_ORDER_MARK, Copies, Cursor, Micros, StoredBlocks},
+    normalise::{BYTE_ORDER_MARK, CopyPolicy, Micros, NormaliserState, StoredBlocks},
 };
 
-pub(crate) struct Pass<'a> {
+pub(crate) struct FileReader<'a> {
     file: &'a NodeFile,
     lines: Lines,
     normaliser: Normaliser,
@@ -27,9 +27,19 @@ pub(crate) struct Pass<'a> {
 
 impl NodeFile {
     /// Starts reading at `position`, giving rows the `source_file` that is `name`.
-    pub(crate) fn read(&self, name: &str, cursor: Cursor, position: Position) -> Result<Pass<'_>> {
+    pub(crate) fn read(
+        &self,
+        name: &str,
+        cursor: NormaliserState,
+        position: Position,
+    ) -> Result<FileReader<'_>> {
         let normaliser = Normaliser::new(self.stream, self.mode, name).resumed_at(cursor);
-        Ok(Pass { file: self, lines: self.lines(position)?, normaliser, seals: self.is_sealed })
+        Ok(FileReader {
+            file: self,
+            lines: self.lines(position)?,
+            normaliser,
+            seals: self.is_sealed,
+        })
     }
 
     /// The SHA-256 of the first line, once there is one. That line has the node's clock to the
@@ -59,7 +69,7 @@ impl NodeFile {
     }
 }
 
-impl Pass<'_> {
+impl FileReader<'_> {
     /// Hashes bytes whose rows are already stored.
     pub(crate) fn skip(&mut self, bytes: u64) -> Result<()> {
         self.lines.skip(bytes).map_err(Error::unreadable(&self.file.path))
@@ -69,25 +79,27 @@ impl Pass<'_> {
         self.lines.max_line_bytes = max_line_bytes;
     }
 
-    pub(crate) fn treat_copies(&mut self, copies: Copies) {
-        self.normaliser.treat_copies(copies);
+    pub(crate) fn set_copy_policy(&mut self, copies: CopyPolicy) {
+        self.normaliser.set_copy_policy(copies);
     }
 
     /// Answers [`Rows::wanted_block`].
-    pub(crate) fn supply(&mut self, window: StoredBlocks) {
-        self.normaliser.supply(window);
+    pub(crate) fn supply_stored_blocks(&mut self, window: StoredBlocks) {
+        self.normaliser.supply_stored_blocks(window);
     }
 
     /// Ends the input after `bytes`, as an earlier reading ended it.
     pub(crate) fn stop_after(&mut self, bytes: u64, seals: bool) {
         self.lines.source.set_limit(bytes);
-        (self.lines.is_final, self.seals) = (true, seals);
+        self.lines.is_final = true;
+        self.seals = seals;
     }
 
     /// Lifts [`Self::stop_after`].
-    pub(crate) fn go_on(&mut self) {
+    pub(crate) fn read_to_end(&mut self) {
         self.lines.source.set_limit(u64::MAX);
-        (self.lines.is_final, self.seals) = (self.file.is_sealed, self.file.is_sealed);
+        self.lines.is_final = self.file.is_sealed;
+        self.seals = self.file.is_sealed;
     }
 
     pub(crate) fn next(&mut self, now: Micros) -> Result<Option<Rows>> {
@@ -117,7 +129,7 @@ impl Pass<'_> {
         self.normaliser.open_block().map_err(|error| self.failure(error))
     }
 
-    pub(crate) fn cursor(&self) -> &Cursor {
+    pub(crate) fn cursor(&self) -> &NormaliserState {
         self.normaliser.cursor()
     }
 

@@ -8,7 +8,7 @@ use sqlx::{PgPool, types::Json};
 use crate::model::ecb;
 
 /// A socket is pinged twice a minute, and the ECB is asked every hour.
-const STANDING: &str = "SELECT coalesce(jsonb_agg(to_jsonb(market) ORDER BY venue, pair), '[]') FROM ( \
+const STATUS: &str = "SELECT coalesce(jsonb_agg(to_jsonb(market) ORDER BY venue, pair), '[]') FROM ( \
     SELECT venue, pair, problem, broken_frames, \
         rfc3339_millis(wanted_since) AS wanted_since, rfc3339_millis(heard_at) AS heard_at, \
         coalesce(heard_at > now() - CASE venue WHEN 'ecb' THEN interval '2 hours' \
@@ -37,12 +37,12 @@ const LISTED_GAPS: i64 = 20;
 
 /// Every market that was ever followed or backfilled.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Standing {
-    pub markets: Vec<Market>,
+pub struct ExchangeStatus {
+    pub markets: Vec<MarketStatus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Market {
+pub struct MarketStatus {
     pub venue: String,
     /// `EUR/*` for the ECB's rates.
     pub pair: String,
@@ -76,20 +76,20 @@ pub struct KnownGap {
     pub lost: bool,
 }
 
-impl Standing {
+impl ExchangeStatus {
     /// Only the markets of `venue` and of `pair`, where they are given.
     pub async fn read(
         pool: &PgPool,
         venue: Option<&str>,
         pair: Option<&str>,
     ) -> sqlx::Result<Self> {
-        let query = sqlx::query_scalar(STANDING).bind(LISTED_GAPS).bind(venue).bind(pair);
+        let query = sqlx::query_scalar(STATUS).bind(LISTED_GAPS).bind(venue).bind(pair);
         let Json(markets) = query.bind(ecb::LONGEST_BREAK_DAYS).fetch_one(pool).await?;
         Ok(Self { markets })
     }
 }
 
-pub async fn standing(postgres: &Postgres) -> Result<Standing, StoreError> {
-    let read = Standing::read(postgres.pool().await?, None, None).await;
+pub async fn status(postgres: &Postgres) -> Result<ExchangeStatus, StoreError> {
+    let read = ExchangeStatus::read(postgres.pool().await?, None, None).await;
     read.map_err(|error| postgres.map_error(error))
 }
