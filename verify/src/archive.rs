@@ -13,7 +13,7 @@ use ledgerproof_core::{
     Hash, LedgerRange, LedgerSeq, Limits, Network, RangeSet, text::printable, xdr,
 };
 use ledgerproof_ingest::Anchor;
-use ledgerproof_services::{Retry, Transient, http};
+use ledgerproof_services::{Failure, Retrier, Retry, Transient, http};
 use reqwest::{Client, StatusCode, Url};
 use serde::Deserialize;
 use stellar_xdr::{LedgerHeaderHistoryEntry, WriteXdr};
@@ -122,6 +122,7 @@ impl HistoryArchive {
 struct ArchiveFiles<'a> {
     archive: &'a HistoryArchive,
     transport: Transport<'a>,
+    retrier: Retrier,
     /// The first file that the server refused to give.
     forbidden: Option<String>,
 }
@@ -129,20 +130,6 @@ struct ArchiveFiles<'a> {
 enum Transport<'a> {
     Folder(&'a PathBuf),
     Http(&'a Url, Client),
-}
-
-/// A failed request, as the retry policy sees it.
-#[derive(Debug, thiserror::Error)]
-#[error("the history archive failed")]
-struct RequestError(#[source] reqwest::Error);
-
-impl Transient for RequestError {
-    /// A server that cannot be connected to at all is more likely mistyped than busy.
-    fn is_transient(&self) -> bool {
-        let Self(error) = self;
-        let is_interrupted = !error.is_connect() && !error.is_redirect() && !error.is_builder();
-        error.status().map_or(is_interrupted, |status| status.is_transient())
-    }
 }
 
 impl<'a> ArchiveFiles<'a> {
@@ -154,7 +141,7 @@ impl<'a> ArchiveFiles<'a> {
                 Transport::Http(root, client.map_err(|cause| archive.unreachable(cause))?)
             }
         };
-        Ok(Self { archive, transport, forbidden: None })
+        Ok(Self { archive, transport, retrier: Retrier::new(Retry::default()), forbidden: None })
     }
 
     async fn tip(&mut self, network: Option<&Network>) -> Result<Option<LedgerSeq>> {
@@ -207,11 +194,9 @@ impl<'a> ArchiveFiles<'a> {
         };
         let mut url = (*root).clone();
         url.set_path(&format!("{}/{file}", root.path().trim_end_matches('/')));
-        let attempt =
-            || async { download(client, &url).await.map_err(|it| RequestError(it.without_url())) };
-        let error = match Retry::default().run(attempt).await {
+        let error = match self.retrier.run(|| download(client, &url)).await {
             Ok(body) => return Ok(Some(body)),
-            Err(RequestError(error)) => error,
+            Err(error) => error,
         };
         match error.status() {
             Some(StatusCode::NOT_FOUND) => Ok(None),
@@ -225,15 +210,33 @@ impl<'a> ArchiveFiles<'a> {
     }
 }
 
-async fn download(client: &Client, url: &Url) -> reqwest::Result<Vec<u8>> {
-    let mut response = client.get(url.clone()).send().await?.error_for_status()?;
+async fn download(
+    client: &Client,
+    url: &Url,
+) -> std::result::Result<Vec<u8>, Failure<reqwest::Error>> {
+    let response = client.get(url.clone()).send().await.map_err(|it| classify(it, None))?;
+    let retry_after = http::retry_after(response.headers());
+    let mut response = response.error_for_status().map_err(|it| classify(it, retry_after))?;
     let mut body = Vec::new();
     while body.len() <= MAX_FILE_BYTES
-        && let Some(chunk) = response.chunk().await?
+        && let Some(chunk) = response.chunk().await.map_err(|it| classify(it, None))?
     {
         body.extend_from_slice(&chunk);
     }
     Ok(body)
+}
+
+fn classify(error: reqwest::Error, retry_after: Option<Duration>) -> Failure<reqwest::Error> {
+    // The URL may hold a password.
+    let error = error.without_url();
+    let is_refusal = error.status().is_some_and(|status| !status.is_transient());
+    if error.is_connect() {
+        Failure::Connect(error)
+    } else if is_refusal || error.is_redirect() || error.is_builder() {
+        Failure::Permanent(error)
+    } else {
+        Failure::Transient(error, retry_after)
+    }
 }
 
 fn read_capped(reader: impl Read) -> io::Result<Vec<u8>> {

@@ -98,7 +98,7 @@ impl Pass {
             |gate: &Gate| reported.contains(gate) || gate.spec().certifies == Some(Certifies::Lake);
         let start = |gate: Gate| (gate, (gate.spec().start)(&context));
         let checks = Gate::all().filter(runs).map(start).collect();
-        walk::run(&Arc::new(Self { context, checks }), progress).await
+        Box::pin(walk::run(&Arc::new(Self { context, checks }), progress)).await
     }
 
     /// Calls one hook of every gate.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use ledgerproof_core::{Address, ClassicAsset, ContractId, Hash, Network, lake::Evidence};
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
 
-use super::{Coded, DecodedTx, Ledger, count};
+use super::{Coded, DecodedLedger, DecodedTx, count};
 
 /// From this protocol on, asset contracts emit the shapes that exports rewrite older events into.
 const UNIFIED_EVENTS: u32 = 23;

@@ -8,7 +8,7 @@ use ledgerproof_core::{
 };
 use stellar_xdr::{ReadXdr, TransactionEnvelope, WriteXdr};
 
-use super::{Coded, DecodedTx, Ledger, ReferenceDecoder, transaction::operations};
+use super::{Coded, DecodedLedger, DecodedTx, ReferenceDecoder, transaction::operations};
 use crate::rows::TableRef;
 use ledgerproof_report::{Fault, Finding};
 

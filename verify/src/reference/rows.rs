@@ -14,7 +14,9 @@ use stellar_xdr::{
     ContractEvent, ContractEventBody, LedgerEntry, LedgerEntryData, ScVal, StellarValueExt,
 };
 
-use super::{Coded, DecodedTx, Ledger, ReferenceError, call::CallProof, count, encode, label, row};
+use super::{
+    Coded, DecodedLedger, DecodedTx, ReferenceError, call::CallProof, count, encode, label, row,
+};
 
 /// The protocol in which a Soroban fee bump's `feeCharged` still included its refund.
 const UNREPORTED_REFUNDS: u32 = 20;

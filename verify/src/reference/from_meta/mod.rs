@@ -16,7 +16,7 @@ use stellar_xdr::{
 
 use self::{effects::Effects, tx_set::TxSet};
 use super::{
-    Coded, DecodedTx, Ledger, ReferenceDecoder, ReferenceError,
+    Coded, DecodedLedger, DecodedTx, ReferenceDecoder, ReferenceError,
     changes::{Changes, Step},
     encode,
 };

@@ -202,7 +202,7 @@ impl<'a> Trial<'a> {
         let before = self.true_rows().await;
         let bucket = *[0, 0, 1, 1, 2, 3].choose(&mut self.dice).unwrap();
         let ledgers = self.some_ledgers();
-        let named = Some(&self.setting.buckets[bucket]).filter(|_| self.dice.random_bool(0.75));
+        let named = self.dice.random_bool(0.75).then_some(&self.setting.buckets[bucket]);
         let (name, folder) = named.map(|(name, folder)| (*name, folder)).unzip();
         match self.dice.random_range(0..5) {
             0 => self.ingest(bucket, ledgers).await,
