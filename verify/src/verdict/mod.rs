@@ -1,5 +1,6 @@
 //! What has been verified so far, kept in the served tier from run to run.
 
+mod run;
 mod standing;
 mod store;
 

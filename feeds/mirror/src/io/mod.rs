@@ -1,5 +1,6 @@
 //! The I/O half, and the commands.
 
+mod backfill;
 mod check;
 mod follow;
 pub(crate) mod http;

@@ -1,4 +1,4 @@
-//! The backfill, and the four tiers.
+//! `sync`, and the four tiers.
 
 use futures::future::try_join_all;
 
@@ -15,7 +15,7 @@ use crate::{
     model::{
         entity::{Cursor, Entity},
         query::{Blocks, Filter, Order},
-        state::{Backfill, Chunk, CursorHistory, Position, is_due},
+        state::{Position, is_due},
     },
 };
 
@@ -68,7 +68,7 @@ impl Mirror {
 }
 
 pub(super) struct Syncer<'a> {
-    source: &'a Upstream<'a>,
+    pub(super) source: &'a Upstream<'a>,
     pub(super) writer: Writer<'a>,
 }
 
@@ -112,78 +112,6 @@ impl<'a> Syncer<'a> {
         if is_planned && entity.rescan_seconds.is_some_and(is_due) {
             counts += self.rescan().await?;
         }
-        Ok(counts)
-    }
-
-    /// Fixes the chunks, and takes the watermarks before any row: ids are not in time order, so
-    /// rows change behind a walk, and the cursors must start from before it.
-    async fn plan(&self) -> Result<(), Error> {
-        let entity = &self.writer.entity;
-        let head = self.source.progress();
-        let position = match &entity.cursor {
-            Cursor::Field(field) => self.highest(field).await?,
-            _ => None,
-        };
-        let backfill = Backfill::plan(entity, head, self.source.settings.chunk_blocks);
-        tracing::info!("{}: backfilling in {} chunks", entity.name, backfill.expected);
-        let now = Some(self.writer.session.store.now());
-        let saved = self.writer.save(|state| {
-            state.backfill = Some(backfill);
-            // Rows of an earlier backfill still need the reorg check from their own watermark.
-            state.block = head.map(|head| state.block.unwrap_or(head).min(head));
-            state.trail = CursorHistory::default();
-            state.trail.extend(head, position.as_ref(), self.source.settings.reorg_blocks);
-            state.position = position;
-            state.synced_at = now;
-            state.rescanned_at = now;
-            state.reconciled_at = state.reconciled_at.or(now);
-        });
-        saved.await
-    }
-
-    async fn backfill(&self, new_rows: NewRows<'_>) -> Result<Counts, Error> {
-        let mut counts = Counts::default();
-        if let Some(plan) = self.writer.state().backfill {
-            for chunk in
-                try_join_all(plan.unfinished().map(|it| self.chunk(&plan, it, new_rows))).await?
-            {
-                counts += chunk;
-            }
-        }
-        Ok(counts)
-    }
-
-    async fn chunk(
-        &self,
-        plan: &Backfill,
-        number: u64,
-        new_rows: NewRows<'_>,
-    ) -> Result<Counts, Error> {
-        let writer = &self.writer;
-        let entity = &self.writer.entity;
-        let _turn = writer.session.chunks.acquire().await;
-        let after = match plan.chunks.get(&number) {
-            Some(Chunk::After(id)) => Some(id.clone()),
-            _ => None,
-        };
-        let filter = Filter::blocks(entity.block_field(), plan.blocks(number));
-        let mut walk = KeysetWalk::by_id(self.source, entity, filter).after(after);
-        let mut counts = Counts::default();
-        while let Some(batch) = walk.next().await? {
-            let reached =
-                if batch.is_last { Some(Chunk::Done) } else { batch.place.after.map(Chunk::After) };
-            let stored = async {
-                counts += writer.write(&batch.rows, new_rows, self.source.progress()).await?;
-                let saved = writer.save(|state| {
-                    if let Some((backfill, reached)) = state.backfill.as_mut().zip(reached) {
-                        backfill.chunks.insert(number, reached);
-                    }
-                });
-                saved.await
-            };
-            walk.during(stored).await?;
-        }
-        tracing::info!("{}: chunk {} of {} is done", entity.name, number + 1, plan.expected);
         Ok(counts)
     }
 
@@ -237,7 +165,7 @@ impl<'a> Syncer<'a> {
         Ok(counts)
     }
 
-    async fn highest(&self, field: &str) -> Result<Option<Position>, Error> {
+    pub(super) async fn highest(&self, field: &str) -> Result<Option<Position>, Error> {
         let filter = Filter::default().and(field, self.source.catalogue.is_null, "false");
         let rows = self.source.page(&self.writer.entity, &filter, Order::Highest(field)).await?;
         Ok(rows

@@ -320,7 +320,7 @@ fn a_stop_while_postgres_is_down_says_so_and_the_next_run_fetches_what_was_queue
     switch.turn(false);
     market.trade(5);
     // Only the writer says this, and only once it holds a trade.
-    follower.wait_for_log("; trying again");
+    follower.wait_for_log("to try again");
     follower.terminate().exits(0).logs(&["bitstamp: stopped without waiting longer for Postgres"]);
 
     let _next = start(&market);

@@ -85,7 +85,10 @@ fn compare_links(survey: &Survey, window: &ServedWindow, seen: &mut Observations
                 seen.fail(&Remedy::ConsultBucket, [finding]);
             }
             _ => {
-                seen.fail(&rederive, TableRef::LINKS.compare([&link], found, "the ledger's header"));
+                seen.fail(
+                    &rederive,
+                    TableRef::LINKS.compare([&link], found, "the ledger's header"),
+                );
             }
         }
     }

@@ -1,49 +1,28 @@
-//! History archives, whose headers are trusted hashes from outside the bucket.
+//! Fetches and reads a history archive's state file and checkpoints.
 
 use std::{
-    fmt,
     fs::File,
     io::{self, Read},
     path::PathBuf,
-    str::FromStr,
     time::Duration,
 };
 
-use ledgerproof_core::{
-    Hash, LedgerRange, LedgerSeq, Limits, Network, RangeSet, text::printable, xdr,
-};
+use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, Limits, Network, text::printable, xdr};
 use ledgerproof_ingest::Anchor;
 use ledgerproof_services::{Failure, Retrier, Retry, Transient, http};
 use reqwest::{Client, StatusCode, Url};
 use serde::Deserialize;
 use stellar_xdr::{LedgerHeaderHistoryEntry, WriteXdr};
 
-use crate::{OptionError, VerifyError, error::Result};
+use super::{HistoryArchive, Root, STATE_FILE};
+use crate::error::Result;
 
-const STATE_FILE: &str = ".well-known/stellar-history.json";
 const CHECKPOINT_LEDGERS: u32 = 64;
 /// How far back to look for a checkpoint, since a copy of an archive may have only some.
 const CHECKPOINTS_TRIED: usize = 16;
 /// A checkpoint's headers take about 30 KB.
 const MAX_FILE_BYTES: usize = 4 << 20;
 const TIMEOUT: Duration = Duration::from_secs(30);
-
-/// A history archive: an `http` or `https` URL, or a folder.
-#[derive(Clone, PartialEq, Eq)]
-pub struct HistoryArchive(Root);
-
-#[derive(Clone, PartialEq, Eq)]
-enum Root {
-    Folder(PathBuf),
-    Url(Url),
-}
-
-/// What an archive has for some ledgers.
-pub(crate) struct Published {
-    pub(crate) anchors: Vec<Anchor>,
-    /// Its newest ledger, if it has a state file.
-    pub(crate) tip: Option<LedgerSeq>,
-}
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -52,79 +31,13 @@ struct ArchiveState {
     network_passphrase: Option<String>,
 }
 
-impl FromStr for HistoryArchive {
-    type Err = OptionError;
-
-    fn from_str(text: &str) -> std::result::Result<Self, OptionError> {
-        let Some((scheme, _)) = text.split_once("://") else {
-            return Ok(Self(Root::Folder(text.into())));
-        };
-        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        // The rest of a URL may hold a password.
-        let refused = || OptionError::new(&format!("{scheme}://…"), "a folder or an http(s) URL");
-        url.map(|url| Self(Root::Url(url))).ok_or_else(refused)
-    }
-}
-
-/// Leaves out a URL's credentials and query.
-impl fmt::Display for HistoryArchive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Root::Folder(path) => path.display().fmt(f),
-            Root::Url(url) => write!(f, "{}{}", url.origin().ascii_serialization(), url.path()),
-        }
-    }
-}
-
-impl fmt::Debug for HistoryArchive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl HistoryArchive {
-    /// For each run of `ledgers`, its hashes in the newest published checkpoint that overlaps it.
-    pub(crate) async fn anchors(
-        &self,
-        ledgers: &RangeSet,
-        network: Option<&Network>,
-    ) -> Result<Published> {
-        let mut files = ArchiveFiles::open(self)?;
-        let tip = files.tip(network).await?;
-        let mut anchors = Vec::new();
-        for run in ledgers.ranges() {
-            anchors.extend(files.newest_checkpoint(run, tip).await?);
-        }
-        // A copy of a few checkpoints has no state file, and S3 answers "forbidden" for a missing
-        // key. So neither is an error unless nothing could be read.
-        if anchors.is_empty() {
-            if let Some(file) = &files.forbidden {
-                return Err(self.unusable(file, "access is forbidden, or the path is wrong"));
-            }
-            let has_ledgers = matches!(&self.0, Root::Folder(root) if root.join("ledger").is_dir());
-            if tip.is_none() && !has_ledgers {
-                return Err(self.unusable(STATE_FILE, "there is no such file"));
-            }
-        }
-        Ok(Published { anchors, tip })
-    }
-
-    fn unusable(&self, file: &str, why: impl fmt::Display) -> VerifyError {
-        VerifyError::Archive { archive: self.to_string(), problem: format!("{file}: {why}") }
-    }
-
-    fn unreachable(&self, cause: reqwest::Error) -> VerifyError {
-        VerifyError::ArchiveUnreachable { archive: self.to_string(), cause: cause.without_url() }
-    }
-}
-
 /// Reads one archive's files.
-struct ArchiveFiles<'a> {
+pub(super) struct ArchiveFiles<'a> {
     archive: &'a HistoryArchive,
     transport: Transport<'a>,
     retrier: Retrier,
     /// The first file that the server refused to give.
-    forbidden: Option<String>,
+    pub(super) forbidden: Option<String>,
 }
 
 enum Transport<'a> {
@@ -133,7 +46,7 @@ enum Transport<'a> {
 }
 
 impl<'a> ArchiveFiles<'a> {
-    fn open(archive: &'a HistoryArchive) -> Result<Self> {
+    pub(super) fn open(archive: &'a HistoryArchive) -> Result<Self> {
         let transport = match &archive.0 {
             Root::Folder(root) => Transport::Folder(root),
             Root::Url(root) => {
@@ -144,7 +57,7 @@ impl<'a> ArchiveFiles<'a> {
         Ok(Self { archive, transport, retrier: Retrier::new(Retry::default()), forbidden: None })
     }
 
-    async fn tip(&mut self, network: Option<&Network>) -> Result<Option<LedgerSeq>> {
+    pub(super) async fn tip(&mut self, network: Option<&Network>) -> Result<Option<LedgerSeq>> {
         let Some(json) = self.read(STATE_FILE).await? else { return Ok(None) };
         let state: ArchiveState = serde_json::from_slice(&json).map_err(|_| {
             self.archive.unusable(STATE_FILE, "it is not JSON with a currentLedger")
@@ -160,7 +73,7 @@ impl<'a> ArchiveFiles<'a> {
         Ok(Some(LedgerSeq(state.current_ledger)))
     }
 
-    async fn newest_checkpoint(
+    pub(super) async fn newest_checkpoint(
         &mut self,
         run: LedgerRange,
         tip: Option<LedgerSeq>,
