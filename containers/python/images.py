@@ -1,4 +1,4 @@
-"""Builds stand-ins for the makers' Docker images from these programs, with no registry.
+"""Builds stand-ins for the official Docker images from these programs, with no registry.
 
 Usage: python -m images LAKE_IMAGE SERVED_IMAGE BUCKET_IMAGE
 
@@ -90,9 +90,9 @@ def main() -> None:
     if sys.platform != "linux":
         sys.exit("stand-ins are made of this machine's programs, so it must run Linux")
     lake, served, bucket = sys.argv[1:]
-    front = ["front", "--path", "/data", "--host", "0.0.0.0", "--port", "8123"]
+    clickhouse = ["clickhouse", "/data", "0.0.0.0", "8123", "9000"]
     postgres = ["postgres", "-h", "0.0.0.0", "-c", "hba_file=/etc/pg_hba.conf"]
-    build(lake, 8123, [str(PYTHON), "-m", *front], {MINIO})
+    build(lake, 8123, [str(PYTHON), "-m", *clickhouse], {MINIO})
     build(served, 5432, [str(PYTHON), "-m", *postgres], {MINIO, ENGINE})
     build(bucket, 9000, ["/minio"], None)
 

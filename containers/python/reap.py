@@ -3,7 +3,7 @@
 Usage: python -m reap LEASE_FILE IDLE_SECONDS HOME
 
 Users hold a shared lock on LEASE_FILE, which ends with them however they end. Standard input
-is a file whose lock says that a reaper is on duty.
+is a file whose lock says that a reaper is running.
 """
 
 import fcntl
@@ -45,7 +45,7 @@ def main() -> None:
     os.setsid()
     wait_until_idle(os.open(lease_file, os.O_RDONLY), float(idle_seconds))
     remove(Path(home))
-    os.close(sys.stdin.fileno())  # off duty before the lease is free again
+    os.close(sys.stdin.fileno())  # releases the reaper's lock before the lease
 
 
 if __name__ == "__main__":

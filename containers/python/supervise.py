@@ -48,7 +48,7 @@ def end_with_the_server(*_: object) -> None:
 
 
 def watch(server: int, lock: int, stop: signal.Signals) -> NoReturn:
-    # Until it is waited for, a child keeps its pid, so the signal cannot reach a stranger.
+    # Until it is waited for, a child keeps its pid, so the signal cannot reach another process.
     while True:
         if os.fstat(lock).st_nlink == 0:
             os.kill(server, stop)

@@ -24,7 +24,7 @@ pub enum StackError {
     /// A server ended, or was not ready in time.
     #[error("{service} did not start; {} ends with:\n{tail}", log.display())]
     Start { service: Service, log: PathBuf, tail: String },
-    /// A server is running, and could not be ended from here.
+    /// A server is running, and could not be stopped from here.
     #[error("{service} did not stop: {reason}")]
     Stop { service: Service, reason: String },
     /// The stand-in images could not be built; the builder has said why on standard error.
@@ -36,12 +36,12 @@ pub enum StackError {
 }
 
 /// Says which path an I/O error is about.
-pub(crate) trait Doing<T> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T, StackError>;
+pub(crate) trait PathContext<T> {
+    fn with_path(self, action: &'static str, path: &Path) -> Result<T, StackError>;
 }
 
-impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
-    fn doing(self, action: &'static str, path: &Path) -> Result<T, StackError> {
+impl<T, E: Into<io::Error>> PathContext<T> for Result<T, E> {
+    fn with_path(self, action: &'static str, path: &Path) -> Result<T, StackError> {
         self.map_err(|error| StackError::Io { action, path: path.to_owned(), source: error.into() })
     }
 }

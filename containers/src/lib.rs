@@ -12,5 +12,6 @@ mod stack;
 pub mod testing;
 
 pub use error::StackError;
+pub use programs::installed_postgres_program;
 pub use service::{Endpoints, S3Endpoint, Service};
 pub use stack::Stack;

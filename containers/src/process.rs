@@ -15,8 +15,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::Service;
-use crate::error::{Doing, StackError};
-use crate::files::unless_missing;
+use crate::error::{PathContext, StackError};
+use crate::files::none_if_missing;
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Long enough for Postgres to write its last checkpoint to a slow disk.
@@ -24,21 +24,21 @@ const STOP_TIMEOUT: Duration = Duration::from_mins(1);
 
 /// The live process that holds the lock, if any.
 #[allow(clippy::cast_possible_truncation, trivial_numeric_casts)] // libc's types vary by system
-pub(crate) fn holder(lock: &Path) -> Result<Option<Pid>, StackError> {
-    let Some(file) = unless_missing(File::open(lock)).doing("open", lock)? else {
+pub(crate) fn lock_holder(lock: &Path) -> Result<Option<Pid>, StackError> {
+    let Some(file) = none_if_missing(File::open(lock)).with_path("open", lock)? else {
         return Ok(None);
     };
     let mut query =
         libc::flock { l_type: libc::F_WRLCK as _, l_whence: 0, l_start: 0, l_len: 0, l_pid: 0 };
-    fcntl(&file, FcntlArg::F_GETLK(&mut query)).doing("inspect", lock)?;
+    fcntl(&file, FcntlArg::F_GETLK(&mut query)).with_path("inspect", lock)?;
     Ok((query.l_type != libc::F_UNLCK as libc::c_short).then(|| Pid::from_raw(query.l_pid)))
 }
 
 /// Sends each signal in turn until the lock's holder has ended.
-pub(crate) fn end(service: Service, lock: &Path, signals: &[Signal]) -> Result<(), StackError> {
+pub(crate) fn stop(service: Service, lock: &Path, signals: &[Signal]) -> Result<(), StackError> {
     let failure = |reason: String| Err(StackError::Stop { service, reason });
     for &signal in signals {
-        let Some(pid) = holder(lock)? else { return Ok(()) };
+        let Some(pid) = lock_holder(lock)? else { return Ok(()) };
         // A holder in another pid namespace is reported as 0, which would signal our own group.
         if pid.as_raw() <= 0 {
             return failure("it runs in another container or on another machine".into());
@@ -48,9 +48,9 @@ pub(crate) fn end(service: Service, lock: &Path, signals: &[Signal]) -> Result<(
             Err(error) => return failure(format!("process {pid}: {error}")),
         }
         let deadline = Instant::now() + STOP_TIMEOUT;
-        while holder(lock)?.is_some() && Instant::now() < deadline {
+        while lock_holder(lock)?.is_some() && Instant::now() < deadline {
             thread::sleep(POLL_INTERVAL);
         }
     }
-    holder(lock)?.map_or(Ok(()), |pid| failure(format!("process {pid} outlived SIGKILL")))
+    lock_holder(lock)?.map_or(Ok(()), |pid| failure(format!("process {pid} outlived SIGKILL")))
 }

@@ -9,7 +9,7 @@ use std::{env, io};
 
 use sha2::{Digest, Sha256};
 
-use crate::error::{Doing, StackError};
+use crate::error::{PathContext, StackError};
 use crate::files;
 
 macro_rules! scripts {
@@ -19,20 +19,10 @@ macro_rules! scripts {
 }
 
 const INSTALLER: &str = include_str!("../python/install.py");
+/// Any change to it makes every user install the programs again.
 const PINS: &str = include_str!("../python/pins.json");
-const SCRIPTS: &[(&str, &str)] = scripts![
-    "front/__init__.py",
-    "front/__main__.py",
-    "front/body.py",
-    "front/engine.py",
-    "front/errors.py",
-    "front/request.py",
-    "front/server.py",
-    "images.py",
-    "postgres.py",
-    "reap.py",
-    "supervise.py",
-];
+const SCRIPTS: &[(&str, &str)] =
+    scripts!["clickhouse.py", "images.py", "postgres.py", "reap.py", "supervise.py",];
 
 /// Written last. It holds the folder's path, because the programs do not survive a move.
 const COMPLETE_MARK: &str = "installed";
@@ -46,8 +36,8 @@ impl Programs {
     /// Finds the programs, installing them first if need be.
     pub(crate) fn ensure() -> Result<Self, StackError> {
         let root = root_folder().ok_or(StackError::NoProgramsFolder)?;
-        fs::create_dir_all(&root).doing("create", &root)?;
-        let root = root.canonicalize().doing("open", &root)?;
+        fs::create_dir_all(&root).with_path("create", &root)?;
+        let root = root.canonicalize().with_path("open", &root)?;
         let programs = Self { prefix: root.join(fingerprint([PINS])) };
         if !programs.are_complete() {
             let lock = files::lock(&root.join("install.lock"))?;
@@ -84,15 +74,15 @@ impl Programs {
         let prefix = &self.prefix;
         eprintln!("Installing the local stack (once, about 1 GB) in {}", prefix.display());
         files::remove_folder(prefix)?;
-        fs::create_dir(prefix).doing("create", prefix)?;
+        fs::create_dir(prefix).with_path("create", prefix)?;
         let script = prefix.join("install.py");
         files::write_durably(&script, INSTALLER.as_bytes())?;
         let status = Command::new("python3")
             .arg(script)
             .arg(prefix)
             .arg(PINS)
-            // An installer that outlives this process keeps the lock, and so has no rival.
-            .stdin(lock.try_clone().doing("lock", prefix)?)
+            // An installer that outlives this process keeps the lock, so no second one can start.
+            .stdin(lock.try_clone().with_path("lock", prefix)?)
             .stdout(io::stderr())
             .status()
             .map_err(StackError::NoPython)?;
@@ -100,24 +90,33 @@ impl Programs {
             return Err(StackError::Install(prefix.clone()));
         }
         let mark = prefix.join(COMPLETE_MARK);
-        fs::write(&mark, prefix.as_os_str().as_bytes()).doing("write", &mark)
+        fs::write(&mark, prefix.as_os_str().as_bytes()).with_path("write", &mark)
     }
+}
+
+/// The local stack's copy of one of Postgres's programs, such as `pg_dump`, if the stack is
+/// installed and has this major version of Postgres.
+pub fn installed_postgres_program(name: &str, major_version: u32) -> Option<PathBuf> {
+    let prefix = root_folder()?.canonicalize().ok()?.join(fingerprint([PINS]));
+    let programs = Programs { prefix };
+    let is_that_version = PINS.contains(&format!("postgresql=={major_version}."));
+    (is_that_version && programs.are_complete()).then(|| programs.path_of(name))
 }
 
 /// Writes this build's scripts into a folder.
 pub(crate) fn unpack_scripts(folder: &Path) -> Result<(), StackError> {
-    files::create_private_folder(&folder.join("front"))?;
+    files::create_private_folder(folder)?;
     for (name, text) in SCRIPTS {
         let path = folder.join(name);
         if !fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
-            fs::write(&path, text).doing("write", &path)?;
+            fs::write(&path, text).with_path("write", &path)?;
         }
     }
     Ok(())
 }
 
 /// Changes whenever the programs or the scripts do.
-pub(crate) fn edition() -> String {
+pub(crate) fn version() -> String {
     fingerprint(SCRIPTS.iter().map(|(_, text)| *text).chain([PINS]))
 }
 

@@ -22,7 +22,7 @@ impl Service {
     /// Every service.
     pub const ALL: [Self; 3] = [Self::Lake, Self::Served, Self::Bucket];
 
-    pub(crate) fn role(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Lake => "lake",
             Self::Served => "served",
@@ -30,7 +30,7 @@ impl Service {
         }
     }
 
-    /// The variables of the makers' images, which the local programs read too.
+    /// The variables of the official images, which the local programs read too.
     pub(crate) fn variables(self, password: &str) -> Vec<(&'static str, &str)> {
         match self {
             Self::Lake => vec![("CLICKHOUSE_USER", NAME), ("CLICKHOUSE_PASSWORD", password)],
@@ -44,7 +44,7 @@ impl Service {
             Self::Bucket => vec![
                 ("MINIO_ROOT_USER", NAME),
                 ("MINIO_ROOT_PASSWORD", password),
-                // Left alone, MinIO serves a console and calls out.
+                // By default MinIO serves a console and contacts its vendor.
                 ("MINIO_BROWSER", "off"),
                 ("MINIO_UPDATE", "off"),
                 ("MINIO_CALLHOME_ENABLE", "off"),
@@ -64,11 +64,11 @@ impl fmt::Display for Service {
     }
 }
 
-/// Whether a stack's data is worth waiting for the disk.
+/// Whether Postgres syncs its writes to disk.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Durability {
     Durable,
-    Throwaway,
+    Temporary,
 }
 
 impl Durability {
@@ -79,7 +79,7 @@ impl Durability {
         let own: &[&str] = match self {
             Self::Durable => &["max_connections=200"],
             // Every test that runs at once has pools of its own.
-            Self::Throwaway => &["max_connections=500", "fsync=off", "full_page_writes=off"],
+            Self::Temporary => &["max_connections=500", "fsync=off", "full_page_writes=off"],
         };
         common.into_iter().chain(own.iter().copied()).flat_map(|setting| ["-c", setting])
     }
@@ -87,12 +87,15 @@ impl Durability {
 
 /// How to reach one server on loopback.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Access {
+pub(crate) struct Credentials {
     pub(crate) port: u16,
+    /// ClickHouse's native protocol. A lake that release 0.1.0 started has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) tcp_port: Option<u16>,
     pub(crate) password: String,
 }
 
-pub(crate) fn new_password() -> String {
+pub(crate) fn random_password() -> String {
     hex::encode(rand::random::<[u8; 16]>())
 }
 
@@ -101,6 +104,8 @@ pub(crate) fn new_password() -> String {
 pub struct Endpoints {
     /// `http://user:password@127.0.0.1:port/ledgerproof`. Migrations create the database.
     pub lake: Option<String>,
+    /// `clickhouse://user:password@127.0.0.1:port/ledgerproof`: the same server's native protocol.
+    pub lake_tcp: Option<String>,
     /// `postgres://user:password@127.0.0.1:port/ledgerproof`.
     pub served: Option<String>,
     /// An S3 server that starts with no bucket.
@@ -110,11 +115,15 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    pub(crate) fn add(&mut self, service: Service, Access { port, password }: Access) {
-        let url = |scheme| Some(format!("{scheme}://{NAME}:{password}@127.0.0.1:{port}/{NAME}"));
+    pub(crate) fn add(&mut self, service: Service, credentials: Credentials) {
+        let Credentials { port, tcp_port, password } = credentials;
+        let url = |scheme, port| format!("{scheme}://{NAME}:{password}@127.0.0.1:{port}/{NAME}");
         match service {
-            Service::Lake => self.lake = url("http"),
-            Service::Served => self.served = url("postgres"),
+            Service::Lake => {
+                self.lake = Some(url("http", port));
+                self.lake_tcp = tcp_port.map(|port| url("clickhouse", port));
+            }
+            Service::Served => self.served = Some(url("postgres", port)),
             Service::Bucket => {
                 let url = format!("http://127.0.0.1:{port}");
                 self.bucket =
@@ -129,6 +138,7 @@ impl fmt::Debug for Endpoints {
         let host = |url: &Option<String>| Some(url.as_ref()?.rsplit('@').next()?.to_owned());
         f.debug_struct("Endpoints")
             .field("lake", &host(&self.lake))
+            .field("lake_tcp", &host(&self.lake_tcp))
             .field("served", &host(&self.served))
             .field("bucket", &self.bucket)
             .field("started", &self.started)

@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::path::{self, Path, PathBuf};
 use std::{panic, thread};
 
-use crate::error::{Doing, StackError};
+use crate::error::{PathContext, StackError};
 use crate::files;
 use crate::programs::{self, Programs};
 use crate::server::{Launcher, Server};
@@ -28,8 +28,8 @@ impl Stack {
         Self { folder: path::absolute(&folder).unwrap_or(folder), durability: Durability::Durable }
     }
 
-    pub(crate) fn throwaway(home: &Path) -> Self {
-        Self { durability: Durability::Throwaway, ..Self::at(home) }
+    pub(crate) fn temporary(home: &Path) -> Self {
+        Self { durability: Durability::Temporary, ..Self::at(home) }
     }
 
     /// Starts those of `services` that are not up, and returns every server that then is.
@@ -55,8 +55,8 @@ impl Stack {
     pub fn running(&self) -> Result<Endpoints, StackError> {
         let mut endpoints = Endpoints::default();
         for server in self.servers() {
-            if let Some(access) = server.running()? {
-                endpoints.add(server.service, access);
+            if let Some(credentials) = server.running()? {
+                endpoints.add(server.service, credentials);
             }
         }
         Ok(endpoints)
@@ -99,7 +99,7 @@ impl Stack {
         files::create_private_folder(&self.folder)?;
         // A home usually lies in a project's folder, and holds passwords.
         let ignore = self.folder.join(".gitignore");
-        fs::write(&ignore, "*\n").doing("write", &ignore)
+        fs::write(&ignore, "*\n").with_path("write", &ignore)
     }
 
     fn lock(&self) -> Result<File, StackError> {

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::TestServers;
 use super::images::stand_in;
-use crate::service::{Access, Durability, new_password};
+use crate::service::{Credentials, Durability, random_password};
 use crate::{Endpoints, Service, StackError};
 
 const START_TIMEOUT: Duration = Duration::from_mins(3);
@@ -36,7 +36,7 @@ pub(super) struct Image {
     pub(super) is_present: bool,
 }
 
-fn makers_image(service: Service) -> &'static str {
+fn official_image(service: Service) -> &'static str {
     match service {
         Service::Lake => "clickhouse/clickhouse-server:26.8.36.3",
         Service::Served => "postgres:18.6",
@@ -52,8 +52,8 @@ fn port_of(service: Service) -> u16 {
     }
 }
 
-/// For each service: the image that a variable names, else the maker's or the stand-in, whichever
-/// the engine has, else the maker's.
+/// For each service: the image that a variable names, else the official one or the stand-in, whichever
+/// the engine has, else the official one.
 pub(super) async fn choose_images() -> Result<Vec<Image>, StackError> {
     let engine = docker_client_instance().await.map_err(failure)?;
     timeout(ANSWER_TIMEOUT, engine.ping()).await.map_err(failure)?.map_err(failure)?;
@@ -65,9 +65,9 @@ pub(super) async fn choose_images() -> Result<Vec<Image>, StackError> {
 }
 
 async fn choose_image(engine: &Docker, service: Service) -> Image {
-    let named = env::var(format!("TEST_STACK_{}_IMAGE", service.role().to_uppercase())).ok();
-    let fallback = named.is_none().then(|| stand_in(service));
-    let preferred = named.unwrap_or_else(|| makers_image(service).to_owned());
+    let named = env::var(format!("TEST_STACK_{}_IMAGE", service.name().to_uppercase())).ok();
+    let fallback = if named.is_none() { Some(stand_in(service)) } else { None };
+    let preferred = named.unwrap_or_else(|| official_image(service).to_owned());
     for name in [Some(preferred.clone()), fallback].into_iter().flatten() {
         if engine.inspect_image(&name).await.is_ok() {
             return Image { service, name, is_present: true };
@@ -80,13 +80,14 @@ async fn choose_image(engine: &Docker, service: Service) -> Image {
 pub(super) async fn start(
     images: &[Image],
 ) -> Result<(Vec<ContainerAsync<GenericImage>>, TestServers), StackError> {
-    let (mut containers, mut endpoints) = (Vec::new(), Endpoints::default());
+    let mut containers = Vec::new();
+    let mut endpoints = Endpoints::default();
     for image in images {
-        let password = new_password();
+        let password = random_password();
         let container = request(image, &password).start().await.map_err(failure)?;
         let port = container.get_host_port_ipv4(port_of(image.service)).await;
         let port = wait_until_ready(image, &container, port.ok()).await?;
-        endpoints.add(image.service, Access { port, password });
+        endpoints.add(image.service, Credentials { port, tcp_port: None, password });
         containers.push(container);
     }
     let servers = TestServers::from_endpoints(endpoints);
@@ -99,14 +100,14 @@ fn request(Image { service, name, .. }: &Image, password: &str) -> ContainerRequ
     let port = port_of(*service).tcp();
     let arguments = match service {
         Service::Lake => Vec::new(),
-        Service::Served => Durability::Throwaway.postgres_arguments().collect(),
+        Service::Served => Durability::Temporary.postgres_arguments().collect(),
         Service::Bucket => vec!["server", "/data"],
     };
     let request = GenericImage::new(repository, tag)
         .with_exposed_port(port)
         .with_cmd(arguments)
         .with_shm_size(SHARED_MEMORY)
-        // Left alone, testcontainers publishes every port on every interface.
+        // By default testcontainers publishes every port on every interface.
         .with_host_config_modifier(move |host| {
             let loopback = PortBinding { host_ip: Some("127.0.0.1".into()), host_port: None };
             host.publish_all_ports = Some(false);
@@ -127,7 +128,7 @@ async fn wait_until_ready(
         && container.is_running().await.map_err(failure)?
         && Instant::now() < deadline
     {
-        if let Ok(Ok(true)) = timeout(ANSWER_TIMEOUT, answers(image.service, port)).await {
+        if let Ok(Ok(true)) = timeout(ANSWER_TIMEOUT, is_ready(image.service, port)).await {
             return Ok(port);
         }
         sleep(PROBE_PAUSE).await;
@@ -137,8 +138,8 @@ async fn wait_until_ready(
 }
 
 /// Asks in the server's protocol, since Docker accepts connections before the server does.
-async fn answers(service: Service, port: u16) -> io::Result<bool> {
-    let (question, yes): (&[u8], &[u8]) = match service {
+async fn is_ready(service: Service, port: u16) -> io::Result<bool> {
+    let (request, expected): (&[u8], &[u8]) = match service {
         Service::Lake => (b"GET /ping HTTP/1.1\r\nHost: localhost\r\n\r\n", b"HTTP/1.1 200"),
         // A startup message, to which a server that is ready answers by asking for a password.
         Service::Served => (b"\0\0\0\x14\0\x03\0\0user\0probe\0\0", b"R"),
@@ -147,10 +148,10 @@ async fn answers(service: Service, port: u16) -> io::Result<bool> {
         }
     };
     let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-    stream.write_all(question).await?;
-    let mut answer = vec![0; yes.len()];
+    stream.write_all(request).await?;
+    let mut answer = vec![0; expected.len()];
     stream.read_exact(&mut answer).await?;
-    Ok(answer == yes)
+    Ok(answer == expected)
 }
 
 pub(super) fn failure(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> StackError {

@@ -8,7 +8,7 @@ use tokio::runtime::Runtime;
 
 use super::scratch::REAPER_LOCK;
 use super::{ScratchStack, TestServers, docker};
-use crate::error::Doing;
+use crate::error::PathContext;
 use crate::{Stack, StackError, files};
 
 /// Where a test run's servers come from.
@@ -38,7 +38,7 @@ pub fn with_servers<T>(
     run: impl FnOnce(TestRun) -> T,
 ) -> Result<T, StackError> {
     let temporary = tempfile::Builder::new().prefix("ledgerproof-run-").tempdir();
-    let temporary = temporary.doing("create a folder in", &env::temp_dir())?;
+    let temporary = temporary.with_path("create a folder in", &env::temp_dir())?;
     let folder = temporary.path();
     let runtime = Runtime::new().map_err(docker::failure)?;
     // Containers remove themselves when dropped, for which they need their runtime.

@@ -1,7 +1,7 @@
 //! The local stack, through its public interface and against the real servers.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a test's helpers fail by panicking")]
 
-mod front;
+mod lake;
 mod stack;
 mod support;
 mod test_stacks;

@@ -1,40 +1,16 @@
 //! A user's stack. Servers are slow to start, so each test follows one home through several steps.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
 use std::process::Command;
 use std::thread;
 
 use ledgerproof_containers::Service::{Bucket, Lake, Served};
 use ledgerproof_containers::testing::eventually;
 use ledgerproof_containers::{Endpoints, Service, Stack, StackError};
-use tempfile::TempDir;
 
-use crate::support::{clickhouse, http, is_listening, port, postgres, with_password};
-
-/// An awkwardly named home, in a folder that only its owner can enter.
-struct Home {
-    stack: Stack,
-    path: PathBuf,
-    _parent: TempDir,
-}
-
-impl Home {
-    fn new() -> Self {
-        let parent = TempDir::new().unwrap();
-        fs::set_permissions(&parent, Permissions::from_mode(0o700)).unwrap();
-        let path = parent.path().join("it's my home? é");
-        Self { stack: Stack::at(&path), path, _parent: parent }
-    }
-}
-
-impl Drop for Home {
-    fn drop(&mut self) {
-        self.stack.down().unwrap();
-    }
-}
+use crate::support::{Home, clickhouse, http, is_listening, port, postgres, with_password};
 
 fn urls(endpoints: &Endpoints) -> Vec<&str> {
     let bucket = endpoints.bucket.as_ref().map(|bucket| &bucket.url);
@@ -55,7 +31,8 @@ async fn acknowledged_rows_survive_a_crash_a_recycled_pid_and_a_taken_port() {
     let home = Home::new();
     let before = home.stack.up(&[Lake, Served]).unwrap();
     assert_eq!((&before.started, &before.bucket), (&vec![Lake, Served], &None));
-    let (lake, served) = (before.lake.unwrap(), before.served.unwrap());
+    let lake = before.lake.unwrap();
+    let served = before.served.unwrap();
     for statement in [
         "CREATE DATABASE kept",
         "CREATE TABLE kept.rows (text String) ENGINE MergeTree ORDER BY text",
@@ -68,16 +45,17 @@ async fn acknowledged_rows_survive_a_crash_a_recycled_pid_and_a_taken_port() {
     home.stack.kill(Lake).unwrap();
     home.stack.kill(Served).unwrap();
     assert_eq!(home.stack.running().unwrap(), Endpoints::default());
-    let mut stranger = Command::new("sleep").arg("600").spawn().unwrap();
+    let mut unrelated = Command::new("sleep").arg("600").spawn().unwrap();
     let pid_file = home.path.join("stack/served/data/postmaster.pid");
     let stale = fs::read_to_string(&pid_file).unwrap();
-    fs::write(pid_file, format!("{}\n{}", stranger.id(), stale.split_once('\n').unwrap().1))
+    fs::write(pid_file, format!("{}\n{}", unrelated.id(), stale.split_once('\n').unwrap().1))
         .unwrap();
     // If this fails, something else has taken the port, which serves as well.
-    let _squatter = TcpListener::bind(("127.0.0.1", port(&lake)));
+    let _occupied = TcpListener::bind(("127.0.0.1", port(&lake)));
     home.stack.down().unwrap();
 
     let after = home.stack.up(&[Lake, Served]).unwrap();
+    assert!(is_listening(after.lake_tcp.as_ref().unwrap()));
     assert_eq!(after.started, [Lake, Served]);
     let moved = after.lake.unwrap();
     assert_ne!(port(&moved), port(&lake));
@@ -85,13 +63,13 @@ async fn acknowledged_rows_survive_a_crash_a_recycled_pid_and_a_taken_port() {
     assert_eq!(kept.unwrap(), "lake");
     let kept = postgres(&after.served.unwrap(), "SELECT text FROM kept").await;
     assert_eq!(kept.unwrap().unwrap(), "served");
-    assert_eq!(stranger.try_wait().unwrap(), None);
-    stranger.kill().unwrap();
-    stranger.wait().unwrap();
+    assert_eq!(unrelated.try_wait().unwrap(), None);
+    unrelated.kill().unwrap();
+    unrelated.wait().unwrap();
 }
 
 #[tokio::test]
-async fn callers_at_once_share_one_set_of_guarded_servers_until_down() {
+async fn callers_at_once_share_one_set_of_protected_servers_until_down() {
     let home = Home::new();
     let calls = thread::scope(|scope| {
         let callers = [(); 3].map(|()| scope.spawn(|| Stack::at(&home.path).up(&Service::ALL)));
@@ -118,6 +96,11 @@ async fn callers_at_once_share_one_set_of_guarded_servers_until_down() {
     assert!(refusal.to_string().contains("password authentication failed"), "{refusal}");
     assert!(http(&running.bucket.as_ref().unwrap().url, "GET /", "", b"").contains("AccessDenied"));
     check_passwords_are_private(&home, &running);
+    // A port that is open on every interface could not be bound on another address of this machine.
+    #[cfg(target_os = "linux")]
+    for url in urls(&running).into_iter().chain(running.lake_tcp.as_deref()) {
+        TcpListener::bind(("127.0.0.2", port(url))).unwrap();
+    }
 
     home.stack.down().unwrap();
     assert_eq!(home.stack.running().unwrap(), Endpoints::default());
@@ -135,16 +118,17 @@ fn check_passwords_are_private(home: &Home, running: &Endpoints) {
         let folder = home.path.join("stack").join(service);
         let file = folder.join("credentials.json");
         assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
-        let access: serde_json::Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+        let credentials: serde_json::Value =
+            serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
         let log = fs::read_to_string(folder.join("server.log")).unwrap();
         for public in [&*processes, &log, &format!("{running:?}")] {
-            assert!(!public.contains(access["password"].as_str().unwrap()), "{service}");
+            assert!(!public.contains(credentials["password"].as_str().unwrap()), "{service}");
         }
     }
 }
 
 #[test]
-fn a_server_that_cannot_start_is_named_with_its_own_words() {
+fn a_server_that_cannot_start_is_named_with_its_log() {
     let home = Home::new();
     fs::create_dir_all(home.path.join("stack/lake")).unwrap();
     fs::write(home.path.join("stack/lake/data"), "not a folder").unwrap();

@@ -1,9 +1,36 @@
+use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ledgerproof_containers::Stack;
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
+use tempfile::TempDir;
 use url::Url;
+
+/// An awkwardly named home, in a folder that only its owner can enter.
+pub(crate) struct Home {
+    pub(crate) stack: Stack,
+    pub(crate) path: PathBuf,
+    _parent: TempDir,
+}
+
+impl Home {
+    pub(crate) fn new() -> Self {
+        let parent = TempDir::new().unwrap();
+        fs::set_permissions(&parent, Permissions::from_mode(0o700)).unwrap();
+        let path = parent.path().join("it's my home? é");
+        Self { stack: Stack::at(&path), path, _parent: parent }
+    }
+}
+
+impl Drop for Home {
+    fn drop(&mut self) {
+        self.stack.down().unwrap();
+    }
+}
 
 pub(crate) fn port(url: &str) -> u16 {
     Url::parse(url).unwrap().port().unwrap()

@@ -60,9 +60,12 @@ impl Args {
     }
 }
 
-fn variables(Endpoints { lake, served, bucket, .. }: Endpoints) -> Vec<(&'static str, String)> {
+fn variables(
+    Endpoints { lake, lake_tcp, served, bucket, .. }: Endpoints,
+) -> Vec<(&'static str, String)> {
     let mut variables = Vec::new();
     variables.extend(lake.map(|url| ("LEDGERPROOF_LAKE", url)));
+    variables.extend(lake_tcp.map(|url| ("LEDGERPROOF_LAKE_TCP", url)));
     variables.extend(served.map(|url| ("LEDGERPROOF_SERVED", url)));
     if let Some(bucket) = bucket {
         variables.extend([
