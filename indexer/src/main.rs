@@ -1,6 +1,7 @@
 //! The `ledgerproof` command.
 
 mod api;
+mod backup;
 mod commands;
 mod config;
 mod context;

@@ -5,13 +5,14 @@ use url::{Host, Url};
 
 use crate::{Store, StoreError};
 
-const DEFAULT_DATABASE: &str = "ledgerproof";
+/// For a URL that names none.
+pub const DEFAULT_DATABASE: &str = "ledgerproof";
 
 #[derive(Clone)]
-pub struct StoreUrl(Url);
+pub(crate) struct StoreUrl(Url);
 
 impl StoreUrl {
-    pub fn parse(store: Store, text: &str, schemes: &[&str]) -> Result<Self, StoreError> {
+    pub(crate) fn parse(store: Store, text: &str, schemes: &[&str]) -> Result<Self, StoreError> {
         let unusable = |why| StoreError::Unusable { store, why };
         let url = Url::parse(text).map_err(|error| unusable(format!("its URL is bad: {error}")))?;
         if !schemes.contains(&url.scheme()) {
@@ -23,38 +24,38 @@ impl StoreUrl {
         Ok(Self(url))
     }
 
-    /// The first option that is none of those that [`Self::part`] reads.
-    pub fn other_option(&self) -> Option<String> {
+    /// The first option of the query other than `user`, `password` and `database`.
+    pub(crate) fn first_unknown_option(&self) -> Option<String> {
         let mut names = self.0.query_pairs().map(|(name, _)| name.into_owned());
         names.find(|name| !["user", "password", "database"].contains(&name.as_str()))
     }
 
-    pub fn url(&self) -> &Url {
+    pub(crate) fn url(&self) -> &Url {
         &self.0
     }
 
-    pub fn address(&self) -> String {
+    pub(crate) fn address(&self) -> String {
         let host = self.0.host_str().unwrap_or("localhost");
         self.0.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
     }
 
-    pub fn origin(&self) -> String {
+    pub(crate) fn origin(&self) -> String {
         format!("{}://{}", self.0.scheme(), self.address())
     }
 
-    pub fn is_loopback(&self) -> bool {
+    pub(crate) fn is_loopback(&self) -> bool {
         is_loopback(&self.0)
     }
 
-    pub fn user(&self) -> Option<String> {
+    pub(crate) fn user(&self) -> Option<String> {
         self.part(Some(self.0.username()), "user")
     }
 
-    pub fn password(&self) -> Option<String> {
+    pub(crate) fn password(&self) -> Option<String> {
         self.part(self.0.password(), "password")
     }
 
-    pub fn database(&self) -> String {
+    pub(crate) fn database(&self) -> String {
         let named = self.part(Some(self.0.path().trim_matches('/')), "database");
         named.unwrap_or_else(|| DEFAULT_DATABASE.to_owned())
     }
@@ -77,7 +78,7 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// What follows a `?` in a password is taken for an option, so only a plain name is quoted.
+/// The rest of a password with a `?` in it looks like an option, so only a plain name is shown.
 pub(crate) fn unsupported_option(name: &str) -> String {
     if name.chars().all(|c| c.is_ascii_alphabetic() || "_-".contains(c)) {
         format!("its URL has the option {name}, which cannot be honoured")

@@ -12,9 +12,10 @@ pub mod schema;
 pub mod statement;
 pub mod text;
 
+pub(crate) use self::address::StoreUrl;
 pub use self::{
-    address::{StoreUrl, is_loopback},
-    clickhouse::{ClickHouse, Connection},
+    address::{DEFAULT_DATABASE, is_loopback},
+    clickhouse::{ClickHouse, Connection, TransferError},
     error::{Store, StoreError, describe},
     postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
     retry::{Failure, Retrier, Retry, Transient},

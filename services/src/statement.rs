@@ -23,7 +23,7 @@ impl ResultSink for Vec<Vec<Json>> {
     }
 }
 
-/// An integer of up to 64 bits as a number, and anything else as the text that it is.
+/// An integer of up to 64 bits as a number, and anything else as a string.
 pub fn integer(text: &str) -> Json {
     let signed = text.parse::<i64>().map(Json::from);
     signed.or_else(|_| text.parse::<u64>().map(Json::from)).unwrap_or_else(|_| text.into())

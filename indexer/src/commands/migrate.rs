@@ -1,6 +1,7 @@
 use anyhow::Result;
 use ledgerproof_ingest::cluster_schema;
 use ledgerproof_migrations::{LAKE, SERVED};
+use ledgerproof_services::{ClickHouse, DEFAULT_DATABASE};
 
 use crate::{context::Context, exit::Exit, output};
 
@@ -18,15 +19,20 @@ pub(crate) struct Args {
     #[arg(long, value_name = "NAME", requires = "print")]
     cluster: Option<String>,
 
-    /// The lake's database on that cluster
-    #[arg(long, value_name = "NAME", requires = "cluster", default_value = "ledgerproof")]
-    database: String,
+    /// The lake's database on that cluster [default: the one in --lake, else ledgerproof]
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    database: Option<String>,
 }
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         if let Some(cluster) = &self.cluster {
-            output::print(cluster_schema(cluster, &self.database)?.join(";\n\n") + ";")?;
+            let database = match (self.database, context.flags.lake.as_deref()) {
+                (Some(database), _) => database,
+                (None, None | Some("none")) => DEFAULT_DATABASE.to_owned(),
+                (None, Some(url)) => ClickHouse::new(url)?.database(),
+            };
+            output::print(cluster_schema(cluster, &database)?.join(";\n\n") + ";")?;
             return Ok(Exit::Done);
         }
         if self.print {

@@ -1,5 +1,6 @@
 //! One file for each command. Its `Args` carries its help, with an example.
 
+mod backup;
 mod check_proof;
 mod completions;
 mod decode;
@@ -18,6 +19,7 @@ mod prune;
 mod rebuild;
 mod registry;
 mod repair;
+mod restore;
 mod serve;
 mod sql;
 mod stack;
@@ -55,6 +57,8 @@ pub(crate) enum Command {
     Exchanges(exchanges::Args),
     Hypercore(hypercore::Args),
     Prune(prune::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
     Migrate(migrate::Args),
     Stack(stack::Args),
     Completions(completions::Args),
@@ -82,6 +86,8 @@ impl Command {
             Self::Exchanges(args) => args.run(context).await,
             Self::Hypercore(args) => args.run(context).await,
             Self::Prune(args) => args.run(context).await,
+            Self::Backup(args) => args.run(context).await,
+            Self::Restore(args) => args.run(context).await,
             Self::Migrate(args) => args.run(context).await,
             Self::Stack(args) => args.run(context).await,
             Self::Completions(args) => args.run(),

@@ -38,7 +38,7 @@ enum Store {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         let mut printer = RowPrinter::new(self.format);
-        let ran = match self.store {
+        let result = match self.store {
             Store::Lake => {
                 let lake = ClickHouseLake::new(
                     &context.lake_url().await?,
@@ -52,7 +52,7 @@ impl Args {
                     .await
             }
         };
-        ran?;
+        result?;
         printer.finish()?;
         Ok(Exit::Done)
     }

@@ -24,6 +24,7 @@ mod pipes;
 mod proofs;
 mod pruning;
 mod refusals;
+mod servers;
 mod settings;
 mod support;
 mod tls;

@@ -1,7 +1,7 @@
 //! `mirror`, against the feed's own GraphQL server.
 
 #[path = "../../../feeds/mirror/tests/hasura/mod.rs"]
-mod hasura;
+pub(crate) mod hasura;
 
 use std::{
     fs::{self, File, Permissions},

@@ -85,4 +85,8 @@ fn all_three_are_reached_over_tls_and_an_unknown_certificate_is_refused() {
     for command in commands {
         indexer.run(command).exits(3).logs(&["certificate"]);
     }
+
+    let absent = text(&indexer.dir().join("absent"));
+    let indexer = indexer.with("SSL_CERT_FILE", &absent).with("SSL_CERT_DIR", &absent);
+    indexer.run(commands[1]).exits(3).logs(&["certificate"]);
 }

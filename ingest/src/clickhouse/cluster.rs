@@ -13,11 +13,11 @@ use super::schema::{MIGRATIONS_TABLE, record};
 const SHARD_RUN: u32 = 1_000;
 
 /// With `insert_quorum` set to every replica, an acknowledged insert is wherever it may be read.
-/// So no replica shows a `ledgers` row before the rows that it vouches for.
+/// So no replica shows a `ledgers` row before the rest of that ledger.
 const SETTINGS: &[(&str, &str)] = &[
     ("distributed_foreground_insert", "1"),
     ("insert_quorum_parallel", "1"),
-    // A read that cannot be whole fails.
+    // A read fails rather than leave out a shard or use a replica that is behind.
     ("skip_unavailable_shards", "0"),
     ("fallback_to_stale_replicas_for_distributed_queries", "0"),
 ];
@@ -54,13 +54,27 @@ impl Cluster {
         SETTINGS.iter().fold(connection, |it, (name, value)| it.with_setting(name, value))
     }
 
-    /// What follows `ALTER TABLE`.
-    pub(super) fn alterable(&self, table: &str) -> String {
-        format!("{table}_local ON CLUSTER {}", Connection::literal(&self.name))
+    pub(super) fn on_cluster(&self) -> String {
+        format!("ON CLUSTER {}", Connection::literal(&self.name))
     }
 }
 
-pub(super) fn needs_migration(cluster: &Cluster) -> StoreError {
+/// Refuses to start a lake of plain tables on a node that has a cluster's. The other nodes would
+/// not see it.
+pub(super) async fn refuse_cluster_node(
+    server: &Connection,
+    database: &str,
+) -> Result<(), StoreError> {
+    let sql = "SELECT database FROM system.tables WHERE name = 'schema_migrations_local' LIMIT 1";
+    let Some(sharded) = server.fetch::<String>(sql).await?.pop() else { return Ok(()) };
+    let why = format!(
+        "this is a node of a cluster with a lake in the database {sharded}, and {database} lacks \
+         the cluster's schema: correct the URL, or run what `migrate --print --cluster NAME` prints"
+    );
+    Err(StoreError::Unusable { store: Store::Lake, why })
+}
+
+pub(super) fn outdated_schema(cluster: &Cluster) -> StoreError {
     let why = format!(
         "its schema is behind: run what `migrate --print --cluster {}` prints",
         cluster.name
@@ -71,41 +85,42 @@ pub(super) fn needs_migration(cluster: &Cluster) -> StoreError {
 /// The statements that create the lake on a cluster, or bring it up to date. Each is safe to run
 /// twice. The nodes need the macros `{shard}` and `{replica}`.
 pub fn cluster_schema(cluster: &str, database: &str) -> Result<Vec<String>, StoreError> {
-    let on = On { cluster: Connection::literal(cluster), database };
+    let schema = ClusterSchema { cluster: Connection::literal(cluster), database };
     let mut statements = vec![format!(
         "CREATE DATABASE IF NOT EXISTS {} ON CLUSTER {}",
         Connection::name(database),
-        on.cluster
+        schema.cluster
     )];
-    statements.extend(on.spread(MIGRATIONS_TABLE)?);
+    statements.extend(schema.translate(MIGRATIONS_TABLE)?);
     for migration in LAKE {
         for statement in migration.statements() {
-            statements.extend(on.spread(&statement)?);
+            statements.extend(schema.translate(&statement)?);
         }
-        statements.push(record(&on.name("schema_migrations"), migration));
+        statements.push(record(&schema.name("schema_migrations"), migration));
     }
     Ok(statements)
 }
 
-struct On<'a> {
+struct ClusterSchema<'a> {
     /// Quoted.
     cluster: String,
     database: &'a str,
 }
 
-impl On<'_> {
+impl ClusterSchema<'_> {
     fn name(&self, table: &str) -> String {
         format!("{}.{table}", Connection::name(self.database))
     }
 
-    fn spread(&self, statement: &str) -> Result<Vec<String>, StoreError> {
+    /// The statements that do on a cluster what this one does on a single server.
+    fn translate(&self, statement: &str) -> Result<Vec<String>, StoreError> {
         let named = |start: &str| statement.strip_prefix(start)?.split_once(' ');
         let table =
             named("CREATE TABLE IF NOT EXISTS ").and_then(|(name, rest)| self.table(name, rest));
         let view = || {
             let (name, select) = named("CREATE VIEW IF NOT EXISTS ")?;
-            let (name, select) =
-                (self.name(name), select.replace("FROM ", &format!("FROM {}", self.name(""))));
+            let name = self.name(name);
+            let select = select.replace("FROM ", &format!("FROM {}", self.name("")));
             Some(vec![format!(
                 "CREATE VIEW IF NOT EXISTS {name} ON CLUSTER {} {select}",
                 self.cluster
@@ -135,15 +150,17 @@ impl On<'_> {
             "schema_migrations" => "version".to_owned(),
             _ => format!("intDiv(ledger, {SHARD_RUN})"),
         };
-        let (Self { cluster, .. }, database) = (self, Connection::literal(self.database));
-        let (whole, local) = (self.name(table), self.name(&format!("{table}_local")));
+        let cluster = &self.cluster;
+        let database = Connection::literal(self.database);
+        let distributed = self.name(table);
+        let local = self.name(&format!("{table}_local"));
         Some(vec![
             format!(
                 "CREATE TABLE IF NOT EXISTS {local} ON CLUSTER {cluster} {columns}\
                  ENGINE = Replicated{engine}({keeper}, '{{replica}}'{separator}{version}\n{rest}"
             ),
             format!(
-                "CREATE TABLE IF NOT EXISTS {whole} ON CLUSTER {cluster} AS {local}\n\
+                "CREATE TABLE IF NOT EXISTS {distributed} ON CLUSTER {cluster} AS {local}\n\
                  ENGINE = Distributed({cluster}, {database}, '{table}_local', {shard_key})"
             ),
         ])

@@ -38,7 +38,8 @@ impl CodeLog for ClickHouseLake {
         of: &[ContractId],
         range: LedgerRange,
     ) -> Result<Vec<EntryChangeRow>> {
-        let (of, any) = (list(of), "after_xdr IS NOT NULL LIMIT 1 BY contract");
+        let of = list(of);
+        let any = "after_xdr IS NOT NULL LIMIT 1 BY contract";
         let filter = format!("contract IN {of} AND {IS_INSTANCE} AND {any}");
         self.rows_where(LakeTable::EntryChanges, range, &filter).await
     }
@@ -72,7 +73,8 @@ impl ClickHouseLake {
         filter: &str,
     ) -> Result<Vec<R>> {
         let columns: Vec<_> = R::COLUMNS.iter().map(|column| column.name).collect();
-        let (columns, range) = (columns.join(", "), between(range));
+        let columns = columns.join(", ");
+        let range = between(range);
         let sql =
             format!("SELECT {columns}, digest_prefix FROM {table} WHERE {range} AND {filter}");
         let body = self.fetch_row_binary(&sql).await?;

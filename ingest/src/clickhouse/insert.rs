@@ -91,7 +91,8 @@ fn piece(
 
 fn encode(target: Target, ledger: &LakeLedger, out: &mut Vec<u8>) {
     fn children<R: Row>(rows: &[R], ledger: &LakeLedger, out: &mut Vec<u8>) {
-        let (prefix, mut strkeys) = (ledger.head.digest.prefix().to_le_bytes(), Strkeys::default());
+        let prefix = ledger.head.digest.prefix().to_le_bytes();
+        let mut strkeys = Strkeys::default();
         for row in rows {
             row_binary::encode(row, &mut strkeys, out);
             out.extend_from_slice(&prefix);

@@ -1,9 +1,11 @@
 //! The lake's statements, for ClickHouse.
 
+mod backup;
 mod cluster;
 mod code;
 mod insert;
 mod row_binary;
+mod runs;
 mod schema;
 mod statement;
 mod store;
@@ -47,7 +49,8 @@ impl ClickHouseLake {
         self.session.get_or_try_init(|| Box::pin(schema::open(&self.server))).await
     }
 
-    async fn connection(&self) -> Result<&Connection, StoreError> {
+    /// A connection to the migrated database.
+    pub async fn connection(&self) -> Result<&Connection, StoreError> {
         Ok(&self.session().await?.connection)
     }
 
@@ -67,8 +70,13 @@ impl ClickHouseLake {
 
     /// A failed mutation stays queued and blocks later ones, so it is killed.
     async fn clear_failed_mutations(&self) {
-        let kill = "KILL MUTATION WHERE database = currentDatabase() AND latest_fail_reason != ''";
-        if let Err(error) = self.execute(kill).await {
+        let Ok(Session { connection, cluster }) = self.session().await else { return };
+        let kill = format!(
+            "KILL MUTATION {} WHERE database = {} AND latest_fail_reason != ''",
+            cluster.as_ref().map(cluster::Cluster::on_cluster).unwrap_or_default(),
+            Connection::literal(&self.server.database()),
+        );
+        if let Err(error) = connection.execute(&kill).await {
             tracing::debug!("could not clear failed mutations: {error}");
         }
     }

@@ -25,7 +25,7 @@ pub(super) fn sql_type(column: &Column) -> String {
     if column.nullable { format!("Nullable({plain})") } else { plain.to_owned() }
 }
 
-/// The addresses met so far, as encoded strkeys. Rows repeat few, and each takes a checksum.
+/// A cache of encoded addresses. Rows repeat the same few, and encoding one computes a checksum.
 #[derive(Default)]
 pub(super) struct Strkeys(HashMap<Address, Vec<u8>>);
 
@@ -68,7 +68,8 @@ pub(super) fn encode<R: Row>(row: &R, strkeys: &mut Strkeys, out: &mut Vec<u8>) 
 /// body's memory.
 pub(super) fn decode<R: Row>(body: &Bytes) -> Result<Vec<Stored<R>>, StoreError> {
     let mut reader = Reader { body, rest: body };
-    let (mut rows, mut cells) = (Vec::new(), Vec::with_capacity(R::COLUMNS.len()));
+    let mut rows = Vec::new();
+    let mut cells = Vec::with_capacity(R::COLUMNS.len());
     while !reader.rest.is_empty() {
         let row = reader.row(&mut cells);
         rows.push(row.ok_or_else(|| StoreError::refused(Store::Lake, "a reply ends in mid-row"))?);
@@ -91,7 +92,7 @@ impl<'a> Reader<'a> {
         Some(Stored { ledger, mark: u64::from_le_bytes(self.array()?), row })
     }
 
-    /// A value that its column cannot hold comes back as another kind of cell, which no row takes.
+    /// An invalid value comes back as a cell of the wrong kind, so that its row fails to convert.
     fn cell(&mut self, column: &Column) -> Option<Cell<'a>> {
         if column.nullable && self.array()? == [1] {
             return Some(Cell::Null);

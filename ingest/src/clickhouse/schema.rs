@@ -29,6 +29,7 @@ pub(super) async fn open(server: &ClickHouse) -> Result<Session, StoreError> {
 
     let mut found = columns(&server, &database).await?;
     if !found.iter().any(|column| column.table == "schema_migrations") {
+        cluster::refuse_cluster_node(&server, &database).await?;
         let name = Connection::name(&database);
         server.execute(&format!("CREATE DATABASE IF NOT EXISTS {name}")).await?;
         connection.execute(MIGRATIONS_TABLE).await?;
@@ -36,7 +37,7 @@ pub(super) async fn open(server: &ClickHouse) -> Result<Session, StoreError> {
     let pending = pending_migrations(&connection).await?;
     if !pending.is_empty() {
         if let Some(cluster) = &cluster {
-            return Err(cluster::needs_migration(cluster));
+            return Err(cluster::outdated_schema(cluster));
         }
         for migration in pending {
             for statement in migration.statements() {

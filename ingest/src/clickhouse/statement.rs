@@ -20,6 +20,15 @@ impl ClickHouseLake {
     /// As [`Self::run`], but reads every table as `FINAL` does: without the copies of a row that a
     /// retried write leaves.
     pub async fn run_final(&self, sql: &str, sink: &mut dyn ResultSink) -> Result<(), StoreError> {
+        let connection = self.connection().await?;
+        let is_final = "SELECT name FROM system.settings WHERE name = 'final' AND value = '1'";
+        if connection.has_fixed_settings() && connection.fetch::<String>(is_final).await?.is_empty()
+        {
+            tracing::warn!(
+                "this user has readonly = 1, so a row that was written twice can show twice: \
+                 write FINAL after each table, or set final = 1 in the user's profile"
+            );
+        }
         // A user's own table may have a row's copies in two partitions.
         let settings = [("final", "1"), ("do_not_merge_across_partitions_select_final", "0")];
         self.run_with(sql, &settings, sink).await
@@ -51,13 +60,13 @@ impl ClickHouseLake {
         let cursor =
             connection.client().query_raw(sql).fetch_bytes("TabSeparatedWithNamesAndTypes");
         let mut cursor = connection.map_error(cursor).await?;
-        let mut table = Table::default();
+        let mut reader = TsvReader::default();
         let mut pending = Vec::new();
         while let Some(chunk) = connection.map_error(cursor.next().await).await? {
             pending.extend_from_slice(&chunk);
             let Some(end) = pending.iter().rposition(|byte| *byte == b'\n') else { continue };
             let mut lines = pending[..end].split(|byte| *byte == b'\n');
-            if lines.try_for_each(|line| table.line(line, sink)).is_break() {
+            if lines.try_for_each(|line| reader.line(line, sink)).is_break() {
                 break;
             }
             pending.drain(..=end);
@@ -67,12 +76,12 @@ impl ClickHouseLake {
 }
 
 #[derive(Default)]
-struct Table {
+struct TsvReader {
     names: Option<Vec<String>>,
     types: Option<Vec<String>>,
 }
 
-impl Table {
+impl TsvReader {
     fn line(&mut self, line: &[u8], sink: &mut dyn ResultSink) -> ControlFlow<()> {
         let fields = line.split(|byte| *byte == b'\t');
         let texts = || fields.clone().map(|it| String::from_utf8_lossy(&unescape(it)).into_owned());
@@ -108,6 +117,10 @@ fn value(field: &[u8], name: &str, sql_type: &str) -> Json {
     match plain.trim_start_matches('U').trim_end_matches(')') {
         "Int8" | "Int16" | "Int32" | "Int64" if name != "fee_charged" => integer(text),
         "Bool" => (text == "true").into(),
+        // A user with fixed settings cannot ask for ISO times.
+        time if time.starts_with("DateTime") && time.contains("'UTC'") && !text.ends_with('Z') => {
+            format!("{}Z", text.replace(' ', "T")).replace(".000Z", "Z").into()
+        }
         time if time.starts_with("DateTime") => text.replace(".000Z", "Z").into(),
         _ => text.into(),
     }

@@ -1,6 +1,6 @@
 //! The lake's statements.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use async_trait::async_trait;
 use ledgerproof_core::{
@@ -10,7 +10,7 @@ use ledgerproof_core::{
     },
     table::Row,
 };
-use ledgerproof_services::{Connection, Store, StoreError};
+use ledgerproof_services::{Connection, Store, StoreError, describe};
 
 use super::{ClickHouseLake, row_binary};
 use crate::{
@@ -20,11 +20,8 @@ use crate::{
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-/// One statement finds the runs among about this many `ledgers` rows.
-const ROWS_PER_RUNS_QUERY: u64 = 1_000_000;
-
 /// Keeps a statement well under the server's `max_query_size`.
-const RANGES_PER_STATEMENT: usize = 500;
+pub(super) const RANGES_PER_STATEMENT: usize = 500;
 
 #[async_trait]
 impl LakeStore for ClickHouseLake {
@@ -33,13 +30,13 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn facts(&self) -> Result<LakeFacts> {
-        let (noted, requested) = futures::try_join!(
+        let (facts, requested) = futures::try_join!(
             self.fetch::<(String, String)>(
                 "SELECT name, value FROM facts WHERE name != 'anchor' ORDER BY noted_at, value"
             ),
             self.requests(),
         )?;
-        let values = |wanted| noted.iter().filter(move |(name, _)| name == wanted).map(|it| &it.1);
+        let values = |wanted| facts.iter().filter(move |(name, _)| name == wanted).map(|it| &it.1);
         Ok(LakeFacts {
             network: values("network").next().map(|it| Network::from_passphrase(it)),
             floor: values("floor").filter_map(|floor| floor.parse().ok()).max(),
@@ -48,11 +45,11 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn note_network(&self, network: &Network) -> Result<()> {
-        self.note("network", network.passphrase()).await
+        self.insert_fact("network", network.passphrase()).await
     }
 
     async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
-        self.note("floor", &floor.to_string()).await
+        self.insert_fact("floor", &floor.to_string()).await
     }
 
     async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
@@ -72,7 +69,7 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn note_anchor(&self, Anchor { ledger, hash }: Anchor) -> Result<()> {
-        self.note("anchor", &format!("{ledger}:{hash}")).await
+        self.insert_fact("anchor", &format!("{ledger}:{hash}")).await
     }
 
     async fn delete_anchors(&self, range: LedgerRange) -> Result<()> {
@@ -97,25 +94,18 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn delete_requests(&self, requests: &[LedgerRange]) -> Result<()> {
-        let no_longer = |request: &LedgerRange| {
+        let is_within = |request: &LedgerRange| {
             format!("(first_ledger = {} AND last_ledger <= {})", request.first(), request.last())
         };
         for requests in requests.chunks(RANGES_PER_STATEMENT) {
-            let filter = requests.iter().map(no_longer).collect::<Vec<_>>().join(" OR ");
+            let filter = requests.iter().map(is_within).collect::<Vec<_>>().join(" OR ");
             self.delete_where("requested_ranges", &filter).await?;
         }
         Ok(())
     }
 
     async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        for ranges in Vec::from(within.clone()).chunks(RANGES_PER_STATEMENT) {
-            let filter = any_of(ranges);
-            for span in self.populated_spans(&filter).await? {
-                runs.extend(self.runs_in(span, &filter).await?);
-            }
-        }
-        Ok(runs)
+        self.find_runs(within).await
     }
 
     async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>> {
@@ -129,14 +119,14 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn delete(&self, target: Target, ledgers: &RangeSet, except: &[u64]) -> Result<()> {
-        let spared = if except.is_empty() {
+        let exception = if except.is_empty() {
             String::new()
         } else {
             format!("AND digest_prefix NOT IN {except:?}")
         };
         for ranges in Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT) {
-            let (table, filter) = (target.name(), any_of(ranges));
-            self.delete_where(table, &format!("({filter}) {spared}")).await?;
+            let filter = any_of(ranges);
+            self.delete_where(target.name(), &format!("({filter}) {exception}")).await?;
         }
         Ok(())
     }
@@ -197,68 +187,36 @@ impl LakeStore for ClickHouseLake {
 impl ClickHouseLake {
     /// The parts that ClickHouse set aside as broken, as after a power loss.
     pub async fn broken_parts(&self) -> Result<Vec<String>> {
-        self.fetch(
-            "SELECT concat(table, '/', name) FROM system.detached_parts \
-             WHERE database = currentDatabase() AND reason LIKE 'broken%' ORDER BY 1 LIMIT 100",
-        )
-        .await
+        static WARN: Once = Once::new();
+        let sql = "SELECT concat(table, '/', name) FROM system.detached_parts \
+                   WHERE database = currentDatabase() AND reason LIKE 'broken%' ORDER BY 1 LIMIT 100";
+        match self.fetch(sql).await {
+            Err(error) if describe(&error).contains("ACCESS_DENIED") => {
+                WARN.call_once(|| {
+                    tracing::warn!("broken parts go unreported without the grant SELECT ON system.detached_parts");
+                });
+                Ok(Vec::new())
+            }
+            parts => parts,
+        }
     }
 
-    async fn note(&self, name: &str, value: &str) -> Result<()> {
+    async fn insert_fact(&self, name: &str, value: &str) -> Result<()> {
         let value = Connection::literal(value);
         self.execute(&format!("INSERT INTO facts (name, value) SELECT '{name}', {value}")).await
     }
 
     /// Not a lightweight deletion: a hidden row of a higher version would still win a merge.
     async fn delete_where(&self, table: &str, filter: &str) -> Result<()> {
-        let cluster = self.session().await?.cluster.as_ref();
-        let table = cluster.map_or_else(|| table.to_owned(), |cluster| cluster.alterable(table));
+        let table = match &self.session().await?.cluster {
+            Some(cluster) => format!("{table}_local {}", cluster.on_cluster()),
+            None => table.to_owned(),
+        };
         let done = self.execute(&format!("ALTER TABLE {table} DELETE WHERE {filter}")).await;
         if matches!(done, Err(StoreError::Refused { .. } | StoreError::Busy { .. })) {
             self.clear_failed_mutations().await;
         }
         done
-    }
-
-    /// Spans that hold all the `ledgers` rows that pass a filter, and a bounded number each.
-    async fn populated_spans(&self, filter: &str) -> Result<Vec<LedgerRange>> {
-        let sql = format!(
-            "SELECT min(ledger) AS first, max(ledger), count() FROM ledgers WHERE {filter} \
-             GROUP BY intDiv(ledger, 100000) ORDER BY first"
-        );
-        let mut spans: Vec<(LedgerRange, u64)> = Vec::new();
-        for (first, last, count) in self.fetch::<(u32, u32, u64)>(&sql).await? {
-            let part =
-                LedgerRange::single(LedgerSeq(first)).hull(LedgerRange::single(LedgerSeq(last)));
-            match spans.last_mut() {
-                Some((span, rows)) if *rows < ROWS_PER_RUNS_QUERY => {
-                    (*span, *rows) = (span.hull(part), *rows + count);
-                }
-                _ => spans.push((part, count)),
-            }
-        }
-        Ok(spans.into_iter().map(|(span, _)| span).collect())
-    }
-
-    async fn runs_in(&self, span: LedgerRange, filter: &str) -> Result<Vec<Run>> {
-        let (around, span) = (any_of(&[span.with_neighbours()]), any_of(&[span]));
-        let sql = format!(
-            "SELECT min(ledger) AS first, max(ledger), any(extractor_version), max(broken) FROM ( \
-                SELECT *, sum(starts) OVER (ORDER BY ledger ROWS UNBOUNDED PRECEDING) AS run FROM ( \
-                    SELECT ledger, extractor_version, \
-                        lagInFrame(toInt64(ledger), 1, toInt64(-2)) OVER pair + 1 = ledger AS follows, \
-                        follows AND lagInFrame(hash) OVER pair != previous_hash AS broken, \
-                        NOT follows OR broken \
-                            OR lagInFrame(extractor_version) OVER pair != extractor_version AS starts \
-                    FROM ledgers FINAL WHERE {around} AND ({filter}) \
-                    WINDOW pair AS (ORDER BY ledger ROWS 1 PRECEDING))) \
-             WHERE {span} GROUP BY run ORDER BY first"
-        );
-        let run = |(first, last, extractor_version, follows_broken_link)| {
-            let ledgers = LedgerRange::new(LedgerSeq(first), LedgerSeq(last))?;
-            Some(Run { ledgers, extractor_version, follows_broken_link })
-        };
-        Ok(self.fetch(&sql).await?.into_iter().filter_map(run).collect())
     }
 
     async fn select<R: Row + Send + 'static>(
@@ -287,7 +245,7 @@ fn anchors_in(range: LedgerRange) -> String {
     format!("name = 'anchor' AND {ledger} BETWEEN {} AND {}", range.first(), range.last())
 }
 
-fn any_of(ranges: &[LedgerRange]) -> String {
+pub(super) fn any_of(ranges: &[LedgerRange]) -> String {
     let between =
         |range: &LedgerRange| format!("ledger BETWEEN {} AND {}", range.first(), range.last());
     ranges.iter().map(between).collect::<Vec<_>>().join(" OR ")

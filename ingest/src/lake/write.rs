@@ -5,11 +5,16 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, RangeSet,
     lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable},
 };
+use ledgerproof_services::Retry;
 
 use super::{Lake, Target};
 use crate::{Error, Store, StoreError, anchor};
 
 const HEADS: Target = Target::Rows(LakeTable::Ledgers);
+
+/// A replica may show an insert only some time after another has acknowledged it. These retries
+/// outlast a lag of ten seconds, after which the insert counts as lost.
+const LAG_RETRIES: usize = 7;
 
 /// Which of some offered ledgers are stored already.
 #[derive(Default)]
@@ -55,7 +60,13 @@ impl Lake {
         self.remove(&sequences).await?;
         self.insert_children(ledgers).await?;
         for table in LakeTable::CHILDREN {
-            self.confirm_stored(table, span, ledgers).await?;
+            let mut waits = Retry { seed: Some(0), ..Retry::default() }.waits().take(LAG_RETRIES);
+            while let Err(error) = self.confirm_stored(table, span, ledgers).await {
+                match (&error, waits.next()) {
+                    (StoreError::Damaged { .. }, Some(wait)) => tokio::time::sleep(wait).await,
+                    _ => return Err(error),
+                }
+            }
         }
         self.store.insert(HEADS, ledgers).await
     }

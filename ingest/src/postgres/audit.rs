@@ -20,10 +20,10 @@ use crate::served::{Logged, ServedAudit, Stray, window_tables};
 type Result<T> = std::result::Result<T, StoreError>;
 type Query<'q, T> = sqlx::query::QueryAs<'q, sqlx::Postgres, T, PgArguments>;
 
-/// One statement sums up this many entries of `changes`, about two weeks of a live tail's.
+/// One statement sums up this many entries of `changes`, which a follower adds in about two weeks.
 const LOG_PAGE: i64 = 200_000;
 const ASSET_PAGE: i64 = 10_000;
-/// Enough to fail a run and to start a repair on.
+/// The most stray rows that one call looks at. Any stray fails a run, and a repair asks again.
 const MAX_STRAYS: i64 = 1_000;
 
 #[async_trait]
@@ -49,7 +49,8 @@ impl ServedAudit for PostgresServed {
             }
             for (position, covered, source, first, last) in page {
                 log.position = log.position.max(position.cast_unsigned());
-                let (source, ledgers) = (source.unwrap_or_default(), range(first, last));
+                let source = source.unwrap_or_default();
+                let ledgers = range(first, last);
                 log.touched.entry(source.clone()).or_default().insert(ledgers);
                 let set = log.covered.entry(source).or_default();
                 if covered { set.insert(ledgers) } else { set.remove(ledgers) }

@@ -87,7 +87,8 @@ async fn keep_alive(leases: Weak<Leases>) {
 
 impl Drop for LeaseGuard {
     fn drop(&mut self) {
-        let (leases, key) = (self.leases.clone(), self.key);
+        let leases = self.leases.clone();
+        let key = self.key;
         self.runtime.spawn(async move { leases.query("SELECT pg_advisory_unlock($1)", key).await });
     }
 }

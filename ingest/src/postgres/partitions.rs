@@ -37,7 +37,7 @@ impl PostgresServed {
             for &table in ServedTable::ALL {
                 prune(pool, table.name(), facts.kept(table).first()).await?;
             }
-            // `undecoded` stays, since it also speaks of the tables that do.
+            // `undecoded` stays, since it also describes tables that are never pruned.
             let floor = facts.kept(ServedTable::Trades).first();
             prune(pool, AnnotationTable::FeeBumps.name(), floor).await?;
             rollups::prune(pool, floor).await
@@ -57,15 +57,15 @@ async fn add(pool: &PgPool, first: u32) -> sqlx::Result<()> {
         .execute(&mut *tx)
         .await?;
     let tables: Vec<_> = window_tables().collect();
-    let lacking = sqlx::query_scalar(
+    let unpartitioned = sqlx::query_scalar(
         "SELECT name FROM unnest($1) AS name JOIN pg_class ON oid = to_regclass(name) \
          WHERE relkind = 'p' AND NOT EXISTS \
              (SELECT FROM pg_class WHERE relname = name || $2 AND pg_table_is_visible(oid))",
     );
-    let lacking: Vec<String> =
-        lacking.bind(tables).bind(partition("", first)).fetch_all(&mut *tx).await?;
+    let unpartitioned: Vec<String> =
+        unpartitioned.bind(tables).bind(partition("", first)).fetch_all(&mut *tx).await?;
     let end = u64::from(first) + u64::from(PARTITION_LEDGERS);
-    for table in lacking {
+    for table in unpartitioned {
         // Attaching, unlike creating in place, does not wait for the table's readers.
         let partition = partition(&table, first);
         let sql = format!(

@@ -136,7 +136,7 @@ pub(super) async fn put_coverage(
     insert.execute(connection).await.map(drop)
 }
 
-/// Only a hand can have stored a number that does not fit.
+/// Out of range only if the row was edited manually.
 pub(super) fn narrow(value: i64) -> u32 {
     u32::try_from(value.max(0)).unwrap_or(u32::MAX)
 }

@@ -222,7 +222,8 @@ impl ServedTx for Tx {
     }
 
     async fn insert_rows(&mut self, table: ServedTable, rows: &[&ServedRow]) -> Result<()> {
-        let (name, columns) = (table.name(), table.columns());
+        let name = table.name();
+        let columns = table.columns();
         let copied =
             copy_in(&mut self.inner, name, columns, rows, |row, mut out| row.visit(&mut out)).await;
         self.map_error(copied)?;

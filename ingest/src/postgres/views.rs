@@ -1,4 +1,4 @@
-//! The typed views over `protocol_events`. Each one's comment says whose it is and what made it.
+//! The typed views over `protocol_events`. Each one's comment holds hashes of its source's name and of its SQL.
 
 use ledgerproof_core::{Hash, project::View};
 use sqlx::{AssertSqlSafe, Executor, PgConnection};

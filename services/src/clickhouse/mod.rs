@@ -2,6 +2,7 @@
 
 mod connection;
 mod error;
+mod transfer;
 
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use clickhouse::{Client, Compression};
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioExecutor};
 
-pub use self::connection::Connection;
+pub use self::{connection::Connection, transfer::TransferError};
 use crate::{Store, StoreError, StoreUrl, address::unsupported_option, first_contact};
 
 const TCP_KEEPALIVE: Duration = Duration::from_mins(1);
@@ -43,7 +44,7 @@ impl ClickHouse {
     /// Takes `http[s]://user:password@host:port/database`.
     pub fn new(url: &str) -> Result<Self, StoreError> {
         let url = StoreUrl::parse(Store::Lake, url, &["http", "https"])?;
-        if let Some(name) = url.other_option() {
+        if let Some(name) = url.first_unknown_option() {
             let why = unsupported_option(&name);
             return Err(StoreError::Unusable { store: Store::Lake, why });
         }

@@ -17,7 +17,8 @@ const TRANSIENT: [&str; 6] = [
 
 /// `PgBouncer` reports every error as a protocol violation. These words mark those that are permanent.
 const PROTOCOL_VIOLATION: &str = "08P01";
-const POOLER_REFUSALS: [&str; 4] = ["authentication", "no such", "not allowed", "unsupported"];
+const POOLER_REFUSALS: [&str; 5] =
+    ["authentication", "does not exist", "no such", "not allowed", "unsupported"];
 
 pub(super) fn classify(url: &StoreUrl, error: sqlx::Error) -> StoreError {
     let store = Store::Served;

@@ -1,6 +1,8 @@
 //! The client for the served tier's database, which the exchanges feed shares.
 
 mod error;
+mod pooler;
+mod programs;
 mod records;
 mod schema;
 mod statement;
@@ -10,7 +12,7 @@ use std::sync::Arc;
 
 use ledgerproof_core::Hash;
 use sqlx::{
-    ConnectOptions, PgConnection, PgPool,
+    ConnectOptions, Connection, PgConnection, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 use tokio::sync::OnceCell;
@@ -62,11 +64,23 @@ impl Postgres {
     /// Connections to the migrated database.
     pub async fn pool(&self) -> Result<&PgPool, StoreError> {
         let open = || async {
-            Box::pin(self.bring_up_to_date()).await?;
+            let map_error = |error| self.map_error(error);
+            let mut connection = self.connect_unmigrated().await?;
             let pool = PgPoolOptions::new().max_connections(MAX_CONNECTIONS);
-            Ok(pool.acquire_timeout(ANSWER_TIMEOUT).connect_lazy_with(self.0.options.clone()))
+            let pool =
+                pool.acquire_timeout(ANSWER_TIMEOUT).connect_lazy_with(self.0.options.clone());
+            let mut pooled = pool.acquire().await.map_err(map_error)?;
+            if !pooler::keeps_sessions(&mut connection, &mut pooled).await.map_err(map_error)? {
+                return Err(StoreError::Unusable {
+                    store: Store::Served,
+                    why: pooler::ADVICE.into(),
+                });
+            }
+            self.bring_up_to_date(&mut connection).await?;
+            connection.close().await.map_err(map_error)?;
+            Ok(pool)
         };
-        self.0.pool.get_or_try_init(open).await
+        self.0.pool.get_or_try_init(|| Box::pin(open())).await
     }
 
     /// A connection outside the pool, for session state that must not reach other statements.

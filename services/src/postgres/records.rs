@@ -31,7 +31,7 @@ pub fn read_record(columns: &'static [Column], row: &PgRow) -> sqlx::Result<Reco
     Ok(Record::new(columns, values))
 }
 
-/// What cannot be read as its kind stays the text that it is, and so differs from any true value.
+/// A value that does not parse is kept as text, so it never equals a valid one.
 pub(super) fn value(kind: Kind, text: &str) -> Json {
     match kind {
         Kind::Bool => text.starts_with('t').into(),

@@ -22,16 +22,22 @@ const NO_SUCH_TABLE: &str = "42P01";
 const ALREADY_CREATED: [&str; 2] = ["42P04", "23505"];
 
 impl Postgres {
-    pub(super) async fn bring_up_to_date(&self) -> Result<(), StoreError> {
+    /// Reaches the server, waiting for it if it is asleep. Creates the database, and nothing in it.
+    pub async fn connect_unmigrated(&self) -> Result<PgConnection, StoreError> {
+        let attempt = || async { self.connect_or_create().await.map_err(|it| self.map_error(it)) };
+        first_contact::wait_for(Store::Served, &self.0.url, attempt).await
+    }
+
+    pub(super) async fn bring_up_to_date(
+        &self,
+        connection: &mut PgConnection,
+    ) -> Result<(), StoreError> {
         let map_error = |error| self.map_error(error);
-        let attempt = || async { self.connect_or_create().await.map_err(map_error) };
-        let mut connection = first_contact::wait_for(Store::Served, &self.0.url, attempt).await?;
-        let applied = applied(&mut connection).await.map_err(map_error)?;
+        let applied = applied(connection).await.map_err(map_error)?;
         for migration in schema::pending(Store::Served, SERVED, &applied)? {
-            apply(&mut connection, migration).await.map_err(map_error)?;
+            apply(connection, migration).await.map_err(map_error)?;
         }
-        let found = columns(&mut connection).await.map_err(map_error)?;
-        connection.close().await.map_err(map_error)?;
+        let found = columns(connection).await.map_err(map_error)?;
         schema::check_columns(Store::Served, needed_columns(), &found)
     }
 

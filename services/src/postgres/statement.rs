@@ -65,7 +65,8 @@ fn value(sql_type: &str, text: &str) -> Json {
 
 /// The same JSON, with a string in place of each number that reading it would round.
 fn quote_inexact_numbers(json: &str) -> String {
-    let (mut quoted, mut rest) = (String::with_capacity(json.len()), json);
+    let mut quoted = String::with_capacity(json.len());
+    let mut rest = json;
     while let Some(first) = rest.chars().next() {
         let is_number = first == '-' || first.is_ascii_digit();
         let end = match first {

@@ -1,0 +1,131 @@
+//! `backup` and `restore`, by the manual's own commands.
+
+use std::{env, fs, path::Path, process::Command, thread, time::Duration};
+
+use ledgerproof_containers::{
+    Stack,
+    testing::{TestStores, eventually},
+};
+use serde_json::json;
+use tokio::runtime::Runtime;
+
+use crate::{
+    mirror::hasura::Hasura,
+    support::{Indexer, Process, object_key, text},
+};
+
+const MANUAL: &str = include_str!("../../../../docs/backup.md");
+const LEDGERS: u32 = 80;
+
+/// Runs a block of the manual in the test's folder.
+fn shell(indexer: &Indexer, script: &str, new: &TestStores) -> Process {
+    let ours = indexer.command(&[]);
+    let folder = Path::new(ours.get_program()).parent().unwrap();
+    let mut shell = Command::new("sh");
+    for (name, _) in ours.get_envs().filter(|(_, value)| value.is_none()) {
+        shell.env_remove(name);
+    }
+    shell.env("PATH", format!("{}:{}", text(folder), env::var("PATH").unwrap()));
+    shell.envs([("NEW_LAKE", new.lake_url()), ("NEW_SERVED", new.served_url())]);
+    shell.args(["-ec", script]).current_dir(indexer.dir());
+    Process::start(shell)
+}
+
+/// Mirrors a row and a change of it. Returns the mirror's database.
+fn fill_mirror(indexer: &Indexer, api: &Hasura, new: &TestStores) -> String {
+    api.world().create("Transfer", &[("value", "numeric")]);
+    api.world().table("Transfer").put(json!(["t", "1"]));
+    indexer.ok(&["mirror", "init", &api.url, "--out", "mirror.toml"]);
+    let database = format!("{}_mirror", new.s3().bucket);
+    let file = fs::read_to_string(indexer.dir().join("mirror.toml")).unwrap();
+    indexer.write("mirror.toml", file.replace("\"mirror\"", &format!("\"{database}\"")));
+    indexer.ok(&["mirror", "sync"]);
+    api.world().table("Transfer").set("t", "value", "2");
+    indexer.ok(&["mirror", "reconcile", "--write"]);
+    database
+}
+
+#[test]
+fn a_backup_beside_a_follower_restores_to_a_new_home_and_to_servers() {
+    let blocks = MANUAL.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
+    let [copy_both, to_a_home, to_servers] = blocks.collect::<Vec<_>>().try_into().unwrap();
+    let indexer = Indexer::unconfigured();
+    let new = TestStores::new();
+    let chain = indexer.generate(LEDGERS);
+    indexer.ok(&["ingest", &chain, "--to", "1027", "--watch", "native", "--source", "sdex,sep41"]);
+    indexer.sql("served", "INSERT INTO fx_rates VALUES ('2026-01-02', 'USD', 1.25)");
+    let runtime = Runtime::new().unwrap();
+    let api = runtime.block_on(Hasura::start());
+    let mirror = fill_mirror(&indexer, &api, &new);
+
+    let live = indexer.dir().join("live");
+    let publish = |name: &str| {
+        fs::create_dir_all(live.join(name).parent().unwrap()).unwrap();
+        fs::hard_link(Path::new(&chain).join(name), live.join(name)).unwrap();
+    };
+    publish(".config.json");
+    (1024..=1028).for_each(|ledger| publish(&object_key(ledger)));
+    let follower = indexer.spawn(&["ingest", "live", "--follow", "--poll-ms", "20"]);
+    let newest = || indexer.sql("served", "SELECT max(ledger) FROM ledgers")[0]["max"].take();
+    eventually("the follower is at the tip", || (newest() == 1028).then_some(()));
+    let mut backup = shell(&indexer, copy_both, &new);
+    for ledger in 1029..1024 + LEDGERS {
+        if !backup.is_running() {
+            break;
+        }
+        publish(&object_key(ledger));
+        thread::sleep(Duration::from_millis(50));
+    }
+    let printed = backup.wait().exits(0).stdout;
+    assert!(printed.contains(&format!("the lake, the mirror {mirror}")), "{printed}");
+    follower.terminate().exits(0);
+
+    // A database that has only been looked at is still empty.
+    let lake = new.lake_url();
+    let served = new.served_url();
+    let on_servers = ["--lake", &lake, "--served", &served];
+    indexer.ok(&[&["status"], &on_servers[..]].concat());
+    indexer.ok(&["ingest", &chain]);
+    for (script, flags) in [(to_a_home, &["--home", "restored"][..]), (to_servers, &on_servers)] {
+        shell(&indexer, script, &new).wait().exits(0);
+        let restored = |args: &[&str]| indexer.ok(&[args, flags].concat());
+        for (store, sql) in [
+            ("served", "SELECT source, enabled, settings FROM sources ORDER BY 1".to_owned()),
+            ("served", "SELECT * FROM fx_rates".to_owned()),
+            ("lake", format!("SELECT * FROM {mirror}.raw_entities ORDER BY version")),
+            ("lake", format!("SELECT * FROM {mirror}.transfer")),
+        ] {
+            let select = ["sql", store, &sql, "--format", "jsonl"];
+            assert_eq!(restored(&select), indexer.ok(&select));
+            assert_ne!(restored(&select), "");
+        }
+        restored(&["mirror", "sync"]);
+        restored(&["mirror", "check"]);
+        restored(&["ingest", &chain]);
+        assert_eq!(restored(&["digest"]), indexer.digest());
+    }
+
+    refusals_write_nothing(&indexer, &new);
+    for home in [".ledgerproof", "restored"] {
+        Stack::at(&indexer.dir().join(home)).down().unwrap();
+    }
+}
+
+fn refusals_write_nothing(indexer: &Indexer, full: &TestStores) {
+    let empty = Indexer::new();
+    let backup = indexer.dir().join("backups/monday");
+    let restore = |flags: &[&str]| empty.run(&[&["restore", &text(&backup)], flags].concat());
+    restore(&["--served", &full.served_url()]).exits(2).logs(&["the served tier has rows"]);
+    restore(&["--lake", &full.lake_url()]).exits(2).logs(&["the lake has rows"]);
+    restore(&[]).exits(2).logs(&["--skip-mirrors"]);
+    indexer.run(&["backup", &text(&backup)]).exits(2).logs(&["is not empty"]);
+    empty.run(&["restore", "."]).exits(2).logs(&["not a finished backup"]);
+    let file = backup.join("table-0.native.zst");
+    let whole = fs::read(&file).unwrap();
+    fs::write(&file, &whole[1..]).unwrap();
+    restore(&["--skip-mirrors"]).exits(1).logs(&["table-0.native.zst"]);
+
+    fs::write(&file, whole).unwrap();
+    restore(&["--skip-mirrors"]).exits(0);
+    empty.ok(&["verify"]);
+}
