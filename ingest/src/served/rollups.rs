@@ -31,6 +31,10 @@ pub trait Rollups: Send {
     /// The hours in which these ledgers closed, ascending.
     async fn hours(&mut self, ledgers: &RangeSet) -> Result<Vec<Hour>>;
 
+    /// The ledgers that may have closed in each UTC day in which one of these did. That takes in any
+    /// neighbour whose row in `ledgers` is lost, since its time is then unknown.
+    async fn days(&mut self, ledgers: &RangeSet) -> Result<Vec<LedgerRange>>;
+
     /// In the order of `(starts_at, source, base, quote)`.
     async fn candles(&mut self, period: Period, starts: &[Timestamp]) -> Result<Vec<Record>>;
 

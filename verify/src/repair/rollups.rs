@@ -1,7 +1,7 @@
 //! A rollup that differs from its rows may be the one that is right. So rollups are computed again
 //! only in days whose rows have all been checked.
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, rollup::Period, served::ServedTable};
+use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable};
 
 use super::RepairPlan;
 use crate::{
@@ -36,24 +36,14 @@ pub(super) async fn plan(
     Ok(())
 }
 
-/// The ledgers of each UTC day in which one of these closed.
+/// The ledgers that may share a UTC day with one of these.
 pub(super) async fn days_of(
     ledgers: &RangeSet,
     deployment: &Deployment,
 ) -> Result<Vec<LedgerRange>> {
     let mut snapshot = deployment.served.store().snapshot().await?;
     let Some(rollups) = snapshot.rollups() else { return Ok(Vec::new()) };
-    let hours = rollups.hours(ledgers).await?;
-    let mut starts: Vec<_> = hours.iter().map(|hour| Period::Day.start(hour.starts_at)).collect();
-    starts.dedup();
-    let mut days = Vec::new();
-    for start in starts {
-        let first = snapshot.first_closed_since(start).await?;
-        let next = snapshot.first_closed_since(Period::Day.end(start)).await?;
-        let last = next.and_then(LedgerSeq::previous).unwrap_or(LedgerRange::ALL.last());
-        days.extend(first.and_then(|first| LedgerRange::new(first, last)));
-    }
-    Ok(days)
+    Ok(rollups.days(ledgers).await?)
 }
 
 /// Where trades or oracle updates are wrong, or were not compared with a fresh derivation.

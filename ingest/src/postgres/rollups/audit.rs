@@ -94,6 +94,23 @@ impl Rollups for Tx {
         Ok(self.map_error(rows)?.into_iter().filter_map(hour).collect())
     }
 
+    async fn days(&mut self, ledgers: &RangeSet) -> Result<Vec<LedgerRange>> {
+        let sql = "SELECT \
+                coalesce((SELECT ledger + 1 FROM ledgers WHERE closed_at < day \
+                    ORDER BY closed_at DESC, ledger DESC LIMIT 1), 0), \
+                coalesce((SELECT ledger - 1 FROM ledgers WHERE closed_at >= day + interval '24 hours' \
+                    ORDER BY closed_at, ledger LIMIT 1), 4294967295) \
+            FROM (SELECT DISTINCT date_trunc('day', closed_at, 'UTC') AS day \
+                FROM unnest($1, $2) AS run(low, high) JOIN ledgers ON ledger BETWEEN low AND high \
+                WHERE closed_at BETWEEN 'epoch' AND '9999-01-01Z') days \
+            ORDER BY day";
+        let (lows, highs): (Vec<_>, Vec<_>) = ledgers.ranges().map(bounds).unzip();
+        let rows = sqlx::query_as(sql).bind(lows).bind(highs).fetch_all(self.connection()).await;
+        let day =
+            |(first, last)| LedgerRange::new(LedgerSeq(narrow(first)), LedgerSeq(narrow(last)));
+        Ok(self.map_error(rows)?.into_iter().filter_map(day).collect())
+    }
+
     async fn candles(&mut self, period: Period, starts: &[Timestamp]) -> Result<Vec<Record>> {
         self.of_starts(CANDLE_COLUMNS, "candles", period, starts).await
     }

@@ -116,6 +116,19 @@ fn a_repair_of_one_ledger_checks_the_rest_of_the_day_before_it_computes_a_candle
 }
 
 #[test]
+fn a_repair_of_some_ledgers_keeps_the_candles_of_earlier_ones_whose_times_are_lost() {
+    block_on(async {
+        let world = World::holding(&story::LEDGERS, false).await;
+        let candles = async || world.served_sql("SELECT it::text FROM candles it ORDER BY 1").await;
+        let before = candles().await;
+        world.served_sql("DELETE FROM ledgers").await;
+        let later = VerifyOptions { range: range(123, 131), ..VerifyOptions::default() };
+        assert!(world.try_repair(Some(&world.folder), &later).await.unwrap().ok());
+        assert_eq!(candles().await, before);
+    });
+}
+
+#[test]
 fn rows_whose_coverage_and_log_are_both_lost_are_derived_again_and_not_deleted() {
     block_on(async {
         // More ledgers than a search for strays returns.
