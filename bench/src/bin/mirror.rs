@@ -2,7 +2,7 @@
 //!
 //! The source runs in a child process, so that its rows do not count as the mirror's memory.
 
-#[path = "../tests/hasura/mod.rs"]
+#[path = "../../../feeds/mirror/tests/hasura/mod.rs"]
 mod hasura;
 
 use std::{
@@ -173,7 +173,7 @@ async fn fetch(url: &str, rows: u32) -> Result<Duration> {
         id: String,
     }
 
-    let client = reqwest::Client::builder().no_proxy().build()?;
+    let client = ledgerproof_services::http::client(&url.parse()?).build()?;
     let fields: Vec<_> = FIELDS.iter().map(|(name, _)| *name).collect();
     let walk = async |chunk: u32| {
         let (first, mut after, mut fetched) = (chunk * CHUNK_BLOCKS, String::new(), 0);

@@ -14,6 +14,7 @@ use clap::Parser;
 use futures::future::try_join_all;
 use ledgerproof_containers::{Service, Stack};
 use ledgerproof_core::LedgerRange;
+use ledgerproof_services::http;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -55,9 +56,6 @@ struct Args {
     limit: u32,
     #[arg(long)]
     json: bool,
-    /// Cargo passes this
-    #[arg(long = "bench", hide = true)]
-    _bench: bool,
 }
 
 #[derive(Serialize)]
@@ -109,10 +107,8 @@ async fn main() -> Result<ExitCode> {
 
 impl Server {
     fn start(served: &str) -> Result<Self> {
-        #[expect(deprecated, reason = "the client wants a provider, though it speaks no TLS here")]
-        let _installed = rustls::crypto::ring::default_provider().install_default();
-        let http = reqwest::Client::builder().no_proxy().build()?;
-        let process = Command::new(env!("CARGO_BIN_EXE_ledgerproof"))
+        let http = http::client(&"http://127.0.0.1".parse()?).build()?;
+        let process = Command::new(std::env::current_exe()?.with_file_name("ledgerproof"))
             .args(["serve", "--lake", "none", "--listen", "127.0.0.1:0"])
             .env_clear()
             .env("LEDGERPROOF_SERVED", served)

@@ -1,6 +1,6 @@
 //! The work for a page does not grow with the table.
 
-#[path = "../../../benches/api/load.rs"]
+#[path = "../../../../bench/src/bin/api/load.rs"]
 mod load;
 
 use ledgerproof_containers::testing::eventually;
