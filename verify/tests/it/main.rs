@@ -8,6 +8,7 @@ mod corpus;
 mod gates;
 mod incidents;
 mod overclaims;
+mod parity;
 mod repairs;
 mod sabotage;
 mod safety;

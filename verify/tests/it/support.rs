@@ -1,5 +1,12 @@
 //! A deployment of one test's own.
 
+#[path = "../../../ingest/tests/it/support/layer/mod.rs"]
+#[allow(dead_code, unused_imports, reason = "shared with ingest's tests, which use the rest")]
+pub(crate) mod layer;
+#[path = "../../../ingest/tests/it/support/story.rs"]
+#[allow(dead_code, reason = "shared with the tests of ingest, which use the rest")]
+pub(crate) mod story;
+
 use std::{collections::BTreeSet, env, fs, path::Path, sync::Arc};
 
 use ledgerproof_containers::testing::TestStores;

@@ -4,9 +4,6 @@ mod damage;
 mod exports;
 mod histories;
 mod sequences;
-#[path = "../../../../ingest/tests/it/support/story.rs"]
-#[allow(dead_code, reason = "shared with the tests of ingest, which use the rest")]
-mod story;
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, Network};
 use ledgerproof_fixtures::{LedgerParts, reseal};
@@ -14,7 +11,7 @@ use ledgerproof_ingest::{Anchor, Error, FillReport, Ingest, Pipeline, Rebuild};
 use ledgerproof_verify::{Repair, VerifyError, VerifyOptions, repair};
 use stellar_xdr::{LedgerCloseMeta, TransactionMeta, VecM};
 
-use crate::support::{Folder, World, forged};
+use crate::support::{Folder, World, forged, story};
 
 /// A sound chain that parts from this one at the ledger of this index.
 fn fork(chain: &[LedgerCloseMeta], at: usize) -> Vec<LedgerCloseMeta> {
