@@ -20,6 +20,7 @@ pub(crate) fn run() -> anyhow::Result<()> {
     let checks = [
         ("rustfmt", cargo(&["fmt", "--all", "--check"])),
         ("rustfmt of fuzz", cargo(&["fmt", FUZZ, "--check"])),
+        ("rustfmt of the gates", gates_format()?),
         ("ruff check", command(tools.join("ruff"), &["check"])),
         ("ruff format", command(tools.join("ruff"), &["format", "--diff"])),
         ("mypy", command(tools.join("python"), &["-m", "mypy"])),
@@ -43,6 +44,16 @@ pub(crate) fn run() -> anyhow::Result<()> {
     }
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     Ok(())
+}
+
+/// `cargo fmt` does not find the modules that a macro declares.
+fn gates_format() -> anyhow::Result<Command> {
+    let mut rustfmt = command("rustfmt", &["--edition=2024", "--check"]);
+    for entry in fs::read_dir(shell::root().join("verify/src/gates"))? {
+        let path = entry?.path();
+        rustfmt.arg(if path.is_dir() { path.join("mod.rs") } else { path });
+    }
+    Ok(rustfmt)
 }
 
 /// Clippy for the fuzz targets, with the product's dependency versions and target folder.

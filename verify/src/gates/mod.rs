@@ -1,28 +1,28 @@
 //! The gates. Each declares what it needs in a [`GateSpec`], and implements the hooks of [`Check`]
 //! that the one shared pass calls. Nothing outside this folder names a particular gate.
 
-mod census;
-mod chain;
-mod parity;
-mod recognition;
-mod reconcile;
-mod timestamps;
-mod wasm;
-
 use std::{fmt, str::FromStr};
 
 use crate::{OptionError, check::GateSpec};
 
-/// In the order in which they run and are reported.
-const GATES: &[GateSpec] = &[
-    chain::GATE,
-    census::GATE,
-    parity::GATE,
-    timestamps::GATE,
-    recognition::GATE,
-    wasm::GATE,
-    reconcile::GATE,
-];
+/// Declares each module and lists its `GATE`, so that no gate can be written and then left out.
+macro_rules! gates {
+    ($($name:ident,)*) => {
+        $(mod $name;)*
+        const GATES: &[GateSpec] = &[$($name::GATE),*];
+    };
+}
+
+// In the order in which they run and are reported.
+gates! {
+    chain,
+    census,
+    parity,
+    timestamps,
+    recognition,
+    wasm,
+    reconcile,
+}
 
 /// One check of the verifier. It parses from its name.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
