@@ -14,6 +14,7 @@ mod determinism;
 mod exchanges;
 mod following;
 mod frozen;
+mod huge_store;
 mod hypercore;
 mod lost_records;
 mod manual;

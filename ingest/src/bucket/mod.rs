@@ -54,8 +54,14 @@ pub trait Bucket: Send + Sync {
     /// ledger is absent.
     async fn bounds(&self) -> Result<Option<LedgerRange>, BucketError>;
 
-    /// The end of [`Self::bounds`], cheaply enough to poll.
+    /// The end of [`Self::bounds`].
     async fn newest(&self) -> Result<Option<LedgerSeq>, BucketError>;
+
+    /// As [`Self::newest`], but cheap enough to call several times a second. It may take two minutes
+    /// to see ledgers beyond a hole.
+    async fn poll_newest(&self) -> Result<Option<LedgerSeq>, BucketError> {
+        self.newest().await
+    }
 
     /// The first page of the objects that overlap `range`. Go on with `range.after(through)`.
     async fn list(&self, range: LedgerRange) -> Result<Listing, BucketError>;

@@ -12,8 +12,9 @@ use crate::{Error, reader::Reading};
 /// The lake takes about this percentage of the space of a bucket's objects.
 const LAKE_PERCENT_OF_BUCKET: u64 = 170;
 
-/// A served row and its index entries take about this percentage of its values' length as text.
-const SERVED_PERCENT_OF_TEXT: u64 = 200;
+/// A served row, with its index entries and its share of the rollups, takes about this percentage of
+/// its values' length as text. Measured on mainnet ledgers with XLM and USDC watched.
+const SERVED_PERCENT_OF_TEXT: u64 = 270;
 
 /// A ledger's row in the served `ledgers`, with its index entries.
 const SERVED_LINK_BYTES: u64 = 250;

@@ -65,6 +65,11 @@ impl Lister {
     }
 
     pub(super) async fn newest(&self) -> Result<Option<LedgerSeq>, BucketError> {
+        Ok(self.newest_key().await?.map(|(ledger, _)| ledger))
+    }
+
+    /// The newest ledger, and the key of its object.
+    pub(super) async fn newest_key(&self) -> Result<Option<(LedgerSeq, String)>, BucketError> {
         let mut newest = None;
         if self.may_hold(Kind::File) {
             newest = self.newest_object("", LedgerRange::ALL).await?;
@@ -87,9 +92,13 @@ impl Lister {
         &self,
         folder: &str,
         range: LedgerRange,
-    ) -> Result<Option<LedgerSeq>, BucketError> {
+    ) -> Result<Option<(LedgerSeq, String)>, BucketError> {
         let scan = self.scan(folder, Some(Kind::File), range, 1).await?;
-        Ok(scan.found.iter().map(|object| object.ledgers.last()).max())
+        Ok(scan
+            .found
+            .iter()
+            .map(|it| (it.ledgers.last(), format!("{folder}{}", it.entry.name)))
+            .max())
     }
 
     /// Opens no further partition once it has `wanted` objects.

@@ -7,6 +7,7 @@ mod gcs_tokens;
 mod listing;
 mod s3;
 mod storage;
+mod tip;
 
 use std::{
     path::Path,
@@ -26,6 +27,7 @@ use self::{
     listing::Lister,
     s3::S3,
     storage::{Entry, Kind, Start, Storage},
+    tip::TipPoller,
 };
 use super::{
     Bucket, BucketError, BucketOptions, Fetched, Listing, Object, PAGE, batch,
@@ -45,6 +47,8 @@ pub(super) struct Galexie {
     /// The oldest ledger when last looked for. Confirming it takes a third of the requests.
     oldest: AtomicU32,
     limits: Limits,
+    /// `None` for a folder, which costs nothing to list.
+    tip: Option<TipPoller>,
 }
 
 impl Galexie {
@@ -95,7 +99,8 @@ impl Galexie {
         if manifest.is_none() && Layout::parse_partition(last).is_some() {
             manifest = read_manifest(&name, &*storage_at(parent)).await?;
         }
-        Self::new(name, storage, manifest, limits).await
+        let store = Self::new(name, storage, manifest, limits).await?;
+        Ok(Self { tip: Some(TipPoller::default()), ..store })
     }
 
     pub(super) async fn pubnet(name: String, options: &BucketOptions) -> Result<Self, BucketError> {
@@ -129,7 +134,7 @@ impl Galexie {
             return Err(BucketError::usage(&name, why_no_bucket(&entries)));
         }
         let network = manifest.and_then(SavedManifest::network);
-        Ok(Self { name, network, lister, oldest: u32::MAX.into(), limits })
+        Ok(Self { name, network, lister, oldest: u32::MAX.into(), limits, tip: None })
     }
 }
 
@@ -160,6 +165,13 @@ impl Bucket for Galexie {
 
     async fn newest(&self) -> Result<Option<LedgerSeq>, BucketError> {
         self.lister.newest().await
+    }
+
+    async fn poll_newest(&self) -> Result<Option<LedgerSeq>, BucketError> {
+        match &self.tip {
+            Some(tip) => tip.poll(&self.lister).await,
+            None => self.newest().await,
+        }
     }
 
     async fn list(&self, range: LedgerRange) -> Result<Listing, BucketError> {

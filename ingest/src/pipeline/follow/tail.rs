@@ -59,7 +59,7 @@ impl Tail<'_> {
     async fn poll(&self, queues: &[mpsc::Sender<Extracted>]) -> Result<(), Error> {
         let pipeline = self.follower.pipeline;
         let ingest = &self.follower.follow.ingest;
-        let Some(newest) = ingest.bucket.newest().await? else { return Ok(()) };
+        let Some(newest) = ingest.bucket.poll_newest().await? else { return Ok(()) };
         pipeline.progress.update(|progress| progress.bucket_newest = Some(newest));
         let Some(all) = LedgerRange::new(self.first, newest) else { return Ok(()) };
         let passed = self.follower.passed();

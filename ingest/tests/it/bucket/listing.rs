@@ -112,3 +112,19 @@ fn locations_are_parsed_and_shown() {
         assert_eq!(shown(refused), None, "{refused}");
     }
 }
+
+#[test]
+fn the_public_store_is_known_by_each_of_its_names() {
+    let is_public = |text: &str| text.parse::<Location>().unwrap().is_public();
+    for public in [
+        "pubnet",
+        "s3://aws-public-blockchain/v1.1/stellar/ledgers/pubnet/",
+        "https://aws-public-blockchain.s3.us-east-2.amazonaws.com/v1.1/stellar/ledgers/pubnet",
+        "https://s3.us-east-2.amazonaws.com/aws-public-blockchain/v1.1/stellar/ledgers/pubnet",
+    ] {
+        assert!(is_public(public), "{public}");
+    }
+    for own in ["./pubnet", "s3://mine/pubnet", "http://127.0.0.1/aws-public-blockchain"] {
+        assert!(!is_public(own), "{own}");
+    }
+}
