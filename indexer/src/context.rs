@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use ledgerproof_containers::{Endpoints, Service, Stack};
 use ledgerproof_core::{LedgerRange, Limits, Network};
 use ledgerproof_ingest::{
@@ -16,7 +16,10 @@ use ledgerproof_ingest::{
 use ledgerproof_services::s3::S3Options;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::config::{Config, Flags};
+use crate::{
+    config::{Config, Flags},
+    exit::usage,
+};
 
 const DEFAULT_HOME: &str = ".ledgerproof";
 
@@ -75,7 +78,8 @@ impl Context {
         let unnamed = unnamed.into_iter().filter(|(url, _)| url.is_none());
         let local = self.start(unnamed.map(|(_, service)| service).collect()).await?;
         let lake = self.flags.lake.clone().or(local.lake).filter(|url| url != "none");
-        let served = self.flags.served.clone().or(local.served).context("no served tier")?;
+        let served =
+            self.flags.served.clone().or(local.served).ok_or_else(|| usage("no served tier"))?;
         Ok(Stores::new(lake.as_deref(), &served, self.options.clone())?)
     }
 
@@ -85,7 +89,8 @@ impl Context {
             None => self.start(vec![Service::Lake]).await?.lake,
             named => named.clone(),
         };
-        url.filter(|url| url != "none").context("this needs ClickHouse, but --lake is none")
+        url.filter(|url| url != "none")
+            .ok_or_else(|| usage("this needs ClickHouse, but --lake is none"))
     }
 
     /// The served tier's URL, for a command that needs no other store.
@@ -94,7 +99,7 @@ impl Context {
             None => self.start(vec![Service::Served]).await?.served,
             named => named.clone(),
         };
-        url.context("no served tier")
+        url.ok_or_else(|| usage("no served tier"))
     }
 
     /// Starts those of the local servers that are not running, and says so.

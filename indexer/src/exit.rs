@@ -9,6 +9,8 @@ use std::{
 };
 
 use ledgerproof_containers::StackError;
+use ledgerproof_core::{ParseError, project::SourceError};
+use ledgerproof_fixtures::FixtureError;
 use ledgerproof_ingest::{Error, StoreError, bucket::BucketError, describe};
 use ledgerproof_verify::VerifyError;
 
@@ -17,10 +19,11 @@ use crate::output;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
     Done = 0,
-    /// Data failed a check or is missing.
+    /// Data failed a check or is missing, or the command failed for a reason not listed here.
     Failed = 1,
     /// Wrong usage, configuration or file type.
     Usage = 2,
+    /// A service is unreachable or busy. The same command may succeed later.
     Unreachable = 3,
 }
 
@@ -34,6 +37,27 @@ impl Exit {
         Classified { exit: self, error: error.into() }.into()
     }
 }
+
+/// An error in the arguments or the settings.
+pub(crate) fn usage(message: impl fmt::Display) -> anyhow::Error {
+    Exit::Usage.because(anyhow::anyhow!("{message}"))
+}
+
+/// As `anyhow::bail!`, with a [`usage`] error.
+macro_rules! bail_usage {
+    ($($message:tt)+) => { return Err($crate::exit::usage(format_args!($($message)+))) };
+}
+
+/// As `anyhow::ensure!`, with a [`usage`] error.
+macro_rules! ensure_usage {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            $crate::exit::bail_usage!($($message)+);
+        }
+    };
+}
+
+pub(crate) use {bail_usage, ensure_usage};
 
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
@@ -55,10 +79,11 @@ impl fmt::Display for Classified {
 
 impl std::error::Error for Classified {}
 
-/// Prints an error and gives its status. Any error not known to be otherwise is one of usage.
+/// Prints an error and gives its status. Only an error that is known to be one of usage has that
+/// status, because a supervisor does not restart a command after it.
 pub(crate) fn report(error: &anyhow::Error) -> Exit {
     output::error(&describe(error.as_ref()));
-    error.chain().find_map(of_cause).unwrap_or(Exit::Usage)
+    error.chain().find_map(of_cause).unwrap_or(Exit::Failed)
 }
 
 /// Prints help, or what is wrong with the arguments without any URL's credentials.
@@ -99,7 +124,46 @@ fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {
         .or_else(|| cause.downcast_ref().map(of_ingest))
         .or_else(|| cause.downcast_ref().map(of_store))
         .or_else(|| cause.downcast_ref().map(of_bucket))
-        .or_else(|| cause.is::<StackError>().then_some(Exit::Unreachable))
+        .or_else(|| cause.downcast_ref().map(of_io))
+        .or_else(|| cause.downcast_ref().map(of_fixture))
+        .or_else(|| cause.downcast_ref().map(|_: &StackError| Exit::Unreachable))
+        .or_else(|| is_from_parsing(cause).then_some(Exit::Usage))
+}
+
+/// A feed's command classifies the errors of its work. Any other is from parsing its settings.
+fn is_from_parsing(cause: &(dyn std::error::Error + 'static)) -> bool {
+    cause.is::<ParseError>()
+        || cause.is::<SourceError>()
+        || cause.is::<ledgerproof_exchanges::Error>()
+        || cause.is::<ledgerproof_mirror::Error>()
+}
+
+/// Files and addresses are named by the user.
+fn of_io(error: &io::Error) -> Exit {
+    use io::ErrorKind as Kind;
+    match error.kind() {
+        Kind::AddrInUse
+        | Kind::AddrNotAvailable
+        | Kind::AlreadyExists
+        | Kind::FileTooLarge
+        | Kind::InvalidData
+        | Kind::InvalidFilename
+        | Kind::InvalidInput
+        | Kind::IsADirectory
+        | Kind::NotADirectory
+        | Kind::NotFound
+        | Kind::PermissionDenied
+        | Kind::ReadOnlyFilesystem => Exit::Usage,
+        Kind::ConnectionRefused | Kind::ConnectionReset | Kind::TimedOut => Exit::Unreachable,
+        _ => Exit::Failed,
+    }
+}
+
+fn of_fixture(error: &FixtureError) -> Exit {
+    match error {
+        FixtureError::Io { source, .. } => of_io(source),
+        _ => Exit::Usage,
+    }
 }
 
 fn of_verify(error: &VerifyError) -> Exit {
@@ -113,15 +177,23 @@ fn of_verify(error: &VerifyError) -> Exit {
 
 fn of_ingest(error: &Error) -> Exit {
     match error {
-        Error::Store(error) => of_store(error),
-        Error::Bucket(error) => of_bucket(error),
-        Error::Contradiction { .. }
+        // The store took the connection and the schema, so the settings are not the likely cause.
+        Error::Store(StoreError::Refused { .. })
+        | Error::Contradiction { .. }
         | Error::OtherHistory { .. }
         | Error::AgainstAnchor(_)
         | Error::PoorerExport(_)
         | Error::UnreadableXdr(_)
         | Error::Worker(_) => Exit::Failed,
-        _ => Exit::Usage,
+        Error::Store(error) => of_store(error),
+        Error::Bucket(error) => of_bucket(error),
+        Error::Source(_)
+        | Error::WrongNetwork { .. }
+        | Error::NotSignedFor { .. }
+        | Error::UnknownNetwork { .. }
+        | Error::Disabled(_)
+        | Error::Narrowed { .. }
+        | Error::AlreadyAdmitted { .. } => Exit::Usage,
     }
 }
 
@@ -129,7 +201,7 @@ fn of_store(error: &StoreError) -> Exit {
     match error {
         StoreError::Unreachable { .. } | StoreError::Busy { .. } => Exit::Unreachable,
         StoreError::Damaged { .. } => Exit::Failed,
-        _ => Exit::Usage,
+        StoreError::Refused { .. } | StoreError::Unusable { .. } => Exit::Usage,
     }
 }
 
@@ -137,6 +209,8 @@ fn of_bucket(error: &BucketError) -> Exit {
     match error {
         BucketError::Unreachable { .. } => Exit::Unreachable,
         BucketError::Damaged(_) => Exit::Failed,
-        _ => Exit::Usage,
+        BucketError::NotFound { .. } | BucketError::Denied { .. } | BucketError::Usage { .. } => {
+            Exit::Usage
+        }
     }
 }

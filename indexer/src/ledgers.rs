@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, sync::Arc};
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use clap::Args;
 use futures::{TryStreamExt, future::try_join_all};
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, Timestamp};
@@ -13,7 +13,10 @@ use ledgerproof_ingest::{
 };
 use serde::Deserialize;
 
-use crate::{context::Context, exit::Exit};
+use crate::{
+    context::Context,
+    exit::{Exit, bail_usage, usage},
+};
 
 pub(crate) const DAY_MILLIS: i64 = 86_400_000;
 
@@ -183,7 +186,8 @@ impl RangeFlags {
         }
         let mut range = between((from, to))?;
         if from.and(to).is_none() {
-            let held = held_by(context, buckets).await?.context("the bucket is empty")?;
+            let held =
+                held_by(context, buckets).await?.ok_or_else(|| usage("the bucket is empty"))?;
             let (first, last) = (from.unwrap_or(held.first()), to.unwrap_or(held.last()));
             range = LedgerRange::new(first, last).ok_or_else(|| {
                 Exit::Failed.because(anyhow!("the bucket has only ledgers {held}"))
@@ -249,7 +253,7 @@ pub(crate) async fn held_by(
 fn between((from, to): Ends) -> Result<LedgerRange> {
     let (first, last) = (from.unwrap_or(LedgerSeq(0)), to.unwrap_or(LedgerSeq(u32::MAX)));
     let Some(range) = LedgerRange::new(first, last) else {
-        bail!("the range starts at ledger {first}, after its end at {last}");
+        bail_usage!("the range starts at ledger {first}, after its end at {last}");
     };
     Ok(range)
 }

@@ -43,7 +43,8 @@ fn main() -> ExitCode {
         Err(error) => return exit::report_usage(&error).into(),
     };
     output::start_logging(flags.log_format);
-    let exit = Context::new(flags).and_then(|context| run(command, context));
+    let context = Context::new(flags).map_err(|error| Exit::Usage.because(error));
+    let exit = context.and_then(|context| run(command, context));
     exit.unwrap_or_else(|error| exit::report(&error)).into()
 }
 
@@ -59,6 +60,7 @@ fn run(command: Command, context: Context) -> Result<Exit> {
         exit
     };
     let thread = std::thread::Builder::new().stack_size(stack).spawn(work);
-    let thread = thread.context("cannot get the stack that max-xdr-depth needs")?;
+    let thread = thread.context("cannot get the stack that max-xdr-depth needs");
+    let thread = thread.map_err(|error| Exit::Usage.because(error))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -1,6 +1,6 @@
 //! What every request passes through: the bearer token, and the headers that keep text inert.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::{
     extract::{Request, State},
     http::{HeaderValue, StatusCode, header},
@@ -10,6 +10,8 @@ use axum::{
 use ledgerproof_core::Hash;
 
 use super::{page, problem::Problem};
+
+use crate::exit::ensure_usage;
 
 /// An orchestrator's probes carry no token.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
@@ -26,7 +28,7 @@ pub(crate) struct Token(Hash);
 impl Token {
     pub(crate) fn new(secret: &str) -> Result<Self> {
         let secret = secret.trim();
-        ensure!(
+        ensure_usage!(
             !secret.is_empty() && secret.bytes().all(|byte| byte.is_ascii_graphic()),
             "the token must be one or more printable ASCII characters, with no spaces"
         );

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, pin::pin, str::FromStr, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::{Stream, StreamExt, TryStreamExt, future};
 use ledgerproof_core::{
     ClassicAsset, ContractId, LedgerRange, Network, RangeSet,
@@ -19,7 +19,7 @@ use super::BUCKET_HELP;
 use crate::{
     config::SourceFlags,
     context::Context,
-    exit::Exit,
+    exit::{Exit, bail_usage},
     ledgers::RangeFlags,
     output::{Closed, json_line, write},
 };
@@ -100,7 +100,7 @@ impl FromStr for Table {
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         if self.range.is_open() && matches!(self.bucket, Location::Pubnet | Location::Testnet) {
-            bail!("{} is too large to decode whole: give a range", self.bucket);
+            bail_usage!("{} is too large to decode whole: give a range", self.bucket);
         }
         let bucket = context.bucket(&self.bucket).await?;
         // Ledgers without transactions are the same under any network.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use ledgerproof_exchanges::{
     Decoded, Error, ExchangeFeed, ExchangeSettings, MarketStatus, Pair, Venue, decode, status,
 };
@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     context::{Context, on_signal},
-    exit::Exit,
+    exit::{Exit, bail_usage},
     ledgers::When,
     output,
     status::exchanges_table,
@@ -122,7 +122,7 @@ impl Markets {
             };
             let takes = |it: &Venue| venue.map_or(*it != Venue::Ecb, |named| named == *it);
             if !venues.iter().any(takes) {
-                bail!("--pair {text}: --venue names no exchange for it");
+                bail_usage!("--pair {text}: --venue names no exchange for it");
             }
             for (_, pairs) in settings.venues.iter_mut().filter(|(venue, _)| takes(venue)) {
                 pairs.insert(pair.clone());
@@ -141,7 +141,7 @@ fn endpoints(given: &[String], venues: &[Venue]) -> Result<BTreeMap<Venue, Strin
         match (text.split_once('=').filter(|(venue, _)| !venue.contains(':')), venues) {
             (Some((venue, url)), _) => Ok((venue.parse()?, url.to_owned())),
             (None, [only]) => Ok((*only, text.clone())),
-            (None, _) => bail!("name one --venue, or write VENUE=URL"),
+            (None, _) => bail_usage!("name one --venue, or write VENUE=URL"),
         }
     };
     given.iter().map(endpoint).collect()
@@ -191,7 +191,7 @@ async fn follow(context: &Context, settings: &ExchangeSettings) -> Result<Exit> 
 
 async fn backfill(context: &Context, settings: &ExchangeSettings, since: When) -> Result<Exit> {
     if since.start() > crate::status::now() {
-        bail!("--since lies in the future");
+        bail_usage!("--since lies in the future");
     }
     let postgres = Postgres::new(&context.served_url().await?)?;
     let feed = ExchangeFeed::new(&postgres, settings)?;
@@ -214,7 +214,7 @@ async fn backfill(context: &Context, settings: &ExchangeSettings, since: When) -
 fn print(venue: Venue, file: &Path, known: &[Pair], max_bytes: usize) -> Result<Exit> {
     let input: Box<dyn Read> = match file.to_str() {
         Some("-") => Box::new(io::stdin()),
-        _ if file.is_dir() => bail!("it is a folder, not a file"),
+        _ if file.is_dir() => bail_usage!("it is a folder, not a file"),
         _ => Box::new(File::open(file)?),
     };
     let (mut out, mut is_ok) = (BufWriter::new(io::stdout().lock()), true);

@@ -3,7 +3,7 @@ mod replay;
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use clap::Subcommand;
 use ledgerproof_core::{LedgerSeq, Network, RangeSet};
 use ledgerproof_fixtures::{Batching, Plan, generate, repeat};
@@ -11,7 +11,7 @@ use ledgerproof_ingest::bucket::Location;
 
 use crate::{
     context::Context,
-    exit::Exit,
+    exit::{Exit, ensure_usage, usage},
     ledgers::RangeFlags,
     output::{self, Format},
 };
@@ -99,7 +99,7 @@ impl Generate {
             return Ok(Exit::Done);
         }
         let only_from = RangeFlags { from: None, ..self.range.clone() }.is_open();
-        ensure!(
+        ensure_usage!(
             only_from,
             "--to, --since and --until choose the ledgers to --repeat; give --ledgers"
         );
@@ -119,9 +119,10 @@ impl Generate {
     ) -> Result<(Network, Vec<impl AsRef<[u8]> + use<>>)> {
         let bucket = context.bucket(location).await?;
         let network = context.network_of(&bucket, self.range.numbered()?, None).await?;
-        let network = network.context("cannot tell the bucket's network: give --network")?;
+        let network =
+            network.ok_or_else(|| usage("cannot tell the bucket's network: give --network"))?;
         let mut wanted: RangeSet = self.range.in_buckets(context, &[&bucket], &network).await?;
-        ensure!(
+        ensure_usage!(
             wanted.len() <= MAX_REPEATED_LEDGERS,
             "at most {MAX_REPEATED_LEDGERS} ledgers can be repeated"
         );

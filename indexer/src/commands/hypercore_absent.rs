@@ -2,9 +2,12 @@
 
 use std::{ffi::OsString, future};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
-use crate::{context::Context, exit::Exit};
+use crate::{
+    context::Context,
+    exit::{Exit, usage},
+};
 
 const HOW_TO_GET_IT: &str = "\
 this binary was built without the HyperCore feed. To get it, run this in the source folder:
@@ -21,6 +24,6 @@ pub(crate) struct Args {
 impl Args {
     #[expect(clippy::unused_self, reason = "it is called as the real command is")]
     pub(super) fn run(self, _: &Context) -> future::Ready<Result<Exit>> {
-        future::ready(Err(anyhow!(HOW_TO_GET_IT)))
+        future::ready(Err(usage(HOW_TO_GET_IT)))
     }
 }

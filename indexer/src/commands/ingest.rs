@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use indicatif::DecimalBytes;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
@@ -13,7 +13,7 @@ use super::{BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, wat
 use crate::{
     config::{RetentionFlags, SourceFlags},
     context::{Context, on_signal},
-    exit::Exit,
+    exit::{Exit, bail_usage},
     ledgers::{RangeFlags, held_by},
     output::{self, Format, counted},
     progress,
@@ -80,7 +80,10 @@ impl Args {
             && self.last.is_none()
             && !self.following.follow
         {
-            bail!("{} holds terabytes: give --last, --since, --from or --follow", self.bucket);
+            bail_usage!(
+                "{} holds terabytes: give --last, --since, --from or --follow",
+                self.bucket
+            );
         }
         let bucket = context.bucket(&self.bucket).await?;
         let range = self.range.numbered()?;

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use clap::Subcommand;
 use ledgerproof_mirror::{
     Blocks, Depth, Error, MassDeletion, Mirror, MirrorConfig, MirrorCredentials, MirrorOutcome,
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::verify::print_report;
 use crate::{
     context::{Context, on_signal},
-    exit::Exit,
+    exit::{Exit, ensure_usage},
     output::{self, Format},
 };
 
@@ -253,7 +253,10 @@ async fn init(
     let path = out.display();
     // An empty file holds no edits to lose.
     let is_free = fs::metadata(out).map_or(true, |file| file.len() == 0);
-    ensure!(is_free, "{path} exists, and may hold your edits: remove it, or name another file");
+    ensure_usage!(
+        is_free,
+        "{path} exists, and may hold your edits: remove it, or name another file"
+    );
     let write = || {
         let mut file =
             File::options().write(true).create(true).truncate(true).mode(PRIVATE).open(out)?;

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use ledgerproof_core::{
     LedgerRange,
     project::{Watch, asset_key},
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     config::{Config, RetentionFlags},
     context::Context,
-    exit::Exit,
+    exit::{Exit, ensure_usage, usage},
     output::{self, Format, counted},
     progress,
 };
@@ -67,7 +67,7 @@ impl Args {
         let no_file = Config::default();
         let retention = self.retention.now(if names_rows { &no_file } else { &context.config });
         let has_retention = retention != Retention::default();
-        ensure!(
+        ensure_usage!(
             has_retention || names_rows,
             "give --keep-lake, --keep-served, --keep-assets or --drop-source"
         );
@@ -124,7 +124,7 @@ impl Args {
     }
 
     async fn plan_dropping(&self, context: &Context, pipeline: &Pipeline) -> Result<()> {
-        let network = pipeline.network().await?.context("the stores are empty")?;
+        let network = pipeline.network().await?.ok_or_else(|| usage("the stores are empty"))?;
         let served = pipeline.served();
         let state =
             self.dropping().applied_to(&served.state().await?, &network, context.limits())?;
@@ -146,7 +146,7 @@ impl Args {
         if self.drop_source.is_empty() {
             return Ok(());
         }
-        let network = pipeline.network().await?.context("the stores are empty")?;
+        let network = pipeline.network().await?.ok_or_else(|| usage("the stores are empty"))?;
         pipeline.served().configure(&network, &self.dropping(), context.limits()).await?;
         for source in &self.drop_source {
             pipeline
@@ -166,11 +166,11 @@ impl Args {
         if self.keep_assets.is_empty() {
             return Ok(None);
         }
-        let network = pipeline.network().await?.context("the stores are empty")?;
+        let network = pipeline.network().await?.ok_or_else(|| usage("the stores are empty"))?;
         let kept = Watch::parse(&self.keep_assets, &network)?;
         let state = pipeline.served().state().await?;
         for (name, source) in state.sources.iter().filter(|(name, _)| watches_assets(name)) {
-            ensure!(
+            ensure_usage!(
                 source.enabled || state.covered(name).is_empty() || self.drop_source.contains(name),
                 "{name} is off, so its rows cannot be derived again: turn it on with `ingest \
                  --source {name}`, or add `--drop-source {name}`"
@@ -180,7 +180,7 @@ impl Args {
         for asset in self.keep_assets.iter().map(|asset| asset.trim()) {
             watching::refuse_misspelt(pipeline, asset).await?;
             let is_watched = asset_key(asset, &network).ok().is_none_or(|it| watched.covers(&it));
-            ensure!(is_watched, "{asset} is not watched: `ingest --watch` adds it");
+            ensure_usage!(is_watched, "{asset} is not watched: `ingest --watch` adds it");
         }
         let mut rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
         rebuild.settings = self.dropping().watch_only(kept);

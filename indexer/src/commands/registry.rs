@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::Result;
 use clap::Subcommand;
 use futures::TryStreamExt;
 use ledgerproof_core::{
@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     context::Context,
-    exit::Exit,
+    exit::{Exit, bail_usage, ensure_usage, usage},
     ledgers::RangeFlags,
     output::{Format, RowFormat, RowPrinter},
     progress,
@@ -93,7 +93,8 @@ impl Args {
         let stores = context.stores().await?;
         let pipeline = stores.pipeline();
         let network = pipeline.network().await?.or(context.flags.network.clone());
-        let network = network.context("the stores are empty: ingest first, or give --network")?;
+        let network = network
+            .ok_or_else(|| usage("the stores are empty: ingest first, or give --network"))?;
         match self.action {
             Action::List(listing) => list(pipeline, &listing).await,
             Action::Add { entry, role, token } => {
@@ -144,8 +145,8 @@ impl Listing {
         if let Some(name) =
             self.source.iter().find(|name| !sources.iter().any(|it| it.name() == *name))
         {
-            ensure!(state.sources.contains_key(name), sources::unknown_source(name));
-            bail!("source {name} is disabled, or another release's");
+            ensure_usage!(state.sources.contains_key(name), "{}", sources::unknown_source(name));
+            bail_usage!("source {name} is disabled, or another release's");
         }
         sources.retain(|it| {
             self.source.is_empty() || self.source.iter().any(|name| name == it.name())
@@ -178,7 +179,7 @@ impl Entry {
         let stored = pipeline.served().state().await?.sources.remove(&source);
         let settings = stored.as_ref().and_then(|it| it.settings.as_ref());
         let was_added = settings.is_some_and(|it| it.contracts.contains_key(&contract));
-        ensure!(was_added || added.is_some(), "{contract} was not added to {source} by hand");
+        ensure_usage!(was_added || added.is_some(), "{contract} was not added to {source} by hand");
         let is_disabled = stored.is_some_and(|it| !it.enabled);
         if is_disabled {
             tracing::warn!(

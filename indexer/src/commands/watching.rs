@@ -1,11 +1,13 @@
 //! Telling the user where the sources and assets that they named are not what they probably think.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use ledgerproof_core::{
     ClassicAsset, Limits,
     project::{Watch, asset_key},
 };
 use ledgerproof_ingest::{Ingest, Pipeline, served::ServedState};
+
+use crate::exit::bail_usage;
 
 /// What any source watches.
 pub(super) fn watched(state: &ServedState) -> Watch {
@@ -20,7 +22,7 @@ pub(super) async fn refuse_misspelt(pipeline: &Pipeline, asset: &str) -> Result<
         return Ok(());
     };
     match &pipeline.served().audit()?.asset_spellings(asset).await?[..] {
-        known @ [meant, ..] if !known.iter().any(|it| it == asset) => bail!(
+        known @ [meant, ..] if !known.iter().any(|it| it == asset) => bail_usage!(
             "no stored row names {asset}. Asset codes are case-sensitive: did you mean {meant}? If \
              not, give its address, {}",
             classic.contract_id(&network)

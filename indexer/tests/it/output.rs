@@ -131,3 +131,14 @@ fn the_cluster_schema_parses_and_keeps_a_ledger_on_one_shard() {
          'skip_unavailable_shards', 'fallback_to_stale_replicas_for_distributed_queries')";
     assert_eq!(indexer.sql("lake", settings)[0]["known"], 5);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_a_failure_and_not_wrong_usage() {
+    let indexer = Indexer::unconfigured();
+    let chain = indexer.generate(2);
+    let mut command = indexer.command(&["decode", &chain, "--table", "ledgers"]);
+    let output = command.stdout(std::fs::File::create("/dev/full").unwrap()).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("No space left"), "{output:?}");
+    assert_eq!(output.status.code(), Some(1));
+}
