@@ -182,8 +182,8 @@ pub(crate) async fn hint_at_stored(bucket: &dyn Bucket, pipeline: &Pipeline) -> 
 
 /// Calls `stop` at the first SIGTERM or Ctrl-C. A second one ends the process at once.
 pub(crate) fn on_signal(stop: impl FnOnce() + Send + 'static) -> Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     let mut next = async move || {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -72,7 +72,7 @@ impl FromStr for When {
 /// Eight digits alone would be read as a date, and are far more likely a ledger.
 fn midnight(date: &str) -> Option<i64> {
     let time: jiff::Timestamp = format!("{date}T00:00:00Z").parse().ok()?;
-    date.contains('-').then_some(time.as_millisecond())
+    if date.contains('-') { Some(time.as_millisecond()) } else { None }
 }
 
 fn why_no_time(text: &str) -> &'static str {
@@ -181,14 +181,17 @@ impl RangeFlags {
             Ok(found.into_iter().flatten().min())
         };
         let (mut from, to) = self.ends(first_since).await?;
-        if let Some(first) = from.filter(|_| self.since.is_some()) {
+        if let Some(first) = from
+            && self.since.is_some()
+        {
             from = Some(including_damaged(&readers, first).await?);
         }
         let mut range = between((from, to))?;
         if from.and(to).is_none() {
             let held =
                 held_by(context, buckets).await?.ok_or_else(|| usage("the bucket is empty"))?;
-            let (first, last) = (from.unwrap_or(held.first()), to.unwrap_or(held.last()));
+            let first = from.unwrap_or(held.first());
+            let last = to.unwrap_or(held.last());
             range = LedgerRange::new(first, last).ok_or_else(|| {
                 Exit::Failed.because(anyhow!("the bucket has only ledgers {held}"))
             })?;
@@ -201,7 +204,8 @@ impl RangeFlags {
         first_since: impl AsyncFn(Timestamp) -> Result<Option<LedgerSeq>>,
     ) -> Result<Ends> {
         let nothing = |what: String| Exit::Failed.because(anyhow!("no ledger here closed {what}"));
-        let (mut from, mut to) = (self.from, self.to);
+        let mut from = self.from;
+        let mut to = self.to;
         if let Some(time) = self.since.map(When::start) {
             from = Some(first_since(time).await?.ok_or_else(|| nothing(format!("since {time}")))?);
         }
@@ -239,7 +243,8 @@ pub(crate) async fn held_by(
     context: &Context,
     buckets: &[&Arc<dyn Bucket>],
 ) -> Result<Option<LedgerRange>> {
-    let (mut held, workers) = (RangeSet::new(), &context.options.workers);
+    let mut held = RangeSet::new();
+    let workers = &context.options.workers;
     for bucket in buckets {
         for end in bucket.bounds().await?.into_iter().flat_map(|it| [it.first(), it.last()]) {
             for object in bucket.list(LedgerRange::single(end)).await?.objects {
@@ -251,7 +256,8 @@ pub(crate) async fn held_by(
 }
 
 fn between((from, to): Ends) -> Result<LedgerRange> {
-    let (first, last) = (from.unwrap_or(LedgerSeq(0)), to.unwrap_or(LedgerSeq(u32::MAX)));
+    let first = from.unwrap_or(LedgerSeq(0));
+    let last = to.unwrap_or(LedgerSeq(u32::MAX));
     let Some(range) = LedgerRange::new(first, last) else {
         bail_usage!("the range starts at ledger {first}, after its end at {last}");
     };

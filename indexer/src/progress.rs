@@ -26,7 +26,8 @@ pub(crate) async fn show<T>(
     let style =
         ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = BARS.add(ProgressBar::no_length().with_style(style).with_message(doing));
-    let (mut work, mut logged) = (pin!(work), Instant::now());
+    let mut work = pin!(work);
+    let mut logged = Instant::now();
     loop {
         if let Ok(done) = tokio::time::timeout(REDRAW, &mut work).await {
             bar.finish_and_clear();

@@ -1,4 +1,5 @@
-//! What every request passes through: the bearer token, and the headers that keep text inert.
+//! What every request passes through: the bearer token, and the headers that stop a browser from
+//! running a reply as markup.
 
 use anyhow::Result;
 use axum::{
@@ -38,7 +39,7 @@ impl Token {
     fn of(request: &Request) -> Option<Self> {
         let credentials = request.headers().get(header::AUTHORIZATION)?.to_str().ok()?;
         let (scheme, secret) = credentials.split_once(' ')?;
-        Self::new(secret).ok().filter(|_| scheme.eq_ignore_ascii_case("bearer"))
+        if scheme.eq_ignore_ascii_case("bearer") { Self::new(secret).ok() } else { None }
     }
 }
 

@@ -6,19 +6,19 @@ use axum::serve::Listener;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_io_timeout::TimeoutStream;
 
-/// Without it, a stream's reader that stalls would keep its seat for ever.
-pub(super) struct Impatient {
+/// Without it, a stream's reader that stalls would hold one of the limited streams for ever.
+pub(super) struct WriteTimeoutListener {
     inner: TcpListener,
     write_timeout: Duration,
 }
 
-impl Impatient {
+impl WriteTimeoutListener {
     pub(super) fn new(inner: TcpListener, write_timeout: Duration) -> Self {
         Self { inner, write_timeout }
     }
 }
 
-impl Listener for Impatient {
+impl Listener for WriteTimeoutListener {
     type Io = Pin<Box<TimeoutStream<TcpStream>>>;
     type Addr = SocketAddr;
 

@@ -52,10 +52,13 @@ pub(super) async fn locate(call: &Call, hash: Hash) -> Result<Located> {
 pub(super) async fn locate_in_served(call: &Call, hash: Hash) -> Result<Located> {
     let query = sqlx::query_as(IN_SERVED).bind(hash.to_string());
     let (outer, found): (Option<String>, Option<i64>) = call.api.database.one(query).await?;
-    let sources = call.snapshot.sources.values().filter(|_| found.is_none());
+    let mut unsearched = RangeSet::new();
+    if found.is_none() {
+        unsearched.extend(call.snapshot.sources.values().flat_map(|it| it.unannotated.ranges()));
+    }
     Ok(Located {
         outer: outer.and_then(|it| it.parse().ok()).unwrap_or(hash),
         ledger: found.map(ledger),
-        unsearched: sources.flat_map(|it| it.unannotated.ranges()).collect(),
+        unsearched,
     })
 }

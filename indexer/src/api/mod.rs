@@ -78,7 +78,8 @@ impl Api {
 
     /// Serves until it is stopped. Streams then end at once, and requests get one timeout to finish.
     pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
-        let listener = listener::Impatient::new(listener, self.settings.timeout * STALL_TIMEOUTS);
+        let listener =
+            listener::WriteTimeoutListener::new(listener, self.settings.timeout * STALL_TIMEOUTS);
         let server = axum::serve(listener, self.router())
             .with_graceful_shutdown(self.stop.clone().cancelled_owned());
         let overdue = async {

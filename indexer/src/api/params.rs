@@ -42,7 +42,7 @@ pub(super) enum Accepts {
     /// An asset, or else any text.
     AssetOrSymbol,
     Source,
-    /// Of an event.
+    /// An event's kind.
     Kind,
     Role,
     OneOf(Vec<&'static str>),
@@ -62,7 +62,7 @@ impl Accepts {
         settings: &Settings,
     ) -> std::result::Result<String, String> {
         let asset = || asset_key(text, &snapshot.network()).map(|key| key.to_string());
-        let number = || text.parse::<u32>().ok().filter(|_| !text.starts_with('+'));
+        let number = || if text.starts_with('+') { None } else { text.parse::<u32>().ok() };
         let unless = |is_good: bool, why: String| if is_good { Ok(text.into()) } else { Err(why) };
         if text.is_empty() || text.contains('\0') || text.chars().count() > MAX_VALUE_CHARS {
             return Err(format!("expected 1 to {MAX_VALUE_CHARS} characters, none of them NUL"));
@@ -186,7 +186,7 @@ impl Params {
         self.values.get(name).map(String::as_str)
     }
 
-    /// Before it was given its one spelling.
+    /// As the client wrote it, before it was canonicalized.
     pub(super) fn as_typed(&self, name: &str) -> Option<&str> {
         self.as_typed.iter().find(|(given, _)| given == name).map(|(_, text)| text.as_str())
     }

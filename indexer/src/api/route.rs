@@ -31,7 +31,8 @@ pub(super) struct Call {
 impl Call {
     /// The same request against the present snapshot, for one that lasts.
     pub(super) async fn renewed(&self) -> Result<Self> {
-        let (params, headers) = (self.params.clone(), self.headers.clone());
+        let params = self.params.clone();
+        let headers = self.headers.clone();
         Ok(Self { api: self.api.clone(), snapshot: self.api.snapshot().await?, params, headers })
     }
 }
@@ -76,7 +77,8 @@ impl Route {
             let reply = handler(call);
             async { reply.await.map(IntoResponse::into_response) }.boxed()
         };
-        let (reply, handler) = (Box::new(reply), Box::new(handler));
+        let reply = Box::new(reply);
+        let handler = Box::new(handler);
         Self { path, summary, params, media_type: "application/json", reply, handler }
     }
 
@@ -85,7 +87,9 @@ impl Route {
     }
 
     pub(super) fn mount(self, router: Router, api: &Arc<Api>) -> Router {
-        let (path, route, api) = (self.path, Arc::new(self), api.clone());
+        let path = self.path;
+        let route = Arc::new(self);
+        let api = api.clone();
         let handler = async move |request: Request| {
             let answer = tokio::time::timeout(api.settings.timeout, route.answer(api, request));
             answer.await.unwrap_or_else(|_| Err(Problem::timed_out()))

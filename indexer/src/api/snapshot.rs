@@ -40,7 +40,7 @@ pub(super) struct Source {
     pub(super) description: Option<Arc<Description>>,
     pub(super) covered: RangeSet,
     pub(super) stale: RangeSet,
-    /// By the verdict.
+    /// The ledgers that failed their last verification.
     pub(super) failed: RangeSet,
     /// Written before annotations were kept.
     pub(super) unannotated: RangeSet,
@@ -139,7 +139,7 @@ impl Source {
         let history = description.as_ref().and_then(|it| it.factory_history);
         let standing = verdict.sources.iter().find(|it| it.name == name);
         let undecoded_unknown = match (&description, standing) {
-            // What the network itself writes has no contract to misread.
+            // A source with no shapes decodes no contract's events, so it cannot have skipped any.
             (Some(it), _) if it.shapes.is_empty() => RangeSet::new(),
             (_, Some(standing)) => unannotated.difference(&standing.decoded),
             (_, None) => unannotated.clone(),
@@ -160,8 +160,10 @@ impl Source {
     /// Whether its rows in `protocol_events` can have this kind.
     pub(super) fn has_kind(&self, kind: &str) -> bool {
         // A declared source names an undeclared event by its first topic, whatever that is.
-        let known = self.description.as_ref().filter(|_| self.settings.declaration.is_none());
-        known.is_none_or(|description| {
+        if self.settings.declaration.is_some() {
+            return true;
+        }
+        self.description.as_ref().is_none_or(|description| {
             let recorded = description.shapes.iter();
             let mut recorded = recorded.filter(|it| it.table == Some(ServedTable::ProtocolEvents));
             recorded.any(|it| it.kind == kind) || description.views.iter().any(|it| it.kind == kind)

@@ -75,7 +75,9 @@ impl Span {
     /// What all of [`Self::params`] allow together.
     pub(super) async fn asked(call: &Call) -> Result<Self> {
         let params = &call.params;
-        let (first, last, only) = (params.get("from")?, params.get("to")?, params.get("ledger")?);
+        let first = params.get("from")?;
+        let last = params.get("to")?;
+        let only = params.get("ledger")?;
         if first.zip(last).is_some_and(|(first, last)| last < first) {
             return Err(Problem::parameter("to", "it is before `from`"));
         }
@@ -105,7 +107,7 @@ impl Span {
         LedgerRange::new(self.first.unwrap_or(all.first()), self.last.unwrap_or(all.last()))
     }
 
-    /// What coverage speaks of: an open end stops where the store does.
+    /// The range that coverage is reported for: an open end stops where the store does.
     pub(super) fn closed(self, stored: Option<LedgerRange>) -> Option<LedgerRange> {
         let searched = self.searched()?;
         let nearest = |end: LedgerSeq| end.clamp(searched.first(), searched.last());

@@ -87,7 +87,7 @@ impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let name = self.file.display();
         let saved = read(&self.file).with_context(|| format!("cannot read {name}"))?;
-        let proof = Proof::parse(&saved).map_err(classified);
+        let proof = Proof::parse(&saved).map_err(with_exit_status);
         drop(saved);
         let checked = if self.consistency_only {
             self.print_consistency(proof.and_then(|proof| self.consistency(&proof, context)))
@@ -99,7 +99,7 @@ impl Args {
     }
 
     fn consistency(&self, proof: &Proof, context: &Context) -> Result<Subject> {
-        let subject = proof.check_consistency(context.limits()).map_err(classified)?;
+        let subject = proof.check_consistency(context.limits()).map_err(with_exit_status)?;
         self.check_subject(&subject, context)?;
         Ok(subject)
     }
@@ -112,7 +112,7 @@ impl Args {
                  --consistency-only checks just that the file agrees with itself"
             )));
         };
-        let verdict = proof.check(anchor.hash, context.limits()).map_err(classified)?;
+        let verdict = proof.check(anchor.hash, context.limits()).map_err(with_exit_status)?;
         let found = verdict.trusted.sequence;
         if let Some(named) = anchor.ledger.filter(|named| *named != found) {
             let why = anyhow!("the trusted hash is that of ledger {found}, not {named}");
@@ -139,7 +139,7 @@ impl Args {
     fn print_verdict(&self, checked: Result<Verdict>) -> Result<()> {
         let (verdict, failure) = match checked {
             Ok(verdict) => {
-                let failure = verdict.failure().map(classified);
+                let failure = verdict.failure().map(with_exit_status);
                 (Some(verdict), failure)
             }
             Err(error) => (None, Some(error)),
@@ -177,7 +177,7 @@ fn how_to_anchor(last: Checkpoint) -> String {
     )
 }
 
-fn classified(error: ProofError) -> anyhow::Error {
+fn with_exit_status(error: ProofError) -> anyhow::Error {
     match error {
         ProofError::NotAProof(_) => Exit::Usage.because(error),
         _ => Exit::Failed.because(error),

@@ -109,7 +109,8 @@ impl Args {
         let sources = self.sources(context, &network)?;
         let wanted = self.range.in_buckets(context, &[&bucket], &network).await?;
 
-        let (mut missing, mut is_ok) = (wanted.clone(), true);
+        let mut missing = wanted.clone();
+        let mut is_ok = true;
         let mut unread = Some(LedgerRange::ALL);
         let ledgers = context.reader(&bucket, &network).read(&wanted).try_filter_map(|reading| {
             unread = LedgerRange::ALL.after(reading.ledgers().last());
@@ -150,7 +151,8 @@ impl Args {
             self.table.made_from().is_none_or(|table| source.tables().contains(&table))
         };
         let sources = all.filter(writes_table).map(|it| (it, Announced::default())).collect();
-        let (candles, prices) = (Candles::new(Period::ALL), LatestPrices::default());
+        let candles = Candles::new(Period::ALL);
+        let prices = LatestPrices::default();
         Ok(Derivation { sources, assets: BTreeMap::new(), candles, prices })
     }
 }

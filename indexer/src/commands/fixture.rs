@@ -126,7 +126,8 @@ impl Generate {
             wanted.len() <= MAX_REPEATED_LEDGERS,
             "at most {MAX_REPEATED_LEDGERS} ledgers can be repeated"
         );
-        let (mut source, mut rest) = (Vec::new(), wanted.span());
+        let mut source = Vec::new();
+        let mut rest = wanted.span();
         while let Some(range) = rest {
             let listing = bucket.list(range).await?;
             for object in &listing.objects {

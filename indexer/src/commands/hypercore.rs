@@ -140,7 +140,7 @@ impl Action {
             Self::Ingest { input, target, follow, interval } => {
                 let files =
                     input.find(if follow { NodeFiles::find_any } else { NodeFiles::find })?;
-                let follow = follow.then_some(Duration::from_secs(interval));
+                let follow = if follow { Some(Duration::from_secs(interval)) } else { None };
                 ingest(files, &target.options(context), follow).await
             }
             Self::Recover { target } => {

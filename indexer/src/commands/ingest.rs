@@ -4,18 +4,21 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
-    Error, FillReport, Follow, Ingest, Pipeline, StoreError,
+    Error, Follow, Ingest, Pipeline, StoreError,
     bucket::{Bucket, FIRST_EXPORTED, Location},
 };
 use ledgerproof_services::Retry;
 
-use super::{BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, watching};
+use super::{
+    BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, summary::print_summary,
+    watching,
+};
 use crate::{
     config::{RetentionFlags, SourceFlags},
     context::{Context, on_signal},
     exit::{Exit, bail_usage},
     ledgers::{RangeFlags, held_by},
-    output::{self, Format, counted},
+    output::{Format, counted},
     progress,
 };
 
@@ -111,7 +114,7 @@ impl Args {
             }
         };
         let ingest = self.plan(context, pipeline, bucket, network).await?;
-        mention_gaps(&ingest.ledgers);
+        warn_of_gaps(&ingest.ledgers);
 
         let assets = self.sources.assets(&context.config);
         self.review(context, pipeline, &ingest, &assets).await?;
@@ -131,12 +134,12 @@ impl Args {
             self.following.run(context, &stores, follow, &self.retention).await?;
             return Ok(Exit::Done);
         }
-        announce(pipeline, &ingest).await?;
+        log_estimate(pipeline, &ingest).await?;
         let report = progress::of_pipeline("ingesting", pipeline, pipeline.ingest(&ingest)).await?;
         prune::apply_retention(pipeline, self.retention.now(&context.config)).await?;
         watching::warn_misspelt(pipeline, &assets).await?;
         report_missing(&report.missing, ingest.bucket.name());
-        conclude(&report, self.format)
+        print_summary(&report, self.format)
     }
 
     async fn identify_network(
@@ -267,14 +270,14 @@ async fn resume_point(pipeline: &Pipeline) -> Result<Option<LedgerSeq>> {
     Ok(retry.run(|| pipeline.requests().newest()).await?)
 }
 
-fn mention_gaps(ledgers: &RangeSet) {
+fn warn_of_gaps(ledgers: &RangeSet) {
     let runs = ledgers.ranges().count() as u64;
     if runs > 1 {
         tracing::warn!("the bucket has gaps: its ledgers lie in {}", counted(runs, "separate run"));
     }
 }
 
-async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
+async fn log_estimate(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
     let estimate = pipeline.estimate(ingest).await?;
     tracing::info!(
         "{} of {} to read from {}: about {}; the lake will grow by about {}, and the served tier by {}",
@@ -294,45 +297,4 @@ async fn announce(pipeline: &Pipeline, ingest: &Ingest) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Logs what a run could not do, prints what it did, and gives the exit status.
-pub(super) fn conclude(report: &FillReport, format: Format) -> Result<Exit> {
-    report.problems.iter().for_each(|problem| tracing::error!("{problem}"));
-    if !report.refused.is_empty() {
-        tracing::error!("refused, with no row stored: {:.50}", report.refused);
-    }
-    let damaged = report.damaged.union(&report.bypassed);
-    if !damaged.is_empty() {
-        tracing::error!("the lake is damaged at {damaged:.50}: run `ledgerproof repair BUCKET`");
-    }
-    report.describe_withheld().for_each(|problem| tracing::error!("{problem}"));
-    if !report.left_stale.is_empty() {
-        let ledgers = &report.left_stale;
-        tracing::error!(
-            "ledgers {ledgers:.50} are not in the lake: deriving them needs a bucket that has them"
-        );
-    }
-    for (source, why) in &report.failed_sources {
-        tracing::error!("source {source} is stalled: {why}");
-    }
-    if report.unrecognised > 0 {
-        let events = counted(report.unrecognised, "event");
-        tracing::warn!(
-            "no source understood {events}: see `ledgerproof verify --gate recognition`"
-        );
-    }
-    if report.stopped_early {
-        tracing::info!("stopped early; the same command does what is left");
-    }
-    let did = [("ingested", &report.ingested), ("derived from the lake", &report.rederived)];
-    let did = did.into_iter().filter(|(_, ledgers)| !ledgers.is_empty());
-    let did: Vec<_> =
-        did.map(|(verb, it)| format!("{} {verb}: {it:.3}", counted(it.len(), "ledger"))).collect();
-    match format {
-        Format::Json => output::print_json(report)?,
-        Format::Text if did.is_empty() => output::print("nothing was written")?,
-        Format::Text => output::print(did.join("\n"))?,
-    }
-    Ok(Exit::unless_failed(report.is_clean()))
 }

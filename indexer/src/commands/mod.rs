@@ -24,6 +24,7 @@ mod serve;
 mod sql;
 mod stack;
 mod status;
+mod summary;
 mod verify;
 mod wasm;
 mod watching;

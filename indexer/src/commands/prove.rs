@@ -24,12 +24,12 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         let stores = context.stores().await?;
         let proof = prove(stores.pipeline(), self.tx_hash, self.to).await;
-        output::print_json(&proof.map_err(classified)?)?;
+        output::print_json(&proof.map_err(with_exit_status)?)?;
         Ok(Exit::Done)
     }
 }
 
-fn classified(error: ProveError) -> anyhow::Error {
+fn with_exit_status(error: ProveError) -> anyhow::Error {
     match error {
         ProveError::Stores(error) => error.into(),
         ProveError::NoLake | ProveError::OutOfReach { .. } => Exit::Usage.because(error),

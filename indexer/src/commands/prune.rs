@@ -13,8 +13,8 @@ use ledgerproof_ingest::{
 };
 
 use super::{
-    ingest::conclude,
     rebuild::{print_plan, refuse_partial},
+    summary::print_summary,
     watching,
 };
 use crate::{
@@ -87,7 +87,7 @@ impl Args {
             if let Some((rebuild, plan)) = &narrowing {
                 let pruning = pipeline.rebuild(rebuild, plan);
                 let report = progress::of_pipeline("pruning", pipeline, pruning).await?;
-                exit = conclude(&report, Format::Text)?;
+                exit = print_summary(&report, Format::Text)?;
             }
         }
         if has_retention {

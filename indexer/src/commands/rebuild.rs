@@ -2,7 +2,7 @@ use anyhow::{Result, anyhow};
 use ledgerproof_ingest::{Pipeline, Rebuild, RebuildPlan, SourcePlan, bucket::Location};
 use ledgerproof_verify::wasm;
 
-use super::ingest::conclude;
+use super::summary::print_summary;
 use crate::{
     context::{Context, on_signal},
     exit::Exit,
@@ -76,7 +76,7 @@ impl Args {
             on_signal(move || stopping.stop())?;
             let report =
                 progress::of_pipeline("rebuilding", pipeline, pipeline.rebuild(&rebuild, &plan));
-            return conclude(&report.await?, self.format);
+            return print_summary(&report.await?, self.format);
         }
         match self.format {
             Format::Json => output::print_json(&plan)?,
@@ -97,7 +97,8 @@ async fn redeclare(
     rebuild: &mut Rebuild,
     has_all_ledgers: bool,
 ) -> Result<Vec<String>> {
-    let (state, mut redeclared) = (pipeline.served().state().await?, Vec::new());
+    let state = pipeline.served().state().await?;
+    let mut redeclared = Vec::new();
     for name in &rebuild.sources {
         let stored = state.sources.get(name).and_then(|it| it.settings.as_ref());
         let Some((stored, declared)) = stored.zip(context.config.sources.get(name)) else {
@@ -125,7 +126,7 @@ async fn redeclare(
 /// otherwise delete rows that no plan has shown.
 pub(super) fn refuse_partial(plan: &RebuildPlan, is_narrowed: impl Fn(&str) -> bool) -> Result<()> {
     let partial = plan.sources.iter().filter(|it| is_narrowed(&it.source) && !it.is_whole());
-    let reasons: Vec<_> = partial.flat_map(left_out).collect();
+    let reasons: Vec<_> = partial.flat_map(describe_skipped).collect();
     if reasons.is_empty() {
         return Ok(());
     }
@@ -133,7 +134,7 @@ pub(super) fn refuse_partial(plan: &RebuildPlan, is_narrowed: impl Fn(&str) -> b
 }
 
 /// A sentence for each reason that a source's plan leaves ledgers out.
-fn left_out(plan: &SourcePlan) -> Vec<String> {
+fn describe_skipped(plan: &SourcePlan) -> Vec<String> {
     let reasons = [
         (&plan.out_of_reach, "are not in the lake; name a bucket".to_owned()),
         (&plan.unreadable, "are absent or damaged where they would be read".to_owned()),
@@ -169,5 +170,5 @@ pub(super) fn print_plan(plan: &RebuildPlan) -> Result<()> {
     });
     let header = ["source", "ledgers", "rows added", "removed", "changed", "ranges"];
     output::print(output::table(header, rows))?;
-    plan.sources.iter().flat_map(left_out).try_for_each(output::print)
+    plan.sources.iter().flat_map(describe_skipped).try_for_each(output::print)
 }

@@ -19,8 +19,8 @@ use ledgerproof_services::statement::ResultSink;
 use serde_json::json;
 
 use super::{
-    ingest::conclude,
     rebuild::{print_plan, refuse_partial},
+    summary::print_summary,
 };
 use crate::{
     context::Context,
@@ -124,7 +124,7 @@ impl Args {
                     searched += inputs.len() as u64;
                     for source in &sources {
                         let found = source.projector.survey(&inputs, &source.announced).lookalikes;
-                        note(&mut strangers, source, found);
+                        add_strangers(&mut strangers, source, found);
                     }
                 }
                 if searched < ledgers.len() {
@@ -203,13 +203,17 @@ impl Entry {
         }
         pipeline.served().configure(network, &rebuild.settings, context.limits()).await?;
         let settled = progress::of_pipeline("deriving", pipeline, pipeline.rebuild_stale(bucket));
-        conclude(&settled.await?, Format::Text)
+        print_summary(&settled.await?, Format::Text)
     }
 }
 
 type Strangers = BTreeMap<(String, ContractId), Lookalike>;
 
-fn note(strangers: &mut Strangers, source: &ActiveSource, found: BTreeMap<ContractId, Lookalike>) {
+fn add_strangers(
+    strangers: &mut Strangers,
+    source: &ActiveSource,
+    found: BTreeMap<ContractId, Lookalike>,
+) {
     for (contract, lookalike) in found {
         match strangers.get_mut(&(source.name().to_owned(), contract)) {
             Some(known) => known.merge(lookalike),

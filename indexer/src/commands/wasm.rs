@@ -64,8 +64,9 @@ impl Args {
         printer.columns(names.map(String::from).into());
         _ = spans.iter().try_for_each(
             |CodeSpan { source, contract, ledgers, code, attestation, evidence, .. }| {
-                let (first, last, code) =
-                    (ledgers.first(), ledgers.last(), code.map(|it| it.to_string()));
+                let first = ledgers.first();
+                let last = ledgers.last();
+                let code = code.map(|it| it.to_string());
                 printer.row(vec![
                     json!(source),
                     json!(contract),

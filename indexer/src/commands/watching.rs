@@ -38,7 +38,9 @@ pub(super) async fn warn_misspelt(pipeline: &Pipeline, assets: &[String]) -> Res
         let code = asset.split(':').next().unwrap_or_default();
         let is_lower_case = code == code.to_lowercase() && code != code.to_uppercase();
         let meant = known.first().cloned().or(is_lower_case.then(|| asset.to_uppercase()));
-        if let Some(meant) = meant.filter(|_| !known.contains(asset)) {
+        if let Some(meant) = meant
+            && !known.contains(asset)
+        {
             tracing::warn!(
                 "no stored row names {asset}. Asset codes are case-sensitive: did you mean {meant}?"
             );

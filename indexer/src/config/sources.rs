@@ -31,8 +31,10 @@ impl SourceFlags {
 
     /// What the flags and the file add. What they leave out stays as it is stored.
     pub(crate) fn change(&self, file: &Config, network: &Network) -> Result<SettingsChange> {
-        let (names, assets) = (self.source_names(file), self.assets(file));
-        let (declared, audited) = (file.sources.clone(), file.audited.clone());
+        let names = self.source_names(file);
+        let assets = self.assets(file);
+        let declared = file.sources.clone();
+        let audited = file.audited.clone();
         let mut change = SettingsChange::default().edit(move |all| {
             for (name, declaration) in &declared {
                 all.entry(name.clone()).or_default().declaration = Some(declaration.clone());

@@ -19,7 +19,7 @@ pub(super) fn render(progress: &ProgressSnapshot, status: Option<&Status>) -> St
         metrics.of_tip(status);
         metrics.of_coverage(status);
         let at = status.verdict.as_ref().map_or(0, |verdict| verdict.at.millis() / 1_000);
-        let at = status.lake_error.is_none().then_some(at);
+        let at = if status.lake_error.is_none() { Some(at) } else { None };
         metrics.one("verified_timestamp_seconds", "When the last verification ended, or 0.", at);
         status.verdict.iter().for_each(|verdict| metrics.of_verdict(verdict));
     }

@@ -1,6 +1,6 @@
 //! What an operator's tools ask of a running process.
 
-mod chores;
+mod background;
 mod metrics;
 
 use std::{sync::Arc, time::Duration};
@@ -14,7 +14,7 @@ use axum::{
 };
 use ledgerproof_ingest::BucketHealth;
 
-pub(crate) use self::chores::{keep_reporting, keep_verifying};
+pub(crate) use self::background::{keep_reporting, keep_verifying};
 use crate::status::Monitor;
 
 /// Under Prometheus's default timeout, so that a frozen store shows as down and not as no answer.

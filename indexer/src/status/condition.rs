@@ -1,4 +1,4 @@
-//! Whose fault it is when the newest ledger is old.
+//! When the newest stored ledger is old: whether the indexer is behind or the bucket has stopped.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ pub(crate) enum Condition {
     BucketUnreachable,
 }
 
-pub(super) fn judge(
+pub(super) fn assess(
     served: &ServedStatus,
     bucket: Option<&BucketSighting>,
     now: Timestamp,

@@ -78,7 +78,7 @@ impl Status {
     pub(crate) fn public(&self) -> Self {
         let bucket =
             self.bucket.clone().map(|it| BucketSighting { name: "the bucket".into(), ..it });
-        let (condition, summary) = condition::judge(&self.served, bucket.as_ref(), self.at);
+        let (condition, summary) = condition::assess(&self.served, bucket.as_ref(), self.at);
         let lake_error = self.lake_error.as_ref().map(|_| "the lake does not answer".to_owned());
         Self { condition, summary, lake_error, bucket, ..self.clone() }
     }

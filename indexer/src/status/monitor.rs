@@ -28,18 +28,18 @@ const LAKE_PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Reads the status, for as long as a process lives.
 pub(crate) struct Monitor {
     stores: Stores,
-    seen: Mutex<Seen>,
+    cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct Cache {
     status: Option<(Instant, Arc<Status>)>,
     whole_lake: Option<(Instant, LakeCoverage)>,
 }
 
 impl Monitor {
     pub(crate) fn new(stores: Stores) -> Self {
-        Self { stores, seen: Mutex::default() }
+        Self { stores, cache: Mutex::default() }
     }
 
     pub(crate) fn stores(&self) -> &Stores {
@@ -48,13 +48,14 @@ impl Monitor {
 
     /// Fails only if the served tier does.
     pub(crate) async fn status(&self) -> Result<Arc<Status>> {
-        let mut seen = self.seen.lock().await;
-        if let Some((_, status)) = seen.status.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR) {
+        let mut cache = self.cache.lock().await;
+        if let Some((_, status)) = cache.status.as_ref().filter(|(at, _)| at.elapsed() < FRESH_FOR)
+        {
             return Ok(status.clone());
         }
         let bucket = follower::latest(self.stores.postgres()).await?;
-        let status = Arc::new(self.read(bucket, &mut seen).await?);
-        seen.status = Some((Instant::now(), status.clone()));
+        let status = Arc::new(self.read(bucket, &mut cache).await?);
+        cache.status = Some((Instant::now(), status.clone()));
         Ok(status)
     }
 
@@ -64,23 +65,24 @@ impl Monitor {
         if let Some(reported) = reported.filter(|reported| reported.name == bucket.name) {
             (bucket.grew_at, bucket.holes) = (reported.grew_at, reported.holes);
         }
-        self.read(Some(bucket), &mut Seen::default()).await
+        self.read(Some(bucket), &mut Cache::default()).await
     }
 
-    async fn read(&self, bucket: Option<BucketSighting>, seen: &mut Seen) -> Result<Status> {
+    async fn read(&self, bucket: Option<BucketSighting>, cache: &mut Cache) -> Result<Status> {
         let pipeline = self.stores.pipeline();
         let (lake, lake_error) = match pipeline.lake() {
             None => (None, None),
-            Some(lake) => match self.lake_status(lake, seen).await {
+            Some(lake) => match self.lake_status(lake, cache).await {
                 Ok(status) => (Some(status), None),
                 Err(error) => (None, Some(describe(error.as_ref()))),
             },
         };
         let verdict = if lake_error.is_none() { stored_verdict(pipeline).await? } else { None };
-        let (state, at) = (pipeline.served().state().await?, now());
+        let state = pipeline.served().state().await?;
+        let at = now();
         let due = lake.iter().flat_map(|lake| lake.covered.ranges().chain(lake.missing.ranges()));
         let served = self.served_status(&state, &due.collect(), at).await?;
-        let (condition, summary) = condition::judge(&served, bucket.as_ref(), at);
+        let (condition, summary) = condition::assess(&served, bucket.as_ref(), at);
         let network = state.facts.network;
         let exchanges = ledgerproof_exchanges::status(self.stores.postgres()).await?;
         Ok(Status {
@@ -97,19 +99,19 @@ impl Monitor {
         })
     }
 
-    async fn lake_status(&self, lake: &Lake, seen: &mut Seen) -> Result<LakeStatus> {
+    async fn lake_status(&self, lake: &Lake, cache: &mut Cache) -> Result<LakeStatus> {
         let facts = tokio::time::timeout(LAKE_PROBE_TIMEOUT, lake.facts()).await??;
         let kept = RangeSet::from(facts.kept());
         let (_, whole) =
-            match seen.whole_lake.take().filter(|it| it.0.elapsed() < WHOLE_LAKE_INTERVAL) {
+            match cache.whole_lake.take().filter(|it| it.0.elapsed() < WHOLE_LAKE_INTERVAL) {
                 Some((at, mut whole)) => {
                     let sound = whole.current().difference(&whole.disputed());
                     let rest = lake.coverage(&kept.difference(&sound)).await?;
                     whole.held = sound.intersection(&kept).union(&rest.held);
                     (whole.stale, whole.broken_links) = (rest.stale, rest.broken_links);
-                    seen.whole_lake.insert((at, whole))
+                    cache.whole_lake.insert((at, whole))
                 }
-                None => seen.whole_lake.insert((Instant::now(), lake.coverage(&kept).await?)),
+                None => cache.whole_lake.insert((Instant::now(), lake.coverage(&kept).await?)),
             };
         let broken_parts = match self.stores.clickhouse() {
             Some(clickhouse) => clickhouse.broken_parts().await?,

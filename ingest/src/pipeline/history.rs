@@ -58,7 +58,8 @@ impl Comparison<'_> {
         if !self.differs_at(ledger_at(last)).await? {
             return Ok(None);
         }
-        let (mut agrees, mut differs) = (0, last);
+        let mut agrees = 0;
+        let mut differs = last;
         while differs - agrees > 1 {
             let middle = agrees.midpoint(differs);
             if self.differs_at(ledger_at(middle)).await? {

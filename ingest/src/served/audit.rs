@@ -40,7 +40,7 @@ pub trait ServedAudit: Send + Sync {
     async fn logged(&self, after: u64) -> Result<Logged>;
 
     /// The rows that one of [`super::window_tables`], or else `ledgers`, has where it should have none.
-    /// A number that is no ledger's counts as the nearest that is.
+    /// A ledger number out of range, which only a manual edit can store, is clamped.
     async fn strays(&self, table: Option<&'static str>, within: &RangeSet) -> Result<Vec<Stray>>;
 
     async fn annotations(&self, table: AnnotationTable, range: LedgerRange) -> Result<Vec<Record>>;

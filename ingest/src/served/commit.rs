@@ -74,7 +74,8 @@ impl Served {
         }
 
         replace_rows(tx.as_mut(), &state, window.range, &accepted).await?;
-        let (mut outcomes, mut coverage) = (Vec::new(), BTreeMap::new());
+        let mut outcomes = Vec::new();
+        let mut coverage = BTreeMap::new();
         for write in writes {
             let Some(stored) = stored(write) else {
                 outcomes.push(Outcome::Outdated);
@@ -209,7 +210,8 @@ async fn update_registry(
     tx.put_source(source.name(), &stored).await?;
     let stale = changed.iter().map(|it| projector.made_stale(it, &source.announced, &announced));
     let stale = stale.flat_map(Vec::from).collect();
-    let (announced, registry_revision) = (Arc::new(announced), stored.registry_revision);
+    let announced = Arc::new(announced);
+    let registry_revision = stored.registry_revision;
     Ok((ActiveSource { registry_revision, announced, ..source.clone() }, stale))
 }
 
@@ -262,5 +264,5 @@ fn contradiction(window: &Window, stored: &Record) -> Option<(LedgerSeq, LedgerS
         std::cmp::Ordering::Equal => ("hash", offered.hash),
         std::cmp::Ordering::Greater => ("previous_hash", offered.hash),
     };
-    (stored.text(column) != Some(&expected.to_string())).then_some((nearest, held))
+    if stored.text(column) == Some(&expected.to_string()) { None } else { Some((nearest, held)) }
 }

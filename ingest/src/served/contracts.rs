@@ -1,5 +1,5 @@
-//! The `contracts` table. It repeats what the settings and the announcements say, and so is the
-//! witness when either has lost a contract.
+//! The `contracts` table. It repeats what the settings and the announcements say, so it shows
+//! when either has lost a contract.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,8 @@ pub(super) async fn write_all(
     tx.put_contracts(projector.name(), None, &projector.contract_rows(&announced)).await
 }
 
-/// Writes the rows of the contracts that the code or the settings name, or did. Witnesses stay.
+/// Writes the rows of the contracts that the code or the settings name, or did. The row of an
+/// added contract that the settings have lost stays, as the evidence of that loss.
 pub(super) async fn write_listed(
     tx: &mut dyn ServedTx,
     old: &Projector,
@@ -54,7 +55,8 @@ pub(super) async fn check_additions(
         if known.role != added.role || (has_tokens && known.tokens != added.tokens) {
             let ContractRow { source, contract, role, tokens, .. } = known;
             let tokens = if has_tokens { format!(" of {tokens}") } else { String::new() };
-            let (name, role) = (source.to_string(), format!("{role}{tokens}"));
+            let name = source.to_string();
+            let role = format!("{role}{tokens}");
             return Err(Error::AlreadyAdmitted { name, contract, role });
         }
     }

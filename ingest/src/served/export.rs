@@ -37,7 +37,11 @@ impl<'a> Export<'a> {
             let ledger = link.ledger()?;
             let offered = self.without_classic_events.get(&ledger)?;
             let is_same_ledger = stored_hash(link, "hash").is_none_or(|hash| hash == *offered);
-            (is_same_ledger && link.get("has_classic_events") == true).then_some(ledger)
+            if is_same_ledger && link.get("has_classic_events") == true {
+                Some(ledger)
+            } else {
+                None
+            }
         };
         stored.into_iter().filter_map(fuller).collect()
     }
@@ -51,7 +55,7 @@ impl<'a> Export<'a> {
                 && has_evidence(row, Evidence::Uncommitted);
             let loses_proof =
                 self.unproven.contains(&key(row)) && has_evidence(row, Evidence::Proven);
-            (is_classic_transfer || loses_proof).then_some(ledger)
+            if is_classic_transfer || loses_proof { Some(ledger) } else { None }
         };
         stored.iter().filter_map(fuller).collect()
     }

@@ -6,6 +6,7 @@ mod contracts;
 mod export;
 mod rollups;
 mod settings;
+mod settings_change;
 mod store;
 
 use std::sync::Arc;
@@ -23,7 +24,7 @@ pub use self::{
     contracts::is_lost_addition,
     export::{Export, stored_contract, stored_hash},
     rollups::{Hour, Rollups},
-    settings::{Enabled, SettingsChange},
+    settings_change::{Enabled, SettingsChange},
     store::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
 };
 pub(crate) use self::{
@@ -129,7 +130,8 @@ impl ServedState {
 
     /// A source under its stored settings. `None` if this release lacks it or has another version.
     pub fn projector(&self, name: &str, limits: &Limits) -> Option<Projector> {
-        let (source, network) = (self.sources.get(name)?, self.network()?);
+        let source = self.sources.get(name)?;
+        let network = self.network()?;
         let projector = sources::projector(name, source.settings.as_ref()?, network, limits).ok();
         projector.filter(|projector| projector.version() == source.version)
     }
@@ -203,7 +205,7 @@ impl ServedState {
         awaiting
     }
 
-    /// What followers undertook, and all that they then wrote without a break.
+    /// The ledgers that followers were asked for, and all that they then wrote without a gap.
     pub(crate) fn followed(&self) -> RangeSet {
         let followed = &self.facts.followed;
         let reach = followed.union(&self.covered_by_any());

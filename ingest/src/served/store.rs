@@ -32,7 +32,7 @@ pub struct ServedFacts {
     pub floor: Option<LedgerSeq>,
     /// Whether a source that a later release adds starts enabled.
     pub all_sources: bool,
-    /// What followers undertook to fill behind their tails. The next one finishes it.
+    /// What followers were asked to fill behind their tails. The next follower finishes it.
     pub followed: RangeSet,
 }
 

@@ -1,6 +1,6 @@
 //! Whether an answer is whole: what tells "nothing happened" from "not indexed".
 
-mod afterwards;
+mod after_read;
 mod basis;
 mod corrupt_restores;
 
@@ -108,7 +108,7 @@ impl Question<'_> {
     }
 
     fn asks(&self, call: &Call, name: &String, source: &Source) -> bool {
-        let kind = call.params.text("kind").filter(|_| self.basis.is_of_events());
+        let kind = if self.basis.is_of_events() { call.params.text("kind") } else { None };
         match (self.sources, call.params.text("source")) {
             (Some(sources), _) => sources.contains(name) && self.basis.is_fed_by(name, source),
             (None, Some(named)) => named == name,
@@ -120,8 +120,8 @@ impl Question<'_> {
 }
 
 impl Coverage {
-    /// Reads an answer, and says how whole it is. What vouches for rows is read before them, and
-    /// what could have taken any away meanwhile is read after.
+    /// Reads an answer, and says how complete it is. Coverage is read before the rows, so that it
+    /// never counts rows that were not there yet. Replacements and prunes are read after them.
     pub(super) async fn around<T>(
         call: &Call,
         question: Question<'_>,
@@ -165,7 +165,7 @@ impl Coverage {
         }
         found.extend(corrupt_restores::gaps(call, basis, &asked, &kept).await?);
         let answer = answer.await?;
-        found.extend(afterwards::gaps(call, &question, &asked, &kept).await?);
+        found.extend(after_read::gaps(call, &question, &asked, &kept).await?);
 
         let mut merged = BTreeMap::<_, RangeSet>::new();
         for (name, reason, ledgers) in found {
@@ -193,7 +193,8 @@ impl Coverage {
         if let Some(gap) = self.gaps.iter_mut().find(|gap| gap.reason == reason && gap.all == all) {
             gap.sources.extend(sources);
         } else if !all.is_empty() {
-            let (sources, ledger_count) = (sources.into_iter().collect(), all.len());
+            let sources = sources.into_iter().collect();
+            let ledger_count = all.len();
             let ledgers = all.ranges().take(MAX_RANGES).map(Into::into).collect();
             self.gaps.push(Gap { reason, sources, ledgers, ledger_count, all });
         }
@@ -259,7 +260,7 @@ fn is_watched(call: &Call, question: &Question, name: &str, source: &Source) -> 
 
 /// The one contract whose events a source is asked about, if there is one.
 fn emitter(call: &Call, source: &str) -> Option<ContractId> {
-    let asset = call.params.text("asset").filter(|_| sources::watches_assets(source));
+    let asset = if sources::watches_assets(source) { call.params.text("asset") } else { None };
     asset.or(call.params.text("contract"))?.parse().ok()
 }
 

@@ -15,7 +15,7 @@ use self::cursor::Cursor;
 pub(super) use self::{
     cursor::{ForwardCursor, Order, Start, decode, encode},
     key::{KeyColumn, KeyType},
-    walk::{Condition, Found, Relation, Walk},
+    walk::{Found, Predicate, Relation, Walk},
 };
 use super::{
     coverage::{Basis, Coverage, Question},
@@ -55,7 +55,7 @@ pub(super) enum Extent {
     Ledgers,
     /// By the time that their key begins with. Each row lasts for the request's `period`, if any.
     Times,
-    /// It cannot: they are how things stand.
+    /// Not at all: the rows are current state.
     Present,
 }
 
@@ -75,7 +75,8 @@ pub(super) fn page_rows(call: &Call) -> Result<u32> {
 
 impl From<List> for Route {
     fn from(list: List) -> Self {
-        let (params, list) = (list.params(), Arc::new(list));
+        let params = list.params();
+        let list = Arc::new(list);
         let described = list.clone();
         let reply = move |generator: &mut _| described.schema(generator);
         Self::described(list.path, list.summary, params, reply, move |call| {
@@ -136,7 +137,9 @@ impl List {
             Extent::Present => Span::default(),
         };
         let is_by_ledger = matches!(self.extent, Extent::Ledgers);
-        walk.ledgers = span.searched().filter(|_| is_by_ledger);
+        if is_by_ledger {
+            walk.ledgers = span.searched();
+        }
         let read = async {
             if is_by_ledger && walk.ledgers.is_none() {
                 return Ok(Found::default());
@@ -168,9 +171,11 @@ impl List {
                 Filter::Argument(param) => walk.arguments.push(params.text(param.name)),
                 Filter::Indexed(param, columns) | Filter::Scanned(param, columns) => {
                     let Some(value) = params.text(param.name) else { continue };
-                    let outer = tx_hash.filter(|_| param.name == "tx_hash");
-                    let value = outer.map_or_else(|| value.to_owned(), |it| it.to_string());
-                    let condition = Condition { columns, values: vec![value] };
+                    let value = match tx_hash {
+                        Some(outer) if param.name == "tx_hash" => outer.to_string(),
+                        _ => value.to_owned(),
+                    };
+                    let condition = Predicate { columns, values: vec![value] };
                     if walk.along.is_none() && matches!(filter, Filter::Indexed(..)) {
                         walk.along = Some(condition);
                     } else {

@@ -58,7 +58,7 @@ impl From<ServedTable> for Relation {
 }
 
 /// One of these columns has one of these values.
-pub(in crate::api) struct Condition {
+pub(in crate::api) struct Predicate {
     pub(in crate::api) columns: &'static [&'static str],
     pub(in crate::api) values: Vec<String>,
 }
@@ -69,8 +69,8 @@ pub(in crate::api) struct Walk<'a> {
     /// Columns that lead the key's index, and the one value that each must have.
     pub(in crate::api) prefix: Vec<(&'static str, String)>,
     /// Has one value, and each of its columns leads an index.
-    pub(in crate::api) along: Option<Condition>,
-    pub(in crate::api) others: Vec<Condition>,
+    pub(in crate::api) along: Option<Predicate>,
+    pub(in crate::api) others: Vec<Predicate>,
     pub(in crate::api) ledgers: Option<LedgerRange>,
     /// Bounds on the key's first column.
     pub(in crate::api) times: Times,
@@ -181,7 +181,7 @@ impl<'a> Walk<'a> {
         for (column, value) in &self.prefix {
             sql.push(format_args!(" AND {column} = ")).push_bind(value);
         }
-        if let Some(Condition { columns, values }) = &self.along {
+        if let Some(Predicate { columns, values }) = &self.along {
             for (index, column) in columns.iter().enumerate().take(branch + 1) {
                 sql.push(" AND ");
                 any_of(sql, &[column], values);

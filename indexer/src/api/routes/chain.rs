@@ -17,7 +17,7 @@ use serde::Serialize;
 use crate::api::{
     coverage::{Basis, Caveat, Coverage, Question},
     lake::LakeAnswer,
-    list::{Condition, Relation, Walk},
+    list::{Predicate, Relation, Walk},
     locate::{Located, locate_in_served},
     openapi::{or_null, row},
     params::Accepts,
@@ -103,7 +103,7 @@ async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
             let relation = table.into();
             let values = vec![located.outer.to_string()];
             let walk = Walk {
-                along: Some(Condition { columns: &["tx_hash"], values }),
+                along: Some(Predicate { columns: &["tx_hash"], values }),
                 ledgers: Some(ledger),
                 ..Walk::new(&relation, api.settings.max_page_rows)
             };

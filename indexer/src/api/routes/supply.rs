@@ -80,7 +80,7 @@ async fn supply(call: Call) -> Result<Supply> {
         (TRANSFERS, OF_TRANSFERS)
     };
     let span = Span::asked(&call).await?;
-    // Exactly the ledgers that coverage speaks of, though newer ones may have landed since.
+    // Exactly the ledgers that coverage is reported for, though newer ones may have landed since.
     let summed = span.closed(call.snapshot.stored);
     let [first, last] = summed.map_or([1, 0], ends);
     let query = sqlx::query_as(sql).bind(asset.to_string()).bind(first).bind(last);
@@ -101,7 +101,7 @@ async fn supply(call: Call) -> Result<Supply> {
     } else {
         Some(NoClaim::NoBalances)
     };
-    let net_change = net_change.filter(|_| reason.is_none());
+    let net_change = if reason.is_none() { net_change } else { None };
     let has_baseline =
         summed.is_some_and(|it| it.first() <= FIRST_EXPORTED) && !is_native && sees_all;
     let total = if has_baseline && coverage.complete { net_change.clone() } else { None };

@@ -171,14 +171,15 @@ impl Actor {
             Command::Ingest(range) => {
                 let report = pipeline.ingest(&ingest(range.into())).await?;
                 if report.failed_sources.is_empty() && !report.stopped_early {
-                    let excused = report.missing.union(&report.refused).union(&report.damaged);
+                    let reported = report.missing.union(&report.refused).union(&report.damaged);
                     world.require(
-                        is_stored(world, &RangeSet::from(range).difference(&excused)).await,
+                        is_stored(world, &RangeSet::from(range).difference(&reported)).await,
                     );
                 }
             }
             Command::Follow => {
-                let (first, newest) = (story::whole().first(), world.bucket.newest().await?);
+                let first = story::whole().first();
+                let newest = world.bucket.newest().await?;
                 let history = LedgerRange::new(first, newest.unwrap_or(first));
                 let mut follow = Follow::new(ingest(history.into_iter().collect()));
                 follow.not_before = first;

@@ -171,7 +171,8 @@ type Answer<T> = std::result::Result<T, BucketError>;
 
 impl FaultyBucket {
     async fn reach(&self, what: &'static str) -> Answer<()> {
-        let (name, cause) = (self.name().to_owned(), "simulated".into());
+        let name = self.name().to_owned();
+        let cause = "simulated".into();
         if !self.process.reaches(None, what).await {
             Err(BucketError::Unreachable { name, cause })
         } else if self.process.suffers(Fault::Refusal, what, 1) {

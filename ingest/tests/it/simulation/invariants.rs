@@ -55,16 +55,19 @@ impl Watcher {
     }
 
     pub(super) fn check(&mut self, tables: Arc<Tables>) -> Result<Seen, String> {
-        let (before, mut seen) = (std::mem::replace(&mut self.0, tables), Seen::Nothing);
+        let before = std::mem::replace(&mut self.0, tables);
+        let mut seen = Seen::Nothing;
         for name in story::SOURCES {
-            let (was, is) = (Part::of(&before, name), Part::of(&self.0, name));
+            let was = Part::of(&before, name);
+            let is = Part::of(&self.0, name);
             if is.is_same_as(was) {
                 continue;
             }
             let announced = is.tables.announcements(name);
             let has_learned = announced.len() > before.announcements(name).len();
             for ledger in story::whole().ledgers() {
-                let (old, new) = (was.stamp(ledger), is.stamp(ledger));
+                let old = was.stamp(ledger);
+                let new = is.stamp(ledger);
                 let earlier = announced.values().copied().filter(|it| it.origin.ledger < ledger);
                 is.check(ledger, was, earlier)
                     .map_err(|why| format!("{name} at {ledger}: {why}"))?;
@@ -79,7 +82,8 @@ impl Watcher {
 
 impl<'a> Part<'a> {
     fn of(tables: &'a Tables, name: &'static str) -> Self {
-        let (coverage, rows) = (tables.coverage.get(name), tables.rows.get(name));
+        let coverage = tables.coverage.get(name);
+        let rows = tables.rows.get(name);
         Self {
             tables,
             name,
@@ -138,7 +142,8 @@ impl<'a> Part<'a> {
             Arc::make_mut(&mut expected).iter_mut().for_each(OldRelease::wrong_key);
         }
         if self.differ(rows, &expected) {
-            let (expected, found) = (expected.len(), rows.len());
+            let expected = expected.len();
+            let found = rows.len();
             return Err(format!("coverage claims {expected} rows, and {found} others are stored"));
         }
         if !self.tables.links.contains_key(&ledger) {

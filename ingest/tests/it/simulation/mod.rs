@@ -32,9 +32,12 @@ fn asked_seeds() -> Option<Range<u64>> {
 #[test]
 fn every_seed_ends_in_the_digest_of_a_plain_run() {
     let seeds = asked_seeds().unwrap_or(SEEDS);
-    let (next, count) = (AtomicU64::new(seeds.start), seeds.end - seeds.start);
+    let next = AtomicU64::new(seeds.start);
+    let count = seeds.end - seeds.start;
     let work = || {
-        let (mut failures, mut faults, mut steps) = (Vec::new(), Vec::new(), 0);
+        let mut failures = Vec::new();
+        let mut faults = Vec::new();
+        let mut steps = 0;
         for seed in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)) {
             if seed >= seeds.end {
                 break;
@@ -49,7 +52,9 @@ fn every_seed_ends_in_the_digest_of_a_plain_run() {
         }
         (failures, faults, steps)
     };
-    let (mut failures, mut faults, mut steps) = (Vec::new(), Vec::new(), 0);
+    let mut failures = Vec::new();
+    let mut faults = Vec::new();
+    let mut steps = 0;
     thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         for thread in (0..cores).map(|_| scope.spawn(work)).collect::<Vec<_>>() {

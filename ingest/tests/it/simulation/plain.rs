@@ -42,7 +42,9 @@ pub(super) fn runtime() -> tokio::runtime::Runtime {
 pub(super) fn blank() -> Arc<Tables> {
     static BLANK: LazyLock<Arc<Tables>> = LazyLock::new(|| {
         let served = Served::new(Arc::new(MemoryServed::default()));
-        let (network, none, limits) = (Network::generated(), story::only(&[]), Limits::default());
+        let network = Network::generated();
+        let none = story::only(&[]);
+        let limits = Limits::default();
         let configured = served.configure(&network, &none, &limits).now_or_never();
         let mut tables = Tables::default();
         let mut sources = configured.unwrap().unwrap().sources;
@@ -90,14 +92,16 @@ pub(super) fn rows<'a>(
 ) -> Derivation {
     type Case = (SourceSettings, Vec<Fact>, Derivation);
     static KNOWN: Mutex<BTreeMap<(&str, LedgerSeq), Vec<Case>>> = Mutex::new(BTreeMap::new());
-    let (announced, mut known) = (announced.collect::<Vec<_>>(), KNOWN.lock().unwrap());
+    let announced = announced.collect::<Vec<_>>();
+    let mut known = KNOWN.lock().unwrap();
     let facts = || announced.iter().map(|row| &row.fact);
     let cases = known.entry((source, ledger)).or_default();
     if let Some(case) = cases.iter().find(|it| it.0 == *settings && it.1.iter().eq(facts())) {
         return case.2.clone();
     }
 
-    let (network, limits) = (Network::generated(), Limits::default());
+    let network = Network::generated();
+    let limits = Limits::default();
     let projector = sources::projector(source, settings, &network, &limits).unwrap();
     let meta = encode(&story::LEDGERS[(ledger.0 - story::whole().first().0) as usize]);
     let input =

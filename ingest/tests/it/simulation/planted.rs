@@ -86,7 +86,8 @@ impl Layer for NoStampCheck {
         let mut state = state.clone();
         if matches!(tx.first_lock, Some(Lock::Source(_))) {
             let stored = tx.inner.state().await?.sources.remove(name).unwrap();
-            let (registry_revision, rebuilding) = (stored.registry_revision + 1, state.rebuilding);
+            let registry_revision = stored.registry_revision + 1;
+            let rebuilding = state.rebuilding;
             state = SourceState { registry_revision, rebuilding, ..stored };
         }
         tx.inner.put_source(name, &state).await

@@ -51,11 +51,13 @@ pub(super) fn simulate(seed: u64, bug: Option<Bug>) -> Outcome {
 /// bucket. For that, or failing such a follower, a last ingest is run.
 async fn play(world: &Arc<World>, observer: &Pipeline) {
     let exporter = spawn_local(export(world.clone()));
-    let (processes, caught_up) = (Arc::default(), CancellationToken::new());
+    let processes = Arc::default();
+    let caught_up = CancellationToken::new();
     let start = |actor: Actor, terminated: CancellationToken| {
         spawn_local(actor.act(world.clone(), Arc::clone(&processes), terminated))
     };
-    let (mut finite, mut follower) = (Vec::new(), None);
+    let mut finite = Vec::new();
+    let mut follower = None;
     for index in 0..2 + world.below(3) {
         let actor = Actor::draw(world, index == 0);
         let follows = matches!(actor.command, Command::Follow);
@@ -102,7 +104,8 @@ async fn left_to_the_operator(observer: &Pipeline) -> RangeSet {
 }
 
 async fn is_caught_up(observer: &Pipeline, may_be_stale: bool) -> bool {
-    let (whole, state) = (RangeSet::from(story::whole()), observer.served().state().await.unwrap());
+    let whole = RangeSet::from(story::whole());
+    let state = observer.served().state().await.unwrap();
     let deferred = left_to_the_operator(observer).await;
     let is_upgraded = state.sources.values().all(|source| source.version > 0);
     let is_served = state.enabled().all(|(name, _)| state.fresh(name).union(&deferred) == whole)

@@ -125,7 +125,9 @@ impl World {
     }
 
     pub(super) fn note_fault(&self, process: usize, what: &'static str, fault: Fault) {
-        let (millis, detail, fault) = (self.now(), String::new(), Some(fault));
+        let millis = self.now();
+        let detail = String::new();
+        let fault = Some(fault);
         self.trace.lock().unwrap().push(Step { millis, process, what, detail, fault });
     }
 

@@ -43,7 +43,8 @@ async fn rival_overlapping_windows_leave_one_set_of_rows_whatever_the_default_is
     let pause = Pause::before("log_change");
     let first = stores.connect().through(pause.clone()).through(Arc::new(Rekeyed));
     let first = first.pipeline(windows_of(500));
-    let (part, whole) = (ingest_of(range(123, 125)), ingest_of(story::whole()));
+    let part = ingest_of(range(123, 125));
+    let whole = ingest_of(story::whole());
     let second = stores.connect().pipeline(windows_of(1_000));
     let waiting = "pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory'";
     let rival = async {
@@ -141,7 +142,8 @@ async fn failing_source_stalls_only_itself_and_then_catches_up() {
 
 #[tokio::test]
 async fn each_store_resumes_from_its_own_ranges_not_from_its_highest_ledger() {
-    let (stores, whole) = (Deployment::new(), ingest_of(story::whole()));
+    let stores = Deployment::new();
+    let whole = ingest_of(story::whole());
     stores.ingest(range(131, 131)).await;
     stores.through(Cut::after(0, "ledgers")).ingest(&ingest_of(range(120, 125))).await.unwrap_err();
     stores.through(Cut::after(1, "commit")).ingest(&whole).await.unwrap_err();
@@ -154,10 +156,12 @@ async fn each_store_resumes_from_its_own_ranges_not_from_its_highest_ledger() {
 
 #[tokio::test]
 async fn leased_window_is_left_to_its_holder_and_taken_over_when_it_dies() {
-    let (stores, whole) = (Deployment::without_lake(), ingest_of(story::whole()));
+    let stores = Deployment::without_lake();
+    let whole = ingest_of(story::whole());
     stores.ingest(range(120, 120)).await;
     let pause = Pause::before("prepare");
-    let (holder, first_window) = (stores.through(pause.clone()), ingest_of(range(121, 123)));
+    let holder = stores.through(pause.clone());
+    let first_window = ingest_of(range(121, 123));
     let (holder, killer) = abortable(Box::pin(holder.ingest(&first_window)));
     let take_over = async {
         let pipeline = stores.pipeline();

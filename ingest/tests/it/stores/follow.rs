@@ -53,8 +53,11 @@ async fn holds(stores: &Pipeline, store: Store, ledgers: LedgerRange) {
 }
 
 async fn check_independence(down: Store, up: Store) {
-    let (stores, export, outage) = (Deployment::new(), Export::through(123), Outage::of(down));
-    let (follower, observer) = (stores.through(outage.clone()), stores.pipeline());
+    let stores = Deployment::new();
+    let export = Export::through(123);
+    let outage = Outage::of(down);
+    let follower = stores.through(outage.clone());
+    let observer = stores.pipeline();
     let meanwhile = async {
         holds(&observer, up, range(123, 123)).await;
         export.reach(131);
@@ -85,7 +88,8 @@ async fn lake_keeps_up_while_the_served_tier_is_down_and_it_catches_up_unaided()
 /// Runs a follower that gets only the tip into the served tier, and then one that is told only of
 /// the tip, as a restart with no range is.
 async fn check_restart(stores: Connections, first_run: Pipeline) {
-    let (export, observer) = (Export::through(127), stores.clone().pipeline(without_threads()));
+    let export = Export::through(127);
+    let observer = stores.clone().pipeline(without_threads());
     export
         .follow(&first_run, range(120, 127), holds(&observer, Store::Served, range(127, 127)))
         .await;
@@ -118,7 +122,8 @@ async fn restart_fills_the_history_that_a_follower_with_no_lake_left_behind_its_
 
 #[tokio::test(start_paused = true)]
 async fn follower_that_starts_further_on_leaves_the_gap_alone() {
-    let (stores, export) = (memory::connect(true), Export::through(122));
+    let stores = memory::connect(true);
+    let export = Export::through(122);
     for tip in [range(122, 122), range(130, 130), range(131, 131)] {
         export.reach(tip.last().0);
         let rounds = tokio::time::sleep(Duration::from_secs(20));
@@ -136,7 +141,7 @@ async fn stop_while_learning_of_a_pair(stores: Connections, export: Export, tip:
 }
 
 #[tokio::test]
-async fn stopped_follower_settles_what_its_last_window_made_stale() {
+async fn stopped_follower_rederives_what_its_last_window_made_stale() {
     for stores in [Deployment::new(), Deployment::without_lake()] {
         stores.ingest(range(121, 131)).await;
         stop_while_learning_of_a_pair(stores.connect(), Export::through(131), 131).await;
@@ -145,7 +150,7 @@ async fn stopped_follower_settles_what_its_last_window_made_stale() {
 }
 
 #[tokio::test]
-async fn stopped_follower_tries_again_to_settle_after_a_passing_failure() {
+async fn stopped_follower_tries_again_to_rederive_after_a_passing_failure() {
     let stores = Deployment::new();
     stores.ingest(range(121, 131)).await;
     // The first lease is for ledger 120, and the second for what that makes stale.
@@ -155,11 +160,13 @@ async fn stopped_follower_tries_again_to_settle_after_a_passing_failure() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn stopped_follower_settles_a_served_tier_that_has_only_just_come_up() {
-    let (stores, outage) = (memory::connect(true), Outage::of(Store::Served));
+async fn stopped_follower_rederives_a_served_tier_that_has_only_just_come_up() {
+    let stores = memory::connect(true);
+    let outage = Outage::of(Store::Served);
     let observer = stores.clone().pipeline(without_threads());
     clean(observer.ingest(&ingest_of(story::whole())).await.unwrap());
-    let (served, watch) = (observer.served(), story::watch_lumens(SettingsChange::default(), true));
+    let served = observer.served();
+    let watch = story::watch_lumens(SettingsChange::default(), true);
     let state = served.configure(&Network::generated(), &watch, &Limits::default()).await.unwrap();
     assert_eq!(state.stale("sep41"), story::whole().into());
 
@@ -177,7 +184,8 @@ async fn stopped_follower_leaves_a_long_stale_range_to_the_next_run() {
     let mut chain = Chain::new(&Network::generated(), story::whole().first());
     let mut ledgers = vec![chain.close(story::pair_with_swaps(&[]))];
     ledgers.extend((121..=1_200).map(|_| chain.close([])));
-    let (stores, later) = (memory::connect(true), ingest_from(&ledgers, range(121, 1_200)));
+    let stores = memory::connect(true);
+    let later = ingest_from(&ledgers, range(121, 1_200));
     let observer = stores.clone().pipeline(without_threads());
     clean(observer.ingest(&later).await.unwrap());
 
@@ -189,12 +197,13 @@ async fn stopped_follower_leaves_a_long_stale_range_to_the_next_run() {
 }
 
 #[tokio::test]
-async fn stopped_follower_refreshes_rollups_though_it_cannot_settle() {
+async fn stopped_follower_refreshes_rollups_though_it_cannot_rederive() {
     let stores = Deployment::without_lake();
     stores.ingest(range(120, 126)).await;
     stores.served_sql("UPDATE coverage SET stale = true WHERE source = 'sdex'").await;
     // The tail takes no lease, and all else does.
-    let (follower, observer) = (stores.through(Cut::after(0, "lease")), stores.pipeline());
+    let follower = stores.through(Cut::after(0, "lease"));
+    let observer = stores.pipeline();
     let written = holds(&observer, Store::Served, range(127, 127));
     Export::through(127).follow(&follower, range(127, 127), written).await;
     assert_eq!(stores.count("dirty_candles").await, 0);
@@ -213,7 +222,8 @@ async fn follower_derives_again_what_is_stale_beyond_its_buckets_newest_ledger()
 
 #[tokio::test(start_paused = true)]
 async fn rebuild_beside_a_follower_waits_for_the_tip_to_reach_the_lake() {
-    let (stores, export) = (memory::connect(true), Export::through(131));
+    let stores = memory::connect(true);
+    let export = Export::through(131);
     let observer = stores.clone().pipeline(without_threads());
     clean(observer.ingest(&ingest_of(range(120, 130))).await.unwrap());
     let slow_lake = Pause::before("ledgers");

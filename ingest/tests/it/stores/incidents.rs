@@ -67,8 +67,10 @@ async fn shifted_timestamp_leaves_no_twin() {
 
 #[tokio::test]
 async fn every_configured_source_has_a_writer_as_production_wires_them() {
-    let (stores, plan) = (Deployment::new(), Plan { ledgers: 20, ..Plan::default() });
-    let (lake, served) = (stores.names.lake_url(), stores.names.served_url());
+    let stores = Deployment::new();
+    let plan = Plan { ledgers: 20, ..Plan::default() };
+    let lake = stores.names.lake_url();
+    let served = stores.names.served_url();
     let production = Stores::new(Some(&lake), &served, PipelineOptions::default()).unwrap();
     let mut generator = Generator::new(&plan).unwrap();
     let mut ingest = ingest_from(&(&mut generator).collect::<Vec<_>>(), generator.planted().range);
@@ -105,8 +107,10 @@ async fn lake_hole_that_fills_late_reaches_the_rollups() {
 
 #[tokio::test]
 async fn old_writer_does_not_overwrite_a_fix() {
-    let (stores, whole) = (Deployment::new(), ingest_of(story::whole()));
-    let (pause, release) = (Pause::before("prepare"), OldRelease { flaw: OldRelease::wrong_key });
+    let stores = Deployment::new();
+    let whole = ingest_of(story::whole());
+    let pause = Pause::before("prepare");
+    let release = OldRelease { flaw: OldRelease::wrong_key };
     let old = stores.connect().through(pause.clone()).through(Arc::new(release));
     let old = old.pipeline(windows_of(1_000));
     let (in_flight, _) =

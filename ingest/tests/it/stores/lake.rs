@@ -26,7 +26,8 @@ async fn every_table_syncs_its_inserts_and_merges() {
 
 #[tokio::test]
 async fn crashed_write_of_another_export_leaves_no_mixture() {
-    let (stores, whole) = (Deployment::lake_alone(), ingest_of(story::whole()));
+    let stores = Deployment::lake_alone();
+    let whole = ingest_of(story::whole());
     stores.through(Cut::after(0, "ledgers")).ingest(&whole).await.unwrap_err();
     let other_export = story::exported_as(Format { classic_events: false, ..Format::default() });
     let other = ingest_from(&other_export, story::whole());
@@ -46,7 +47,8 @@ async fn repair_lands_on_tables_that_deduplicate_inserts() {
         let window = "MODIFY SETTING non_replicated_deduplication_window = 100";
         stores.lake_sql(&format!("ALTER TABLE {table} {window}")).await;
     }
-    let (pipeline, ledgers) = (stores.pipeline(), extracted(&story::LEDGERS));
+    let pipeline = stores.pipeline();
+    let ledgers = extracted(&story::LEDGERS);
     let lake = pipeline.lake().unwrap();
     for _ in 0..2 {
         lake.replace(&ledgers).await.unwrap();
@@ -60,7 +62,8 @@ async fn repair_lands_on_tables_that_deduplicate_inserts() {
 
 #[tokio::test]
 async fn read_during_a_repair_never_gives_too_few_rows() {
-    let (stores, ledgers) = (Deployment::lake_alone(), extracted(&story::LEDGERS));
+    let stores = Deployment::lake_alone();
+    let ledgers = extracted(&story::LEDGERS);
     stores.ingest(story::whole()).await;
     let pause = Pause::before("read events");
     let reader = stores.through(pause.clone()).reader();
@@ -88,12 +91,15 @@ async fn ledger_that_lost_rows_is_reported_and_replaces_no_served_row() {
 
 #[tokio::test]
 async fn two_workers_that_each_saw_no_neighbour_find_that_their_ledgers_do_not_link() {
-    let (stores, pause) = (Deployment::lake_alone(), Pause::before("ledgers"));
+    let stores = Deployment::lake_alone();
+    let pause = Pause::before("ledgers");
     let fork = [Chain::new(&Network::generated(), LedgerSeq(124)).close([])];
-    let (ours, theirs) = (ingest_of(range(120, 123)), ingest_from(&fork, range(124, 124)));
+    let ours = ingest_of(range(120, 123));
+    let theirs = ingest_from(&fork, range(124, 124));
     let mut elsewhere = stores.connect();
     elsewhere.served = memory::connect(false).served;
-    let (first, second) = (stores.through(pause.clone()), elsewhere.pipeline(windows_of(4)));
+    let first = stores.through(pause.clone());
+    let second = elsewhere.pipeline(windows_of(4));
     let (first, second) = tokio::join!(first.ingest(&ours), pause.during(second.ingest(&theirs)));
     clean(second.unwrap());
     assert!(matches!(first, Err(Error::Contradiction { store: Store::Lake, .. })), "{first:?}");
@@ -126,9 +132,11 @@ async fn failed_mutation_does_not_block_later_deletes() {
 
 #[tokio::test]
 async fn forgetting_ledgers_keeps_what_a_writer_asks_for_meanwhile() {
-    let (stores, pause) = (Deployment::lake_alone(), Pause::before("delete_requests"));
+    let stores = Deployment::lake_alone();
+    let pause = Pause::before("delete_requests");
     stores.ingest(range(120, 123)).await;
-    let (pipeline, forgetter) = (stores.pipeline(), stores.through(pause.clone()));
+    let pipeline = stores.pipeline();
+    let forgetter = stores.through(pause.clone());
     let lake = pipeline.lake().unwrap();
     lake.request(&range(120, 125).into()).await.unwrap();
     let awaited = pipeline.requests().outstanding(LedgerRange::ALL).await.unwrap();

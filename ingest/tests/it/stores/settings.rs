@@ -77,7 +77,8 @@ async fn disabled_source_keeps_its_rows_until_they_are_deleted_and_comes_back_wh
 async fn retention_prunes_to_a_utc_midnight_and_pruned_is_never_taken_for_missing() {
     let stores = Deployment::new();
     stores.ingest(story::whole()).await;
-    let (pipeline, noon) = (stores.pipeline(), Timestamp::from_seconds(story::MIDNIGHT + 43_200));
+    let pipeline = stores.pipeline();
+    let noon = Timestamp::from_seconds(story::MIDNIGHT + 43_200);
     let floors =
         pipeline.pruner().floors(Retention { lake: Some(noon), served: Some(noon) }).await.unwrap();
     assert_eq!(floors, Floors { lake: Some(LedgerSeq(124)), served: Some(LedgerSeq(124)) });

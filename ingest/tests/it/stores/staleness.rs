@@ -15,7 +15,8 @@ async fn window_derived_before_a_rival_learned_of_a_pool_is_derived_again() {
     let stores = Deployment::without_lake();
     stores.ingest(range(123, 123)).await;
     let pause = Pause::before("prepare");
-    let (late, later_part) = (stores.through(pause.clone()), ingest_of(range(124, 131)));
+    let late = stores.through(pause.clone());
+    let later_part = ingest_of(range(124, 131));
     let (report, _) =
         tokio::join!(late.ingest(&later_part), pause.during(stores.ingest(range(120, 122))));
     clean(report.unwrap());
@@ -38,10 +39,11 @@ async fn pool_learned_of_late_gets_its_trades_from_the_lake() {
 }
 
 #[tokio::test]
-async fn ingest_settles_what_it_made_stale_in_a_later_range_that_a_rival_wrote_meanwhile() {
+async fn ingest_rederives_what_it_made_stale_in_a_later_range_that_a_rival_wrote_meanwhile() {
     let stores = Deployment::new();
     let pause = Pause::before("lease");
-    let (slow, early_part) = (stores.through(pause.clone()), ingest_of(range(120, 123)));
+    let slow = stores.through(pause.clone());
+    let early_part = ingest_of(range(120, 123));
     let (report, _) =
         tokio::join!(slow.ingest(&early_part), pause.during(stores.ingest(range(124, 131))));
     clean(report.unwrap());
@@ -52,7 +54,8 @@ async fn ingest_settles_what_it_made_stale_in_a_later_range_that_a_rival_wrote_m
 async fn ingest_does_not_chase_a_rival_that_writes_ahead_without_one_source() {
     let stores = Deployment::new();
     let pause = Pause::before("lease");
-    let (slow, quiet_ledger) = (stores.through(pause.clone()), ingest_of(range(123, 123)));
+    let slow = stores.through(pause.clone());
+    let quiet_ledger = ingest_of(range(123, 123));
     let rival = async {
         stores.ingest(range(124, 131)).await;
         stores.pipeline().served().discard("sdex", range(124, 131)).await.unwrap();
@@ -72,7 +75,8 @@ async fn ranged_rebuild_goes_on_while_each_turn_makes_later_ledgers_stale() {
 
     // The first lease is for ledger 120, and the second for what that makes stale.
     let pause = Pause::after(1, "lease");
-    let (slow, rival) = (stores.through(pause.clone()), stores.pipeline());
+    let slow = stores.through(pause.clone());
+    let rival = stores.pipeline();
     let [first, last] = [range(120, 120), range(128, 131)].map(|it| Rebuild::new(Vec::new(), it));
     let (report, _) = tokio::join!(rebuild(&slow, &first), pause.during(rebuild(&rival, &last)));
     assert_eq!(clean(report.unwrap()).rederived, story::whole().into());

@@ -13,7 +13,8 @@ use crate::support::{
 
 /// Emits one event of `body`'s shape for each value, all in one call, and runs `sql` on the result.
 async fn check(body: &'static str, values: Vec<ScVal>, sql: &str, expected: Value) {
-    let (stores, contract) = (Deployment::new(), id::contract("odd"));
+    let stores = Deployment::new();
+    let contract = id::contract("odd");
     let events = values.into_iter().map(|value| event::new(contract, [val::sym("said")], value));
     let call = story::call(Op::call(contract, "say", []).events(events));
     let ledger = Chain::new(&Network::generated(), LedgerSeq(7)).close([call]);

@@ -138,7 +138,8 @@ pub(crate) fn ingest_under(settings: SettingsChange) -> Ingest {
 }
 
 pub(crate) fn extracted(chain: &[LedgerCloseMeta]) -> Vec<Arc<LakeLedger>> {
-    let (network, limits) = (Network::generated(), Limits::default());
+    let network = Network::generated();
+    let limits = Limits::default();
     chain.iter().map(|it| extract(encode(it).into(), &network, &limits).unwrap().into()).collect()
 }
 

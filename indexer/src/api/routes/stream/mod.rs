@@ -4,8 +4,8 @@
 //! since, a later entry says so and they are sent again, so a reader ends up with what is stored.
 //! A reader that is slow holds back only its own stream, and no connection to the database.
 
-mod feed;
-mod place;
+mod position;
+mod subscription;
 
 use std::convert::Infallible;
 
@@ -16,8 +16,8 @@ use schemars::json_schema;
 use tokio::sync::mpsc;
 
 use self::{
-    feed::Feed,
-    place::{History, Id, Place, Step},
+    position::{History, Id, Step, StreamPosition},
+    subscription::Subscription,
 };
 use super::lists::source;
 use crate::api::{
@@ -43,29 +43,30 @@ pub(super) fn route() -> Route {
 }
 
 async fn open(call: Call) -> Result<impl IntoResponse> {
-    let place = starting_place(&call).await?;
-    let seat = call.api.streams.clone().try_acquire_owned();
-    let seat = seat.map_err(|_| Problem::unavailable("too many streams are open"))?;
+    let place = starting_position(&call).await?;
+    let permit = call.api.streams.clone().try_acquire_owned();
+    let permit = permit.map_err(|_| Problem::unavailable("too many streams are open"))?;
     let stopped = call.api.stop.clone().cancelled_owned();
     let (events, mut queue) = mpsc::channel(QUEUED_EVENTS);
     tokio::spawn(async move {
-        let (_seat, feed) = (seat, Feed { call, events });
+        let _permit = permit;
+        let subscription = Subscription { call, events };
         tokio::select! {
-            Err(problem) = feed.follow(place) => feed.send("problem", None, &problem).await,
-            () = feed.events.closed() => {}
+            Err(problem) = subscription.follow(place) => subscription.send("problem", None, &problem).await,
+            () = subscription.events.closed() => {}
         }
     });
     let events = stream::poll_fn(move |context| queue.poll_recv(context)).take_until(stopped);
     Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()))
 }
 
-async fn starting_place(call: &Call) -> Result<Place> {
+async fn starting_position(call: &Call) -> Result<StreamPosition> {
     let api = &call.api;
     let header = call.headers.get(LAST_EVENT_ID).filter(|id| !id.is_empty());
     let header = header.map(|id| (LAST_EVENT_ID, id.to_str().unwrap_or_default()));
     let Some((name, id)) = header.or(call.params.text("after").map(|id| ("after", id))) else {
         let history = History::at(&api.database, api.log_position().await?).await?;
-        return Ok(Place { history, step: Step::Done, is_rewound: false });
+        return Ok(StreamPosition { history, step: Step::Done, is_rewound: false });
     };
     let Id { mut place, is_bare } =
         Id::parse(id).ok_or_else(|| Problem::parameter(name, "expected an event's id"))?;
@@ -88,7 +89,7 @@ async fn check_history(api: &Api, theirs: History, parameter: &str) -> Result<()
         return Ok(());
     }
     let history = History::at(&api.database, ours.shared_with(theirs).min(end)).await?;
-    let resume = Place { history, step: Step::Done, is_rewound: true }.id();
+    let resume = StreamPosition { history, step: Step::Done, is_rewound: true }.id();
     let why = format!(
         "it is not of this store's log, which may have been restored from a backup: resume after \
          {resume}, and each window will be announced as replaced"

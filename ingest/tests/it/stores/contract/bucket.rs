@@ -17,8 +17,8 @@ fn chain() -> Vec<LedgerCloseMeta> {
 }
 
 async fn folder() -> (Arc<dyn Bucket>, Option<TempDir>) {
-    let (dir, batching) =
-        (TempDir::new().unwrap(), Batching { ledgers_per_batch: 3, ..Batching::default() });
+    let dir = TempDir::new().unwrap();
+    let batching = Batching { ledgers_per_batch: 3, ..Batching::default() };
     write_bucket(dir.path(), &Network::generated(), batching, chain()).unwrap();
     let location = Location::Path(dir.path().into());
     (bucket::open(&location, &BucketOptions::default()).await.unwrap(), Some(dir))

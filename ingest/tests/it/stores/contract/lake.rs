@@ -39,7 +39,8 @@ async fn first_network_and_highest_floor_stay(store: Arc<dyn LakeStore>) {
     store.note_requested(&range(30, 40).into()).await.unwrap();
     store.delete_requests(&[range(5, 10), range(30, 40)]).await.unwrap();
     assert_eq!(store.requests().await.unwrap(), [range(5, 20)]);
-    let (network, floor) = (Some(Network::testnet()), Some(LedgerSeq(9)));
+    let network = Some(Network::testnet());
+    let floor = Some(LedgerSeq(9));
     let requested = range(5, 20).into();
     assert_eq!(store.facts().await.unwrap(), LakeFacts { network, floor, requested });
 
@@ -100,7 +101,8 @@ async fn newest_extractor_wins_and_runs_part_at_holes_versions_and_broken_links(
     assert_eq!(shown.collect::<Vec<_>>(), expected);
     assert!(!store.runs(&range(126, 127).into()).await.unwrap()[0].follows_broken_link);
 
-    let (ledger, own) = (range(121, 121), ledgers[1].head.digest.prefix());
+    let ledger = range(121, 121);
+    let own = ledgers[1].head.digest.prefix();
     let prefixes = async || {
         let counts = store.counts(LakeTable::Transactions, ledger).await.unwrap();
         counts.iter().map(|count| count.digest_prefix).collect::<Vec<_>>()

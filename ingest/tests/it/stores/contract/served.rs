@@ -60,8 +60,8 @@ async fn writes_show_at_commit_except_to_snapshots_and_never_after_a_drop([one, 
     coverage.stamp(range(5, 9), source.stamp());
     coverage.mark_stale(range(8, 20));
 
-    let (mut snapshot, mut reader) =
-        (other.snapshot().await.unwrap(), other.begin().await.unwrap());
+    let mut snapshot = other.snapshot().await.unwrap();
+    let mut reader = other.begin().await.unwrap();
     let empty = snapshot.state().await.unwrap();
     let mut dropped = one.begin().await.unwrap();
     dropped.put_source("dropped", &source).await.unwrap();
@@ -84,7 +84,8 @@ async fn writes_show_at_commit_except_to_snapshots_and_never_after_a_drop([one, 
 }
 
 async fn locks_and_leases_exclude_rivals_until_dropped([one, other]: Pair) {
-    let (mut holder, mut rival) = (one.begin().await.unwrap(), other.begin().await.unwrap());
+    let mut holder = one.begin().await.unwrap();
+    let mut rival = other.begin().await.unwrap();
     let source = [Lock::Source("a".into())];
     holder.lock(&source).await.unwrap();
     holder.lock(&source).await.unwrap();
@@ -104,7 +105,8 @@ async fn locks_and_leases_exclude_rivals_until_dropped([one, other]: Pair) {
 }
 
 async fn rows_are_keyed_ordered_deleted_and_pruned([store, _]: Pair) {
-    let (settings, network) = (SourceSettings::default(), Network::generated());
+    let settings = SourceSettings::default();
+    let network = Network::generated();
     let projector =
         sources::projector("soroswap", &settings, &network, &Limits::default()).unwrap();
     let ledgers = extracted(&story::LEDGERS);

@@ -16,7 +16,8 @@ pub(crate) type StoredObject = (Object, Bytes);
 pub(crate) fn objects(ledgers: &[LedgerCloseMeta], per_batch: u32) -> Vec<StoredObject> {
     let layout = Layout::new(per_batch, 64_000).unwrap();
     let object = |batch: &[LedgerCloseMeta]| {
-        let (first, count) = (batch[0].header().header.ledger_seq, batch.len());
+        let first = batch[0].header().header.ledger_seq;
+        let count = batch.len();
         let count = u32::try_from(count).unwrap();
         let mut xdr = [first, first + count - 1, count].map(u32::to_be_bytes).concat();
         xdr.extend(batch.iter().flat_map(encode));

@@ -171,11 +171,13 @@ impl LakeStore for MemoryLake {
     }
 
     async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
-        let (tables, mut runs, mut before) = (self.tables(), Vec::<Run>::new(), None::<&LedgerRow>);
+        let tables = self.tables();
+        let mut runs = Vec::<Run>::new();
+        let mut before = None::<&LedgerRow>;
         for (head, _) in tables.heads.values().filter(|it| within.contains(it.0.ledger)) {
             let before = before.replace(head).filter(|it| it.ledger.next() == Some(head.ledger));
-            let (ledgers, extractor_version) =
-                (LedgerRange::single(head.ledger), head.extractor_version);
+            let ledgers = LedgerRange::single(head.ledger);
+            let extractor_version = head.extractor_version;
             let follows_broken_link = before.is_some_and(|it| it.hash != head.previous_hash);
             let goes_on = before.is_some_and(|it| it.extractor_version == extractor_version);
             match runs.last_mut().filter(|_| goes_on && !follows_broken_link) {

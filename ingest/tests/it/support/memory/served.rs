@@ -269,7 +269,9 @@ impl ServedTx for Tx {
         of: Option<&[ContractId]>,
         rows: &[ContractRow],
     ) -> Result<()> {
-        let (source, of, rows) = (source.to_owned(), of.map(<[_]>::to_vec), rows.to_vec());
+        let source = source.to_owned();
+        let of = of.map(<[_]>::to_vec);
+        let rows = rows.to_vec();
         self.write(move |tables| {
             let is_asked =
                 |row: &ContractRow| of.as_ref().is_none_or(|it| it.contains(&row.contract));

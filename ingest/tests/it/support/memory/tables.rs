@@ -27,7 +27,8 @@ pub(crate) struct Tables {
 impl Tables {
     pub(super) fn state(&self) -> ServedState {
         let coverage = self.coverage.iter().map(|(name, it)| (name.clone(), Coverage::clone(it)));
-        let (facts, sources) = (self.facts.clone(), BTreeMap::clone(&self.sources));
+        let facts = self.facts.clone();
+        let sources = BTreeMap::clone(&self.sources);
         ServedState { facts, sources, coverage: coverage.collect() }
     }
 

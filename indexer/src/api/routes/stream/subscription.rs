@@ -11,12 +11,12 @@ use tokio::sync::mpsc;
 
 use super::{
     LAST_EVENT_ID, check_history,
-    place::{History, Place, Step},
+    position::{History, Step, StreamPosition},
 };
 use crate::api::{
     coverage::{Basis, Caveat, Coverage, Question},
     database::ledger,
-    list::{Condition, Start, Walk},
+    list::{Predicate, Start, Walk},
     problem::Result,
     route::Call,
     snapshot,
@@ -31,18 +31,18 @@ const CHANGES: &str = "SELECT position, first_ledger, last_ledger, sources, repl
 /// `pruned`.
 type Change = (i64, i64, i64, Vec<String>, Vec<String>, bool, bool);
 
-pub(super) struct Feed {
+pub(super) struct Subscription {
     pub(super) call: Call,
     pub(super) events: mpsc::Sender<Event>,
 }
 
-impl Feed {
-    pub(super) async fn follow(&self, mut place: Place) -> Result<Infallible> {
+impl Subscription {
+    pub(super) async fn follow(&self, mut place: StreamPosition) -> Result<Infallible> {
         let api = &self.call.api;
         self.send("ready", Some(&place), &json!({})).await;
         loop {
             let next = place.history.position + i64::from(matches!(place.step, Step::Done));
-            // No further than the snapshot, whose coverage then speaks of each window.
+            // No further than the snapshot, so that its coverage applies to each window.
             let end = api.snapshot().await?.position;
             let mut entries = Vec::new();
             if end >= next {
@@ -59,15 +59,20 @@ impl Feed {
                 tokio::time::sleep(snapshot::MAX_AGE / 2).await;
             }
             for (history, change) in entries {
-                let step = Some(place.step).filter(|_| history == place.history);
-                place = Place { history, step: Step::Done, ..place };
+                let step = if history == place.history { Some(place.step) } else { None };
+                place = StreamPosition { history, step: Step::Done, ..place };
                 self.send_entry(change, &place, step).await?;
             }
         }
     }
 
     /// `done` is the place after the entry, and `begun` how far into it the reader is.
-    async fn send_entry(&self, change: Change, done: &Place, begun: Option<Step>) -> Result<()> {
+    async fn send_entry(
+        &self,
+        change: Change,
+        done: &StreamPosition,
+        begun: Option<Step>,
+    ) -> Result<()> {
         let (_, first, last, mut sources, mut replaced, is_written, is_prune) = change;
         let Some(ledgers) = LedgerRange::new(ledger(first), ledger(last)) else { return Ok(()) };
         if is_prune {
@@ -85,7 +90,7 @@ impl Feed {
         }
         if begun.is_none() && !replaced.is_empty() {
             let notice = json!({"ledgers": ledgers, "sources": replaced});
-            let place = Place { step: Step::Within(None), ..done.clone() };
+            let place = StreamPosition { step: Step::Within(None), ..done.clone() };
             self.send("replaced", Some(&place), &notice).await;
         }
 
@@ -120,14 +125,14 @@ impl Feed {
         &self,
         ledgers: LedgerRange,
         sources: &[String],
-        done: &Place,
+        done: &StreamPosition,
         begun: Option<Step>,
     ) -> Result<()> {
         let sent = if let Some(Step::Within(sent)) = begun { sent } else { None };
         let (resumed, start) = sent.unzip();
         for &table in self.tables().iter().filter(|&&table| Some(table) >= resumed) {
-            let others = vec![Condition { columns: &["source"], values: sources.to_vec() }];
-            let start = start.clone().filter(|_| resumed == Some(table));
+            let others = vec![Predicate { columns: &["source"], values: sources.to_vec() }];
+            let start = if resumed == Some(table) { start.clone() } else { None };
             let relation = table.into();
             let mut walk =
                 Walk { others, ledgers: Some(ledgers), start, ..Walk::new(&relation, READ_ROWS) };
@@ -135,7 +140,8 @@ impl Feed {
                 let found = walk.run(&self.call.api.database).await?;
                 for row in &found.rows {
                     let step = Step::Within(Some((table, Start::after(row, &relation.key))));
-                    self.send(table.name(), Some(&Place { step, ..done.clone() }), row).await;
+                    self.send(table.name(), Some(&StreamPosition { step, ..done.clone() }), row)
+                        .await;
                 }
                 walk.start = found.rest;
                 if walk.start.is_none() {
@@ -150,7 +156,7 @@ impl Feed {
     pub(super) async fn send(
         &self,
         name: &str,
-        place: Option<&Place>,
+        place: Option<&StreamPosition>,
         data: &(impl Serialize + Sync),
     ) {
         let event = place.map_or_else(Event::default, |place| Event::default().id(place.id()));

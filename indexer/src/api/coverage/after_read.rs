@@ -19,7 +19,8 @@ use crate::api::{
 /// For each source and reason. Beyond this many rows, the rest of the range counts as a gap.
 const MAX_UNDECODED_ROWS: i64 = 10_000;
 
-/// A stranger matters only once a factory's event could have been missed: after a ledger that was
+/// A stranger is a contract that is not admitted, though its events have a source's shapes.
+/// It matters only once a factory's event could have been missed: after a ledger that was
 /// not read, or an event that was not understood. Where one token is asked about, the others'
 /// unreadable events are not even read, or any stranger could use up the limit.
 const GAPS: &str = "\

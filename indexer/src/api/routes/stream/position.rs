@@ -54,7 +54,7 @@ impl History {
 /// As an id: `7-MARKS` once entry 7 is done, and `8-MARKS.ROW` within entry 8. It starts with `r`
 /// if the reader has come from another history.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct StreamPosition {
     pub(super) history: History,
     pub(super) step: Step,
     /// The reader may have any window already, so each is announced as replaced.
@@ -70,12 +70,12 @@ pub(super) enum Step {
 
 /// An id as a reader gives it.
 pub(super) struct Id {
-    pub(super) place: Place,
+    pub(super) place: StreamPosition,
     /// It is a bare position, and names no history.
     pub(super) is_bare: bool,
 }
 
-impl Place {
+impl StreamPosition {
     pub(super) fn id(&self) -> String {
         let History { position, marks } = self.history;
         let mut id = format!("{}{position}-", if self.is_rewound { "r" } else { "" });
@@ -104,7 +104,7 @@ impl Id {
         let bytes = packed.to_be_bytes();
         let words = bytes.as_chunks().0.iter().map(|word| u32::from_be_bytes(*word));
         let history = History { position, marks: words.collect::<Vec<_>>().try_into().ok()? };
-        let place = Place { history, step, is_rewound: rewound.is_some() };
+        let place = StreamPosition { history, step, is_rewound: rewound.is_some() };
         Some(Self { place, is_bare: marks.is_none() })
     }
 }
