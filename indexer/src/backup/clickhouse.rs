@@ -3,13 +3,13 @@
 
 use std::{collections::BTreeSet, fs::File};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use ledgerproof_core::LedgerSeq;
 use ledgerproof_ingest::ClickHouseLake;
 use ledgerproof_services::{Connection, TransferError};
 
 use super::{Folder, MirrorTable, Table};
-use crate::exit::Exit;
+use crate::exit::{Exit, bail_usage};
 
 /// A mirror writes its raw log first and its progress last, so they are read in the other order.
 /// Its next `sync` then replays what the typed tables lack.
@@ -66,14 +66,16 @@ pub(crate) async fn ensure_empty(lake: &ClickHouseLake, tables: &[Table]) -> Res
     for Table { name, .. } in tables.iter().filter(|table| table.mirror.is_none()) {
         let sql = format!("SELECT toUInt8(1) FROM {} LIMIT 1", Connection::name(name));
         if !connection.fetch::<u8>(&sql).await?.is_empty() {
-            bail!("the lake has rows in {name}: restore into a new database or a new home");
+            bail_usage!("the lake has rows in {name}: restore into a new database or a new home");
         }
     }
     for database in mirrors(tables) {
         let literal = Connection::literal(database);
         let sql = format!("SELECT name FROM system.tables WHERE database = {literal} LIMIT 1");
         if !connection.fetch::<String>(&sql).await?.is_empty() {
-            bail!("the mirror's database {database} has tables: add --skip-mirrors to leave it");
+            bail_usage!(
+                "the mirror's database {database} has tables: add --skip-mirrors to leave it"
+            );
         }
     }
     Ok(())

@@ -10,10 +10,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::exit::Exit;
+use crate::exit::{Exit, ensure_usage};
 
 /// Written last, so a folder without it holds an interrupted backup.
 const MANIFEST: &str = "backup.json";
@@ -52,7 +52,11 @@ impl Folder {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
         let mut entries = (created.and_then(|()| fs::read_dir(path)))
             .with_context(|| format!("cannot create {}", path.display()))?;
-        ensure!(entries.next().is_none(), "{} is not empty: name a new folder", path.display());
+        ensure_usage!(
+            entries.next().is_none(),
+            "{} is not empty: name a new folder",
+            path.display()
+        );
         Ok(Self(path.to_owned()))
     }
 
@@ -73,8 +77,13 @@ impl Folder {
         let path = self.0.join(MANIFEST);
         let not_a_backup = || format!("{} is not a finished backup", self.0.display());
         let bytes = fs::read(path).with_context(not_a_backup)?;
-        let manifest: Manifest = serde_json::from_slice(&bytes).with_context(not_a_backup)?;
-        ensure!(manifest.format == FORMAT, "a later release made this backup: upgrade ledgerproof");
+        let manifest: Manifest = serde_json::from_slice(&bytes)
+            .map_err(|error| Exit::Usage.because(error))
+            .with_context(not_a_backup)?;
+        ensure_usage!(
+            manifest.format == FORMAT,
+            "a later release made this backup: upgrade ledgerproof"
+        );
         let tables = manifest.tables.iter().map(|it| (self.table_file(it.number), it.bytes));
         for (path, bytes) in tables.chain([(self.served_file(), manifest.served_bytes)]) {
             if !fs::metadata(&path).is_ok_and(|file| file.len() == bytes) {

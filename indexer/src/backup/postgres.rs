@@ -2,14 +2,14 @@
 
 use std::process::{Command, Stdio};
 
-use anyhow::{Context as _, Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow};
 use ledgerproof_containers::installed_postgres_program;
 use ledgerproof_core::LedgerSeq;
 use ledgerproof_services::Postgres;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::Folder;
-use crate::exit::Exit;
+use crate::exit::{Exit, bail_usage};
 
 /// Dumps the database as of one moment, and returns the newest ledger that it had then.
 pub(crate) async fn dump(postgres: &Postgres, folder: &Folder) -> Result<Option<LedgerSeq>> {
@@ -40,7 +40,9 @@ pub(crate) async fn ensure_empty(postgres: &Postgres) -> Result<()> {
         let filter = if name == "facts" { "network IS NOT NULL" } else { "true" };
         let sql = AssertSqlSafe(format!("SELECT EXISTS (SELECT FROM {quoted} WHERE {filter})"));
         if sqlx::query_scalar(sql).fetch_one(&mut connection).await.map_err(map_error)? {
-            bail!("the served tier has rows in {name}: restore into a new database or a new home");
+            bail_usage!(
+                "the served tier has rows in {name}: restore into a new database or a new home"
+            );
         }
     }
     Ok(())

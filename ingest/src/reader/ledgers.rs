@@ -45,7 +45,7 @@ impl LedgerReader {
     }
 
     /// Reads from `bucket` what the lake lacks or has damaged.
-    pub fn with_fallback(self, bucket: Option<BucketReader>) -> Self {
+    pub(crate) fn with_fallback(self, bucket: Option<BucketReader>) -> Self {
         Self { bucket, ..self }
     }
 

@@ -88,7 +88,7 @@ impl Served {
 
     /// The stored state, and the enabled sources that this release can run. Those in `known` that
     /// are still current are not read again.
-    pub async fn active_sources(
+    pub(crate) async fn active_sources(
         &self,
         known: &[ActiveSource],
         limits: &Limits,
@@ -156,7 +156,7 @@ impl ServedState {
     }
 
     /// The sources that have coverage, and whose settings are gone.
-    pub fn lost_sources(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn lost_sources(&self) -> impl Iterator<Item = &str> {
         self.coverage.keys().filter(|name| !self.sources.contains_key(*name)).map(String::as_str)
     }
 
