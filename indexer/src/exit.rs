@@ -11,7 +11,11 @@ use std::{
 use ledgerproof_containers::StackError;
 use ledgerproof_core::{ParseError, project::SourceError};
 use ledgerproof_fixtures::FixtureError;
-use ledgerproof_ingest::{Error, StoreError, bucket::BucketError, describe};
+use ledgerproof_ingest::{
+    Error, StoreError,
+    bucket::{BucketError, LocationError},
+    describe,
+};
 use ledgerproof_verify::VerifyError;
 
 use crate::output;
@@ -133,6 +137,7 @@ fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {
 /// A feed's command classifies the errors of its work. Any other is from parsing its settings.
 fn is_from_parsing(cause: &(dyn std::error::Error + 'static)) -> bool {
     cause.is::<ParseError>()
+        || cause.is::<LocationError>()
         || cause.is::<SourceError>()
         || cause.is::<ledgerproof_exchanges::Error>()
         || cause.is::<ledgerproof_mirror::Error>()
