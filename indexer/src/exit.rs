@@ -12,10 +12,10 @@ use ledgerproof_containers::StackError;
 use ledgerproof_core::{ParseError, project::SourceError};
 use ledgerproof_fixtures::FixtureError;
 use ledgerproof_ingest::{
-    Error, StoreError,
+    Error,
     bucket::{BucketError, LocationError},
-    describe,
 };
+use ledgerproof_services::{StoreError, describe};
 use ledgerproof_verify::VerifyError;
 
 use crate::output;

@@ -1,9 +1,9 @@
 use std::fmt;
 
 use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
-use ledgerproof_services::Transient;
+use ledgerproof_services::{Store, StoreError, Transient};
 
-use crate::{Anchor, Store, StoreError, bucket::BucketError};
+use crate::{Anchor, bucket::BucketError};
 
 /// Why a command stopped. Trouble with single ledgers or sources is reported, not raised.
 #[derive(Debug, thiserror::Error)]

@@ -16,8 +16,6 @@ pub mod served;
 mod stores;
 mod workers;
 
-pub use ledgerproof_services::{Store, StoreError, describe};
-
 pub use self::{
     anchor::Anchor,
     clickhouse::{ClickHouseLake, cluster_schema},

@@ -5,9 +5,10 @@ use ledgerproof_core::{
     lake::LedgerRow,
     proof::{MAX_LATER_HEADERS, Proof, ProofError, Registered},
 };
+use ledgerproof_services::StoreError;
 
 use crate::{
-    Error, Pipeline, StoreError,
+    Error, Pipeline,
     lake::Lake,
     reader::{Unavailable, stored_headers},
 };

@@ -1,10 +1,9 @@
 use std::sync::Arc;
 
-use ledgerproof_services::Postgres;
+use ledgerproof_services::{Postgres, StoreError};
 
 use crate::{
-    ClickHouseLake, Pipeline, PipelineOptions, PostgresServed, StoreError, lake::Lake,
-    served::Served,
+    ClickHouseLake, Pipeline, PipelineOptions, PostgresServed, lake::Lake, served::Served,
 };
 
 /// The one builder from settings to pipeline. Nothing connects until it is used.

@@ -1,5 +1,6 @@
 use ledgerproof_core::{Hash, LedgerSeq};
-use ledgerproof_ingest::{StoreError, bucket::BucketError};
+use ledgerproof_ingest::bucket::BucketError;
+use ledgerproof_services::StoreError;
 use ledgerproof_services::Transient;
 
 /// Why a run could not be finished. What is wrong with the data is reported, not raised.

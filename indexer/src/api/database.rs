@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq};
-use ledgerproof_ingest::StoreError;
 use ledgerproof_services::Postgres;
+use ledgerproof_services::StoreError;
 use sqlx::{
     AssertSqlSafe, Executor, FromRow, PgPool,
     postgres::{PgArguments, PgPoolOptions, PgRow},

@@ -5,9 +5,10 @@ use ledgerproof_core::{
     lake::{LedgerRow, TransactionRow},
 };
 use ledgerproof_ingest::{
-    Error, describe,
+    Error,
     reader::{LedgerReader, Unavailable},
 };
+use ledgerproof_services::describe;
 use schemars::JsonSchema;
 use serde::Serialize;
 

@@ -7,7 +7,8 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use ledgerproof_ingest::{Error, StoreError, describe, reader::Unavailable};
+use ledgerproof_ingest::{Error, reader::Unavailable};
+use ledgerproof_services::{StoreError, describe};
 use schemars::JsonSchema;
 use serde::Serialize;
 

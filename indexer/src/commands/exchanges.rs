@@ -10,8 +10,8 @@ use anyhow::{Context as _, Result};
 use ledgerproof_exchanges::{
     Decoded, Error, ExchangeFeed, ExchangeSettings, MarketStatus, Pair, Venue, decode, status,
 };
-use ledgerproof_ingest::describe;
 use ledgerproof_services::Postgres;
+use ledgerproof_services::describe;
 use tokio_util::sync::CancellationToken;
 
 use crate::{

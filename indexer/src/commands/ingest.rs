@@ -4,10 +4,11 @@ use anyhow::Result;
 use indicatif::DecimalBytes;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
-    Error, Follow, Ingest, Pipeline, StoreError,
+    Error, Follow, Ingest, Pipeline,
     bucket::{Bucket, FIRST_EXPORTED, Location},
 };
 use ledgerproof_services::Retry;
+use ledgerproof_services::StoreError;
 
 use super::{
     BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, summary::print_summary,

@@ -8,9 +8,9 @@ use ledgerproof_core::{
     sources::watches_assets,
 };
 use ledgerproof_ingest::{
-    Floors, Pipeline, Rebuild, RebuildPlan, Retention, bucket::Location, describe,
-    served::SettingsChange,
+    Floors, Pipeline, Rebuild, RebuildPlan, Retention, bucket::Location, served::SettingsChange,
 };
+use ledgerproof_services::describe;
 
 use super::{
     rebuild::{print_plan, refuse_partial},

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ledgerproof_ingest::{Pipeline, Stores, bucket::Bucket, describe};
+use ledgerproof_ingest::{Pipeline, Stores, bucket::Bucket};
+use ledgerproof_services::describe;
 use ledgerproof_verify::{VerifyOptions, verify};
 
 use crate::status::report_follower;

@@ -3,10 +3,11 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use ledgerproof_core::{LedgerRange, RangeSet, Timestamp};
 use ledgerproof_ingest::{
-    Stores, describe,
+    Stores,
     lake::{Lake, LakeCoverage},
     served::ServedState,
 };
+use ledgerproof_services::describe;
 use ledgerproof_verify::stored_verdict;
 use tokio::{sync::Mutex, time::Instant};
 

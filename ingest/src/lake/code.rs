@@ -5,9 +5,9 @@ use ledgerproof_core::{
     ContractId, LedgerRange,
     lake::{EntryChangeRow, EventRow},
 };
+use ledgerproof_services::{Store, StoreError};
 
 use super::Lake;
-use crate::{Store, StoreError};
 
 type Result<T> = std::result::Result<T, StoreError>;
 

@@ -9,13 +9,14 @@ mod write;
 use std::sync::Arc;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::EXTRACTOR_VERSION};
+use ledgerproof_services::{Store, StoreError};
 
 pub use self::{
     code::CodeLog,
     read::{Contents, Leftover, UnreadableRow},
     store::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
 };
-use crate::{Error, Store, StoreError};
+use crate::Error;
 
 /// Cheap to clone.
 #[derive(Clone)]

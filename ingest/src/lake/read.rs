@@ -7,9 +7,9 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, RangeSet,
     lake::{LakeLedger, LakeTable, LedgerRow},
 };
+use ledgerproof_services::{Store, StoreError};
 
 use super::{Lake, Stored};
-use crate::{Store, StoreError};
 
 /// A read is repeated while a repair changes its ledgers under it.
 const READ_ATTEMPTS: usize = 8;

@@ -10,8 +10,9 @@ use ledgerproof_core::{
     },
     table::BadCell,
 };
+use ledgerproof_services::StoreError;
 
-use crate::{Anchor, StoreError};
+use crate::Anchor;
 
 type Result<T> = std::result::Result<T, StoreError>;
 

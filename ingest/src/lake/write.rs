@@ -5,10 +5,10 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, RangeSet,
     lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable},
 };
-use ledgerproof_services::Retry;
+use ledgerproof_services::{Retry, Store, StoreError};
 
 use super::{Lake, Target};
-use crate::{Error, Store, StoreError, anchor};
+use crate::{Error, anchor};
 
 const HEADS: Target = Target::Rows(LakeTable::Ledgers);
 

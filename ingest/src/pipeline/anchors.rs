@@ -1,9 +1,10 @@
 //! The trusted hashes that both stores keep.
 
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq};
+use ledgerproof_services::Store;
 
 use crate::{
-    Anchor, Error, Store,
+    Anchor, Error,
     lake::Lake,
     reader::stored_headers,
     served::{Lock, Served, stored_hash},

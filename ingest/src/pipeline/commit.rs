@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ledgerproof_core::{LedgerRange, RangeSet, project::LedgerInput};
+use ledgerproof_services::{StoreError, describe};
 
 use super::{
     FillReport, Hazard, Progress,
@@ -11,7 +12,7 @@ use super::{
     hazard,
 };
 use crate::{
-    Error, StoreError, describe,
+    Error,
     served::{Links, Outcome, Served},
 };
 

@@ -11,10 +11,11 @@ use ledgerproof_core::{
     lake::LakeLedger,
     project::{LedgerInput, Needs},
 };
+use ledgerproof_services::StoreError;
 
 use super::SourceCache;
 use crate::{
-    Error, StoreError, Workers,
+    Error, Workers,
     served::{ActiveSource, Links, SourceWrite, Window},
 };
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::Link};
+use ledgerproof_services::Store;
 
 use super::{Anchors, Pipeline};
 use crate::{
-    Error, Store,
+    Error,
     bucket::Bucket,
     reader::{BucketReader, Reading},
 };

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use ledgerproof_core::{Network, RangeSet};
+use ledgerproof_services::Store;
 
 use super::{FillReport, Pipeline, fill::Fill, history::check_history, report::warn_left_stale};
-use crate::{Error, Store, bucket::Bucket, served::SettingsChange};
+use crate::{Error, bucket::Bucket, served::SettingsChange};
 
 /// What to ingest.
 #[derive(Clone)]

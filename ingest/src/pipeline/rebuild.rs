@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet, sources};
+use ledgerproof_services::Store;
 use serde::Serialize;
 
 use super::{
@@ -10,7 +11,7 @@ use super::{
     report::warn_left_stale,
 };
 use crate::{
-    Error, Store,
+    Error,
     bucket::Bucket,
     served::{ServedState, SettingsChange},
 };

@@ -3,12 +3,10 @@
 use std::sync::{Arc, Mutex};
 
 use ledgerproof_core::Limits;
+use ledgerproof_services::StoreError;
 
 use super::locked;
-use crate::{
-    StoreError,
-    served::{ActiveSource, Served, ServedState},
-};
+use crate::served::{ActiveSource, Served, ServedState};
 
 /// Cheap to clone; clones share the cache.
 #[derive(Clone)]

@@ -6,12 +6,10 @@ use ledgerproof_core::{
     Hash, LedgerRange, LedgerSeq,
     lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable, LedgerRow},
 };
+use ledgerproof_services::StoreError;
 
 use super::{BucketFault, CheckedAgainst, LakeFault, Unavailable};
-use crate::{
-    StoreError,
-    lake::{Contents, Lake},
-};
+use crate::lake::{Contents, Lake};
 
 /// Whether to give ledgers that an older extractor wrote.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,9 +9,9 @@ use ledgerproof_core::{
     served::{AnnotationTable, ServedTable},
     table::{Json, Record},
 };
+use ledgerproof_services::{Store, StoreError};
 
 use super::{Change, Lock, Served, SourceState};
-use crate::{Store, StoreError};
 
 type Result<T> = std::result::Result<T, StoreError>;
 

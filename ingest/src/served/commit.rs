@@ -13,9 +13,10 @@ use ledgerproof_core::{
     served::{Coverage, ServedTable},
     table::{Record, Row},
 };
+use ledgerproof_services::{Store, StoreError};
 
 use super::{ActiveSource, Change, Export, Lock, Served, ServedState, ServedTx, SourceState};
-use crate::{Error, Store, StoreError, anchor};
+use crate::{Error, anchor};
 
 /// Consecutive ledgers.
 #[derive(Clone)]

@@ -8,9 +8,10 @@ use ledgerproof_core::{
     registry::{Announced, ContractRow, Reason},
     table::{Json, Record},
 };
+use ledgerproof_services::StoreError;
 
 use super::{ServedTx, stored_contract};
-use crate::{Error, StoreError};
+use crate::Error;
 
 /// Whether a stored row says that the user added a contract which the settings do not name.
 pub fn is_lost_addition(projector: &Projector, row: &Record) -> bool {

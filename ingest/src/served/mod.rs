@@ -18,6 +18,7 @@ use ledgerproof_core::{
     served::{AnnotationTable, Coverage, ServedTable, Stamp},
     sources,
 };
+use ledgerproof_services::StoreError;
 
 pub use self::{
     audit::{Logged, ServedAudit, Stray},
@@ -31,7 +32,6 @@ pub(crate) use self::{
     commit::{Links, Outcome, SourceWrite, Window},
     export::key,
 };
-use crate::StoreError;
 
 /// The tables in which a source's window is replaced whole. Each has `source` and `ledger`.
 pub fn window_tables() -> impl Iterator<Item = &'static str> {

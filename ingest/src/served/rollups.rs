@@ -2,9 +2,9 @@
 
 use async_trait::async_trait;
 use ledgerproof_core::{LedgerRange, RangeSet, Timestamp, rollup::Period, table::Record};
+use ledgerproof_services::StoreError;
 
 use super::Served;
-use crate::StoreError;
 
 type Result<T> = std::result::Result<T, StoreError>;
 

@@ -8,11 +8,12 @@ use ledgerproof_core::{
     served::{Coverage, ServedTable},
     sources,
 };
+use ledgerproof_services::{Store, StoreError};
 
 use super::{
     Lock, Served, ServedFacts, ServedState, ServedTx, SettingsChange, SourceState, contracts,
 };
-use crate::{Error, Store, StoreError};
+use crate::Error;
 
 impl Served {
     /// Makes the store this network's, unless it is another's, and stores changed settings and

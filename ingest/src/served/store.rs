@@ -11,8 +11,9 @@ use ledgerproof_core::{
     served::{Annotations, Coverage, ServedRow, ServedTable, Stamp},
     table::Record,
 };
+use ledgerproof_services::StoreError;
 
-use crate::{Anchor, StoreError};
+use crate::Anchor;
 
 type Result<T> = std::result::Result<T, StoreError>;
 

@@ -8,10 +8,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use futures::TryStreamExt;
 use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet, lake::Link};
 use ledgerproof_ingest::{
-    Anchor, Error, Store,
+    Anchor, Error,
     bucket::Bucket,
     reader::{BucketReader, Reading},
 };
+use ledgerproof_services::Store;
 
 use super::{RepairPlan, stored_heads::StoredHeads};
 use crate::{

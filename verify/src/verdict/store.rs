@@ -3,10 +3,8 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use ledgerproof_core::{RangeSet, Timestamp};
-use ledgerproof_ingest::{
-    StoreError,
-    served::{Logged, Served},
-};
+use ledgerproof_ingest::served::{Logged, Served};
+use ledgerproof_services::StoreError;
 
 use super::{
     Standing, Verdict,

@@ -10,7 +10,8 @@ use ledgerproof_core::{
     served::ServedTable,
     table::{Record, Row},
 };
-use ledgerproof_ingest::{ProveError, describe, prove};
+use ledgerproof_ingest::{ProveError, prove};
+use ledgerproof_services::describe;
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 

@@ -2,7 +2,7 @@
 
 use axum::Json;
 use ledgerproof_core::{ContractId, project::Watch, sources};
-use ledgerproof_ingest::StoreError;
+use ledgerproof_services::StoreError;
 use ledgerproof_verify::VerifyError;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Serialize;

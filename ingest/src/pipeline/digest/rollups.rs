@@ -1,12 +1,10 @@
 //! The rollups' part of the digest.
 
 use ledgerproof_core::{LedgerRange, rollup::Period, table::Record};
+use ledgerproof_services::StoreError;
 
 use super::TableHasher;
-use crate::{
-    StoreError,
-    served::{ServedState, ServedTx, closed_at},
-};
+use crate::served::{ServedState, ServedTx, closed_at};
 
 /// Takes only what ledgers outside the range cannot change: the candles that begin after its first
 /// ledger and end before its last, and the latest prices if it has no end.

@@ -4,10 +4,11 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use ledgerproof_core::{LedgerRange, RangeSet};
+use ledgerproof_services::{Store, describe};
 
 use super::{Follower, discovery::Discovery};
 use crate::{
-    Error, Store, describe,
+    Error,
     pipeline::{FillReport, fill::Fill, locked},
 };
 

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use ledgerproof_services::{Store, StoreError, describe};
 use tokio::sync::OnceCell;
 
-use crate::{Error, Ingest, Pipeline, Store, StoreError, describe};
+use crate::{Error, Ingest, Pipeline};
 
 /// A store that does not answer a trivial question in this time is left out of a round.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);

@@ -12,13 +12,14 @@ use std::{
 };
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_services::Store;
 use tokio::sync::mpsc;
 
 pub(super) use self::tail::QUEUED_LEDGERS;
 use self::{catch_up::CatchUp, health::StoreHealth, tail::Tail};
 use super::{FillReport, Ingest, Pipeline, fill::Fill, locked};
 use crate::{
-    Error, Store,
+    Error,
     bucket::{Bucket, FIRST_EXPORTED},
 };
 

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use ledgerproof_core::RangeSet;
+use ledgerproof_services::{Store, describe};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::Follower;
 use crate::{
-    Error, Store, describe,
+    Error,
     pipeline::{Pipeline, report::warn_left_stale},
     served::ServedState,
 };

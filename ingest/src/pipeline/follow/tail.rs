@@ -5,13 +5,13 @@
 
 use futures::TryStreamExt;
 use ledgerproof_core::{LedgerRange, LedgerSeq};
+use ledgerproof_services::{Store, describe};
 use tokio::sync::mpsc;
 
 use super::Follower;
 use crate::{
-    Error, Store,
+    Error,
     bucket::BucketError,
-    describe,
     pipeline::{
         BucketHealth,
         batch::{Batch, Batcher},

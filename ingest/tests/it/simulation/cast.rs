@@ -10,9 +10,10 @@ use std::{
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet, Timestamp};
 use ledgerproof_ingest::{
-    Error, Follow, Ingest, Pipeline, PipelineOptions, Rebuild, Retention, bucket::Bucket, describe,
+    Error, Follow, Ingest, Pipeline, PipelineOptions, Rebuild, Retention, bucket::Bucket,
     served::SettingsChange,
 };
+use ledgerproof_services::describe;
 use tokio_util::sync::CancellationToken;
 
 use super::{

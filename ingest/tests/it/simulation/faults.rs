@@ -5,11 +5,11 @@ use std::{future::pending, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network, lake::LakeLedger};
 use ledgerproof_ingest::{
-    Store, StoreError,
     bucket::{Bucket, BucketError, Fetched, Listing, Object},
     lake::{LakeStore, Target},
     served::{Lease, ServedStore},
 };
+use ledgerproof_services::{Store, StoreError};
 use tokio_util::sync::CancellationToken;
 
 use super::world::{STORM, Service, World};

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ledgerproof_ingest::Store;
+use ledgerproof_services::Store;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tokio::time::Instant;

@@ -13,7 +13,8 @@ use ledgerproof_core::{
     served::{ServedRow, ServedTable},
 };
 use ledgerproof_fixtures::Chain;
-use ledgerproof_ingest::{Error, Rebuild, Store};
+use ledgerproof_ingest::{Error, Rebuild};
+use ledgerproof_services::Store;
 use ledgerproof_services::Transient;
 
 use crate::support::{

@@ -5,7 +5,8 @@ use std::{sync::Arc, time::Duration};
 use ledgerproof_containers::testing::eventually_async;
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
 use ledgerproof_fixtures::Chain;
-use ledgerproof_ingest::{Follow, Ingest, Pipeline, Rebuild, Store, served::SettingsChange};
+use ledgerproof_ingest::{Follow, Ingest, Pipeline, Rebuild, served::SettingsChange};
+use ledgerproof_services::Store;
 
 use crate::support::{
     deployment::{Deployment, clean, ingest_from, ingest_of, rebuild, without_threads},

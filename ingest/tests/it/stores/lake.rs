@@ -2,7 +2,8 @@
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_fixtures::{Chain, Format};
-use ledgerproof_ingest::{Error, Rebuild, Store, lake::Target};
+use ledgerproof_ingest::{Error, Rebuild, lake::Target};
+use ledgerproof_services::Store;
 use serde_json::json;
 
 use crate::support::{

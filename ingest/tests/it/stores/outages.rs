@@ -4,7 +4,8 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use ledgerproof_core::LedgerRange;
-use ledgerproof_ingest::{Error, Pipeline, PipelineOptions, Rebuild, Store, StoreError};
+use ledgerproof_ingest::{Error, Pipeline, PipelineOptions, Rebuild};
+use ledgerproof_services::{Store, StoreError};
 use tokio::time::Instant;
 
 use crate::support::{

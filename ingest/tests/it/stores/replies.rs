@@ -9,7 +9,8 @@ use axum::{
     response::Response,
 };
 use ledgerproof_core::RangeSet;
-use ledgerproof_ingest::{ClickHouseLake, Pipeline, Workers, describe};
+use ledgerproof_ingest::{ClickHouseLake, Pipeline, Workers};
+use ledgerproof_services::describe;
 use tokio::{net::TcpListener, task::JoinSet};
 use url::Url;
 

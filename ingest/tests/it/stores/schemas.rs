@@ -1,6 +1,7 @@
 //! What a starting process makes of a schema that is not the one it would have made.
 
-use ledgerproof_ingest::{Error, Store, StoreError};
+use ledgerproof_ingest::Error;
+use ledgerproof_services::{Store, StoreError};
 
 use crate::support::{
     deployment::{Deployment, ingest_of},

@@ -9,10 +9,8 @@ use ledgerproof_core::{
     sources,
     table::Row,
 };
-use ledgerproof_ingest::{
-    StoreError,
-    served::{Lock, ServedFacts, ServedStore, SourceState},
-};
+use ledgerproof_ingest::served::{Lock, ServedFacts, ServedStore, SourceState};
+use ledgerproof_services::StoreError;
 
 use crate::support::{
     deployment::{Deployment, extracted},

@@ -8,9 +8,10 @@ use ledgerproof_core::{
     },
 };
 use ledgerproof_ingest::{
-    Anchor, Store,
+    Anchor,
     lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
 };
+use ledgerproof_services::Store;
 
 use super::{Call, Layered, Result, around};
 

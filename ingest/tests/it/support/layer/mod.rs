@@ -13,10 +13,11 @@ use ledgerproof_core::{
     served::{Coverage, ServedRow, ServedTable},
 };
 use ledgerproof_ingest::{
-    Pipeline, PipelineOptions, Store, StoreError,
+    Pipeline, PipelineOptions,
     lake::{Lake, LakeStore, Target},
     served::{Lease, Served, ServedState, ServedStore, SourceState},
 };
+use ledgerproof_services::{Store, StoreError};
 
 pub(crate) use self::{
     old_release::OldRelease,

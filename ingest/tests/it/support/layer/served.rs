@@ -10,11 +10,12 @@ use ledgerproof_core::{
     table::Record,
 };
 use ledgerproof_ingest::{
-    Anchor, Store,
+    Anchor,
     served::{
         Change, Lease, Lock, Rollups, ServedFacts, ServedState, ServedStore, ServedTx, SourceState,
     },
 };
+use ledgerproof_services::Store;
 
 use super::{Call, Layered, Result, around};
 

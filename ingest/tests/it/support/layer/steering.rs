@@ -9,7 +9,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use ledgerproof_ingest::{Store, StoreError};
+use ledgerproof_services::{Store, StoreError};
 use tokio::sync::Notify;
 
 use super::{Call, Layer, Result};

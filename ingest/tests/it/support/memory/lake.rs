@@ -11,9 +11,10 @@ use ledgerproof_core::{
     },
 };
 use ledgerproof_ingest::{
-    Anchor, StoreError,
+    Anchor,
     lake::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
 };
+use ledgerproof_services::StoreError;
 
 type Result<T> = std::result::Result<T, StoreError>;
 

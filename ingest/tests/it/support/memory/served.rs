@@ -13,9 +13,10 @@ use ledgerproof_core::{
     table::{Record, Row},
 };
 use ledgerproof_ingest::{
-    Anchor, Store, StoreError,
+    Anchor,
     served::{Change, Lease, Lock, ServedFacts, ServedState, ServedStore, ServedTx, SourceState},
 };
+use ledgerproof_services::{Store, StoreError};
 use tokio::sync::{Mutex as Held, OwnedMutexGuard};
 
 use super::Tables;
