@@ -82,7 +82,7 @@ impl Finding {
         });
         let table = format!("{} {}", self.store.name(), self.table);
         let names_source = self.row.as_ref().is_some_and(|row| row.starts_with("source="));
-        let source = self.source.clone().filter(|_| !names_source);
+        let source = if names_source { None } else { self.source.clone() };
         let parts = [ledgers, Some(table), source, self.row.clone()];
         printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }

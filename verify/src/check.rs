@@ -85,7 +85,7 @@ pub(crate) trait Check: Send + Sync {
     fn check_lake(&self, _: &PassContext, _: &LakeWindow, _: &mut Observations) {}
 
     /// One ledger as the lake and the bucket have it. Later hooks get the lake's copy unless a gate
-    /// calls [`Observations::distrust`] by now.
+    /// calls [`Observations::mark_unsound`] by now.
     fn check_copies(&self, _: &PassContext, _: &LedgerCopies, _: &mut Observations) {}
 
     /// A window's sound ledgers, for a gate that reads something more of its own.

@@ -79,7 +79,7 @@ impl Observations {
         self.skip_reason = Some(reason);
     }
 
-    pub(crate) fn distrust(&mut self, ledger: LedgerSeq) {
+    pub(crate) fn mark_unsound(&mut self, ledger: LedgerSeq) {
         self.distrusted.insert(LedgerRange::single(ledger));
     }
 

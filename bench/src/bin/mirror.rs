@@ -120,8 +120,11 @@ async fn serve(rows: u32) -> Result<()> {
     let hex = |seed: u32| format!("0x{:x}", Sha256::digest(seed.to_le_bytes()));
     for row in 0..rows {
         let block = u64::from(row) * u64::from(CHUNKS * CHUNK_BLOCKS) / u64::from(rows);
-        let (hash, from, to) = (hex(row), hex(row % 9973), hex(row % 7919));
-        let (id, value) = (format!("{hash}-{}", row % 200), format!("{row}000000000000"));
+        let hash = hex(row);
+        let from = hex(row % 9973);
+        let to = hex(row % 7919);
+        let id = format!("{hash}-{}", row % 200);
+        let value = format!("{row}000000000000");
         let row = json!([id, block, row % 200, hash, from[..42], to[..42], null, value]);
         api.world().table("Transfer").put(row);
     }
@@ -176,7 +179,9 @@ async fn fetch(url: &str, rows: u32) -> Result<Duration> {
     let client = ledgerproof_services::http::client(&url.parse()?).build()?;
     let fields: Vec<_> = FIELDS.iter().map(|(name, _)| *name).collect();
     let walk = async |chunk: u32| {
-        let (first, mut after, mut fetched) = (chunk * CHUNK_BLOCKS, String::new(), 0);
+        let first = chunk * CHUNK_BLOCKS;
+        let mut after = String::new();
+        let mut fetched = 0;
         loop {
             let query = format!(
                 "{{ rows: Transfer(where: {{ id: {{ _gt: \"{after}\" }}, blockNumber: {{ _gte: {first}, \

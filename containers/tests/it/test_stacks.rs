@@ -8,7 +8,8 @@ use crate::support::{is_listening, postgres};
 
 #[tokio::test]
 async fn each_test_has_names_of_its_own_on_the_same_servers() {
-    let (one, other) = (TestStores::new(), TestStores::new());
+    let one = TestStores::new();
+    let other = TestStores::new();
     assert_eq!(one.served_url(), one.served_url());
     assert_ne!(one.served_url(), other.served_url());
     assert_ne!(one.lake_url(), other.lake_url());

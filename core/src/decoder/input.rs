@@ -46,15 +46,15 @@ impl Needs {
         self.operations.max(self.events).max(self.changes)
     }
 
-    pub fn takes_operation(self, row: &OperationRow) -> bool {
+    pub(crate) fn takes_operation(self, row: &OperationRow) -> bool {
         row.successful && self.operations.takes(|| *row.op_type == *OperationRow::CALL)
     }
 
-    pub fn takes_event(self, row: &EventRow) -> bool {
+    pub(crate) fn takes_event(self, row: &EventRow) -> bool {
         row.op_index.is_some() && self.events.takes(|| row.evidence != Evidence::Uncommitted)
     }
 
-    pub fn takes_change(self, row: &EntryChangeRow) -> bool {
+    pub(crate) fn takes_change(self, row: &EntryChangeRow) -> bool {
         self.changes.takes(|| row.stage == ChangeStage::Operation && row.contract.is_some())
     }
 }

@@ -124,10 +124,6 @@ impl View {
             literal(&self.kind),
         )
     }
-
-    pub fn drop_sql(&self) -> String {
-        format!("DROP VIEW IF EXISTS {}", identifier(&self.name))
-    }
 }
 
 impl ViewField {

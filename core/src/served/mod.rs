@@ -86,7 +86,7 @@ served_tables! {
 
 impl ServedTable {
     /// Whether its rows have a [`Place`]. The others sum up a whole ledger.
-    pub fn has_place(self) -> bool {
+    pub(crate) fn has_place(self) -> bool {
         self != Self::Holdings
     }
 

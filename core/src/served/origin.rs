@@ -32,7 +32,7 @@ row! {
 impl Place {
     /// The id that Stellar RPC gives the event, or its first half for an operation, and then the
     /// row's position within that event or operation.
-    pub fn row_id(&self, ledger: LedgerSeq, position: usize) -> String {
+    pub(crate) fn row_id(&self, ledger: LedgerSeq, position: usize) -> String {
         let operation = (u64::from(ledger.0) << 32)
             | ((u64::from(self.tx_index) + 1) << 12)
             | u64::from(self.op_index);

@@ -57,7 +57,7 @@ pub enum Cell<'a> {
 
 impl Cell<'_> {
     /// Amounts become strings, hashes hex, XDR base64 and times RFC 3339.
-    pub fn to_json(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         match self {
             Self::Null => Value::Null,
             Self::Bool(value) => (*value).into(),

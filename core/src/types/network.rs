@@ -36,7 +36,7 @@ impl Network {
     }
 
     /// The networks that can be recognised without being told.
-    pub fn well_known() -> impl Iterator<Item = Self> {
+    pub(crate) fn well_known() -> impl Iterator<Item = Self> {
         NAMED.into_iter().map(|(_, passphrase)| Self::from_passphrase(passphrase))
     }
 

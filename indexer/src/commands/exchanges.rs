@@ -217,7 +217,8 @@ fn print(venue: Venue, file: &Path, known: &[Pair], max_bytes: usize) -> Result<
         _ if file.is_dir() => bail_usage!("it is a folder, not a file"),
         _ => Box::new(File::open(file)?),
     };
-    let (mut out, mut is_ok) = (BufWriter::new(io::stdout().lock()), true);
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut is_ok = true;
     let each = |decoded: Decoded| {
         let mut text = String::new();
         match decoded {

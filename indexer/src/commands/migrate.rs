@@ -38,7 +38,8 @@ impl Args {
         if self.print {
             for (store, migrations) in [("lake", LAKE), ("served tier", SERVED)] {
                 for migration in migrations {
-                    let (version, sql) = (migration.version, migration.sql);
+                    let version = migration.version;
+                    let sql = migration.sql;
                     output::print(format!("-- The {store}, migration {version}\n\n{sql}\n"))?;
                 }
             }

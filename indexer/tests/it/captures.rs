@@ -61,7 +61,9 @@ fn server(status: u16) -> String {
 #[test]
 fn trouble_with_an_origin_has_its_status_and_shows_no_secret() {
     let indexer = Indexer::unconfigured();
-    let (chain, refusing, failing) = (indexer.generate(2), server(403), server(501));
+    let chain = indexer.generate(2);
+    let refusing = server(403);
+    let failing = server(501);
     let cases: [(&[&str], _, _); 5] = [
         (&[&refusing, "--from", "5"], 2, "403"),
         (&[&failing, "--from", "5"], 3, "cannot reach the RPC server at http://127.0.0.1:"),

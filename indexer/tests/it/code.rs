@@ -7,7 +7,8 @@ use crate::support::Indexer;
 
 #[test]
 fn a_rebuild_over_an_upgrade_to_unaudited_code_is_refused() {
-    let (indexer, network) = (Indexer::new(), Network::pubnet());
+    let indexer = Indexer::new();
+    let network = Network::pubnet();
     let pool = "CA6PUJLBYKZKUEKLZJMKBZLEKP2OTHANDEOWSFF44FTSYLKQPIICCJBE";
     let audited = "ae0da5a84b15805c5c7931ac567a8d1b34be3f26b483993d9ff80cb2c3de9852";
     let upgrade = event::upgrade(pool.parse().unwrap(), &audited.parse().unwrap(), &[7; 32].into());

@@ -37,7 +37,8 @@ fn check_counts(indexer: &Indexer, bucket: &str, expected: &[Value]) {
 #[test]
 fn pubnet_needs_no_configuration_and_gives_the_expected_rows() {
     let Some(corpus) = corpus() else { return };
-    let (indexer, bucket) = (Indexer::unconfigured(), text(&corpus.join("ledgers/pubnet")));
+    let indexer = Indexer::unconfigured();
+    let bucket = text(&corpus.join("ledgers/pubnet"));
     indexer.run(&["ingest", &bucket]).exits(0).logs(&["started ClickHouse and Postgres"]);
 
     let report = indexer.json(&["verify", &bucket, "--format", "json"]);
@@ -97,7 +98,8 @@ fn every_other_bucket_ingests_and_verifies() {
     let folders: Vec<_> = folders.filter(|it| it.is_dir() && !it.ends_with("pubnet")).collect();
     assert!(folders.len() >= 8);
     for folder in folders {
-        let (indexer, bucket) = (Indexer::new(), text(&folder));
+        let indexer = Indexer::new();
+        let bucket = text(&folder);
         indexer.ok(&["ingest", &bucket]);
         indexer.ok(&["verify", &bucket]);
         if folder.ends_with("testnet-batched") {
@@ -109,7 +111,8 @@ fn every_other_bucket_ingests_and_verifies() {
 #[test]
 fn a_stream_from_stellar_core_needs_its_passphrase() {
     let Some(corpus) = corpus() else { return };
-    let (indexer, file) = (Indexer::new(), text(&corpus.join("core-streams/change-order.xdr")));
+    let indexer = Indexer::new();
+    let file = text(&corpus.join("core-streams/change-order.xdr"));
     indexer.run(&["ingest", &file]).exits(2).logs(&["--network"]);
     indexer.ok(&["ingest", &file, "--network", "(V) (;,,;) (V)"]);
     // The stores remember it.

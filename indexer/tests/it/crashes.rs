@@ -36,7 +36,8 @@ fn kills_of_the_indexer_and_of_each_store_end_in_the_undisturbed_digest() {
     let indexer = Indexer::unconfigured();
     let chain = indexer.generate(kills * LEDGERS_PER_KILL);
     let stack = Stack::at(&indexer.dir().join(".ledgerproof"));
-    let (mut dice, mut hits) = (ChaCha8Rng::seed_from_u64(1), 0);
+    let mut dice = ChaCha8Rng::seed_from_u64(1);
+    let mut hits = 0;
     for kill in 0..kills {
         let mut process = start(&indexer, &chain);
         thread::sleep(Duration::from_millis(dice.random_range(0..600)));

@@ -79,7 +79,8 @@ fn the_stores_hold_what_decode_prints_and_the_generator_planted() {
 
 #[test]
 fn without_a_lake_the_served_rows_are_the_same() {
-    let (with_lake, without) = (Indexer::new(), Indexer::new().with("LEDGERPROOF_LAKE", "none"));
+    let with_lake = Indexer::new();
+    let without = Indexer::new().with("LEDGERPROOF_LAKE", "none");
     let chain = with_lake.generate(30);
     with_lake.ok(&["ingest", &chain]);
     without.ok(&["ingest", &chain, "--from", "1040"]);

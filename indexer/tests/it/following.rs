@@ -60,7 +60,8 @@ fn status_when(indexer: &Indexer, what: &str, holds: impl Fn(&Value) -> bool) ->
 }
 
 fn get(address: &str, path: &str) -> String {
-    let (mut stream, mut reply) = (TcpStream::connect(address).unwrap(), String::new());
+    let mut stream = TcpStream::connect(address).unwrap();
+    let mut reply = String::new();
     write!(stream, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut reply).unwrap();
     reply

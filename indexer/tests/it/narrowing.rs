@@ -32,7 +32,8 @@ fn a_changed_declaration_is_refused_by_ingest_and_applied_by_a_rebuild_as_planne
     let rows = indexer.stored_rows();
 
     let typo = both.replace("new_pair", "new_pairs");
-    let (retyped, moved) = (both.replace("address", "u32"), format!("{SWAP}{OPENED}"));
+    let retyped = both.replace("address", "u32");
+    let moved = format!("{SWAP}{OPENED}");
     for events in [&retyped, &moved, &both.replace("recursive = true", ""), &typo] {
         declare(&indexer, events);
         indexer.run(&["ingest", &chain]).exits(2).logs(&["rebuild --source dex"]);

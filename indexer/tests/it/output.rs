@@ -17,7 +17,9 @@ fn the_demo_finds_and_mends_its_damage_and_ignores_the_users_stores() {
 
 #[test]
 fn every_help_has_an_example() {
-    let (indexer, mut pending, mut seen) = (Indexer::unconfigured(), vec![Vec::<String>::new()], 0);
+    let indexer = Indexer::unconfigured();
+    let mut pending = vec![Vec::<String>::new()];
+    let mut seen = 0;
     while let Some(command) = pending.pop() {
         let args: Vec<_> = command.iter().map(String::as_str).chain(["--help"]).collect();
         let help = indexer.ok(&args);

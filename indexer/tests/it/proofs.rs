@@ -24,7 +24,8 @@ fn checked_trade<'a>(verdict: &'a Value, trade: &Value) -> &'a Value {
 
 #[test]
 fn a_proof_from_the_stores_checks_without_them_and_a_changed_one_does_not() {
-    let (prover, checker) = (Indexer::new(), Indexer::unconfigured());
+    let prover = Indexer::new();
+    let checker = Indexer::unconfigured();
     let chain = prover.generate(12);
     prover.ok(&["ingest", &chain]);
     let tip = prover.rows(&["decode", &chain, "--table", "ledgers"]).pop().unwrap();
@@ -96,7 +97,8 @@ fn with_no_trusted_hash_nothing_is_called_ok_or_proven() {
 
 #[test]
 fn an_inner_hash_stands_for_the_fee_bump_that_succeeded() {
-    let (indexer, network) = (Indexer::new(), Network::generated());
+    let indexer = Indexer::new();
+    let network = Network::generated();
     let payment = Op::payment(id::account("bob"), &Asset::Native, 5);
     let inner = Tx::new(id::account("alice"), [payment]).sequence(7);
     let mut chain = Chain::new(&network, LedgerSeq(500));

@@ -21,7 +21,8 @@ fn watching_adds_and_narrowing_shows_its_plan() {
     let indexer = Indexer::new();
     let chain = indexer.generate(12);
     indexer.ok(&["ingest", &chain, "--watch", "native"]);
-    let (lumens_only, issued) = (indexer.digest(), an_issued_asset(&indexer));
+    let lumens_only = indexer.digest();
+    let issued = an_issued_asset(&indexer);
     indexer.run(&["prune", "--keep-assets", &issued, "--write"]).exits(2).logs(&["is not watched"]);
     indexer.run(&["ingest", &chain, "--watch", &issued]).exits(0).logs(&["--keep-assets"]);
     assert_eq!(column(&indexer, ASSETS), [&*issued, "native"]);
@@ -33,8 +34,8 @@ fn watching_adds_and_narrowing_shows_its_plan() {
     let going = format!(
         "SELECT count(*)::text AS it FROM holdings JOIN assets USING (asset) WHERE name = '{issued}'"
     );
-    let (going, plan) =
-        (column(&indexer, &going).remove(0), indexer.ok(&["prune", "--keep-assets", "native"]));
+    let going = column(&indexer, &going).remove(0);
+    let plan = indexer.ok(&["prune", "--keep-assets", "native"]);
     let planned = plan.lines().find(|line| line.contains("holdings")).unwrap();
     assert!(planned.split_whitespace().any(|cell| cell == going), "{going}\n{plan}");
     assert_eq!(indexer.digest(), both);
@@ -46,13 +47,14 @@ fn watching_adds_and_narrowing_shows_its_plan() {
 
 #[test]
 fn an_asset_code_in_the_wrong_case_gets_the_right_one_suggested() {
-    let (indexer, new) = (Indexer::new(), Indexer::new());
+    let indexer = Indexer::new();
+    let new = Indexer::new();
     let chain = indexer.generate(12);
     indexer.ok(&["ingest", &chain, "--watch", "native"]);
     let issued = an_issued_asset(&indexer);
     let (code, account) = issued.split_once(':').unwrap();
-    let (misspelt, hint) =
-        (format!("{}:{account}", code.to_lowercase()), format!("did you mean {issued}?"));
+    let misspelt = format!("{}:{account}", code.to_lowercase());
+    let hint = format!("did you mean {issued}?");
     indexer.run(&["ingest", &chain, "--watch", &misspelt]).exits(2).logs(&[&hint]);
     indexer.ok(&["ingest", &chain, "--watch", "all"]);
     indexer.run(&["prune", "--keep-assets", &misspelt, "--write"]).exits(2).logs(&[&hint]);

@@ -96,7 +96,8 @@ fn a_discovered_factory_can_be_added_and_taken_back() {
     let indexer = Indexer::new();
     let chain = indexer.generate(30);
     indexer.ok(&["ingest", &chain, "--source", "aquarius"]);
-    let (digest, trades) = (indexer.digest(), indexer.sql("served", TRADES_BY_SOURCE));
+    let digest = indexer.digest();
+    let trades = indexer.sql("served", TRADES_BY_SOURCE);
     let strangers = indexer.rows(&["registry", "discover", "--format", "jsonl"]);
     let router = strangers.iter().find(|it| it["kinds"] == json!(["add_pool"])).unwrap();
     let router = router["contract"].as_str().unwrap();

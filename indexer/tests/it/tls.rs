@@ -18,8 +18,10 @@ use crate::support::{Indexer, s3::TestS3, text};
 
 /// Returns the URL by which the server is reached through the proxy.
 async fn behind_tls(url: &str, acceptor: &TlsAcceptor) -> String {
-    let (mut url, acceptor) = (Url::parse(url).unwrap(), acceptor.clone());
-    let (port, is_postgres) = (url.port().unwrap(), url.scheme() == "postgres");
+    let mut url = Url::parse(url).unwrap();
+    let acceptor = acceptor.clone();
+    let port = url.port().unwrap();
+    let is_postgres = url.scheme() == "postgres";
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
     tokio::spawn(async move {
@@ -44,7 +46,8 @@ async fn behind_tls(url: &str, acceptor: &TlsAcceptor) -> String {
 #[test]
 fn all_three_are_reached_over_tls_and_an_unknown_certificate_is_refused() {
     let certify = || rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (ours, other) = (certify(), certify());
+    let ours = certify();
+    let other = certify();
     let key = PrivatePkcs8KeyDer::from(ours.signing_key.serialize_der());
     #[expect(deprecated, reason = "ring is the provider that the stores' clients are built with")]
     let config = ServerConfig::builder_with_provider(ring::default_provider().into());
@@ -52,9 +55,11 @@ fn all_three_are_reached_over_tls_and_an_unknown_certificate_is_refused() {
     let config = config.with_single_cert(vec![ours.cert.der().clone()], key.into()).unwrap();
     let acceptor = TlsAcceptor::from(Arc::new(config));
 
-    let (stores, indexer, runtime) =
-        (TestStores::new(), Indexer::unconfigured(), Runtime::new().unwrap());
-    let (chain, s3) = (indexer.generate(5), stores.s3());
+    let stores = TestStores::new();
+    let indexer = Indexer::unconfigured();
+    let runtime = Runtime::new().unwrap();
+    let chain = indexer.generate(5);
+    let s3 = stores.s3();
     runtime.block_on(async {
         let bucket = TestS3::create(&s3.url, &s3.access_key, &s3.secret_key, &s3.bucket).await;
         bucket.upload(chain.as_ref(), "").await;

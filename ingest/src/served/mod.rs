@@ -34,7 +34,7 @@ pub(crate) use self::{
 };
 
 /// The tables in which a source's window is replaced whole. Each has `source` and `ledger`.
-pub fn window_tables() -> impl Iterator<Item = &'static str> {
+pub(crate) fn window_tables() -> impl Iterator<Item = &'static str> {
     let annotations = AnnotationTable::ALL.iter().map(|table| table.name());
     ServedTable::ALL.iter().map(|table| table.name()).chain(annotations)
 }

@@ -53,7 +53,7 @@ impl Check for Census {
                 let findings =
                     if bucket.equals_lake { Vec::new() } else { differences(&bucket.rows, lake) };
                 if !findings.is_empty() {
-                    seen.distrust(ledger);
+                    seen.mark_unsound(ledger);
                 }
                 seen.fail(&Remedy::RefillLake, findings);
                 seen.compared_ledger(ledger);

@@ -149,7 +149,8 @@ impl Server {
         sample: &[Value],
         limit: u32,
     ) -> Result<(Vec<String>, Vec<String>)> {
-        let (mut first, mut deep) = (Vec::new(), Vec::new());
+        let mut first = Vec::new();
+        let mut deep = Vec::new();
         for trade in sample.iter().filter(|it| filter.iter().all(|(_, of)| !it[of].is_null())) {
             let param =
                 |(name, of): &(&str, &str)| format!("{name}={}", trade[of]).replace('"', "");

@@ -68,7 +68,8 @@ async fn main() -> Result<()> {
     let mut peak = 0.0_f64;
     println!("hour  metadata MB  CPU ms a commit  wall ms a commit");
     for hour in 0..hours {
-        let (started, cpu_before) = (Instant::now(), cpu_millis()?);
+        let started = Instant::now();
+        let cpu_before = cpu_millis()?;
         for round in 0..rounds {
             site.write(hour * 3600 + round * interval, interval, |_| 4)?;
             site.ingest().await?;

@@ -46,7 +46,8 @@ pub(crate) fn status(rng: &mut ChaCha8Rng, oid: i64, time: Timestamp) -> String 
     let [cloid, high, low]: [u128; 3] = rng.random();
     let hash = if oid % 3 == 0 { format!(r#""0x{high:032x}{low:032x}""#) } else { "null".into() };
     let status = ["open", "canceled", "badAloPxRejected"][rng.random_range(0..3)];
-    let (millis, time) = (time.as_millisecond(), zoneless(time));
+    let millis = time.as_millisecond();
+    let time = zoneless(time);
     format!(
         r#"{{"time":"{time}","user":"{user}","hash":{hash},"builder":null,"status":"{status}","order":{{"coin":"{coin}","side":"{side}","limitPx":"{px}","sz":"0.{sz}","oid":{oid},"timestamp":{millis},"triggerCondition":"N/A","isTrigger":false,"triggerPx":"0.0","children":[],"isPositionTpsl":false,"reduceOnly":false,"orderType":"Limit","origSz":"0.{sz}","tif":"Alo","cloid":"0x{cloid:032x}"}}}}"#
     )

@@ -90,7 +90,9 @@ fn main() -> Result<()> {
 fn normalise(path: &Path, lines: u32) -> Result<f64> {
     let mut file = BufReader::new(File::open(path)?);
     let mut normaliser = Normaliser::new(Stream::RawBookDiffs, Mode::Streaming, SOURCE_FILE);
-    let (started, mut chunk, mut rows) = (Instant::now(), Vec::new(), 0);
+    let started = Instant::now();
+    let mut chunk = Vec::new();
+    let mut rows = 0;
     while file.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
         file.read_until(b'\n', &mut chunk)?;
         rows += black_box(normaliser.read(&chunk, 0)?).events.num_rows();
@@ -121,7 +123,8 @@ fn generate(
     lines: u32,
     event: fn(&mut ChaCha8Rng, i64, Timestamp) -> String,
 ) -> Result<()> {
-    let (mut out, mut rng) = (BufWriter::new(File::create(path)?), ChaCha8Rng::seed_from_u64(1));
+    let mut out = BufWriter::new(File::create(path)?);
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
     for line in 0..i64::from(lines) {
         let block = line / LINES_OF_BLOCK;
         let time =

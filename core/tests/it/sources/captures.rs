@@ -61,7 +61,8 @@ fn a_kind_is_said_to_be_checked_on_mainnet_exactly_if_real_bytes_give_it() {
     let (Some(corpus), Some(ledgers)) = (corpus(), pubnet_ledgers()) else { return };
     let mut wrong = Vec::new();
     for source in sources::names() {
-        let (bench, file) = (Bench::of(&source), corpus.join(format!("captures/{source}.jsonl")));
+        let bench = Bench::of(&source);
+        let file = corpus.join(format!("captures/{source}.jsonl"));
         let shapes = bench.projector().describe().shapes;
         let recorded = shapes.into_iter().filter(|shape| shape.table == Some(ProtocolEvents));
         let claimed: BTreeSet<_> =
@@ -111,7 +112,8 @@ fn events_of_late_2026_keep_every_value_that_the_python_sdk_reads() {
 }
 
 fn check(source: &str, case: &Value) {
-    let (name, expect) = (case["id"].as_str().unwrap(), &case["expect"]);
+    let name = case["id"].as_str().unwrap();
+    let expect = &case["expect"];
     let found = run(&Bench::of(source), source, case);
     if name.starts_with("foreign_") || expect["accept"] == false {
         assert_eq!((&*found.rows, &*found.unrecognised), (&[][..], &[][..]), "{name}");
@@ -244,7 +246,8 @@ fn aliases(source: &str, of: ServedTable, row: &Value) -> Value {
             json!({"holder": as_labelled("holder"), "before": row["balance_before"], "after": row["balance_after"]})
         }
         _ => {
-            let (role, kind) = (row["role"].as_str().unwrap(), row["kind"].as_str().unwrap());
+            let role = row["role"].as_str().unwrap();
+            let kind = row["kind"].as_str().unwrap();
             let bare = if source == "defindex" { &kind[role.len() + 1..] } else { kind };
             let bare =
                 bare.replace("add_pool", "pool_created").replace("trade", "swap").replace('_', "");

@@ -10,7 +10,8 @@ fn the_lake_adds_to_what_the_served_tier_can_answer_alone() {
     let (indexer, chain) = ingested(Indexer::new(), 8);
     let trade = indexer.rows(&["decode", &chain, "--table", "trades"]).pop().unwrap();
     let head = indexer.rows(&["decode", &chain, "--table", "ledgers"]).pop().unwrap();
-    let (hash, unknown) = (plain(&trade["tx_hash"]), "0".repeat(64));
+    let hash = plain(&trade["tx_hash"]);
+    let unknown = "0".repeat(64);
     // It accepts connections, and never answers.
     let frozen = TcpListener::bind("127.0.0.1:0").unwrap();
     let frozen = format!("http://{}/lake", frozen.local_addr().unwrap());

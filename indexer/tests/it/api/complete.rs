@@ -133,8 +133,8 @@ fn a_prune_shows_in_the_first_answer_that_lacks_its_rows() {
     let server = Server::start(&indexer, &[]);
     let runtime = &server.runtime;
     let pool = runtime.block_on(sqlx::PgPool::connect(indexer.variable("LEDGERPROOF_SERVED")));
-    let (pool, prune) =
-        (pool.unwrap(), "UPDATE facts SET floor = 1026; DELETE FROM trades WHERE ledger < 1026");
+    let pool = pool.unwrap();
+    let prune = "UPDATE facts SET floor = 1026; DELETE FROM trades WHERE ledger < 1026";
     // The server's picture of its store is then a moment old, as it is beside a real prune.
     assert!(gaps(&server.get("/v1/trades")).is_empty());
     runtime.block_on(sqlx::raw_sql(prune).execute(&pool)).unwrap();

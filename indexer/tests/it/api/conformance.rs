@@ -18,7 +18,8 @@ fn schemathesis_finds_no_server_error_or_mismatch() {
     indexer.ok(&["ingest", &bucket, "--from", "63093000", "--to", "63093001", "--watch", "native"]);
     let server = Server::start(&indexer, &["--request-timeout", "120"]);
     let trade = &server.get("/v1/trades")["data"][0];
-    let (hash, ledger) = (plain(&trade["tx_hash"]), &trade["ledger"]);
+    let hash = plain(&trade["tx_hash"]);
+    let ledger = &trade["ledger"];
     let (base, quote) = (plain(&trade["sold_asset"]), plain(&trade["bought_asset"]));
     // Values that are stored, so that replies have rows in them to check.
     let stored = format!(

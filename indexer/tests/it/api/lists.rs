@@ -96,7 +96,8 @@ fn candles_add_up_to_the_trades_either_way_round() {
     let (indexer, _) = ingested(without_lake(), 30);
     let server = Server::start(&indexer, &[]);
     let first = &server.get("/v1/trades?source=sdex")["data"][0];
-    let (one, other) = (plain(&first["sold_asset"]), plain(&first["bought_asset"]));
+    let one = plain(&first["sold_asset"]);
+    let other = plain(&first["bought_asset"]);
     let trades = server.rows(&format!("/v1/trades?asset={one}&counter_asset={other}"));
     let amount = |value: &Value| plain(value).parse::<i128>().unwrap();
     for (base, quote) in [(&one, &other), (&other, &one)] {

@@ -10,7 +10,8 @@ use crate::support::Indexer;
 
 #[test]
 fn keys_that_the_json_library_reserves_read_back_as_they_were_stored() {
-    let (raw, number) = ("$serde_json::private::RawValue", "$serde_json::private::Number");
+    let raw = "$serde_json::private::RawValue";
+    let number = "$serde_json::private::Number";
     let entries = [(raw, "[1]"), (raw, "no JSON"), (number, "1")];
     let token = id::contract("a stranger");
     let events = entries.map(|(key, value)| {
@@ -34,7 +35,8 @@ fn keys_that_the_json_library_reserves_read_back_as_they_were_stored() {
     let rows: Vec<_> = printed.lines().map(|line| parse_json(line).unwrap()).collect();
     assert_eq!(rows.iter().map(data).collect::<Vec<_>>(), expected);
 
-    let (server, tx) = (Server::start(&indexer, &[]), plain(&rows[0]["tx_hash"]));
+    let server = Server::start(&indexer, &[]);
+    let tx = plain(&rows[0]["tx_hash"]);
     let body = |path: &str| {
         let request = server.request(Method::GET, path);
         server.runtime.block_on(async { request.send().await?.text().await }).unwrap()

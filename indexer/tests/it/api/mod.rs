@@ -89,7 +89,8 @@ impl Server {
     fn send(&self, request: RequestBuilder) -> Reply {
         self.runtime.block_on(async {
             let response = request.send().await.unwrap();
-            let (status, headers) = (response.status().as_u16(), response.headers().clone());
+            let status = response.status().as_u16();
+            let headers = response.headers().clone();
             Reply { status, headers, body: response.json().await.unwrap_or_default() }
         })
     }

@@ -46,7 +46,8 @@ fn pages_read_few_rows_and_a_sparse_search_goes_on_past_empty_pages() {
         ("from", [of("ledger"), "70000000".into()]),
         ("since", ["2000-01-01".into(), "2999-01-01".into()]),
     ];
-    let (before, server) = (entries_read(&indexer), Server::start(&indexer, &[]));
+    let before = entries_read(&indexer);
+    let server = Server::start(&indexer, &[]);
     let deep = plain(&server.get("/v1/trades?to=60000000&order=desc&limit=1")["next"]);
     let mut pages = 0;
     for (name, values) in &filters {

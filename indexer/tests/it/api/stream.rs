@@ -130,7 +130,8 @@ fn the_stream_follows_commits_and_resumes_from_any_event() {
 
 /// A copy of the served tier, as a restored backup is.
 fn copy_of(indexer: &Indexer) -> Indexer {
-    let (copy, scratch) = (without_lake(), without_lake());
+    let copy = without_lake();
+    let scratch = without_lake();
     let name =
         |it: &Indexer| it.variable("LEDGERPROOF_SERVED").rsplit('/').next().unwrap().to_owned();
     let create = format!("CREATE DATABASE {} TEMPLATE {}", name(&copy), name(indexer));
@@ -205,7 +206,8 @@ fn a_commit_is_not_covered_where_its_rows_are_not_all_there() {
         let commits = replay(&indexer, &server, query).into_iter().filter(|it| it.name == "commit");
         commits.map(|it| json!([it.data["covered"], it.data["gaps"][0]["reason"]])).collect()
     };
-    let (whole, lacking) = (json!([true, null]), json!([false, "no_classic_events"]));
+    let whole = json!([true, null]);
+    let lacking = json!([false, "no_classic_events"]);
     assert_eq!(commits("table=token_transfers"), [whole.clone(), lacking.clone()]);
     assert_eq!(commits(""), [whole.clone(), lacking]);
     assert_eq!(commits("table=trades"), [whole.clone(), whole]);

@@ -64,7 +64,8 @@ fn holdings_are_summed_only_where_every_balance_was_read() {
 
 #[test]
 fn a_corrupt_restore_is_corrected_or_else_is_a_gap_on_either_basis() {
-    let (network, usd) = (Network::pubnet(), id::asset("USD", &id::account("issuer")));
+    let network = Network::pubnet();
+    let usd = id::asset("USD", &id::account("issuer"));
     let token = id::asset_contract(&network, &usd);
     let held = |amount| balance(token, val::map([("amount", val::i128(amount))]));
     let minted =

@@ -149,7 +149,8 @@ fn a_venue_that_keeps_failing_is_unreachable() {
         read_request(&stream);
         respond(&stream, 503, "", "maintenance");
     });
-    let (market, url) = (Market::new(Wire::Binance), format!("http://{}", failing.address));
+    let market = Market::new(Wire::Binance);
+    let url = format!("http://{}", failing.address);
     let backfill = ["exchanges", "backfill", "--since", "1h", "--rest-url", &url];
     market.indexer.run(&backfill).exits(3).logs(&["maintenance"]);
 }

@@ -185,7 +185,8 @@ fn survives(wire: Wire) {
     let follower = start(&market);
     market
         .expect_stored(|index| index >= usize::from(pruned) && !(kept..kept + 4).contains(&index));
-    let (standing, trades) = (market.settled(), market.venue.state().trades.clone());
+    let standing = market.settled();
+    let trades = market.venue.state().trades.clone();
     let gap = &standing["gaps"][0];
     assert!(standing["lost_gaps"] == 2 && gap["lost"] == true, "{standing}");
     assert_eq!(gap["after_id"], trades[kept - 1].id.to_string());

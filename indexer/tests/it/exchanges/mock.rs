@@ -28,8 +28,10 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn new(serve: impl Fn(TcpStream) + Send + Sync + 'static) -> Self {
-        let (listener, serve) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(serve));
-        let (address, alive) = (listener.local_addr().unwrap(), Arc::new(()));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let serve = Arc::new(serve);
+        let address = listener.local_addr().unwrap();
+        let alive = Arc::new(());
         let owner = Arc::downgrade(&alive);
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| owner.strong_count() > 0) {

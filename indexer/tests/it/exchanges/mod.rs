@@ -54,7 +54,8 @@ impl Market {
 
     /// Makes a trade that only REST knows of, and returns its frame.
     fn trade_at(&mut self, at: Timestamp) -> String {
-        let (mut state, random) = (self.venue.state(), &mut self.random);
+        let mut state = self.venue.state();
+        let random = &mut self.random;
         let step = if self.venue.wire == Wire::Bitstamp { random.random_range(2..50) } else { 1 };
         let last = state.trades.last();
         let micros = at.as_microsecond().max(last.map_or(0, |it| it.at.as_microsecond() + 1));
@@ -98,7 +99,8 @@ impl Market {
     #[track_caller]
     fn expect_stored(&self, is_stored: impl Fn(usize) -> bool) {
         let row = |it: &Trade| {
-            let (id, side) = (it.id.to_string(), it.side());
+            let id = it.id.to_string();
+            let side = it.side();
             json!({"id": id, "price": it.price, "amount": it.amount, "side": side})
         };
         let trades = self.venue.state().trades.clone();
@@ -150,7 +152,8 @@ impl Market {
 fn decode_prints_exact_strings_and_names_a_broken_line() {
     let mut market = Market::new(Wire::Kraken);
     let frame = market.trade_at("2026-03-01T12:00:00.000001Z".parse().unwrap());
-    let (trade, indexer) = (market.venue.state().trades[0].clone(), Indexer::unconfigured());
+    let trade = market.venue.state().trades[0].clone();
+    let indexer = Indexer::unconfigured();
     let decode = |venue| indexer.run(&["exchanges", "decode", "--venue", venue, "frames"]);
     indexer.write("frames", format!("{{\"chan\n{frame}\n"));
     let printed = decode("kraken").exits(1).logs(&["line 1"]).stdout;

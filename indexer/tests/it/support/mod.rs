@@ -123,7 +123,8 @@ impl Indexer {
 
     /// Writes built ledgers of the generated network as a bucket in the test's folder.
     pub(crate) fn write_bucket(&self, name: &str, ledgers: &[stellar_xdr::LedgerCloseMeta]) {
-        let (dir, network) = (self.dir().join(name), ledgerproof_core::Network::generated());
+        let dir = self.dir().join(name);
+        let network = ledgerproof_core::Network::generated();
         ledgerproof_fixtures::write_bucket(&dir, &network, Batching::default(), ledgers).unwrap();
     }
 

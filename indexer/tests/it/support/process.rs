@@ -29,7 +29,8 @@ pub(crate) struct Output {
 
 impl Process {
     pub(crate) fn start(mut command: Command) -> Self {
-        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        let stdout = NamedTempFile::new().unwrap();
+        let stderr = NamedTempFile::new().unwrap();
         command
             .stdin(Stdio::null())
             .stdout(stdout.reopen().unwrap())

@@ -70,15 +70,17 @@ impl Tier {
     /// Holds the rollups to the reference, and returns how many candles and prices there are.
     async fn check(&self) -> (usize, usize) {
         let mut snapshot = self.pipeline().served().store().snapshot().await.unwrap();
-        let (mut candles, mut prices) = (Candles::new(Period::ALL), LatestPrices::default());
+        let mut candles = Candles::new(Period::ALL);
+        let mut prices = LatestPrices::default();
         for trade in snapshot.rows(ServedTable::Trades, LedgerRange::ALL).await.unwrap() {
             candles.add_trade(&trade);
         }
         for update in snapshot.rows(ServedTable::OracleUpdates, LedgerRange::ALL).await.unwrap() {
             prices.add(&update);
         }
-        let (candles, prices, rollups) =
-            (candles.finish(), prices.finish(), snapshot.rollups().unwrap());
+        let candles = candles.finish();
+        let prices = prices.finish();
+        let rollups = snapshot.rollups().unwrap();
         for &period in Period::ALL {
             let expected = candles.iter().filter(|it| it.text("period") == Some(period.name()));
             let expected: Vec<_> = expected.cloned().collect();

@@ -35,7 +35,8 @@ async fn late_windows_and_rival_refreshers_end_in_the_same_digest() {
     let (candles, prices) = plain.check().await;
     assert!(candles > 20 && prices > 3, "{candles} candles, {prices} prices");
 
-    let (tier, mut windows) = (empty().await, range(FIRST, LAST).chunks(5).collect::<Vec<_>>());
+    let tier = empty().await;
+    let mut windows = range(FIRST, LAST).chunks(5).collect::<Vec<_>>();
     windows.shuffle(&mut ChaCha8Rng::seed_from_u64(1));
     for together in windows.chunks(3) {
         join_all(together.iter().map(|window| tier.ingest(*window))).await;
@@ -66,7 +67,8 @@ async fn purged_rows_leave_nothing_behind() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_mark_that_commits_after_a_later_one_was_drained_is_not_lost() {
     let tier = holding(range(FIRST, LAST)).await;
-    let (store, sources) = (tier.pipeline().served().store(), sources(&tier).await);
+    let store = tier.pipeline().served().store();
+    let sources = sources(&tier).await;
     let mut slow = store.begin().await.unwrap();
     slow.delete_rows(&sources, range(MIDNIGHT, MIDNIGHT + 4), None).await.unwrap();
     let mut quick = store.begin().await.unwrap();

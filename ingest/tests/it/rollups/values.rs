@@ -19,7 +19,8 @@ async fn tier(ledgers: &[&[Trade]]) -> Tier {
         let mut sides = [(Asset::Native, xlm), (usd(), dollars)];
         sides.sort_by_key(|side| side.1);
         let [sold, bought] = sides.map(|(asset, amount)| (asset, amount.abs()));
-        let (selling, buying) = (sold.0.clone(), bought.0.clone());
+        let selling = sold.0.clone();
+        let buying = bought.0.clone();
         let fill = Fill { sold, bought }.by_offer(&id::account("maker"), 1);
         Tx::new(id::account("taker"), [Op::sell_offer(&selling, &buying, [fill])])
     };

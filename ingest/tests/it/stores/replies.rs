@@ -48,8 +48,8 @@ async fn proxied(stores: &Deployment) -> (Pipeline, Arc<Proxy>, JoinSet<()>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     url.set_host(Some("127.0.0.1")).unwrap();
     url.set_port(Some(listener.local_addr().unwrap().port())).unwrap();
-    let (router, mut task) =
-        (Router::new().fallback(relay).with_state(proxy.clone()), JoinSet::new());
+    let router = Router::new().fallback(relay).with_state(proxy.clone());
+    let mut task = JoinSet::new();
     task.spawn(async { axum::serve(listener, router).await.unwrap() });
 
     let mut connections = stores.connect();
@@ -75,7 +75,8 @@ async fn relay(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let client = ledgerproof_services::http::client(&url).build().unwrap();
     let reply = client.request(head.method, url).headers(head.headers).body(body).send().await;
     let reply = reply.unwrap();
-    let (status, result) = (reply.status(), reply.bytes().await.unwrap());
+    let status = reply.status();
+    let result = reply.bytes().await.unwrap();
     let part = |halves: usize| result.slice(..result.len() * halves / 2);
     let body = match harm {
         Some(Harm::AppendError(halves)) => [part(halves), TIMED_OUT.into()].concat().into(),
@@ -95,7 +96,8 @@ async fn relay(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
 
 #[tokio::test]
 async fn insert_that_fails_behind_http_200_is_a_failure_and_covers_nothing() {
-    let (stores, whole) = (Deployment::lake_alone(), ingest_of(story::whole()));
+    let stores = Deployment::lake_alone();
+    let whole = ingest_of(story::whole());
     let (pipeline, proxy, _task) = proxied(&stores).await;
     for insert in ["INSERT INTO contract_events", "INSERT INTO ledgers"] {
         *proxy.harm.lock().unwrap() = Some((insert, Harm::Swallow));

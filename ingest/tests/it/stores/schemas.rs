@@ -40,7 +40,8 @@ async fn column_of_the_wrong_type_is_named_at_start_up() {
 
 #[tokio::test]
 async fn newer_schema_is_used_only_if_it_allows_this_release() {
-    let (stores, this) = (Deployment::new(), env!("CARGO_PKG_VERSION"));
+    let stores = Deployment::new();
+    let this = env!("CARGO_PKG_VERSION");
     let applied = |version, oldest| {
         format!("INSERT INTO schema_migrations SELECT {version}, 'later', 'sum', '{oldest}'")
     };

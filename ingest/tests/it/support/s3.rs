@@ -55,7 +55,8 @@ impl TestS3 {
 
     /// Copies everything under `folder` to `prefix`, which may be empty.
     pub(crate) async fn upload(&self, folder: &Path, prefix: &str) {
-        let (mut files, mut pending) = (Vec::new(), vec![folder.to_owned()]);
+        let mut files = Vec::new();
+        let mut pending = vec![folder.to_owned()];
         while let Some(path) = pending.pop() {
             if path.is_dir() {
                 pending.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));

@@ -44,8 +44,8 @@ impl Check for ChainCheck {
         seen.fail(&Remedy::RefillLake, rows::check_contents(&lake.contents));
         for (earlier, later) in lake.heads.iter().zip(lake.heads.iter().skip(1)) {
             let Some(broken) = check_link(earlier, later, Storage::Lake) else { continue };
-            seen.distrust(earlier.ledger);
-            seen.distrust(later.ledger);
+            seen.mark_unsound(earlier.ledger);
+            seen.mark_unsound(later.ledger);
             // Two windows see the link between them, and the later one reports it.
             if lake.range.contains(later.ledger) || !context.work.contains(later.ledger) {
                 seen.fail(&Remedy::ConsultBucket, [broken]);
@@ -107,7 +107,7 @@ fn check_lake_copy(context: &PassContext, copies: &LedgerCopies, seen: &mut Obse
         findings.is_empty() && anchors::check(context, &lake.rows.head, Storage::Lake, seen);
     seen.fail(&Remedy::RefillLake, findings);
     if !is_sound {
-        seen.distrust(ledger);
+        seen.mark_unsound(ledger);
     } else if let Some(indexed) = &copies.indexed {
         seen.fail(&Remedy::RefillLake, rows::check_index(&lake.rows, indexed));
     }

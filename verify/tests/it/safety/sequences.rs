@@ -216,11 +216,8 @@ impl<'a> Trial<'a> {
                 ));
             }
             _ => {
-                let trusted = self
-                    .setting
-                    .chain
-                    .choose(&mut self.dice)
-                    .filter(|_| self.dice.random_bool(0.25));
+                let any = self.setting.chain.choose(&mut self.dice);
+                let trusted = if self.dice.random_bool(0.25) { any } else { None };
                 let range = if self.dice.random_bool(0.5) { ledgers } else { LedgerRange::ALL };
                 let options = VerifyOptions { range, ..trusted.map(trusting).unwrap_or_default() };
                 let repair = self.world.try_repair(folder, &options).await;

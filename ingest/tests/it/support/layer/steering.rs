@@ -15,6 +15,7 @@ use tokio::sync::Notify;
 use super::{Call, Layer, Result};
 
 /// Holds up one call of a name.
+#[derive(Default)]
 pub(crate) struct Pause {
     name: &'static str,
     allowed: usize,
@@ -29,8 +30,7 @@ impl Pause {
     }
 
     pub(crate) fn after(allowed: usize, name: &'static str) -> Arc<Self> {
-        let (calls, reached, resumed) = Default::default();
-        Arc::new(Self { name, allowed, calls, reached, resumed })
+        Arc::new(Self { name, allowed, ..Self::default() })
     }
 
     /// Runs `meanwhile` while the call waits.

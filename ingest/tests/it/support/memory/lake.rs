@@ -181,9 +181,11 @@ impl LakeStore for MemoryLake {
             let extractor_version = head.extractor_version;
             let follows_broken_link = before.is_some_and(|it| it.hash != head.previous_hash);
             let goes_on = before.is_some_and(|it| it.extractor_version == extractor_version);
-            match runs.last_mut().filter(|_| goes_on && !follows_broken_link) {
-                Some(run) => run.ledgers = run.ledgers.hull(ledgers),
-                None => runs.push(Run { ledgers, extractor_version, follows_broken_link }),
+            match runs.last_mut() {
+                Some(run) if goes_on && !follows_broken_link => {
+                    run.ledgers = run.ledgers.hull(ledgers)
+                }
+                _ => runs.push(Run { ledgers, extractor_version, follows_broken_link }),
             }
         }
         Ok(runs)
