@@ -3,7 +3,9 @@
 ALTER TABLE dirty_candles
     ADD COLUMN trades bigint,
     ADD COLUMN base_volume numeric,
-    ADD COLUMN quote_volume numeric;
+    ADD COLUMN quote_volume numeric,
+    -- The sum of a hash of each trade. It shows that a write replaced trades by the same ones.
+    ADD COLUMN checksum numeric;
 CREATE INDEX ON dirty_candles (minute);
 
 -- The ledgers in which the write replaced the feed's updates. By default, all of them.

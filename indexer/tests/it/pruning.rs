@@ -141,3 +141,23 @@ fn a_repair_from_another_history_exits_1_and_an_anchor_can_be_forgotten() {
     indexer.ok(&["repair", "--forget-anchors", "--write"]);
     assert!(indexer.ok(&["repair", "--forget-anchors"]).starts_with("no anchor"));
 }
+
+#[test]
+fn a_restore_after_an_interrupted_prune_counts_no_pruned_trade_in_its_candles() {
+    let indexer = Indexer::without_lake();
+    let chain = indexer.generate(12);
+    indexer.ok(&["ingest", &chain]);
+    for sql in [
+        "CREATE FUNCTION interrupt() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE ''cut''; END'",
+        "CREATE TRIGGER after_trades BEFORE DELETE ON protocol_events EXECUTE FUNCTION interrupt()",
+    ] {
+        indexer.sql("served", sql);
+    }
+    indexer.run(&["prune", "--keep-served", "2026-06-01", "--write"]).exits(1).logs(&["cut"]);
+    indexer.sql("served", "DROP FUNCTION interrupt CASCADE");
+
+    indexer.ok(&["ingest", &chain, "--restore", "--from", "1030"]);
+    let counted = "SELECT sum(trades)::bigint AS n FROM candles WHERE period = 'day'";
+    let stored = "SELECT count(*) AS n FROM trades WHERE sold_asset <> bought_asset";
+    assert_eq!(indexer.sql("served", counted), indexer.sql("served", stored));
+}

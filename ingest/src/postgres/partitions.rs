@@ -34,11 +34,12 @@ impl PostgresServed {
         let prune = async {
             let mut facts = state::facts(&mut *pool.acquire().await?).await?;
             facts.floor = facts.floor.min(Some(floor));
+            let floor = facts.kept(ServedTable::Trades).first();
+            rollups::delete_earlier_days(pool, floor).await?;
             for &table in ServedTable::ALL {
                 prune(pool, table.name(), facts.kept(table).first()).await?;
             }
             // `undecoded` stays, since it also describes tables that are never pruned.
-            let floor = facts.kept(ServedTable::Trades).first();
             prune(pool, AnnotationTable::FeeBumps.name(), floor).await?;
             rollups::prune(pool, floor).await
         };

@@ -1,7 +1,7 @@
-//! Recomputing marked candles: minutes from trades, hours from minutes, and days from hours.
+//! Bringing marked candles up to date: minutes, then hours, then days.
 
 use ledgerproof_core::rollup::{DUST_BELOW, Period};
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::{AssertSqlSafe, Executor, PgConnection};
 
 use super::BATCH_MARKS;
 
@@ -10,97 +10,108 @@ const KEY: &str = "source, base, quote, starts_at";
 /// Returns how many marks it took. With each mark up to `newest` it takes all others of that
 /// minute, since the statement that takes them sees their trades too.
 pub(super) async fn refresh(connection: &mut PgConnection, newest: i64) -> sqlx::Result<usize> {
-    let take = format!(
-        "DELETE FROM dirty_candles WHERE minute = ANY(ARRAY(SELECT DISTINCT minute FROM ( \
-             SELECT minute FROM dirty_candles WHERE mark <= $1 ORDER BY mark LIMIT {BATCH_MARKS}) oldest)) \
-         RETURNING *"
-    );
+    // The planner cannot tell how many marks there are, and a nested loop over them is quadratic.
+    connection.execute("SET LOCAL enable_nestloop = off").await?;
+    let inserted = "SELECT source, base, quote, minute AS starts_at, first_ledger, last_ledger \
+        FROM marks WHERE trades > 0";
     // The old minutes tell where the trades are that no mark points at.
-    let located = "(SELECT source, base, quote, minute, first_ledger, last_ledger FROM marks \
-        UNION ALL SELECT source, base, quote, starts_at, first_ledger, last_ledger FROM previous)";
-    let minutes = replace(Period::Minute, &take, &trades(located));
-    let minutes =
-        sqlx::query_scalar(AssertSqlSafe(format!("{minutes} SELECT marks::text FROM marks")));
-    let marks: Vec<String> = minutes.bind(newest).fetch_all(&mut *connection).await?;
+    let located = format!(
+        "SELECT {KEY}, low AS first_ledger, high AS last_ledger FROM marked JOIN change USING ({KEY}) \
+         UNION ALL SELECT {KEY}, first_ledger, last_ledger FROM marked JOIN previous USING ({KEY})"
+    );
+    let minutes = format!(
+        "WITH marks AS (DELETE FROM dirty_candles WHERE minute = ANY(ARRAY(SELECT DISTINCT minute FROM ( \
+                 SELECT minute FROM dirty_candles WHERE mark <= $1 ORDER BY mark LIMIT {BATCH_MARKS}) oldest)) \
+             RETURNING *), \
+         added AS ({}), {} \
+         SELECT ARRAY(SELECT marks::text FROM marks), ARRAY(SELECT added::text FROM added)",
+        sum(Period::Minute, &trades(inserted)),
+        replace(Period::Minute, &trades(&located)),
+    );
+    let (marks, added): (Vec<String>, Vec<String>) =
+        sqlx::query_as(AssertSqlSafe(minutes)).bind(newest).fetch_one(&mut *connection).await?;
 
-    let taken = "SELECT * FROM unnest($1::text[]::dirty_candles[])";
     for (period, shorter) in [(Period::Hour, Period::Minute), (Period::Day, Period::Hour)] {
-        let sql = format!("{} SELECT", replace(period, taken, &candles(period, shorter)));
-        sqlx::query(AssertSqlSafe(sql)).bind(&marks).execute(&mut *connection).await?;
+        let sql = format!(
+            "WITH marks AS (SELECT * FROM unnest($1::text[]::dirty_candles[])), \
+                 added AS (SELECT * FROM unnest($2::text[]::candles[])), {} SELECT",
+            replace(period, &candles(period, shorter)),
+        );
+        sqlx::query(AssertSqlSafe(sql)).bind(&marks).bind(&added).execute(&mut *connection).await?;
     }
     Ok(marks.len())
 }
 
-/// The `WITH` clause that replaces the candles which `marks` name by the sum of their `parts`.
+/// The `WITH` entries that update one period's candles, given `marks` and the minute candles of the
+/// trades that were just `added`.
 ///
-/// That sum must equal the stored candle plus what the marks say was changed. If it does not, the
-/// candle or its parts are damaged, and only a repair can tell which. The stored candle then stays,
-/// and gains just the trades that were written beyond its ends.
-fn replace(period: Period, marks: &str, parts: &str) -> String {
-    let start = format!("date_trunc('{period}', minute)");
-    let marks_of_kept = format!(
-        "(SELECT * FROM marks \
-          WHERE ((source, base, quote, {start}) IN (SELECT * FROM disputed)) IS TRUE)"
-    );
+/// Older rows may be damaged, so a candle is computed from its stored `parts` only where it must be:
+/// where trades were changed, removed, or inserted between its ends. Even then the result must equal
+/// the stored candle plus what the marks say was changed. If it does not, only a repair can tell
+/// which is right. Every other candle is `kept`, and gains the trades added beyond its ends.
+fn replace(period: Period, parts: &str) -> String {
     let extended = format!(
-        "SELECT {PART} FROM kept UNION ALL \
-         SELECT trade.* FROM ({}) trade JOIN kept \
-             ON (kept.source, kept.base, kept.quote, kept.starts_at) = \
-                 (trade.source, trade.base, trade.quote, date_trunc('{period}', trade.starts_at)) \
-         WHERE trade.first_ledger NOT BETWEEN kept.first_ledger AND kept.last_ledger",
-        trades(&marks_of_kept),
+        "SELECT previous.* FROM previous JOIN kept USING ({KEY}) UNION ALL \
+         SELECT added.* FROM kept LEFT JOIN previous was USING ({KEY}) JOIN added \
+             ON (added.source, added.base, added.quote, date_trunc('{period}', added.starts_at)) = \
+                 (kept.source, kept.base, kept.quote, kept.starts_at) \
+         WHERE was.period IS NULL \
+             OR added.first_ledger > was.last_ledger OR added.last_ledger < was.first_ledger"
     );
-    // `IS TRUE` makes each `IN` a hash look-up, however few rows the planner expects.
     format!(
-        "WITH marks AS ({marks}), \
-         marked AS (SELECT DISTINCT source, base, quote, {start} AS starts_at FROM marks), \
+        "change AS (SELECT source, base, quote, date_trunc('{period}', minute) AS starts_at, \
+                 min(first_ledger) AS low, max(last_ledger) AS high, \
+                 bool_and(trades IS NOT NULL) AS is_known, bool_and(trades > 0) AS only_adds, \
+                 sum(trades) AS net_trades, sum(checksum) AS net_checksum, \
+                 sum(base_volume) AS net_base, sum(quote_volume) AS net_quote \
+             FROM marks GROUP BY 1, 2, 3, 4), \
          previous AS (DELETE FROM candles WHERE ctid = ANY(ARRAY( \
              SELECT (SELECT ctid FROM candles WHERE (base, quote, period, starts_at, source) = \
-                 (marked.base, marked.quote, '{period}', marked.starts_at, marked.source)) \
-             FROM marked)) RETURNING *), \
-         recomputed AS ({}), \
-         disputed AS (SELECT {KEY} FROM ( \
-                 SELECT {KEY}, trades, base_volume, quote_volume, true AS is_stored FROM previous \
-                 UNION ALL SELECT source, base, quote, {start}, trades, base_volume, quote_volume, false \
-                     FROM marks \
-                 UNION ALL SELECT {KEY}, -trades, -base_volume, -quote_volume, false FROM recomputed) terms \
-             GROUP BY {KEY} HAVING bool_or(is_stored) AND bool_and(trades IS NOT NULL) \
-                 AND (sum(trades), sum(base_volume), sum(quote_volume)) <> (0, 0, 0)), \
-         kept AS (SELECT * FROM previous WHERE (({KEY}) IN (SELECT * FROM disputed)) IS TRUE), \
+                 (change.base, change.quote, '{period}', change.starts_at, change.source)) \
+             FROM change)) RETURNING *), \
+         classified AS (SELECT {KEY}, is_known AND CASE WHEN period IS NULL THEN only_adds \
+                 ELSE only_adds AND (low > last_ledger OR high < first_ledger) \
+                     OR (net_trades, net_checksum) = (0, 0) END AS is_kept \
+             FROM change LEFT JOIN previous USING ({KEY})), \
+         marked AS (SELECT {KEY} FROM classified WHERE NOT is_kept), \
+         recomputed AS MATERIALIZED ({}), \
+         kept AS (SELECT {KEY} FROM classified WHERE is_kept UNION ALL \
+             SELECT {KEY} FROM marked JOIN change USING ({KEY}) JOIN previous was USING ({KEY}) \
+                 LEFT JOIN recomputed it USING ({KEY}) \
+             WHERE is_known AND \
+                 (was.trades + net_trades, was.base_volume + net_base, was.quote_volume + net_quote) <> \
+                 (coalesce(it.trades, 0), coalesce(it.base_volume, 0), coalesce(it.quote_volume, 0))), \
          written AS (INSERT INTO candles \
-             SELECT * FROM recomputed WHERE (({KEY}) IN (SELECT * FROM disputed)) IS NOT TRUE \
+             SELECT * FROM recomputed it WHERE NOT EXISTS (SELECT FROM kept \
+                 WHERE ({KEY}) = (it.source, it.base, it.quote, it.starts_at)) \
              UNION ALL {})",
         sum(period, parts),
         sum(period, &extended),
     )
 }
 
-/// The columns of [`trades`], in its order.
-const PART: &str = "starts_at, source, base, quote, first_ledger, last_ledger, trades, \
-    base_volume, quote_volume, open_base, open_quote, high_base, high_quote, low_base, low_quote, \
-    close_base, close_quote, vwap_base, vwap_quote, open_id, close_id";
-
-/// The trades of the minutes that `marks` name, each as a candle of its own.
-fn trades(marks: &str) -> String {
+/// Each trade as a candle of its own, for the minutes and within the ledgers that `ranges` selects.
+fn trades(ranges: &str) -> String {
     format!(
-        "SELECT minute AS starts_at, source, base, quote, \
-             ledger AS first_ledger, ledger AS last_ledger, 1 AS trades, \
+        "WITH hull AS (SELECT {KEY}, min(first_ledger) AS first, max(last_ledger) AS last \
+             FROM ({ranges}) ranges GROUP BY {KEY}) \
+         SELECT {KEY}, ledger AS first_ledger, ledger AS last_ledger, 1 AS trades, \
              b AS base_volume, q AS quote_volume, b AS open_base, q AS open_quote, \
              b AS high_base, q AS high_quote, b AS low_base, q AS low_quote, \
              b AS close_base, q AS close_quote, b AS vwap_base, q AS vwap_quote, \
              CASE WHEN least(b, q) >= {DUST_BELOW} THEN id END AS open_id, id AS close_id \
-         FROM (SELECT source, minute, min(first_ledger) AS low, max(last_ledger) AS high \
-               FROM {marks} marks GROUP BY source, minute) span, \
-             LATERAL (SELECT id, ledger, \
+         FROM (SELECT source, starts_at, min(first) AS low, max(last) AS high \
+               FROM hull GROUP BY source, starts_at) span \
+             CROSS JOIN LATERAL (SELECT id, ledger, \
                      least(sold_asset, bought_asset) AS base, \
                      greatest(sold_asset, bought_asset) AS quote, \
                      CASE WHEN sold_asset < bought_asset THEN sold_amount ELSE bought_amount END AS b, \
                      CASE WHEN sold_asset < bought_asset THEN bought_amount ELSE sold_amount END AS q \
                  FROM trades WHERE source = span.source AND ledger BETWEEN low AND high \
-                     AND date_trunc('minute', closed_at) = minute AND sold_asset <> bought_asset \
+                     AND date_trunc('minute', closed_at) = starts_at AND sold_asset <> bought_asset \
                  OFFSET 0) trade \
-         WHERE ((source, base, quote, minute) IN (SELECT source, base, quote, minute FROM {marks} marks)) \
-             IS TRUE"
+             JOIN hull USING ({KEY}) \
+         WHERE ledger BETWEEN first AND last"
     )
 }
 

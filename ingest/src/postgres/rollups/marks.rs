@@ -20,12 +20,13 @@ pub(super) fn mark_trades(rows: &str, cause: Cause) -> String {
         Cause::Trusted => "NULL::integer",
     };
     format!(
-        "INSERT INTO dirty_candles \
-             (source, base, quote, minute, first_ledger, last_ledger, trades, base_volume, quote_volume) \
+        "INSERT INTO dirty_candles (source, base, quote, minute, first_ledger, last_ledger, \
+             trades, base_volume, quote_volume, checksum) \
          SELECT source, least(sold_asset, bought_asset), greatest(sold_asset, bought_asset), \
              date_trunc('minute', closed_at, 'UTC'), min(ledger), max(ledger), {sign} * count(*), \
              {sign} * sum(CASE WHEN sold_asset < bought_asset THEN sold_amount ELSE bought_amount END), \
-             {sign} * sum(CASE WHEN sold_asset < bought_asset THEN bought_amount ELSE sold_amount END) \
+             {sign} * sum(CASE WHEN sold_asset < bought_asset THEN bought_amount ELSE sold_amount END), \
+             {sign} * sum(hashtextextended(concat(id, sold_amount, sold_asset, bought_amount), 0)) \
          FROM {rows} GROUP BY 1, 2, 3, 4 ORDER BY 4"
     )
 }

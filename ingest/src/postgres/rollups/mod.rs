@@ -19,7 +19,7 @@ use sqlx::{Executor, PgConnection};
 
 pub(super) use self::{
     marks::{mark_deleted, mark_inserted},
-    prune::prune,
+    prune::{delete_earlier_days, prune},
     refresh::Backlog,
 };
 

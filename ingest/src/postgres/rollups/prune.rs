@@ -9,20 +9,29 @@ use super::{
     refresh::refresh,
 };
 
-/// The candles that one transaction deletes.
-const PRUNE_STEP_ROWS: u32 = 50_000;
-
 /// When the floor's day begins.
 const FLOOR_DAY: &str = "coalesce((SELECT date_trunc('day', closed_at) FROM ledgers \
     WHERE ledger >= $1 ORDER BY ledger LIMIT 1), 'infinity')";
 
-/// Leaves the rollups as if the rows below `floor`, which must be gone, had never been there.
-pub(in crate::postgres) async fn prune(pool: &PgPool, floor: LedgerSeq) -> sqlx::Result<()> {
+/// Deletes the candles of the days before the floor's, a whole day at a time. Call it before their
+/// trades go: a candle that outlived them could be kept by a later write of that day.
+pub(in crate::postgres) async fn delete_earlier_days(
+    pool: &PgPool,
+    floor: LedgerSeq,
+) -> sqlx::Result<()> {
+    refresh(pool).await?;
+    let is_pruned = format!("starts_at < {FLOOR_DAY} AND first_ledger < $1");
     let delete = format!(
-        "DELETE FROM candles WHERE ctid = ANY(ARRAY(SELECT ctid FROM candles \
-             WHERE starts_at < {FLOOR_DAY} AND first_ledger < $1 LIMIT {PRUNE_STEP_ROWS}))"
+        "DELETE FROM candles WHERE {is_pruned} AND starts_at < \
+             (SELECT min(starts_at) + interval '1 day' FROM candles WHERE {is_pruned})"
     );
     while run(pool, floor, &delete).await? > 0 {}
+    Ok(())
+}
+
+/// Leaves the rollups as if the rows below `floor`, which must be gone, had never been there.
+pub(in crate::postgres) async fn prune(pool: &PgPool, floor: LedgerSeq) -> sqlx::Result<()> {
+    delete_earlier_days(pool, floor).await?;
     // A floor need not be the first ledger of its day.
     let mark = format!(
         "WITH marked AS ({}) \
