@@ -49,15 +49,18 @@ pub(crate) async fn dump(
             for query in &queries {
                 connection.download(query, &mut out).await?;
             }
-            let file = out.finish()?;
-            file.sync_all()?;
-            Ok(file.metadata()?.len())
+            Ok(out.finish()?.sync_all()?)
         };
-        let bytes = copy.await.map_err(classified);
-        let bytes = bytes.with_context(|| format!("cannot copy {name} to {}", path.display()))?;
-        tables.push(Table { mirror, name, number, bytes });
+        let copied = copy.await.map_err(classified);
+        copied.with_context(|| format!("cannot copy {name} to {}", path.display()))?;
+        tables.push(Table { mirror, name, number });
     }
     Ok(tables)
+}
+
+pub(crate) async fn has_mirrors(lake: &ClickHouseLake) -> Result<bool> {
+    let sql = format!("SELECT toUInt8(1) FROM ({MIRROR_TABLES}) LIMIT 1");
+    Ok(!lake.connection().await?.fetch::<u8>(&sql).await?.is_empty())
 }
 
 /// Creates the lake if need be. It must have no rows, and the mirrors' databases no tables.
@@ -91,7 +94,7 @@ pub(crate) async fn restore(
         let database = Connection::name(database);
         connection.execute(&format!("CREATE DATABASE IF NOT EXISTS {database}")).await?;
     }
-    for Table { mirror, name, number, .. } in tables {
+    for Table { mirror, name, number } in tables {
         let mut table = Connection::name(name);
         if let Some(MirrorTable { database, create }) = mirror {
             connection.execute(create).await?;

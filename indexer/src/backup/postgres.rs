@@ -9,7 +9,7 @@ use ledgerproof_services::Postgres;
 use sqlx::{AssertSqlSafe, PgConnection};
 
 use super::Folder;
-use crate::exit::{Exit, bail_usage};
+use crate::exit::Exit;
 
 /// Dumps the database as of one moment, and returns the newest ledger that it had then.
 pub(crate) async fn dump(postgres: &Postgres, folder: &Folder) -> Result<Option<LedgerSeq>> {
@@ -27,7 +27,7 @@ pub(crate) async fn dump(postgres: &Postgres, folder: &Folder) -> Result<Option<
 }
 
 /// Creates the database if need be. A schema that was only migrated counts as empty.
-pub(crate) async fn ensure_empty(postgres: &Postgres) -> Result<()> {
+pub(crate) async fn a_table_with_rows(postgres: &Postgres) -> Result<Option<String>> {
     let map_error = |error| postgres.map_error(error);
     let mut connection = postgres.connect_unmigrated().await?;
     let tables = "SELECT format('%I.%I', schemaname, tablename), tablename::text FROM pg_tables \
@@ -40,12 +40,10 @@ pub(crate) async fn ensure_empty(postgres: &Postgres) -> Result<()> {
         let filter = if name == "facts" { "network IS NOT NULL" } else { "true" };
         let sql = AssertSqlSafe(format!("SELECT EXISTS (SELECT FROM {quoted} WHERE {filter})"));
         if sqlx::query_scalar(sql).fetch_one(&mut connection).await.map_err(map_error)? {
-            bail_usage!(
-                "the served tier has rows in {name}: restore into a new database or a new home"
-            );
+            return Ok(Some(name));
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Restores in one transaction.

@@ -3,11 +3,12 @@ use std::path::PathBuf;
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use ledgerproof_core::LedgerRange;
+use ledgerproof_ingest::Stores;
 
 use crate::{
     backup::{Folder, clickhouse, postgres},
     context::Context,
-    exit::Exit,
+    exit::{Exit, ensure_usage},
     output,
 };
 
@@ -24,8 +25,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let folder = Folder::create(&self.folder)?;
         let stores = context.stores().await?;
+        ensure_in_use(&stores).await?;
+        let folder = Folder::create(&self.folder)?;
         let newest = postgres::dump(stores.postgres(), &folder).await?;
         let mut copied = vec!["the served tier".to_owned()];
         let mut tables = Vec::new();
@@ -43,4 +45,30 @@ impl Args {
         output::print(format!("copied to {path} ({size}{up_to}): {}", copied.join(", ")))?;
         Ok(Exit::Done)
     }
+}
+
+/// A mistyped database or home is created empty, and a copy of that must not pass for a backup.
+async fn ensure_in_use(stores: &Stores) -> Result<()> {
+    let pipeline = stores.pipeline();
+    let served_has_ledgers = pipeline.served().state().await?.network().is_some();
+    if let Some(lake) = pipeline.lake() {
+        let lake_has_ledgers = lake.facts().await?.network.is_some();
+        ensure_usage!(
+            lake_has_ledgers || !served_has_ledgers,
+            "the lake is empty and the served tier is not: check --lake, or give `--lake none`"
+        );
+        ensure_usage!(
+            served_has_ledgers || !lake_has_ledgers,
+            "the served tier has no ledgers and the lake has: check --served"
+        );
+    }
+    let has_mirrors = match stores.clickhouse() {
+        Some(lake) => clickhouse::has_mirrors(lake).await?,
+        None => false,
+    };
+    ensure_usage!(
+        has_mirrors || postgres::a_table_with_rows(stores.postgres()).await?.is_some(),
+        "the stores are empty: check --home, --lake and --served"
+    );
+    Ok(())
 }

@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result};
 use crate::{
     backup::{Folder, clickhouse, postgres},
     context::Context,
-    exit::Exit,
+    exit::{Exit, bail_usage},
     output,
 };
 
@@ -29,7 +29,11 @@ impl Args {
             tables.retain(|table| table.mirror.is_none());
         }
         let stores = context.unchecked_stores().await?;
-        postgres::ensure_empty(stores.postgres()).await?;
+        if let Some(name) = postgres::a_table_with_rows(stores.postgres()).await? {
+            bail_usage!(
+                "the served tier has rows in {name}: restore into a new database or a new home"
+            );
+        }
         if let Some(lake) = stores.clickhouse() {
             clickhouse::ensure_empty(lake, &tables).await?;
         }

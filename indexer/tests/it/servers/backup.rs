@@ -1,6 +1,8 @@
 //! `backup` and `restore`, by the manual's own commands.
 
-use std::{env, fs, path::Path, process::Command, thread, time::Duration};
+use std::{
+    env, fs, os::unix::fs::PermissionsExt, path::Path, process::Command, thread, time::Duration,
+};
 
 use ledgerproof_containers::{
     Stack,
@@ -122,10 +124,28 @@ fn refusals_write_nothing(indexer: &Indexer, full: &TestStores) {
     empty.run(&["restore", "."]).exits(2).logs(&["not a finished backup"]);
     let file = backup.join("table-0.native.zst");
     let whole = fs::read(&file).unwrap();
-    fs::write(&file, &whole[1..]).unwrap();
+    let mut changed = whole.clone();
+    changed[whole.len() / 2] ^= 1;
+    fs::write(&file, changed).unwrap();
     restore(&["--skip-mirrors"]).exits(1).logs(&["table-0.native.zst"]);
 
     fs::write(&file, whole).unwrap();
     restore(&["--skip-mirrors"]).exits(0);
     empty.ok(&["verify"]);
+}
+
+#[test]
+fn a_mistyped_database_gives_no_backup_and_a_backup_is_private() {
+    let indexer = Indexer::new();
+    let backup = |flags: &[&str]| indexer.run(&[&["backup", "copy"], flags].concat());
+    backup(&["--lake", "none"]).exits(2).logs(&["the stores are empty"]);
+    indexer.ok(&["ingest", &indexer.generate(2)]);
+    let mistyped = TestStores::new();
+    backup(&["--lake", &mistyped.lake_url()]).exits(2).logs(&["check --lake"]);
+    backup(&["--served", &mistyped.served_url()]).exits(2).logs(&["check --served"]);
+
+    let folder = indexer.dir().join("copy");
+    fs::create_dir(&folder).unwrap();
+    backup(&["--lake", "none"]).exits(0);
+    assert_eq!(fs::metadata(folder).unwrap().permissions().mode() & 0o777, 0o700);
 }
