@@ -33,6 +33,8 @@ pub fn client(url: &Url) -> ClientBuilder {
     let _installed = rustls::crypto::ring::default_provider().install_default();
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("ledgerproof/", env!("CARGO_PKG_VERSION")))
+        // After a redirect it would show the next host any token in the query.
+        .referer(false)
         .connect_timeout(CONNECT_TIMEOUT);
     // Building fails if there are no roots to load, which plain HTTP does not need.
     if url.scheme() == "http" && !has_ca_roots() {

@@ -1,3 +1,4 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod http;
 mod retry;

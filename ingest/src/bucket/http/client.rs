@@ -46,8 +46,7 @@ impl HttpClient {
         if server.scheme() == "https" && !http::has_ca_roots() {
             return Err(BucketError::usage(name, http::NO_CA_ROOTS));
         }
-        // After a redirect, a Referer header would show the next server a token in the query.
-        let client = http::client(server).connect_timeout(CONNECT_TIMEOUT).referer(false).build();
+        let client = http::client(server).connect_timeout(CONNECT_TIMEOUT).build();
         Ok(Self {
             client: client.map_err(|cause| BucketError::usage(name, cause))?,
             retrier: Retrier::new(options.retry),
