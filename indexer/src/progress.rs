@@ -28,6 +28,7 @@ pub(crate) async fn show<T>(
     let bar = BARS.add(ProgressBar::no_length().with_style(style).with_message(doing));
     let mut work = pin!(work);
     let mut logged = Instant::now();
+    let mut logged_done = None;
     loop {
         if let Ok(done) = tokio::time::timeout(REDRAW, &mut work).await {
             bar.finish_and_clear();
@@ -36,9 +37,16 @@ pub(crate) async fn show<T>(
         let (done, planned) = position();
         bar.set_length(planned);
         bar.set_position(done);
-        if bar.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
-            tracing::info!("{doing}: {done} of {planned} ledgers");
+        if logged.elapsed() >= LOG_INTERVAL {
+            if logged_done == Some(done) {
+                tracing::warn!(
+                    "{doing}: {done} of {planned} ledgers, and waiting for a store or the bucket"
+                );
+            } else if bar.is_hidden() {
+                tracing::info!("{doing}: {done} of {planned} ledgers");
+            }
             logged = Instant::now();
+            logged_done = Some(done);
         }
     }
 }

@@ -45,16 +45,17 @@ fn pause(text: &str) -> Result<Pause, &'static str> {
 }
 
 impl FollowFlags {
-    /// Opens `/metrics`, `/healthz` and `/readyz`, if they were asked for.
-    pub(super) async fn listen(&self, stores: &Stores) -> Result<()> {
-        if let Some(address) = self.metrics_listen {
-            let listener = TcpListener::bind(address).await;
-            let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-            tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
-            let router = ops::router(Arc::new(Monitor::new(stores.clone())));
-            tokio::spawn(axum::serve(listener, router).into_future());
-        }
-        Ok(())
+    /// Opens `/metrics`, `/healthz` and `/readyz` if they were asked for, and returns the stores that
+    /// they report on.
+    pub(super) async fn listen(&self, context: &Context) -> Result<Option<Stores>> {
+        let (true, Some(address)) = (self.follow, self.metrics_listen) else { return Ok(None) };
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        let stores = context.unchecked_stores().await?;
+        tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
+        let router = ops::router(Arc::new(Monitor::new(stores.clone())));
+        tokio::spawn(axum::serve(listener, router).into_future());
+        Ok(Some(stores))
     }
 
     pub(super) async fn run(

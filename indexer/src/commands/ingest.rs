@@ -89,9 +89,10 @@ impl Args {
                 self.bucket
             );
         }
+        let monitored = self.following.listen(context).await?;
         let bucket = context.bucket(&self.bucket).await?;
         let range = self.range.numbered()?;
-        // What is wrong with the bucket or the settings shows before any server is started.
+        // What is wrong with the bucket or the settings shows before a store is used.
         let identified = self.identify_network(context, &bucket, range).await;
         let identified = match identified {
             Err(error) if !matches!(error.downcast_ref(), Some(Error::UnknownNetwork { .. })) => {
@@ -99,12 +100,10 @@ impl Args {
             }
             identified => identified.unwrap_or_default(),
         };
-        let stores = if self.following.follow {
-            let stores = context.unchecked_stores().await?;
-            self.following.listen(&stores).await?;
-            stores
-        } else {
-            context.stores().await?
+        let stores = match monitored {
+            Some(stores) => stores,
+            None if self.following.follow => context.unchecked_stores().await?,
+            None => context.stores().await?,
         };
         let pipeline = stores.pipeline();
         let network = match identified {

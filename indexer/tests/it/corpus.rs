@@ -118,3 +118,42 @@ fn a_stream_from_stellar_core_needs_its_passphrase() {
     // The stores remember it.
     indexer.ok(&["verify", &file]);
 }
+
+#[test]
+fn the_estimate_of_each_stores_growth_is_within_a_factor_of_two() {
+    const USDC: &str = "USDC:GA5ZSEJYB37JRC5AVCIA5MOP4RHTM335X2KGX3IHOJAPP5RE34K4KZVN";
+    let Some(corpus) = corpus() else { return };
+    let indexer = Indexer::new();
+    let bucket = text(&corpus.join("ledgers/pubnet"));
+    let ingest = |from, to| {
+        let flags = ["--from", from, "--to", to, "--watch", "native", "--watch", USDC];
+        indexer.run(&[&["ingest", &bucket], &flags[..]].concat()).exits(0).stderr
+    };
+    let megabytes = || {
+        [
+            (
+                "lake",
+                "SELECT toString(sum(bytes_on_disk)) AS n FROM system.parts \
+                      WHERE active AND database = currentDatabase()",
+            ),
+            ("served", "SELECT pg_database_size(current_database())::text AS n"),
+        ]
+        .map(|(store, sql)| {
+            indexer.sql(store, sql)[0]["n"].as_str().unwrap().parse::<f64>().unwrap() / 1e6
+        })
+    };
+    // The first ledger makes the partitions.
+    ingest("63092982", "63092982");
+    let before = megabytes();
+    let log = ingest("63092983", "63093001");
+    let after = megabytes();
+    for (store, words) in ["the lake will grow by about ", "the served tier by "].iter().enumerate()
+    {
+        let estimate = log
+            .split_once(words)
+            .and_then(|(_, rest)| rest.trim_start_matches("about ").split_once(" MB"));
+        let estimate: f64 = estimate.expect(&log).0.parse().unwrap();
+        let grown = after[store] - before[store];
+        assert!((0.5..2.0).contains(&(estimate / grown)), "{words}{estimate} MB, and grew {grown}");
+    }
+}

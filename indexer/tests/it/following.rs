@@ -227,3 +227,14 @@ fn a_stop_that_a_frozen_lake_holds_up_still_names_what_is_stale() {
     live.expect(&mut follower, "served", 4);
     follower.terminate().exits(0).logs(&["without waiting longer", "1024-1026 are left stale"]);
 }
+
+#[test]
+fn a_follower_with_no_range_names_the_gaps_in_its_bucket() {
+    let indexer = Indexer::without_lake();
+    let chain = indexer.generate(8);
+    for ledger in [1026, 1027] {
+        fs::remove_file(PathBuf::from(&chain).join(object_key(ledger))).unwrap();
+    }
+    let mut follower = indexer.spawn(&["ingest", &chain, "--follow"]);
+    assert!(follower.wait_for_log("the bucket has gaps").ends_with("1026-1027"));
+}

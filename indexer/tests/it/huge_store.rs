@@ -154,7 +154,12 @@ fn the_tip_is_reached_and_history_begun_in_few_requests_over_s3_and_http() {
              --s3-endpoint {url} --s3-region us-east-1 --anonymous"
         );
         let mut follower = indexer.spawn(&flags.split(' ').collect::<Vec<_>>());
-        follower.wait_for_log("metrics are at");
+        let health = follower.wait_for_log("metrics are at ").replace("/metrics", "/healthz");
+        let client = ledgerproof_services::http::client(&health.parse().unwrap()).build().unwrap();
+        assert_eq!(
+            runtime.block_on(async { client.get(&health).send().await }).unwrap().status(),
+            200
+        );
         wait_until_served(&indexer, &mut follower, TIP);
         eventually("history is read", || (store.history_reads.load(Relaxed) > 0).then_some(()));
         // A listing of everything would take 65,000 requests over S3, and 65 million over HTTP.

@@ -2,7 +2,7 @@
 
 use std::error::Error;
 
-use ledgerproof_services::{Retry, Transient};
+use ledgerproof_services::{Retry, Transient, describe};
 use tokio_util::sync::CancellationToken;
 
 use super::Progress;
@@ -27,9 +27,18 @@ where
     loop {
         let until_progress = retry.run(|| async {
             let before = written();
-            match Box::pin(attempt()).await {
+            let done_before = progress.snapshot().done;
+            let outcome = Box::pin(attempt()).await;
+            if outcome.is_err() {
+                // The next attempt counts again whatever is left.
+                progress.update(|progress| progress.done = done_before);
+            }
+            match outcome {
                 Err(error) if stop.is_cancelled() => Ok(Some(Err(error))),
-                Err(error) if error.is_transient() && written() > before => Ok(None),
+                Err(error) if error.is_transient() && written() > before => {
+                    tracing::warn!("{}; trying again", describe(&error));
+                    Ok(None)
+                }
                 Err(error) => Err(error),
                 Ok(done) => Ok(Some(Ok(done))),
             }

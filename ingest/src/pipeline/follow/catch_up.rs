@@ -4,9 +4,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use ledgerproof_core::{LedgerRange, RangeSet};
-use ledgerproof_services::{Store, describe};
+use ledgerproof_services::{Retry, Store, describe};
 
-use super::{Follower, discovery::Discovery};
+use super::{Follower, discovery::Discovery, recheck::Recheck};
 use crate::{
     Error,
     pipeline::{FillReport, fill::Fill, locked},
@@ -15,7 +15,7 @@ use crate::{
 /// How often what the tail has passed is checked for holes, and rollups are brought up to date.
 const RECENT_INTERVAL: Duration = Duration::from_secs(2);
 
-/// How often finished history is checked for stale ranges, and its holes are tried again.
+/// How often finished history is checked for stale ranges.
 const HISTORY_INTERVAL: Duration = Duration::from_secs(15);
 
 /// The most ranges of each kind that a round logs.
@@ -25,6 +25,7 @@ pub(super) struct CatchUp<'a> {
     follower: &'a Follower<'a>,
     /// The ledgers that both stores are known to have had. Later rounds need not ask about them.
     done: RangeSet,
+    holes: Recheck<RangeSet>,
     /// The problems of the last round, so that each is logged when it first appears.
     logged: BTreeSet<String>,
     /// The back-off, while rounds keep failing.
@@ -42,7 +43,9 @@ type Round = Result<Option<FillReport>, Error>;
 
 impl<'a> CatchUp<'a> {
     pub(super) fn new(follower: &'a Follower<'a>) -> Self {
-        Self { follower, done: RangeSet::new(), logged: BTreeSet::new(), waits: None }
+        let holes =
+            Recheck::new(Retry { first_wait: RECENT_INTERVAL, ..follower.pipeline.options.retry });
+        Self { follower, holes, done: RangeSet::new(), logged: BTreeSet::new(), waits: None }
     }
 
     pub(super) async fn run_on_history(mut self, history: LedgerRange) -> Result<(), Error> {
@@ -126,7 +129,8 @@ impl<'a> CatchUp<'a> {
     /// Fills the stores that are up.
     async fn fill(&mut self, asked: &RangeSet, scope: LedgerRange, up: StoresUp) -> Round {
         let pipeline = self.follower.pipeline;
-        let wanted = asked.within(scope).difference(&self.done);
+        let deferred = self.holes.deferred().cloned().unwrap_or_default();
+        let wanted = asked.within(scope).difference(&self.done).difference(&deferred);
         let fill = Fill {
             lake: if up.lake { pipeline.lake() } else { None },
             served: if up.served { Some(&pipeline.served) } else { None },
@@ -134,7 +138,11 @@ impl<'a> CatchUp<'a> {
             scope,
             ..self.follower.fill(pipeline)
         };
-        let report = fill.run().await?;
+        let mut report = fill.run().await?;
+        if deferred.is_empty() || !report.missing.is_empty() {
+            self.holes.record(report.missing.union(&deferred));
+        }
+        report.missing.extend(deferred.ranges());
         let mut holes = locked(&self.follower.holes);
         holes.remove(scope);
         holes.extend(report.missing.ranges());

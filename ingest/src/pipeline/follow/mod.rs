@@ -3,6 +3,7 @@
 mod catch_up;
 mod discovery;
 mod health;
+mod recheck;
 mod shutdown;
 mod tail;
 

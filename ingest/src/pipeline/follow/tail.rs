@@ -8,7 +8,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq};
 use ledgerproof_services::{Store, describe};
 use tokio::sync::mpsc;
 
-use super::Follower;
+use super::{Follower, recheck::Recheck};
 use crate::{
     Error,
     bucket::BucketError,
@@ -34,7 +34,10 @@ impl Tail<'_> {
     pub(super) async fn read(&self, queues: [mpsc::Sender<Extracted>; 2]) -> Result<(), Error> {
         let Follower { pipeline, follow, .. } = self.follower;
         let mut waits = pipeline.options.retry.waits();
-        while let Some(polled) = pipeline.stop.run_until_cancelled(self.poll(&queues)).await {
+        let mut unwritten = Recheck::new(pipeline.options.retry);
+        while let Some(polled) =
+            pipeline.stop.run_until_cancelled(self.poll(&queues, &mut unwritten)).await
+        {
             let (health, pause) = match polled {
                 Ok(()) => {
                     waits = pipeline.options.retry.waits();
@@ -55,11 +58,19 @@ impl Tail<'_> {
         Ok(())
     }
 
-    /// A ledger beyond the bucket's newest is not written yet, and so is no error.
-    async fn poll(&self, queues: &[mpsc::Sender<Extracted>]) -> Result<(), Error> {
+    /// A ledger beyond the bucket's newest is not written yet, and so is no error. `unwritten`
+    /// holds the ledgers that the newest batch is named for and did not have when it was read.
+    async fn poll(
+        &self,
+        queues: &[mpsc::Sender<Extracted>],
+        unwritten: &mut Recheck<LedgerRange>,
+    ) -> Result<(), Error> {
         let pipeline = self.follower.pipeline;
         let ingest = &self.follower.follow.ingest;
         let Some(newest) = ingest.bucket.poll_newest().await? else { return Ok(()) };
+        if unwritten.deferred().is_some_and(|it| it.last() == newest) {
+            return Ok(());
+        }
         pipeline.progress.update(|progress| progress.bucket_newest = Some(newest));
         let Some(all) = LedgerRange::new(self.first, newest) else { return Ok(()) };
         let passed = self.follower.passed();
@@ -84,6 +95,11 @@ impl Tail<'_> {
                 }
                 Reading::Refused(refusal) => tracing::error!("refused {refusal}"),
             }
+        }
+        let read_through = self.follower.passed().map(LedgerRange::last);
+        if let Some(rest) = read_through.map_or(Some(new), |ledger| new.after(ledger)) {
+            unwritten.record(rest);
+            pipeline.progress.update(|progress| progress.bucket_newest = rest.first().previous());
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod commits;
 mod contract;
 mod follow;
+mod idle;
 mod incidents;
 mod lake;
 mod outages;

@@ -1,4 +1,10 @@
-use std::{collections::BTreeMap, sync::Mutex};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -29,7 +35,10 @@ pub(crate) fn objects(ledgers: &[LedgerCloseMeta], per_batch: u32) -> Vec<Stored
 }
 
 #[derive(Default)]
-pub(crate) struct MemoryBucket(Mutex<BTreeMap<LedgerSeq, StoredObject>>);
+pub(crate) struct MemoryBucket {
+    objects: Mutex<BTreeMap<LedgerSeq, StoredObject>>,
+    listings: AtomicUsize,
+}
 
 impl MemoryBucket {
     pub(crate) fn holding(objects: impl IntoIterator<Item = StoredObject>) -> Self {
@@ -38,16 +47,21 @@ impl MemoryBucket {
         bucket
     }
 
+    pub(crate) fn listings(&self) -> usize {
+        self.listings.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn put(&self, stored: StoredObject) {
-        self.0.lock().unwrap().insert(stored.0.ledgers.first(), stored);
+        self.objects.lock().unwrap().insert(stored.0.ledgers.first(), stored);
     }
 
     pub(crate) fn remove(&self, object: &Object) {
-        self.0.lock().unwrap().remove(&object.ledgers.first());
+        self.objects.lock().unwrap().remove(&object.ledgers.first());
     }
 
     pub(crate) fn bytes(&self, object: &Object) -> Result<Bytes, BucketError> {
-        let found = self.0.lock().unwrap().get(&object.ledgers.first()).map(|it| it.1.clone());
+        let found =
+            self.objects.lock().unwrap().get(&object.ledgers.first()).map(|it| it.1.clone());
         found.ok_or_else(|| BucketError::NotFound {
             name: object.name.clone(),
             cause: "gone".into(),
@@ -66,15 +80,16 @@ impl Bucket for MemoryBucket {
     }
 
     async fn bounds(&self) -> Result<Option<LedgerRange>, BucketError> {
-        Ok(self.0.lock().unwrap().values().map(|it| it.0.ledgers).reduce(LedgerRange::hull))
+        Ok(self.objects.lock().unwrap().values().map(|it| it.0.ledgers).reduce(LedgerRange::hull))
     }
 
     async fn newest(&self) -> Result<Option<LedgerSeq>, BucketError> {
-        Ok(self.0.lock().unwrap().values().next_back().map(|it| it.0.ledgers.last()))
+        Ok(self.objects.lock().unwrap().values().next_back().map(|it| it.0.ledgers.last()))
     }
 
     async fn list(&self, range: LedgerRange) -> Result<Listing, BucketError> {
-        let stored = self.0.lock().unwrap();
+        self.listings.fetch_add(1, Ordering::Relaxed);
+        let stored = self.objects.lock().unwrap();
         let overlapping = stored.values().filter(|it| it.0.ledgers.intersection(range).is_some());
         let objects: Vec<_> = overlapping.take(PAGE).map(|it| it.0.clone()).collect();
         let end = objects.get(PAGE - 1).map_or(range.last(), |last| last.ledgers.last());

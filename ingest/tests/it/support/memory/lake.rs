@@ -183,7 +183,7 @@ impl LakeStore for MemoryLake {
             let goes_on = before.is_some_and(|it| it.extractor_version == extractor_version);
             match runs.last_mut() {
                 Some(run) if goes_on && !follows_broken_link => {
-                    run.ledgers = run.ledgers.hull(ledgers)
+                    run.ledgers = run.ledgers.hull(ledgers);
                 }
                 _ => runs.push(Run { ledgers, extractor_version, follows_broken_link }),
             }
