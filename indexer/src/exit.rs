@@ -187,6 +187,7 @@ fn of_ingest(error: &Error) -> Exit {
         | Error::Contradiction { .. }
         | Error::OtherHistory { .. }
         | Error::AgainstAnchor(_)
+        | Error::DamagedLake(_)
         | Error::PoorerExport(_)
         | Error::UnreadableXdr(_)
         | Error::Worker(_) => Exit::Failed,

@@ -150,10 +150,9 @@ impl RangeFlags {
     /// The range, with times looked up in the stores.
     pub(crate) async fn in_stores(&self, pipeline: &Pipeline) -> Result<LedgerRange> {
         let first_since = async |time| {
-            let served =
-                pipeline.served().store().snapshot().await?.first_closed_since(time).await?;
+            let served = pipeline.served().first_closed_since(time).await?;
             let lake = match pipeline.lake() {
-                Some(lake) => lake.store().first_closed_since(time).await?,
+                Some(lake) => lake.first_closed_since(time).await?,
                 None => None,
             };
             Ok(served.into_iter().chain(lake).min())
@@ -193,7 +192,7 @@ impl RangeFlags {
             let first = from.unwrap_or(held.first());
             let last = to.unwrap_or(held.last());
             range = LedgerRange::new(first, last).ok_or_else(|| {
-                Exit::Failed.because(anyhow!("the bucket has only ledgers {held}"))
+                Exit::Failed.because(anyhow!("found only ledgers {held} in the bucket"))
             })?;
         }
         Ok(RangeSet::from(range).within(LedgerRange::starting_at(FIRST_EXPORTED)))
@@ -203,7 +202,8 @@ impl RangeFlags {
         &self,
         first_since: impl AsyncFn(Timestamp) -> Result<Option<LedgerSeq>>,
     ) -> Result<Ends> {
-        let nothing = |what: String| Exit::Failed.because(anyhow!("no ledger here closed {what}"));
+        let nothing =
+            |what: String| Exit::Failed.because(anyhow!("found no ledger that closed {what}"));
         let mut from = self.from;
         let mut to = self.to;
         if let Some(time) = self.since.map(When::start) {

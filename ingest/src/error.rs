@@ -3,7 +3,7 @@ use std::fmt;
 use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
 use ledgerproof_services::{Store, StoreError, Transient};
 
-use crate::{Anchor, bucket::BucketError};
+use crate::{Anchor, bucket::BucketError, reader::Unavailable};
 
 /// Why a command stopped. Trouble with single ledgers or sources is reported, not raised.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +42,8 @@ pub enum Error {
         .0.ledger, .0.hash
     )]
     AgainstAnchor(Anchor),
+    #[error("{0}; run `ledgerproof repair BUCKET`")]
+    DamagedLake(Unavailable),
     #[error("another writer has just stored ledger {0} from a fuller export than this one")]
     PoorerExport(LedgerSeq),
     #[error("{0}: this ledger's XDR is newer than this release or damaged. Upgrade ledgerproof")]

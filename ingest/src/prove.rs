@@ -18,7 +18,9 @@ use crate::{
 pub enum ProveError {
     #[error("proofs are made from the lake, and there is none")]
     NoLake,
-    #[error("the lake has no transaction {0}")]
+    #[error(
+        "the lake has no transaction {0} in its index of hashes, which `ledgerproof verify` checks"
+    )]
     NotFound(Hash),
     #[error(
         "a proof from ledger {from} cannot lead to ledger {to}: it reaches from its own ledger to \

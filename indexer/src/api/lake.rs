@@ -2,7 +2,7 @@
 
 use ledgerproof_core::{
     Hash, LedgerSeq,
-    lake::{LedgerRow, TransactionRow},
+    lake::{LakeLedger, LedgerRow, TransactionRow},
 };
 use ledgerproof_ingest::{
     Error,
@@ -41,9 +41,17 @@ impl Api {
         ledger: LedgerSeq,
     ) -> Result<(Option<LedgerRow>, LakeAnswer)> {
         // The whole ledger is read, because only its digest covers every cell of this row.
+        self.in_lake_ledger(ledger, |rows| Some(rows.head.clone())).await
+    }
+
+    pub(super) async fn in_lake_ledger<T>(
+        &self,
+        ledger: LedgerSeq,
+        pick: impl FnOnce(&LakeLedger) -> Option<T>,
+    ) -> Result<(Option<T>, LakeAnswer)> {
         let read = async |reader: LedgerReader| {
             Ok(match reader.ledger(ledger).await? {
-                Ok(ledger) => Ok(Some(ledger.rows.head.clone())),
+                Ok(ledger) => Ok(pick(&ledger.rows)),
                 Err(unavailable) if unavailable.is_damaged() => Err(unavailable),
                 Err(_) => Ok(None),
             })

@@ -114,17 +114,19 @@ impl Args {
                     .fold(Needs::NOTHING, Needs::union);
                 let reader = pipeline.reader_with(bucket.as_ref(), &network);
                 let mut windows = reader.stream(&ledgers).await?;
-                let mut strangers = Strangers::new();
+                let mut lookalikes = Lookalikes::new();
                 let mut searched = 0;
+                let mut met_damage = false;
                 while let Some(window) = windows.try_next().await? {
                     for damaged in window.unavailable.iter().filter(|it| it.is_damaged()) {
                         tracing::warn!("{damaged}");
+                        met_damage = true;
                     }
                     let inputs = window.inputs(needs);
                     searched += inputs.len() as u64;
                     for source in &sources {
                         let found = source.projector.survey(&inputs, &source.announced).lookalikes;
-                        add_strangers(&mut strangers, source, found);
+                        add_lookalikes(&mut lookalikes, source, found);
                     }
                 }
                 if searched < ledgers.len() {
@@ -133,7 +135,8 @@ impl Args {
                         ledgers.len()
                     );
                 }
-                print_strangers(strangers, listing.format)
+                print_lookalikes(lookalikes, listing.format)?;
+                Ok(Exit::unless_failed(!met_damage))
             }
         }
     }
@@ -207,30 +210,30 @@ impl Entry {
     }
 }
 
-type Strangers = BTreeMap<(String, ContractId), Lookalike>;
+type Lookalikes = BTreeMap<(String, ContractId), Lookalike>;
 
-fn add_strangers(
-    strangers: &mut Strangers,
+fn add_lookalikes(
+    lookalikes: &mut Lookalikes,
     source: &ActiveSource,
     found: BTreeMap<ContractId, Lookalike>,
 ) {
     for (contract, lookalike) in found {
-        match strangers.get_mut(&(source.name().to_owned(), contract)) {
+        match lookalikes.get_mut(&(source.name().to_owned(), contract)) {
             Some(known) => known.merge(lookalike),
-            None => drop(strangers.insert((source.name().to_owned(), contract), lookalike)),
+            None => drop(lookalikes.insert((source.name().to_owned(), contract), lookalike)),
         }
     }
 }
 
-fn print_strangers(strangers: Strangers, format: RowFormat) -> Result<Exit> {
+fn print_lookalikes(lookalikes: Lookalikes, format: RowFormat) -> Result<()> {
     let mut printer = RowPrinter::new(format);
     let names = ["source", "contract", "roles", "events", "kinds", "first_ledger", "first_tx_hash"];
     printer.columns(names.map(String::from).into());
-    _ = strangers.into_iter().try_for_each(|((source, contract), it)| {
+    _ = lookalikes.into_iter().try_for_each(|((source, contract), it)| {
         let first = [json!(it.ledger), json!(it.place.tx_hash)];
         let row =
             [json!(source), json!(contract), json!(it.roles), json!(it.events), json!(it.kinds)];
         printer.row(row.into_iter().chain(first).collect())
     });
-    printer.finish().map(|()| Exit::Done)
+    printer.finish()
 }

@@ -25,4 +25,16 @@ fn a_rebuild_over_an_upgrade_to_unaudited_code_is_refused() {
     let refused = indexer.run(&["rebuild", "--source", "aquarius", "--write"]).exits(1);
     refused.logs(&["07070707", "--allow-unattested"]);
     indexer.ok(&["rebuild", "--source", "aquarius", "--write", "--allow-unattested"]);
+
+    // The damage would read as an upgrade to code that never existed.
+    let other_code = "replaceAll(event_xdr, repeat(char(7), 32), repeat(char(8), 32))";
+    indexer.sql(
+        "lake",
+        &format!("ALTER TABLE contract_events UPDATE event_xdr = {other_code} WHERE 1"),
+    );
+    let named = ["ledger 64000002: the lake's copy fails its digest"];
+    for command in [&["wasm", "history", pool][..], &["wasm", "drift"], &["registry", "discover"]] {
+        assert!(!indexer.run(command).exits(1).logs(&named).stdout.contains("0808"));
+    }
+    indexer.run(&["rebuild", "--source", "aquarius", "--write"]).exits(1).logs(&named);
 }

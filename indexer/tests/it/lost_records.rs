@@ -143,6 +143,7 @@ fn damage_to_rows_does_not_spread_to_the_rollups_that_later_writes_touch() {
     for damage in [
         "DELETE FROM trades",
         "UPDATE trades SET sold_amount = sold_amount + 1",
+        "UPDATE trades SET id = '9' || id",
         "DELETE FROM oracle_updates",
         "UPDATE oracle_updates SET published_at = '2099-01-01Z'",
     ] {
@@ -157,5 +158,38 @@ fn damage_to_rows_does_not_spread_to_the_rollups_that_later_writes_touch() {
         indexer.run(&["verify", &chain]).exits(1);
         indexer.ok(&["repair", &chain, "--write"]);
         assert_eq!(indexer.digest(), whole.digest(), "repair after {damage}");
+    }
+}
+
+#[test]
+fn a_damaged_minute_candle_does_not_reach_its_hour_or_day() {
+    const LONGER: &str = "SELECT it::text FROM candles it WHERE period <> 'minute' ORDER BY 1";
+    let whole = Indexer::without_lake();
+    let chain = whole.generate(16);
+    whole.ok(&["ingest", &chain]);
+    let indexer = Indexer::without_lake();
+    indexer.ok(&["ingest", &chain, "--to", "1036"]);
+    indexer
+        .sql("served", "UPDATE candles SET high_quote = 1000 * high_quote WHERE period = 'minute'");
+    indexer.ok(&["ingest", &chain]);
+    indexer.ok(&["rebuild", &chain, "--source", "sdex", "--from", "1038", "--write"]);
+    assert_eq!(indexer.sql("served", LONGER), whole.sql("served", LONGER));
+}
+
+#[test]
+fn a_damaged_close_time_moves_no_date_range_and_no_floor() {
+    let indexer = Indexer::new();
+    indexer.ok(&["ingest", &indexer.generate(12)]);
+    let dated: [&[&str]; 2] =
+        [&["verify", "--until", "2026-05-31"], &["prune", "--keep-lake", "2026-06-01", "--write"]];
+    // The first ledger of June now seems to be the last of May.
+    let earlier = "closed_at = closed_at - INTERVAL '1 hour' WHERE ledger = 1034";
+    indexer.sql("lake", &format!("ALTER TABLE ledgers UPDATE {earlier}"));
+    for command in dated {
+        indexer.run(command).exits(1).logs(&["ledger 1034", "another close time"]);
+    }
+    indexer.sql("served", &format!("UPDATE ledgers SET {earlier}"));
+    for command in [dated[0], &["prune", "--keep-served", "2026-06-01", "--write"]] {
+        indexer.run(command).exits(1).logs(&["1033-1037 are out of order"]);
     }
 }

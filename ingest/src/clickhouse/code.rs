@@ -1,14 +1,10 @@
-//! Finds the events and entry changes that tell which code a contract ran.
+//! Finds the ledgers that tell which code a contract ran.
 
 use async_trait::async_trait;
-use ledgerproof_core::{
-    ContractId, LedgerRange, LedgerSeq,
-    lake::{EntryChangeRow, EventRow, LakeTable},
-    table::Row,
-};
-use ledgerproof_services::{Store, StoreError};
+use ledgerproof_core::{ContractId, LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_services::StoreError;
 
-use super::{ClickHouseLake, row_binary};
+use super::ClickHouseLake;
 use crate::lake::CodeLog;
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -23,25 +19,29 @@ const UPGRADED: &str = "if(topic = 'executable_update', ifNull(contract, ''), ''
 
 #[async_trait]
 impl CodeLog for ClickHouseLake {
-    async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EntryChangeRow>> {
-        let filter = format!("{GIVEN_NEW_CODE} IN {}", list(of));
-        self.rows_where(LakeTable::EntryChanges, range, &filter).await
-    }
-
-    async fn upgrade_events(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EventRow>> {
-        let filter = format!("{UPGRADED} IN {}", list(of));
-        self.rows_where(LakeTable::ContractEvents, range, &filter).await
-    }
-
-    async fn instances(
-        &self,
-        of: &[ContractId],
-        range: LedgerRange,
-    ) -> Result<Vec<EntryChangeRow>> {
+    /// Without FINAL, which would turn the indexes off.
+    async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<RangeSet> {
         let of = list(of);
-        let any = "after_xdr IS NOT NULL LIMIT 1 BY contract";
-        let filter = format!("contract IN {of} AND {IS_INSTANCE} AND {any}");
-        self.rows_where(LakeTable::EntryChanges, range, &filter).await
+        let range = between(range);
+        let mut ledgers = Vec::new();
+        for (table, contract) in
+            [("ledger_entry_changes", GIVEN_NEW_CODE), ("contract_events", UPGRADED)]
+        {
+            let sql =
+                format!("SELECT DISTINCT ledger FROM {table} WHERE {range} AND {contract} IN {of}");
+            ledgers.extend(self.fetch::<u32>(&sql).await?);
+        }
+        Ok(ledgers.into_iter().map(LedgerSeq).collect())
+    }
+
+    async fn instances(&self, of: &[ContractId], range: LedgerRange) -> Result<RangeSet> {
+        let sql = format!(
+            "SELECT min(ledger) FROM ledger_entry_changes WHERE {} AND contract IN {} \
+             AND {IS_INSTANCE} AND after_xdr IS NOT NULL GROUP BY contract",
+            between(range),
+            list(of),
+        );
+        Ok(self.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
     }
 
     async fn activity(
@@ -61,26 +61,6 @@ impl CodeLog for ClickHouseLake {
             contract.parse().ok().zip(LedgerRange::new(LedgerSeq(first), LedgerSeq(last)))
         };
         Ok(self.fetch(&sql).await?.into_iter().filter_map(read).collect())
-    }
-}
-
-impl ClickHouseLake {
-    /// Without FINAL, which would turn the index off. A second copy of a row does no harm here.
-    async fn rows_where<R: Row + Send + 'static>(
-        &self,
-        table: LakeTable,
-        range: LedgerRange,
-        filter: &str,
-    ) -> Result<Vec<R>> {
-        let columns: Vec<_> = R::COLUMNS.iter().map(|column| column.name).collect();
-        let columns = columns.join(", ");
-        let range = between(range);
-        let sql =
-            format!("SELECT {columns}, digest_prefix FROM {table} WHERE {range} AND {filter}");
-        let body = self.fetch_row_binary(&sql).await?;
-        let rows = self.workers.run(move || row_binary::decode(&body)).await;
-        let rows = rows.map_err(|error| StoreError::refused(Store::Lake, error))??;
-        Ok(rows.into_iter().filter_map(|stored| stored.row.ok()).collect())
     }
 }
 

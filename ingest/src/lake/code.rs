@@ -1,28 +1,22 @@
 //! What the lake can tell of contracts' code.
 
 use async_trait::async_trait;
-use ledgerproof_core::{
-    ContractId, LedgerRange,
-    lake::{EntryChangeRow, EventRow},
-};
+use ledgerproof_core::{ContractId, LedgerRange, RangeSet};
 use ledgerproof_services::{Store, StoreError};
 
 use super::Lake;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
-/// Each call takes between one and a few thousand contracts. Rows come in any order.
+/// Finds the ledgers that tell of contracts' code. It checks no row, so read those ledgers with the
+/// [checked reader](crate::reader). Each call takes between one and a few thousand contracts.
 #[async_trait]
 pub trait CodeLog: Send + Sync {
-    /// The changes that created, restored or upgraded these contracts. It needs no scan.
-    async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EntryChangeRow>>;
+    /// Where these contracts were created, restored or upgraded. It needs no scan.
+    async fn upgrades(&self, of: &[ContractId], range: LedgerRange) -> Result<RangeSet>;
 
-    /// Their events that have the topic of an upgrade, whoever emitted them. It needs no scan.
-    async fn upgrade_events(&self, of: &[ContractId], range: LedgerRange) -> Result<Vec<EventRow>>;
-
-    /// Any one change to each contract's instance entry.
-    async fn instances(&self, of: &[ContractId], range: LedgerRange)
-    -> Result<Vec<EntryChangeRow>>;
+    /// For each contract, any one ledger that changed its instance entry.
+    async fn instances(&self, of: &[ContractId], range: LedgerRange) -> Result<RangeSet>;
 
     /// From the first to the last ledger in which each emitted an event or changed its data.
     async fn activity(

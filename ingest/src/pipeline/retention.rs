@@ -52,7 +52,7 @@ impl Pruner<'_> {
         let before = |first: Option<LedgerSeq>| first?.previous().map(LedgerRange::single);
         let mut floors = Floors::default();
         if let Some((lake, time)) = self.lake.zip(retention.lake) {
-            let first = lake.store().first_closed_since(start_of_day(time)).await?;
+            let first = lake.first_closed_since(start_of_day(time)).await?;
             let holds_previous = match before(first) {
                 Some(previous) => !lake.store().heads(previous).await?.is_empty(),
                 None => false,
@@ -60,8 +60,8 @@ impl Pruner<'_> {
             floors.lake = floor_at(first, holds_previous, lake.facts().await?.floor);
         }
         if let Some(time) = retention.served {
+            let first = self.served.first_closed_since(start_of_day(time)).await?;
             let mut snapshot = self.served.store().snapshot().await?;
-            let first = snapshot.first_closed_since(start_of_day(time)).await?;
             let holds_previous = match before(first) {
                 Some(previous) => !snapshot.links(previous).await?.is_empty(),
                 None => false,
@@ -156,8 +156,7 @@ impl Pruner<'_> {
         since: Option<Timestamp>,
     ) -> Result<Option<LedgerSeq>, Error> {
         let Some(since) = since else { return Ok(Some(first)) };
-        let mut snapshot = self.served.store().snapshot().await?;
-        Ok(snapshot.first_closed_since(start_of_day(since)).await?.map(|kept| kept.max(first)))
+        Ok(self.served.first_closed_since(start_of_day(since)).await?.map(|kept| kept.max(first)))
     }
 
     /// Keeps a prune from deleting what an ingest writes again below a floor that it has lowered.

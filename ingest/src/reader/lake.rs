@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use ledgerproof_core::{
-    Hash, LedgerRange, LedgerSeq,
+    Hash, LedgerRange, LedgerSeq, Limits, Timestamp,
     lake::{EXTRACTOR_VERSION, LakeLedger, LakeTable, LedgerRow},
+    xdr,
 };
 use ledgerproof_services::StoreError;
+use stellar_xdr::LedgerHeader;
 
 use super::{BucketFault, CheckedAgainst, LakeFault, Unavailable};
+use crate::Error;
 use crate::lake::{Contents, Lake};
 
 /// Whether to give ledgers that an older extractor wrote.
@@ -69,7 +72,7 @@ pub(super) fn check_against_header(
 }
 
 /// The `ledgers` rows of a range, without their ledgers' other rows. So only `hash` and
-/// `header_xdr` are checked, against each other. The inner error is the first ledger that fails.
+/// `closed_at` are checked, against `header_xdr`. The inner error is the first ledger that fails.
 pub(crate) async fn stored_headers(
     lake: &Lake,
     range: LedgerRange,
@@ -78,8 +81,13 @@ pub(crate) async fn stored_headers(
     let mut stored: BTreeMap<_, _> = heads.map(|head| (head.ledger, head.row)).collect();
     let header = |ledger| {
         let lake = match stored.remove(&ledger) {
-            Some(Ok(row)) if Hash::of([&row.header_xdr]) == row.hash => return Ok(row),
-            Some(Ok(_)) => LakeFault::Damaged("has a header that does not match its hash".into()),
+            Some(Ok(row)) if Hash::of([&row.header_xdr]) != row.hash => {
+                LakeFault::Damaged("has a header that does not match its hash".into())
+            }
+            Some(Ok(row)) if !has_its_headers_time(&row) => {
+                LakeFault::Damaged("has another close time than its header".into())
+            }
+            Some(Ok(row)) => return Ok(row),
             Some(Err(cell)) => LakeFault::Damaged(format!("has an unreadable header: {cell}")),
             None => LakeFault::Absent,
         };
@@ -90,4 +98,26 @@ pub(crate) async fn stored_headers(
         })
     };
     Ok(range.ledgers().map(header).collect())
+}
+
+fn has_its_headers_time(row: &LedgerRow) -> bool {
+    let header = xdr::decode::<LedgerHeader>(&row.header_xdr, &Limits::default());
+    let seconds = row.closed_at.millis().unsigned_abs() / 1_000;
+    header.is_ok_and(|header| header.scp_value.close_time.0 == seconds)
+}
+
+impl Lake {
+    /// The first stored ledger that closed at `time` or later. A damaged time can move that
+    /// boundary only to a place next to its own ledger, so the ledgers on both sides are checked.
+    pub async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>, Error> {
+        let first = self.store().first_closed_since(time).await?;
+        for ledger in first.into_iter().chain(first.and_then(LedgerSeq::previous)) {
+            if let Err(header) = stored_headers(self, LedgerRange::single(ledger)).await?
+                && header.is_damaged()
+            {
+                return Err(Error::DamagedLake(header));
+            }
+        }
+        Ok(first)
+    }
 }

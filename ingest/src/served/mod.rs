@@ -18,7 +18,7 @@ use ledgerproof_core::{
     served::{AnnotationTable, Coverage, ServedTable, Stamp},
     sources,
 };
-use ledgerproof_services::StoreError;
+use ledgerproof_services::{Store, StoreError};
 
 pub use self::{
     audit::{Logged, ServedAudit, Stray},
@@ -84,6 +84,26 @@ impl Served {
     /// When a ledger closed, if the served `ledgers` has it.
     pub async fn closed_at(&self, ledger: LedgerSeq) -> Result<Option<Timestamp>, StoreError> {
         closed_at(self.store.snapshot().await?.as_mut(), ledger).await
+    }
+
+    /// The first ledger in the served `ledgers` that closed at `time` or later. It is an error if
+    /// the times around it are out of order, since one of them is then damaged.
+    pub async fn first_closed_since(
+        &self,
+        time: Timestamp,
+    ) -> Result<Option<LedgerSeq>, StoreError> {
+        let mut snapshot = self.store.snapshot().await?;
+        let Some(first) = snapshot.first_closed_since(time).await? else { return Ok(None) };
+        let around = LedgerRange::single(first).with_neighbours().with_neighbours();
+        let links = snapshot.links(around).await?;
+        let times = links.iter().map(|it| it.text("closed_at")?.parse::<Timestamp>().ok());
+        if times.is_sorted() {
+            return Ok(Some(first));
+        }
+        let why = format!(
+            "the close times of ledgers {around} are out of order; run `ledgerproof repair`"
+        );
+        Err(StoreError::Damaged { store: Store::Served, why })
     }
 
     /// The stored state, and the enabled sources that this release can run. Those in `known` that

@@ -97,12 +97,8 @@ impl Check for Wasm {
         let mut activity = take(&mut *lock(&self.activity));
         let mut timelines = take(&mut *lock(&self.timelines));
         if let Some(lake) = context.lake.clone() {
-            let mut history = CodeHistory {
-                lake,
-                workers: context.workers.clone(),
-                limits: context.decoder.limits,
-                timelines,
-            };
+            let workers = context.workers.clone();
+            let mut history = CodeHistory::new(lake, workers, context.decoder.limits, timelines);
             let active: Vec<_> = activity.values().flat_map(contracts).collect();
             history.read(&active, &RangeSet::new()).await?;
             timelines = history.timelines;

@@ -9,10 +9,16 @@ mod timeline;
 
 use std::collections::BTreeSet;
 
+use futures::TryStreamExt;
 use ledgerproof_core::{
     ContractId, LedgerRange, Limits, RangeSet, project::Projector, registry::Announced, sources,
 };
-use ledgerproof_ingest::{Error, Pipeline, Workers, lake::Lake, served::SettingsChange};
+use ledgerproof_ingest::{
+    Error, Pipeline, Workers,
+    lake::Lake,
+    reader::{LedgerReader, Unavailable},
+    served::SettingsChange,
+};
 
 pub use self::{
     audit::{Attestation, CodeSpan},
@@ -35,6 +41,7 @@ const LEDGERS_PER_LOOKUP: u32 = 5_000_000;
 pub async fn history(pipeline: &Pipeline, contract: ContractId) -> Result<Vec<CodeSpan>> {
     let mut log = CodeHistory::open(pipeline).await?;
     log.read(&[contract], &log.timelines.seen.clone()).await?;
+    log.refuse_damage()?;
     let sources = sources(pipeline).await?;
     let owner =
         sources.iter().find(|(it, registry)| it.contract_row(&contract, registry).is_some());
@@ -49,12 +56,13 @@ pub async fn drift(pipeline: &Pipeline, range: LedgerRange) -> Result<Vec<CodeSp
     for (source, registry) in sources(pipeline).await? {
         spans.extend(log.audit(&source, &registry, range).await?);
     }
+    log.refuse_damage()?;
     spans.retain(|span| span.attestation != Attestation::Attested);
     Ok(spans)
 }
 
-/// Where, in a range, one source's contracts are known to have acted with unattested code. It
-/// reads less than a rebuild of the range does. Without a lake nothing is known.
+/// Where, in a range, one source's contracts are known to have acted with unattested code. Nothing
+/// is known from a damaged ledger, or without a lake.
 pub async fn unattested(
     pipeline: &Pipeline,
     source: &str,
@@ -90,18 +98,28 @@ async fn sources(pipeline: &Pipeline) -> Result<Vec<(Projector, Announced)>> {
 
 /// Timelines that are filled from the lake.
 pub(crate) struct CodeHistory {
-    pub(crate) lake: Lake,
-    pub(crate) workers: Workers,
-    pub(crate) limits: Limits,
+    lake: Lake,
+    workers: Workers,
+    limits: Limits,
     pub(crate) timelines: Timelines,
+    /// The first ledger that was needed and is damaged.
+    damaged: Option<Unavailable>,
 }
 
 impl CodeHistory {
+    pub(crate) fn new(lake: Lake, workers: Workers, limits: Limits, timelines: Timelines) -> Self {
+        Self { lake, workers, limits, timelines, damaged: None }
+    }
+
     async fn open(pipeline: &Pipeline) -> Result<Self> {
         let lake = pipeline.lake().ok_or(VerifyError::NoLake)?.clone();
         let timelines = Timelines::over(survey_lake(Some(&lake)).await?.1.held);
         let options = pipeline.options();
-        Ok(Self { lake, workers: options.workers.clone(), limits: options.limits, timelines })
+        Ok(Self::new(lake, options.workers.clone(), options.limits, timelines))
+    }
+
+    fn refuse_damage(&mut self) -> Result<()> {
+        self.damaged.take().map_or(Ok(()), |ledger| Err(Error::DamagedLake(ledger).into()))
     }
 
     async fn audit(
@@ -142,9 +160,7 @@ impl CodeHistory {
         let lake = self.lake.clone();
         for some in contracts.chunks(CONTRACTS_PER_QUERY) {
             for stretch in stretches(&self.timelines.seen, LEDGERS_PER_LOOKUP) {
-                let log = lake.code_log()?;
-                self.add(log.upgrade_events(some, stretch).await?, Sighting::of_event).await?;
-                self.add(log.upgrades(some, stretch).await?, Sighting::of_change).await?;
+                self.add(some, &lake.code_log()?.upgrades(some, stretch).await?).await?;
             }
             for stretch in
                 Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(LEDGERS_PER_SCAN))
@@ -155,22 +171,32 @@ impl CodeHistory {
                 };
                 let unknown: Vec<_> = some.iter().filter(is_unknown).copied().collect();
                 if !unknown.is_empty() {
-                    let changes = lake.code_log()?.instances(&unknown, stretch).await?;
-                    self.add(changes, Sighting::of_change).await?;
+                    let ledgers = lake.code_log()?.instances(&unknown, stretch).await?;
+                    self.add(&unknown, &ledgers).await?;
                 }
             }
         }
         Ok(())
     }
 
-    async fn add<R: Send + 'static>(
-        &mut self,
-        rows: Vec<R>,
-        read: fn(&R, &Limits) -> Option<Sighting>,
-    ) -> Result<()> {
+    /// Adds what these ledgers show of these contracts. A damaged ledger counts as not stored.
+    async fn add(&mut self, contracts: &[ContractId], ledgers: &RangeSet) -> Result<()> {
+        let reader = LedgerReader::new(Some(self.lake.clone()), self.workers.clone());
+        let mut windows = reader.accepting_stale().stream(ledgers).await?;
         let limits = self.limits;
-        let decode = move || rows.iter().filter_map(|row| read(row, &limits)).collect::<Vec<_>>();
-        self.workers.run(decode).await?.into_iter().for_each(|it| self.timelines.add(it));
+        while let Some(window) = windows.try_next().await? {
+            for ledger in window.unavailable.into_iter().filter(Unavailable::is_damaged) {
+                self.timelines.seen.remove(ledger.ledgers);
+                self.damaged.get_or_insert(ledger);
+            }
+            let read = move || -> Vec<_> {
+                window.checked.iter().flat_map(|it| Sighting::all_in(&it.rows, &limits)).collect()
+            };
+            let sightings = self.workers.run(read).await?.into_iter();
+            for sighting in sightings.filter(|it| contracts.contains(&it.contract)) {
+                self.timelines.add(sighting);
+            }
+        }
         Ok(())
     }
 }

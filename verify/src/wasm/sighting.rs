@@ -69,7 +69,7 @@ impl Sighting {
         self.at.0
     }
 
-    pub(super) fn of_event(row: &EventRow, limits: &Limits) -> Option<Self> {
+    fn of_event(row: &EventRow, limits: &Limits) -> Option<Self> {
         if !row.is_system() || *row.topic != *UPGRADE_TOPIC || row.evidence == Evidence::Uncommitted
         {
             return None;
@@ -86,7 +86,7 @@ impl Sighting {
         })
     }
 
-    pub(super) fn of_change(row: &EntryChangeRow, limits: &Limits) -> Option<Self> {
+    fn of_change(row: &EntryChangeRow, limits: &Limits) -> Option<Self> {
         let tag = (ScValType::LedgerKeyContractInstance as i32).to_be_bytes();
         let contract = row.contract?;
         if !row.key_xdr.get(KEY_TAG_AT..)?.starts_with(&tag) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use axum::Json;
 use ledgerproof_core::{
     Hash, LedgerRange, LedgerSeq,
-    lake::{LedgerRow, Link, TransactionRow},
+    lake::{LakeLedger, LedgerRow, Link, TransactionRow},
     proof::Proof,
     served::ServedTable,
     table::{Record, Row},
@@ -90,12 +90,17 @@ async fn ledger(call: Call) -> Result<Json<Ledger>> {
 async fn transaction(call: Call) -> Result<Json<TransactionReply>> {
     let api = &call.api;
     let hash: Hash = call.params.require("hash")?;
-    let (transaction, lake) = api.lake_transaction(hash).await?;
+    let (mut transaction, mut lake) = api.lake_transaction(hash).await?;
     let located = match &transaction {
         Some(found) => Located::from(found),
         None => locate_in_served(&call, hash).await?,
     };
     let ledger = located.ledger.ok_or_else(|| absent(&format!("transaction {hash}"), lake))?;
+    if lake == LakeAnswer::NotHeld {
+        // The lake's index of hashes is under no digest, and may have lost the entry.
+        let pick = move |rows: &LakeLedger| rows.transaction(hash).cloned();
+        (transaction, lake) = api.in_lake_ledger(ledger, pick).await?;
+    }
     let ledger = LedgerRange::single(ledger);
     let read = async {
         let mut rows = BTreeMap::new();

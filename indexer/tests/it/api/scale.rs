@@ -22,7 +22,8 @@ fn loaded() -> Indexer {
 fn entries_read(indexer: &Indexer) -> u64 {
     let others = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() \
         AND backend_type = 'client backend' AND state = 'idle'";
-    eventually("all have left", || indexer.sql("served", others).is_empty().then_some(()));
+    // The command that asks has one idle connection in its own pool.
+    eventually("all have left", || (indexer.sql("served", others).len() == 1).then_some(()));
     let read = "SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables WHERE relname ~ '^trades') \
         + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname ~ '^trades') AS n";
     plain(&indexer.sql("served", read)[0]["n"]).parse().unwrap()

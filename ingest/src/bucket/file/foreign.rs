@@ -29,7 +29,7 @@ pub(super) fn check_is_text(start: &[u8]) -> Result<(), Fault> {
     if start.iter().take(SAMPLE_BYTES).any(is_binary) { Err(Fault::Foreign(None)) } else { Ok(()) }
 }
 
-pub(super) fn explain(kind: Option<&str>) -> String {
+pub(super) fn error_message(kind: Option<&str>) -> String {
     format!(
         "it looks like {}; a ledger file is a galexie object, LedgerCloseMeta as XDR or base64, \
          or a getLedgers reply",

@@ -64,7 +64,7 @@ impl LedgerFile {
         let indexed = indexed.await.unwrap_or_else(|error| Err(Fault::Io(error)));
         let (slots, data) = indexed.map_err(|fault| match fault {
             Fault::Io(cause) => BucketError::from_io(&name, cause),
-            Fault::Foreign(kind) => BucketError::usage(&name, foreign::explain(kind)),
+            Fault::Foreign(kind) => BucketError::usage(&name, foreign::error_message(kind)),
             Fault::Rpc(cause) => BucketError::usage(&name, cause),
             Fault::Damaged(damage) => damage.of(&name).into(),
         })?;
