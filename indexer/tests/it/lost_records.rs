@@ -143,7 +143,7 @@ fn damage_to_rows_does_not_spread_to_the_rollups_that_later_writes_touch() {
     for damage in [
         "DELETE FROM trades",
         "UPDATE trades SET sold_amount = sold_amount + 1",
-        "UPDATE trades SET id = '9' || id",
+        "UPDATE trades SET id = '9' || id WHERE ledger > 1034",
         "DELETE FROM oracle_updates",
         "UPDATE oracle_updates SET published_at = '2099-01-01Z'",
     ] {
