@@ -218,7 +218,8 @@ fn a_commit_is_not_covered_where_its_rows_are_not_all_there() {
 fn a_prune_is_announced() {
     let indexer = without_lake();
     indexer.ok(&["ingest", &indexer.generate(3)]);
-    indexer.ok(&["sql", "served", "UPDATE ledgers SET closed_at = now() WHERE ledger = 1026"]);
+    let today = "UPDATE ledgers SET closed_at = date_trunc('second', now()) WHERE ledger = 1026";
+    indexer.ok(&["sql", "served", today]);
     indexer.ok(&["prune", "--keep-served", "2d", "--write"]);
     let events = replay(&indexer, &Server::start(&indexer, &[]), "table=trades");
     let pruned = json!({"first": 1024, "last": 1025});
