@@ -91,6 +91,7 @@ fn replace(period: Period, parts: &str) -> String {
 }
 
 /// Each trade as a candle of its own, for the minutes and within the ledgers that `ranges` selects.
+/// The last `OFFSET 0` keeps the planner from reading a minute's trades again for each market.
 fn trades(ranges: &str) -> String {
     format!(
         "WITH hull AS (SELECT {KEY}, min(first_ledger) AS first, max(last_ledger) AS last \
@@ -100,7 +101,7 @@ fn trades(ranges: &str) -> String {
              b AS high_base, q AS high_quote, b AS low_base, q AS low_quote, \
              b AS close_base, q AS close_quote, b AS vwap_base, q AS vwap_quote, \
              CASE WHEN least(b, q) >= {DUST_BELOW} THEN id END AS open_id, id AS close_id \
-         FROM (SELECT source, starts_at, min(first) AS low, max(last) AS high \
+         FROM (SELECT * FROM (SELECT source, starts_at, min(first) AS low, max(last) AS high \
                FROM hull GROUP BY source, starts_at) span \
              CROSS JOIN LATERAL (SELECT id, ledger, \
                      least(sold_asset, bought_asset) AS base, \
@@ -109,7 +110,7 @@ fn trades(ranges: &str) -> String {
                      CASE WHEN sold_asset < bought_asset THEN bought_amount ELSE sold_amount END AS q \
                  FROM trades WHERE source = span.source AND ledger BETWEEN low AND high \
                      AND date_trunc('minute', closed_at) = starts_at AND sold_asset <> bought_asset \
-                 OFFSET 0) trade \
+                 OFFSET 0) trade OFFSET 0) of_minutes \
              JOIN hull USING ({KEY}) \
          WHERE ledger BETWEEN first AND last"
     )
