@@ -19,6 +19,10 @@ use clap::Parser;
 
 use self::{commands::Command, config::Flags, context::Context, exit::Exit};
 
+/// Decoding makes many small allocations, on which the system's allocator spends a third of `verify`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Stellar indexer that proves its own data.
 #[derive(Parser)]
 #[command(name = "ledgerproof", version, max_term_width = 100)]

@@ -56,6 +56,7 @@ const PURE_CRATES: &[&str] = &[
     "base64",
     "blake3",
     "bytes",
+    "ed25519-dalek",
     "ethnum",
     "hex",
     "jiff",
