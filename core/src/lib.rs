@@ -9,6 +9,7 @@ mod extract;
 pub mod lake;
 pub mod layout;
 mod limits;
+pub mod movements;
 pub mod project;
 pub mod proof;
 pub mod registry;
@@ -17,6 +18,7 @@ pub mod served;
 pub mod sources;
 pub mod table;
 pub mod text;
+mod token;
 mod types;
 pub mod xdr;
 
@@ -24,7 +26,7 @@ pub use self::{
     extract::{Check, ExtractError, extract, recognise_network},
     limits::Limits,
     types::{
-        Address, Amount, ClassicAsset, ContractId, Hash, LedgerRange, LedgerSeq, Network,
-        ParseError, RangeSet, Timestamp,
+        Address, Amount, ClassicAsset, ContractId, Hash, LedgerRange, LedgerSeq, MuxedAddress,
+        Network, ParseError, Party, RangeSet, Timestamp,
     },
 };

@@ -1,8 +1,9 @@
-use stellar_xdr::{LedgerHeader, LedgerUpgrade, StellarValueExt};
+use stellar_xdr::{LedgerHeader, StellarValueExt};
 
 use super::error::{Check, CheckFailure};
 use crate::{
     Hash, LedgerSeq, Limits, Timestamp,
+    movements::applied_protocol,
     xdr::{self, Node, Part},
 };
 
@@ -38,9 +39,6 @@ impl<'a> Header<'a> {
                 (Timestamp::from_millis(ext.close_time_ms.0), true)
             }
         };
-        let upgrades_protocol = value.upgrades.iter().any(|upgrade| {
-            matches!(xdr::decode(upgrade.as_slice(), limits), Ok(LedgerUpgrade::Version(_)))
-        });
         Ok(Self {
             node,
             meta_version: root.tag()?.cast_unsigned(),
@@ -51,7 +49,7 @@ impl<'a> Header<'a> {
             results_hash: Hash(header.tx_set_result_hash.0),
             closed_at,
             protocol: header.ledger_version,
-            applied_protocol: header.ledger_version.saturating_sub(upgrades_protocol.into()),
+            applied_protocol: applied_protocol(&header),
             drops_tx_set,
         })
     }

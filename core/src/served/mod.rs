@@ -11,6 +11,7 @@ mod trades;
 
 use std::sync::LazyLock;
 
+pub(crate) use self::origin::operation_id;
 pub use self::{
     annotations::{AnnotationTable, Annotations, FeeBump, Undecoded, UndecodedReason},
     coverage::{Coverage, Stamp},

@@ -33,12 +33,15 @@ impl Place {
     /// The id that Stellar RPC gives the event, or its first half for an operation, and then the
     /// row's position within that event or operation.
     pub(crate) fn row_id(&self, ledger: LedgerSeq, position: usize) -> String {
-        let operation = (u64::from(ledger.0) << 32)
-            | ((u64::from(self.tx_index) + 1) << 12)
-            | u64::from(self.op_index);
+        let operation = operation_id(ledger, self.tx_index, self.op_index);
         match self.event_index {
             Some(event) => format!("{operation:019}-{event:010}-{position:05}"),
             None => format!("{operation:019}-{position:05}"),
         }
     }
+}
+
+/// An operation's number in the whole chain, as Stellar RPC counts.
+pub(crate) fn operation_id(ledger: LedgerSeq, tx_index: u32, op_index: u32) -> u64 {
+    (u64::from(ledger.0) << 32) | ((u64::from(tx_index) + 1) << 12) | u64::from(op_index)
 }

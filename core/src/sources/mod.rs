@@ -3,12 +3,10 @@
 //! A source's folder holds its pubnet contracts and audited code in `contracts.txt`, the shapes of
 //! its events in `events.txt`, and in `mod.rs` whatever a shape cannot say.
 
-mod corrupt_restores;
 mod declared;
 mod derive;
 mod setup;
 mod swap;
-mod token;
 
 pub use self::setup::{check_declared, projector, unknown_source};
 use crate::{

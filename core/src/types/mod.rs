@@ -4,6 +4,7 @@ mod address;
 mod amount;
 mod asset;
 mod hash;
+mod muxed;
 mod network;
 mod range;
 mod timestamp;
@@ -13,6 +14,7 @@ pub use self::{
     amount::Amount,
     asset::ClassicAsset,
     hash::Hash,
+    muxed::{MuxedAddress, Party},
     network::Network,
     range::{LedgerRange, LedgerSeq, RangeSet},
     timestamp::Timestamp,

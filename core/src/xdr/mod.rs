@@ -34,11 +34,16 @@ pub fn measure_ledger(bytes: &[u8], limits: &Limits) -> Result<Measured, XdrErro
 /// Decodes all of `bytes` with the full decoder, bounded so that it takes whatever the walker
 /// takes and needs no more than [`Limits::stack_bytes`] of stack.
 pub fn decode<T: ReadXdr>(bytes: &[u8], limits: &Limits) -> Result<T, stellar_xdr::Error> {
+    let mut reader = reader(bytes, limits);
+    let value = T::read_xdr(&mut reader)?;
+    if reader.inner.is_empty() { Ok(value) } else { Err(stellar_xdr::Error::Invalid) }
+}
+
+/// For decoding one value after another from the start of `bytes`, within [`decode`]'s bounds.
+pub(crate) fn reader<'a>(bytes: &'a [u8], limits: &Limits) -> Limited<&'a [u8]> {
     // The full decoder counts each option, list and wrapper on the way to a nested value.
     const STEPS_PER_LEVEL: u32 = 6;
     const STEPS_AROUND: u32 = 64;
     let depth = limits.xdr_depth.saturating_mul(STEPS_PER_LEVEL).saturating_add(STEPS_AROUND);
-    let mut reader = Limited::new(bytes, stellar_xdr::Limits { depth, len: bytes.len() });
-    let value = T::read_xdr(&mut reader)?;
-    if reader.inner.is_empty() { Ok(value) } else { Err(stellar_xdr::Error::Invalid) }
+    Limited::new(bytes, stellar_xdr::Limits { depth, len: bytes.len() })
 }

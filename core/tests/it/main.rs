@@ -8,6 +8,7 @@ mod extraction_corpus;
 mod hash_checks;
 mod hash_checks_rewrites;
 mod layout;
+mod movements;
 mod proofs;
 mod sources;
 mod support;

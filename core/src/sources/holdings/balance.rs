@@ -8,7 +8,7 @@ use stellar_xdr::{
 use crate::{
     Address, Amount, ClassicAsset, ContractId,
     served::{HeldIn, UnknownBalance},
-    sources::token,
+    token,
 };
 
 /// What one entry holds of one asset.

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use stellar_xdr::LedgerEntry;
 
 use self::balance::{Balance, Token, balances};
-use super::{corrupt_restores, token};
 use crate::{
     Address, Amount, ContractId,
     decoder::{Admission, Decoder, Needs, Scope, Source, WholeLedger},
     lake::{ChangeKind, EntryChangeRow, Evidence},
     served::{HeldIn, Holding, Movement, ServedTable, UnknownBalance},
+    token::{self, corrupt_restores},
 };
 
 pub(super) const SOURCE: Source = Source {

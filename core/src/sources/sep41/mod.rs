@@ -1,6 +1,5 @@
 use stellar_xdr::{LedgerKey, ScVal};
 
-use super::{corrupt_restores, token};
 use crate::{
     ClassicAsset,
     decoder::{
@@ -8,6 +7,7 @@ use crate::{
     },
     lake::{ChangeKind, EntryChangeRow},
     served::{Movement, ServedTable, TokenTransfer},
+    token::{self, corrupt_restores},
 };
 
 pub(super) const SOURCE: Source = Source {

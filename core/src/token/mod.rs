@@ -1,11 +1,13 @@
 //! The habits of token contracts: where they keep a balance, and what their events do to one.
 
+pub(crate) mod corrupt_restores;
+
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
 
 use crate::{Address, Amount, ClassicAsset, Network, decoder::value, served::Movement};
 
 /// The holder, if a storage key is `["Balance", holder]`.
-pub(super) fn balance_holder(key: &ScVal) -> Option<Address> {
+pub(crate) fn balance_holder(key: &ScVal) -> Option<Address> {
     match value::items(key) {
         [tag, holder] if value::is_text(tag, "Balance") => value::address(holder),
         _ => None,
@@ -13,7 +15,7 @@ pub(super) fn balance_holder(key: &ScVal) -> Option<Address> {
 }
 
 /// An integer, bare or under `amount` in a map. Balances and events have both layouts.
-pub(super) fn amount(stored: &ScVal) -> Option<Amount> {
+pub(crate) fn amount(stored: &ScVal) -> Option<Amount> {
     match stored {
         ScVal::Map(Some(fields)) => value::amount(value::entry(fields, "amount")?),
         bare => value::amount(bare),
@@ -21,12 +23,12 @@ pub(super) fn amount(stored: &ScVal) -> Option<Amount> {
 }
 
 /// The classic asset that a topic names. Only the asset's own contract may be believed.
-pub(super) fn named_asset(topic: &ScVal) -> Option<ClassicAsset> {
+pub(crate) fn named_asset(topic: &ScVal) -> Option<ClassicAsset> {
     str::from_utf8(value::text_bytes(topic)?).ok()?.parse().ok()
 }
 
 /// Whether a classic asset's own contract emitted the event.
-pub(super) fn is_classic(event: &ContractEvent, network: &Network) -> bool {
+pub(crate) fn is_classic(event: &ContractEvent, network: &Network) -> bool {
     let ContractEventBody::V0(body) = &event.body;
     let asset = body.topics.last().and_then(named_asset);
     asset.is_some_and(|it| {
@@ -35,7 +37,7 @@ pub(super) fn is_classic(event: &ContractEvent, network: &Network) -> bool {
 }
 
 /// The holders whose balances an event changes, and by how much if it says.
-pub(super) fn balance_changes(event: &ContractEvent) -> Vec<(Address, Option<i128>)> {
+pub(crate) fn balance_changes(event: &ContractEvent) -> Vec<(Address, Option<i128>)> {
     let ContractEventBody::V0(body) = &event.body;
     let name = body.topics.first().and_then(value::text);
     let parties: Vec<_> = body.topics.iter().skip(1).take(2).map_while(value::address).collect();

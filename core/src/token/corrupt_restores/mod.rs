@@ -6,18 +6,18 @@ use std::sync::LazyLock;
 
 use stellar_xdr::ContractEvent;
 
-use super::token;
 use crate::{
     Address, ClassicAsset, LedgerSeq, Network,
     lake::{EntryChangeRow, EventRow, Evidence},
+    token,
 };
 
-pub(super) struct CorruptRestore {
+pub(crate) struct CorruptRestore {
     ledger: LedgerSeq,
-    pub(super) holder: Address,
+    pub(crate) holder: Address,
     /// The restored amount less the one that the holder had.
-    pub(super) gain: i128,
-    pub(super) asset: ClassicAsset,
+    pub(crate) gain: i128,
+    pub(crate) asset: ClassicAsset,
 }
 
 static ON_PUBNET: LazyLock<Vec<CorruptRestore>> = LazyLock::new(|| {
@@ -37,8 +37,13 @@ fn parse(line: &str) -> Option<CorruptRestore> {
     })
 }
 
+/// Whether the ledger of this number restored any of them on pubnet.
+pub(crate) fn any_in(ledger: LedgerSeq) -> bool {
+    ON_PUBNET.iter().any(|it| it.ledger == ledger)
+}
+
 /// What CAP-76 says of a change that restored a holder's balance.
-pub(super) fn listed(
+pub(crate) fn listed(
     restore: &EntryChangeRow,
     holder: Address,
     network: &Network,
@@ -51,7 +56,7 @@ pub(super) fn listed(
 }
 
 /// The gain by the export's own word: a mint or burn that it added to the restoring operation.
-pub(super) fn exported_gain<'a>(
+pub(crate) fn exported_gain<'a>(
     restore: &EntryChangeRow,
     holder: Address,
     events: impl Iterator<Item = &'a EventRow>,
