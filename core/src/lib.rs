@@ -4,6 +4,7 @@
 //! Nothing here does I/O, reads a clock, draws a random number or starts a thread, so the same
 //! ledgers always give the same rows.
 
+pub mod consensus;
 mod decoder;
 mod extract;
 pub mod lake;

@@ -7,9 +7,10 @@ use std::{
 
 use anyhow::Result;
 use ledgerproof_containers::{Endpoints, Service, Stack};
-use ledgerproof_core::{LedgerRange, Limits, Network};
+use ledgerproof_core::{LedgerRange, Limits, Network, consensus::Validators};
 use ledgerproof_ingest::{
     Error, Pipeline, PipelineOptions, Stores, Workers,
+    archive::{Archive, ArchiveError, ArchiveLocation, ArchiveOptions, read_validators},
     bucket::{self, Bucket, BucketOptions, Location},
     reader::{BucketReader, identify_network},
 };
@@ -22,6 +23,8 @@ use crate::{
 };
 
 const DEFAULT_HOME: &str = ".ledgerproof";
+/// Within the home.
+const ARCHIVE_CACHE: &str = "archive-cache";
 
 /// What a shell reports for a command that Ctrl-C ended.
 const INTERRUPTED: i32 = 130;
@@ -133,6 +136,29 @@ impl Context {
             credentials: None,
         };
         BucketOptions { s3, limits: *self.limits(), ..BucketOptions::default() }
+    }
+
+    /// History archives, pooled and held to `--network`.
+    pub(crate) async fn archive(&self, locations: &[ArchiveLocation]) -> Result<Archive> {
+        let options = ArchiveOptions {
+            bucket: self.bucket_options(),
+            cache: Some(self.home().join(ARCHIVE_CACHE)),
+            workers: self.options.workers.clone(),
+        };
+        let archive = Archive::open(locations, &options).await?;
+        if let Some(network) = &self.flags.network {
+            archive.require_network(network)?;
+        }
+        Ok(archive)
+    }
+
+    /// What `--validators` names, held to `--network`.
+    pub(crate) fn validators(&self, list: &str) -> Result<Validators> {
+        let validators = read_validators(list)?;
+        match &self.flags.network {
+            Some(network) => Ok(validators.on(network).map_err(ArchiveError::from)?),
+            None => Ok(validators),
+        }
     }
 
     /// A bucket to use beside stores, which must be of their network.

@@ -13,6 +13,7 @@ use ledgerproof_core::{ParseError, project::SourceError};
 use ledgerproof_fixtures::FixtureError;
 use ledgerproof_ingest::{
     Error,
+    archive::ArchiveError,
     bucket::{BucketError, LocationError},
 };
 use ledgerproof_services::{StoreError, describe};
@@ -127,6 +128,7 @@ fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {
         .or_else(|| cause.downcast_ref().map(of_verify))
         .or_else(|| cause.downcast_ref().map(of_ingest))
         .or_else(|| cause.downcast_ref().map(of_store))
+        .or_else(|| cause.downcast_ref().map(of_archive))
         .or_else(|| cause.downcast_ref().map(of_bucket))
         .or_else(|| cause.downcast_ref().map(of_io))
         .or_else(|| cause.downcast_ref().map(of_fixture))
@@ -175,8 +177,7 @@ fn of_verify(error: &VerifyError) -> Exit {
     match error {
         VerifyError::Ingest(error) => of_ingest(error),
         VerifyError::UntrustedBucket { .. } | VerifyError::UnconfirmedBucket(_) => Exit::Failed,
-        VerifyError::ArchiveUnreachable { .. } => Exit::Unreachable,
-        _ => Exit::Usage,
+        VerifyError::NoLake => Exit::Usage,
     }
 }
 
@@ -193,6 +194,7 @@ fn of_ingest(error: &Error) -> Exit {
         | Error::Worker(_) => Exit::Failed,
         Error::Store(error) => of_store(error),
         Error::Bucket(error) => of_bucket(error),
+        Error::Archive(error) => of_archive(error),
         Error::Source(_)
         | Error::WrongNetwork { .. }
         | Error::NotSignedFor { .. }
@@ -208,6 +210,23 @@ fn of_store(error: &StoreError) -> Exit {
         StoreError::Unreachable { .. } | StoreError::Busy { .. } => Exit::Unreachable,
         StoreError::Damaged { .. } => Exit::Failed,
         StoreError::Refused { .. } | StoreError::Unusable { .. } => Exit::Usage,
+    }
+}
+
+fn of_archive(error: &ArchiveError) -> Exit {
+    match error {
+        ArchiveError::Access(error) => of_bucket(error),
+        ArchiveError::Cache { cause, .. } => of_io(cause),
+        ArchiveError::Missing { .. }
+        | ArchiveError::Damaged { .. }
+        | ArchiveError::NotAnchored { .. }
+        | ArchiveError::AgainstVotes { .. }
+        | ArchiveError::Worker(_) => Exit::Failed,
+        ArchiveError::Inaccessible { .. }
+        | ArchiveError::Unusable { .. }
+        | ArchiveError::Validators { .. }
+        | ArchiveError::OtherNetwork(_)
+        | ArchiveError::NoneGiven => Exit::Usage,
     }
 }
 

@@ -3,12 +3,12 @@
 use std::{pin::pin, sync::LazyLock, time::Duration};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use ledgerproof_ingest::Pipeline;
+use ledgerproof_ingest::{Pipeline, archive::Archive};
 use tokio::time::Instant;
 
 const REDRAW: Duration = Duration::from_millis(200);
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
-const TEMPLATE: &str = "{msg} {wide_bar} {human_pos}/{human_len} ledgers, {eta} left";
+const LEDGERS: &str = "ledgers";
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
@@ -23,8 +23,28 @@ pub(crate) async fn show<T>(
     position: impl Fn() -> (u64, u64),
     work: impl Future<Output = T>,
 ) -> T {
+    show_in(LEDGERS, doing, position, work).await
+}
+
+/// Shows the buckets that `work` downloads from an archive.
+#[allow(dead_code, reason = "until a command reads buckets")]
+pub(crate) async fn of_archive<T>(archive: &Archive, work: impl Future<Output = T>) -> T {
+    let position = || {
+        let (done, planned) = archive.downloaded();
+        (done >> 20, planned >> 20)
+    };
+    show_in("MiB", "downloading", position, Box::pin(work)).await
+}
+
+async fn show_in<T>(
+    unit: &str,
+    doing: &'static str,
+    position: impl Fn() -> (u64, u64),
+    work: impl Future<Output = T>,
+) -> T {
+    let template = format!("{{msg}} {{wide_bar}} {{human_pos}}/{{human_len}} {unit}, {{eta}} left");
     let style =
-        ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+        ProgressStyle::with_template(&template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = BARS.add(ProgressBar::no_length().with_style(style).with_message(doing));
     let mut work = pin!(work);
     let mut logged = Instant::now();
@@ -35,15 +55,19 @@ pub(crate) async fn show<T>(
             return done;
         }
         let (done, planned) = position();
+        // Between downloads, the work is of another kind.
+        if unit != LEDGERS && done == planned {
+            continue;
+        }
         bar.set_length(planned);
         bar.set_position(done);
         if logged.elapsed() >= LOG_INTERVAL {
             if logged_done == Some(done) {
                 tracing::warn!(
-                    "{doing}: {done} of {planned} ledgers, and waiting for a store or the bucket"
+                    "{doing}: {done} of {planned} {unit}, and waiting for a store or the bucket"
                 );
             } else if bar.is_hidden() {
-                tracing::info!("{doing}: {done} of {planned} ledgers");
+                tracing::info!("{doing}: {done} of {planned} {unit}");
             }
             logged = Instant::now();
             logged_done = Some(done);

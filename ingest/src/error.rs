@@ -3,7 +3,7 @@ use std::fmt;
 use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
 use ledgerproof_services::{Store, StoreError, Transient};
 
-use crate::{Anchor, bucket::BucketError, reader::Unavailable};
+use crate::{Anchor, archive::ArchiveError, bucket::BucketError, reader::Unavailable};
 
 /// Why a command stopped. Trouble with single ledgers or sources is reported, not raised.
 #[derive(Debug, thiserror::Error)]
@@ -12,6 +12,8 @@ pub enum Error {
     Store(#[from] StoreError),
     #[error(transparent)]
     Bucket(#[from] BucketError),
+    #[error(transparent)]
+    Archive(#[from] ArchiveError),
     #[error(transparent)]
     Source(#[from] SourceError),
     #[error("wrong network: {what} is of \"{actual}\", not \"{expected}\"")]
@@ -91,6 +93,7 @@ impl Transient for Error {
         match self {
             Self::Store(error) => error.is_transient(),
             Self::Bucket(error) => matches!(error, BucketError::Unreachable { .. }),
+            Self::Archive(error) => error.is_transient(),
             _ => false,
         }
     }

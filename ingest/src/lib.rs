@@ -4,6 +4,7 @@
 //! are written once above those traits, in [`lake`] and [`served`], and the [`Pipeline`] drives them.
 
 mod anchor;
+pub mod archive;
 pub mod bucket;
 mod clickhouse;
 mod error;

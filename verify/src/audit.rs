@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use ledgerproof_core::{
     Hash, LedgerSeq, Network, RangeSet, Timestamp,
+    consensus::Anchored,
     project::{SourceSettings, Watch},
 };
 use ledgerproof_ingest::Digest;
@@ -39,6 +40,8 @@ pub struct AnchorAudit {
     pub hash: Hash,
     /// `--trusted`, or the archive.
     pub origin: String,
+    /// The validators' votes that the hash leads to. Without them it rests on its origin's word.
+    pub signed: Option<Anchored>,
     /// The ledger was compared with it, and has it.
     pub holds: bool,
 }
@@ -70,7 +73,11 @@ impl AuditSection for Audit {
         ];
         let anchors = self.anchors.iter().map(|it| {
             let outcome = if it.holds { "holds" } else { "NOT confirmed" };
-            format!("{}:{} from {}, {outcome}", it.ledger, it.hash, it.origin)
+            let basis = match &it.signed {
+                Some(votes) => format!("signed at {votes}"),
+                None => "with no votes checked".to_owned(),
+            };
+            format!("{}:{} from {}, {outcome}; {basis}", it.ledger, it.hash, it.origin)
         });
         lines.extend(anchors.map(|line| ("anchor", line)));
         if self.anchors.is_empty() {

@@ -1,5 +1,5 @@
 use ledgerproof_core::{Hash, LedgerSeq};
-use ledgerproof_ingest::bucket::BucketError;
+use ledgerproof_ingest::{archive::ArchiveError, bucket::BucketError};
 use ledgerproof_services::StoreError;
 use ledgerproof_services::Transient;
 
@@ -19,15 +19,6 @@ pub enum VerifyError {
          replace its rows. Give --trusted with the hash of that ledger or a later one"
     )]
     UnconfirmedBucket(LedgerSeq),
-    /// A wrong setting, or a file of another kind.
-    #[error("cannot use {archive} as a history archive: {problem}")]
-    Archive { archive: String, problem: String },
-    #[error("cannot reach the history archive {archive}")]
-    ArchiveUnreachable {
-        archive: String,
-        #[source]
-        cause: reqwest::Error,
-    },
 }
 
 impl Transient for VerifyError {
@@ -44,6 +35,12 @@ impl From<StoreError> for VerifyError {
 
 impl From<BucketError> for VerifyError {
     fn from(error: BucketError) -> Self {
+        Self::Ingest(error.into())
+    }
+}
+
+impl From<ArchiveError> for VerifyError {
+    fn from(error: ArchiveError) -> Self {
         Self::Ingest(error.into())
     }
 }

@@ -27,7 +27,6 @@ use std::sync::Arc;
 use ledgerproof_ingest::{Pipeline, bucket::Bucket};
 
 pub use self::{
-    archive::HistoryArchive,
     audit::{AnchorAudit, Audit, CheckedPeriod, SettingsAudit, SourceAudit},
     error::{OptionError, VerifyError},
     gates::Gate,

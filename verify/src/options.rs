@@ -1,7 +1,7 @@
-use ledgerproof_core::{LedgerRange, Timestamp};
-use ledgerproof_ingest::Anchor;
+use ledgerproof_core::{LedgerRange, Timestamp, consensus::Validators};
+use ledgerproof_ingest::{Anchor, archive::Archive};
 
-use crate::{Gate, HistoryArchive, OptionError, check::Certifies};
+use crate::{Gate, OptionError, check::Certifies};
 
 /// What to verify. The default is everything that is stored, with every gate.
 #[derive(Clone, Debug)]
@@ -16,7 +16,9 @@ pub struct VerifyOptions {
     /// Warnings fail their gate.
     pub strict: bool,
     pub trusted: Vec<Anchor>,
-    pub history_archive: Option<HistoryArchive>,
+    pub history_archive: Option<Archive>,
+    /// Whose votes the archive must have. Without it, those of the network's own list, if it has any.
+    pub validators: Option<Validators>,
     /// Only what is not verified yet, and a share of what was verified longest ago.
     pub incremental: bool,
 }
@@ -31,6 +33,7 @@ impl Default for VerifyOptions {
             strict: false,
             trusted: Vec::new(),
             history_archive: None,
+            validators: None,
             incremental: false,
         }
     }

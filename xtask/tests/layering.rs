@@ -68,6 +68,7 @@ const PURE_CRATES: &[&str] = &[
     "stellar-strkey",
     "stellar-xdr",
     "thiserror",
+    "toml",
     "zstd",
 ];
 

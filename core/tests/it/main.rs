@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "test helpers")]
 
 mod changes;
+mod consensus;
 mod extraction;
 mod extraction_corpus;
 mod hash_checks;

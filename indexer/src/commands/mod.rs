@@ -1,5 +1,6 @@
 //! One file for each command. Its `Args` carries its help, with an example.
 
+mod anchor;
 mod backup;
 mod check_proof;
 mod completions;
@@ -49,6 +50,7 @@ pub(crate) enum Command {
     Digest(digest::Args),
     Sql(sql::Args),
     Serve(serve::Args),
+    Anchor(anchor::Args),
     Prove(prove::Args),
     CheckProof(check_proof::Args),
     Registry(registry::Args),
@@ -79,6 +81,7 @@ impl Command {
             Self::Digest(args) => args.run(context).await,
             Self::Sql(args) => args.run(context).await,
             Self::Serve(args) => args.run(context).await,
+            Self::Anchor(args) => args.run(context).await,
             Self::Prove(args) => args.run(context).await,
             Self::CheckProof(args) => args.run(context),
             Self::Registry(args) => args.run(context).await,

@@ -52,7 +52,7 @@ impl Args {
             return forget_anchors(pipeline, range, self.write).await;
         }
         let bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
-        let mut options = self.anchors.into_options();
+        let mut options = self.anchors.into_options(context).await?;
         options.range = self.range.in_stores(pipeline).await?;
 
         let position = Position::default();

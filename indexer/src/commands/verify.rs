@@ -1,9 +1,9 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
-use ledgerproof_ingest::{Anchor, bucket::Location};
+use ledgerproof_ingest::{Anchor, archive::ArchiveLocation, bucket::Location};
 use ledgerproof_report::{AuditSection, Report, ReportFormat, VerdictSection};
-use ledgerproof_verify::{Gate, HistoryArchive, PassProgress, VerifyOptions, parse_anchor, verify};
+use ledgerproof_verify::{Gate, PassProgress, VerifyOptions, parse_anchor, verify};
 
 use crate::{context::Context, exit::Exit, ledgers::RangeFlags, output, progress};
 
@@ -53,15 +53,24 @@ pub(super) struct AnchorFlags {
     #[arg(long, value_name = "LEDGER:HASH", value_parser = parse_anchor)]
     trusted: Vec<Anchor>,
 
-    /// A history archive whose headers you trust
+    /// A history archive to take hashes from, under the validators' votes. Several are pooled
     #[arg(long, value_name = "URL|FOLDER")]
-    history_archive: Option<HistoryArchive>,
+    history_archive: Vec<ArchiveLocation>,
+
+    /// Whose votes the archive must have: pubnet, testnet, or a stellar-core.cfg
+    #[arg(long, value_name = "LIST", requires = "history_archive")]
+    validators: Option<String>,
 }
 
 impl AnchorFlags {
-    pub(super) fn into_options(self) -> VerifyOptions {
-        let Self { trusted, history_archive } = self;
-        VerifyOptions { trusted, history_archive, ..VerifyOptions::default() }
+    pub(super) async fn into_options(self, context: &Context) -> Result<VerifyOptions> {
+        let validators = self.validators.map(|list| context.validators(&list)).transpose()?;
+        let history_archive = match &self.history_archive[..] {
+            [] => None,
+            locations => Some(context.archive(locations).await?),
+        };
+        let trusted = self.trusted;
+        Ok(VerifyOptions { trusted, history_archive, validators, ..VerifyOptions::default() })
     }
 }
 
@@ -71,7 +80,7 @@ impl Args {
         let stores = context.stores().await?;
         let pipeline = stores.pipeline();
         let bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
-        let mut options = self.anchors.into_options();
+        let mut options = self.anchors.into_options(context).await?;
         options.range = self.range.in_stores(pipeline).await?;
         (options.since, options.until) = self.range.times();
         (options.gates, options.strict) = (self.gate, self.strict);

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
 mod alerts;
+mod anchors;
 mod api;
 mod buckets;
 mod captures;

@@ -14,6 +14,7 @@ mod location;
 mod manifest;
 mod object;
 mod remote;
+mod remote_folder;
 mod rpc;
 
 use std::{sync::Arc, time::Duration};
@@ -29,6 +30,7 @@ pub use self::{
     rpc::{RpcError, RpcReply},
 };
 use self::{file::LedgerFile, galexie::Galexie, http::HttpBucket};
+pub(crate) use self::{remote::Attempt, remote_folder::RemoteFolder};
 
 /// The genesis ledger has no meta, so no bucket has it.
 pub const FIRST_EXPORTED: LedgerSeq = LedgerSeq(2);

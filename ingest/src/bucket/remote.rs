@@ -1,12 +1,12 @@
 //! What every remote bucket does with a request: limit its time, and sort its failures.
 
-use std::{pin::pin, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream::BoxStream};
 use ledgerproof_services::{Failure, Transient};
 use reqwest::StatusCode;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::{BucketError, error::Cause};
 
@@ -15,7 +15,7 @@ use super::{BucketError, error::Cause};
 const MIN_PROGRESS_BYTES: usize = 8 << 10;
 
 /// The outcome of one try at a request.
-pub(super) type Attempt<T> = Result<T, Failure<BucketError>>;
+pub(crate) type Attempt<T> = Result<T, Failure<BucketError>>;
 
 pub(super) fn interrupted(name: &str, cause: impl Into<Cause>) -> Failure<BucketError> {
     Failure::Transient(BucketError::unreachable(name, cause), None)
@@ -31,35 +31,58 @@ pub(super) async fn reply_within<T>(
     reply.map_err(|_| interrupted(name, "the request timed out"))
 }
 
-/// Reads a reply's body, or gives `None` if it has more than `cap` bytes.
-pub(super) async fn download<E: Into<Cause>>(
-    name: &str,
-    body: impl Stream<Item = Result<Bytes, E>>,
-    declared_size: Option<u64>,
-    cap: usize,
+/// A reply's body, which must keep coming.
+pub(crate) struct Body {
+    name: String,
+    chunks: BoxStream<'static, Result<Bytes, Cause>>,
+    pub(crate) declared_size: Option<u64>,
     timeout: Duration,
-) -> Attempt<Option<Bytes>> {
-    let declared_size = usize::try_from(declared_size.unwrap_or(0)).unwrap_or(usize::MAX);
-    if declared_size > cap {
-        return Ok(None);
+    /// How much longer to wait for `due` more bytes. Time that the reader takes does not count.
+    patience: Duration,
+    due: usize,
+}
+
+impl Body {
+    pub(super) fn new<E: Into<Cause>>(
+        name: &str,
+        chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static,
+        declared_size: Option<u64>,
+        timeout: Duration,
+    ) -> Self {
+        let name = name.to_owned();
+        let chunks = chunks.map(|chunk| chunk.map_err(Into::into)).boxed();
+        Self { name, chunks, declared_size, timeout, patience: timeout, due: MIN_PROGRESS_BYTES }
     }
-    let mut body = pin!(body);
-    let mut stored = Vec::with_capacity(declared_size);
-    let mut deadline = Instant::now() + timeout;
-    let mut due = MIN_PROGRESS_BYTES;
-    let stalled = |_| interrupted(name, "the download stalled");
-    while let Some(chunk) = timeout_at(deadline, body.next()).await.map_err(stalled)? {
-        let chunk = chunk.map_err(|cause| interrupted(name, cause))?;
-        if stored.len() + chunk.len() > cap {
+
+    pub(crate) async fn chunk(&mut self) -> Attempt<Option<Bytes>> {
+        let began = Instant::now();
+        let next = tokio::time::timeout(self.patience, self.chunks.next()).await;
+        let next = next.map_err(|_| interrupted(&self.name, "the download stalled"))?;
+        let chunk = next.transpose().map_err(|cause| interrupted(&self.name, cause))?;
+        self.patience = self.patience.saturating_sub(began.elapsed());
+        self.due = self.due.saturating_sub(chunk.as_ref().map_or(0, Bytes::len));
+        if self.due == 0 {
+            self.patience = self.timeout;
+            self.due = MIN_PROGRESS_BYTES;
+        }
+        Ok(chunk)
+    }
+
+    /// All of it, or `None` if it has more than `cap` bytes.
+    pub(crate) async fn read(mut self, cap: usize) -> Attempt<Option<Bytes>> {
+        let declared_size = usize::try_from(self.declared_size.unwrap_or(0)).unwrap_or(usize::MAX);
+        if declared_size > cap {
             return Ok(None);
         }
-        stored.extend_from_slice(&chunk);
-        if stored.len() >= due {
-            deadline = Instant::now() + timeout;
-            due = stored.len() + MIN_PROGRESS_BYTES;
+        let mut stored = Vec::with_capacity(declared_size);
+        while let Some(chunk) = self.chunk().await? {
+            if stored.len() + chunk.len() > cap {
+                return Ok(None);
+            }
+            stored.extend_from_slice(&chunk);
         }
+        Ok(Some(stored.into()))
     }
-    Ok(Some(stored.into()))
 }
 
 /// The failure that a reply with an error status stands for.

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod archive;
 mod bucket;
 mod rollups;
 mod simulation;

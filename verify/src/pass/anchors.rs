@@ -6,7 +6,9 @@ use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet};
 use ledgerproof_ingest::Anchor;
 
 use super::Survey;
-use crate::{VerifyOptions, deployment::Deployment, error::Result, tally::RunTally};
+use crate::{
+    VerifyOptions, archive::Published, deployment::Deployment, error::Result, tally::RunTally,
+};
 
 #[derive(Clone, Default)]
 pub(crate) struct Anchors {
@@ -14,8 +16,7 @@ pub(crate) struct Anchors {
     pub(crate) given: BTreeMap<LedgerSeq, Vec<Hash>>,
     /// Those that came from the archive.
     pub(crate) archived: RangeSet,
-    /// The archive's newest ledger, if it says.
-    pub(crate) archive_tip: Option<LedgerSeq>,
+    pub(crate) published: Published,
     /// Those of earlier runs, ascending.
     stored: Vec<Anchor>,
 }
@@ -31,10 +32,12 @@ impl Anchors {
         let mut anchors = Self { stored, ..Self::default() };
         let mut given = options.trusted.clone();
         if let Some(archive) = &options.history_archive {
-            let published = archive.anchors(work, survey.network()).await?;
-            anchors.archive_tip = published.tip;
+            let published =
+                Published::read(archive, work, survey.network(), options.validators.as_ref())
+                    .await?;
             anchors.archived = published.anchors.iter().map(|anchor| anchor.ledger).collect();
-            given.extend(published.anchors);
+            given.extend(&published.anchors);
+            anchors.published = published;
         }
         for Anchor { ledger, hash } in given {
             anchors.given.entry(ledger).or_default().push(hash);

@@ -1,6 +1,7 @@
 //! Gathers what a report says about its own run.
 
 use ledgerproof_core::{Hash, RangeSet};
+use ledgerproof_ingest::archive::Archive;
 use ledgerproof_ingest::{Digest, TableHasher, WindowHasher, served::ServedState};
 
 use super::{PassContext, served::StoredRows};
@@ -66,6 +67,7 @@ fn anchors(context: &PassContext, confirmed: &RangeSet) -> Vec<AnchorAudit> {
         ledger,
         hash,
         origin,
+        signed: None,
         holds: confirmed.contains(ledger),
     };
     let trusted = context.options.trusted.iter();
@@ -74,7 +76,8 @@ fn anchors(context: &PassContext, confirmed: &RangeSet) -> Vec<AnchorAudit> {
     if let Some(archive) = &context.options.history_archive {
         anchors.extend(context.anchors.archived.ranges().filter_map(|run| {
             let hash = *context.anchors.given_for(run.last()).last()?;
-            Some(anchor(run.last(), hash, archive.to_string()))
+            let signed = context.anchors.published.votes_for(run.last()).cloned();
+            Some(AnchorAudit { signed, ..anchor(run.last(), hash, archive.to_string()) })
         }));
     }
     anchors
@@ -122,8 +125,10 @@ fn command(context: &PassContext) -> String {
         words.push("--incremental".to_owned());
     }
     words.extend(options.trusted.iter().map(|it| format!("--trusted {}:{}", it.ledger, it.hash)));
-    if let Some(archive) = &options.history_archive {
-        words.push(format!("--history-archive {}", shell_quote(&archive.to_string())));
-    }
+    let archives = options.history_archive.iter().flat_map(Archive::names);
+    words.extend(archives.map(|name| format!("--history-archive {}", shell_quote(name))));
+    words.extend(
+        options.validators.iter().map(|it| format!("--validators {}", shell_quote(&it.name))),
+    );
     words.join(" ")
 }

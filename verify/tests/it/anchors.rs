@@ -9,12 +9,13 @@ use std::{
 
 use axum::{Router, extract::Path as UrlPath, http::StatusCode, routing::get};
 use ledgerproof_containers::testing::corpus;
-use ledgerproof_core::{Hash, LedgerSeq, Network, RangeSet};
+use ledgerproof_core::{Hash, LedgerSeq, Network, RangeSet, consensus::Validators};
 use ledgerproof_fixtures::{LedgerParts, encode};
-use ledgerproof_ingest::Anchor;
-use ledgerproof_verify::{
-    HistoryArchive, VerifyError, VerifyOptions, VerifyReport, parse_anchor, verify,
+use ledgerproof_ingest::{
+    Anchor, Error,
+    archive::{Archive, ArchiveError, ArchiveLocation, ArchiveOptions},
 };
+use ledgerproof_verify::{VerifyError, VerifyOptions, VerifyReport, parse_anchor, verify};
 use stellar_xdr::LedgerCloseMeta;
 use tempfile::TempDir;
 
@@ -33,8 +34,21 @@ fn trusting(ledger: &LedgerCloseMeta) -> VerifyOptions {
     VerifyOptions { trusted: vec![parse_anchor(&trusted).unwrap()], ..VerifyOptions::default() }
 }
 
-fn archived_at(place: &str) -> VerifyOptions {
-    VerifyOptions { history_archive: Some(place.parse().unwrap()), ..VerifyOptions::default() }
+async fn archived_at(place: &str) -> VerifyOptions {
+    let archive = Archive::open(&[place.parse().unwrap()], &ArchiveOptions::default()).await;
+    VerifyOptions { history_archive: Some(archive.unwrap()), ..VerifyOptions::default() }
+}
+
+async fn refusal(world: &World, place: &str) -> ArchiveError {
+    let archive = match Archive::open(&[place.parse().unwrap()], &ArchiveOptions::default()).await {
+        Ok(archive) => archive,
+        Err(error) => return error,
+    };
+    let options = VerifyOptions { history_archive: Some(archive), ..VerifyOptions::default() };
+    match verify(world.pipeline(), None, &options, &|_| ()).await {
+        Err(VerifyError::Ingest(Error::Archive(error))) => error,
+        _ => panic!("the archive was not refused"),
+    }
 }
 
 fn write_checkpoint(root: &Path, ledgers: &[LedgerCloseMeta]) {
@@ -91,13 +105,13 @@ fn an_archive_is_read_from_a_folder_or_a_url() {
         tokio::spawn(async { axum::serve(listener, app).await });
 
         // The last two ledgers are in a checkpoint that is not published yet.
-        let report = world.verify_alone(&archived_at(&url)).await;
+        let report = world.verify_alone(&archived_at(&url).await).await;
         assert_ok(&report);
         assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
 
         assert!(!report.to_string().contains("secret"));
 
-        let folder = archived_at(dir.path().to_str().unwrap());
+        let folder = archived_at(dir.path().to_str().unwrap()).await;
         write_checkpoint(dir.path(), &[forged(&chain[63])]);
         assert_eq!(
             blamed(&world.verify_alone(&folder).await, "chain"),
@@ -105,22 +119,21 @@ fn an_archive_is_read_from_a_folder_or_a_url() {
         );
 
         fs::write(dir.path().join(CHECKPOINT), "<html>").unwrap();
-        for options in [folder, archived_at("no/such/folder")] {
-            let refused = verify(world.pipeline(), None, &options, &|_| ()).await;
-            assert!(matches!(refused, Err(VerifyError::Archive { .. })));
-        }
+        let damaged = refusal(&world, dir.path().to_str().unwrap()).await;
+        assert!(matches!(damaged, ArchiveError::Damaged { .. }), "{damaged}");
+        assert!(matches!(refusal(&world, "no/such/folder").await, ArchiveError::Unusable { .. }));
     });
 }
 
 /// An archive on loopback that gives each file as `answer` says.
 async fn serve_archive(
     answer: impl Fn(&str) -> Result<Vec<u8>, StatusCode> + Clone + Send + Sync + 'static,
-) -> VerifyOptions {
+) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let options = archived_at(&format!("http://me:secret@{}", listener.local_addr().unwrap()));
+    let url = format!("http://me:secret@{}", listener.local_addr().unwrap());
     let file = move |UrlPath(file): UrlPath<String>| std::future::ready(answer(&file));
     tokio::spawn(async { axum::serve(listener, Router::new().route("/{*file}", get(file))).await });
-    options
+    url
 }
 
 fn state(current_ledger: u32) -> Vec<u8> {
@@ -145,13 +158,16 @@ fn an_archive_that_is_behind_means_wait_and_one_that_is_forbidden_or_none_is_an_
             ),
         ];
         for (answer, mend) in unanchored {
-            let report = world.verify_alone(&serve_archive(answer).await).await;
+            let report = world.verify_alone(&archived_at(&serve_archive(answer).await).await).await;
             let mends: Vec<_> = report.findings().map(|(_, it)| it.mend.as_str()).collect();
             assert_eq!(mends, [mend]);
         }
         let unusable: [(Answer, &str); 5] = [
-            (|_| Err(StatusCode::NOT_FOUND), "stellar-history.json: there is no such file"),
-            (|_| Err(StatusCode::FORBIDDEN), "stellar-history.json: access is forbidden"),
+            (
+                |_| Err(StatusCode::NOT_FOUND),
+                "no such file, nor a .well-known/stellar-history.json",
+            ),
+            (|_| Err(StatusCode::FORBIDDEN), "access is forbidden"),
             (
                 |file| if file == STATE { Ok(state(2_047)) } else { Err(StatusCode::FORBIDDEN) },
                 "0000043f.xdr.gz: access is forbidden",
@@ -163,10 +179,8 @@ fn an_archive_that_is_behind_means_wait_and_one_that_is_forbidden_or_none_is_an_
             ),
         ];
         for (answer, expected) in unusable {
-            let error = verify(world.pipeline(), None, &serve_archive(answer).await, &|_| ()).await;
-            let error = error.unwrap_err();
-            assert!(matches!(error, VerifyError::Archive { .. }), "{error}");
-            let message = error.to_string();
+            let message = refusal(&world, &serve_archive(answer).await).await.to_string();
+            assert!(message.starts_with("cannot use http://127.0.0.1"), "{message}");
             assert!(message.contains(expected) && !message.contains("secret"), "{message}");
         }
     });
@@ -182,7 +196,7 @@ fn a_busy_archive_is_asked_again_for_the_newest_checkpoint_that_it_has_published
         let checkpoint = fs::read(dir.path().join(CHECKPOINT)).unwrap();
         let asked = Arc::new(Mutex::new(Vec::new()));
         let log = Arc::clone(&asked);
-        let options = serve_archive(move |file| {
+        let url = serve_archive(move |file| {
             let mut log = log.lock().unwrap();
             log.push(file.to_owned());
             match file {
@@ -191,7 +205,7 @@ fn a_busy_archive_is_asked_again_for_the_newest_checkpoint_that_it_has_published
                 _ => Ok(checkpoint.clone()),
             }
         });
-        let report = world.verify_alone(&options.await).await;
+        let report = world.verify_alone(&archived_at(&url.await).await).await;
         assert_ok(&report);
         assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
         assert_eq!(*asked.lock().unwrap(), [[STATE; 3], [CHECKPOINT; 3]].concat());
@@ -205,8 +219,17 @@ fn testnets_own_archive_anchors_its_ledgers() {
         let world =
             ingested(Folder::at(&archive.join("ledgers-it-covers")).await, Network::testnet())
                 .await;
-        let report = world.verify(&archived_at(archive.to_str().unwrap())).await;
+        let options = archived_at(archive.to_str().unwrap()).await;
+
+        // This copy has no votes.
+        let signed = VerifyOptions { validators: Some(Validators::testnet()), ..options.clone() };
+        let report = world.verify(&signed).await;
+        assert!(!report.ok() && anchored(&report).is_empty(), "{report}");
+        assert!(report.to_string().contains("it has no votes"), "{report}");
+
+        let report = world.verify(&options).await;
         assert_ok(&report);
+        assert!(report.to_string().contains("rest on its word alone"), "{report}");
         assert_eq!(anchored(&report).to_string(), "4478, 4482, 4873");
     });
 }
@@ -216,6 +239,6 @@ fn malformed_anchors_are_refused() {
     for text in ["", "5", "5:abc", &format!("x:{}", Hash::default())] {
         assert!(parse_anchor(text).is_err(), "{text}");
     }
-    let refused = "ftp://me:secret@host".parse::<HistoryArchive>().unwrap_err().to_string();
+    let refused = "ftp://me:secret@host".parse::<ArchiveLocation>().unwrap_err();
     assert!(!refused.contains("secret"), "{refused}");
 }

@@ -21,11 +21,11 @@ use ledgerproof_core::{
 };
 use ledgerproof_services::s3::S3Options;
 
+pub(super) use self::s3::S3;
 use self::{
     folder::Folder,
     gcs::Gcs,
     listing::Lister,
-    s3::S3,
     storage::{Entry, Kind, Start, Storage},
     tip::TipPoller,
 };

@@ -12,14 +12,14 @@ use reqwest::StatusCode;
 use super::storage::{Page, Start, Storage, as_folder};
 use crate::bucket::{
     BucketError, BucketOptions,
-    remote::{self, Attempt},
+    remote::{self, Attempt, Body},
 };
 
 /// The SDK gives a listing only once it has read all of it, so that may take this many timeouts.
 const LIST_TIMEOUTS: u32 = 3;
 
 #[derive(Clone)]
-pub(super) struct S3 {
+pub(in crate::bucket) struct S3 {
     connection: Arc<Connection>,
     retrier: Arc<Retrier>,
     timeout: Duration,
@@ -34,22 +34,44 @@ impl S3 {
         prefix: &str,
         options: &BucketOptions,
     ) -> Result<Self, BucketError> {
+        let mut store = Self::new(bucket, prefix, options).await?;
+        store.find_region().await?;
+        Ok(store)
+    }
+
+    /// For a reader that knows its keys, and so needs no right to list them.
+    pub(in crate::bucket) async fn connect_unlisted(
+        bucket: &str,
+        prefix: &str,
+        options: &BucketOptions,
+    ) -> Result<Self, BucketError> {
+        let mut store = Self::new(bucket, prefix, options).await?;
+        match store.find_region().await {
+            Ok(()) | Err(BucketError::Denied { .. }) => Ok(store),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn new(bucket: &str, prefix: &str, options: &BucketOptions) -> Result<Self, BucketError> {
         let connection = Connection::new(&options.s3).await;
         let connection =
             connection.map_err(|cause| BucketError::usage(&format!("s3://{bucket}"), cause))?;
-        let mut store = Self {
+        Ok(Self {
             connection: Arc::new(connection),
             retrier: Arc::new(Retrier::new(options.retry)),
             timeout: options.timeout,
             bucket: bucket.into(),
             root: as_folder(prefix),
-        };
-        if let Some(region) = store.retrier.run(|| store.other_region()).await?
-            && let Some(connection) = Arc::get_mut(&mut store.connection)
+        })
+    }
+
+    async fn find_region(&mut self) -> Result<(), BucketError> {
+        if let Some(region) = self.retrier.run(|| self.other_region()).await?
+            && let Some(connection) = Arc::get_mut(&mut self.connection)
         {
             connection.move_to(region);
         }
-        Ok(store)
+        Ok(())
     }
 
     /// Another prefix of the same bucket.
@@ -90,7 +112,8 @@ impl S3 {
         Ok(Page::from_keys(&prefix, files, folders, reply.next_continuation_token()))
     }
 
-    async fn read_once(&self, key: &str, cap: usize) -> Attempt<Option<Bytes>> {
+    /// One try at reading a key, up to where its body begins.
+    pub(in crate::bucket) async fn body(&self, key: &str) -> Attempt<Body> {
         let name = self.name(key);
         let request = self.connection.client.get_object().bucket(&self.bucket);
         let request = request.key(format!("{}{key}", self.root)).send();
@@ -99,7 +122,7 @@ impl S3 {
         let size = reply.content_length.and_then(|size| size.try_into().ok());
         let body =
             stream::unfold(reply.body, |mut body| async { Some((body.next().await?, body)) });
-        remote::download(&name, body, size, cap, self.timeout).await
+        Ok(Body::new(&name, body, size, self.timeout))
     }
 
     fn name(&self, key: &str) -> String {
@@ -152,7 +175,7 @@ impl Storage for S3 {
     }
 
     async fn read(&self, key: &str, cap: usize) -> Result<Option<Bytes>, BucketError> {
-        self.retrier.run(|| self.read_once(key, cap)).await
+        self.retrier.run(|| async { self.body(key).await?.read(cap).await }).await
     }
 }
 

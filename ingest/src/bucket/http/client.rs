@@ -14,7 +14,7 @@ use url::Url;
 
 use crate::bucket::{
     BucketError, BucketOptions,
-    remote::{self, Attempt},
+    remote::{self, Attempt, Body},
 };
 
 /// Allows for two lost packets, and is less than the default timeout of a whole request.
@@ -63,16 +63,23 @@ impl HttpClient {
         bearer: Option<&str>,
         cap: usize,
     ) -> Result<Option<Bytes>, BucketError> {
-        let attempt = || async {
-            let response = self.send(Method::GET, name, url, bearer).await?;
-            let size = response.content_length();
-            let body = stream::try_unfold(response, |mut response| async move {
-                let chunk = response.chunk().await.map_err(reqwest::Error::without_url)?;
-                Ok::<_, reqwest::Error>(chunk.map(|chunk| (chunk, response)))
-            });
-            remote::download(name, body, size, cap, self.timeout).await
-        };
-        self.retrier.run(attempt).await
+        self.retrier.run(|| async { self.body(name, url, bearer).await?.read(cap).await }).await
+    }
+
+    /// One try at a GET, up to where its body begins.
+    pub(in crate::bucket) async fn body(
+        &self,
+        name: &str,
+        url: &Url,
+        bearer: Option<&str>,
+    ) -> Attempt<Body> {
+        let response = self.send(Method::GET, name, url, bearer).await?;
+        let size = response.content_length();
+        let chunks = stream::try_unfold(response, |mut response| async move {
+            let chunk = response.chunk().await.map_err(reqwest::Error::without_url)?;
+            Ok::<_, reqwest::Error>(chunk.map(|chunk| (chunk, response)))
+        });
+        Ok(Body::new(name, chunks, size, self.timeout))
     }
 
     /// Checks that an object exists, and gives its size if the server states one.

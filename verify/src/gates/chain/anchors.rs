@@ -51,12 +51,21 @@ pub(super) fn report_unused(context: &PassContext, end: &mut PassEnd) {
     let asked = context.work.within(options.range);
     let mut seen = Observations::default();
     for run in asked.ranges().filter(|run| reached.within(*run).is_empty()) {
-        let what = format!("no checkpoint of {archive} anchors these ledgers");
+        let unsigned = anchors.published.unsigned.iter().find(|(it, _)| it.contains(run.first()));
+        let what = match unsigned {
+            Some((_, why)) => format!("the votes in {archive} do not anchor these ledgers: {why}"),
+            None => format!("no checkpoint of {archive} anchors these ledgers"),
+        };
         let finding = heads().finding(Fault::Unknown, what).in_ledgers(run);
-        let advice = match anchors.archive_tip {
-            Some(tip) if tip < run.first() => format!("wait: the archive has only reached {tip}"),
-            Some(_) => "use another archive".to_owned(),
-            None => "use another archive, or wait".to_owned(),
+        let advice = match (archive.tip(), unsigned) {
+            (Some(tip), _) if tip < run.first() || (tip == run.first() && unsigned.is_some()) => {
+                format!("wait: the archive has only reached {tip}")
+            }
+            (_, Some(_)) => {
+                "add another --history-archive, or give the --validators of that time".to_owned()
+            }
+            (Some(_), None) => "use another archive".to_owned(),
+            (None, None) => "use another archive, or wait".to_owned(),
         };
         // The newest few ledgers are often all that is due there, and never published yet.
         if options.incremental && !reached.is_empty() {
@@ -64,6 +73,12 @@ pub(super) fn report_unused(context: &PassContext, end: &mut PassEnd) {
         } else {
             end.fail_run(finding, advice);
         }
+    }
+    let unvoted = reached.ranges().filter(|run| anchors.published.votes_for(run.last()).is_none());
+    for run in unvoted.filter(|_| anchors.published.validators.is_some()) {
+        let what = format!("{archive} has no votes, so these ledgers rest on its word alone");
+        let finding = heads().finding(Fault::Unknown, what).in_ledgers(run);
+        seen.warnings.push(finding.mended_by("add a --history-archive that keeps votes"));
     }
     end.add(seen);
 }
