@@ -163,7 +163,7 @@ impl<'a> Entry<'a> {
 type Names<'a> = BTreeMap<&'a str, BTreeSet<NodeId>>;
 
 fn names(config: &Table) -> Names<'_> {
-    let mut named = Vec::new();
+    let mut pairs = Vec::new();
     let mut lists: Vec<_> =
         ["NODE_NAMES", "PREFERRED_PEER_KEYS"].iter().filter_map(|it| config.get(*it)).collect();
     let mut sets: Vec<_> = config.get("QUORUM_SET").into_iter().collect();
@@ -172,16 +172,16 @@ fn names(config: &Table) -> Names<'_> {
         sets.extend(set.as_table().into_iter().flat_map(Table::values));
     }
     for text in lists.into_iter().filter_map(Value::as_array).flatten().filter_map(Value::as_str) {
-        named.push((name_in(text), public_key(text)));
+        pairs.push((name_in(text), public_key(text)));
     }
     for entry in Entry::all(config, "VALIDATORS").unwrap_or_default() {
-        named.push((entry.text("NAME").ok(), entry.text("PUBLIC_KEY").ok().and_then(public_key)));
+        pairs.push((entry.text("NAME").ok(), entry.text("PUBLIC_KEY").ok().and_then(public_key)));
     }
     let seed = config.get("NODE_SEED").and_then(Value::as_str);
-    named.push((seed.and_then(name_in).or(Some("self")), own_key(config)));
+    pairs.push((seed.and_then(name_in).or(Some("self")), own_key(config)));
 
     let mut names = Names::new();
-    for (name, key) in named.into_iter().filter_map(|(name, key)| name.zip(key)) {
+    for (name, key) in pairs.into_iter().filter_map(|(name, key)| name.zip(key)) {
         names.entry(name).or_default().insert(key);
     }
     names

@@ -74,7 +74,7 @@ pub enum LedgerError {
     TxSet(LedgerSeq),
     #[error("the results of ledger {0} are missing, or do not match the header")]
     Results(LedgerSeq),
-    #[error("the transactions of ledger {0} were not signed for {}", printable(&.1.to_string()))]
+    #[error("the transactions of ledger {0} were not signed for {network}", network = printable(&.1.to_string()))]
     Network(LedgerSeq, Network),
 }
 

@@ -46,7 +46,7 @@ impl TxSet {
         }
     }
 
-    pub(super) fn into_envelopes(self) -> Vec<TransactionEnvelope> {
+    pub(crate) fn into_envelopes(self) -> Vec<TransactionEnvelope> {
         let phases = match self {
             Self::Plain(set) => return set.txs.into(),
             Self::Generalized(GeneralizedTransactionSet::V1(set)) => Vec::from(set.phases),

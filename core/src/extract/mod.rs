@@ -9,8 +9,6 @@ mod rewrite;
 mod transaction;
 mod tx_set;
 
-use std::ops::RangeBounds;
-
 use bytes::Bytes;
 
 pub use self::error::{Check, ExtractError};
@@ -31,23 +29,23 @@ pub fn extract(
     network: &Network,
     limits: &Limits,
 ) -> Result<LakeLedger, ExtractError> {
-    extract_some(&meta, .., network, limits)
+    extract_some(&meta, None, network, limits)
 }
 
-/// As [`extract`], for a ledger that has the meta of one transaction only. Every envelope and
-/// result is checked, but the rows and their counts are that transaction's.
+/// As [`extract`], for a ledger that has every result, but the envelope and the meta of one
+/// transaction only. The envelope is held to its result's hash, and the rows are that transaction's.
 pub(crate) fn extract_transaction(
     meta: &Bytes,
     tx_index: u32,
     network: &Network,
     limits: &Limits,
 ) -> Result<LakeLedger, ExtractError> {
-    extract_some(meta, tx_index..=tx_index, network, limits)
+    extract_some(meta, Some(tx_index), network, limits)
 }
 
 fn extract_some(
     meta: &Bytes,
-    wanted: impl RangeBounds<u32>,
+    only: Option<u32>,
     network: &Network,
     limits: &Limits,
 ) -> Result<LakeLedger, ExtractError> {
@@ -55,7 +53,7 @@ fn extract_some(
     let outline = Outline::of_whole_ledger(meta, limits).map_err(|error| unnamed(error.into()))?;
     let header = Header::read(outline.root(), limits).map_err(unnamed)?;
     let ledger = Extraction { meta, root: outline.root(), header, network, limits };
-    ledger.rows(&wanted).map_err(|problem| problem.in_ledger(Some(ledger.header.sequence)))
+    ledger.rows(only).map_err(|problem| problem.in_ledger(Some(ledger.header.sequence)))
 }
 
 /// The well-known network under which a ledger's transactions have their hashes. `None` if there
@@ -75,12 +73,18 @@ struct Extraction<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    fn rows(&self, wanted: &impl RangeBounds<u32>) -> Result<LakeLedger, CheckFailure> {
+    fn rows(&self, only: Option<u32>) -> Result<LakeLedger, CheckFailure> {
         self.header.check_hash()?;
-        let set = CheckedTxSet::check(self.root.child(Part::TxSet)?, &self.header)?;
-        self.check_results()?;
-        let mut applied = set.in_apply_order(self.root, self.network)?;
-        applied.retain(|tx| wanted.contains(&tx.index));
+        let set = self.root.child(Part::TxSet)?;
+        let (set, applied) = if let Some(tx_index) = only {
+            self.check_results()?;
+            CheckedTxSet::of_one(set, self.root, tx_index, self.network)?
+        } else {
+            let set = CheckedTxSet::check(set, &self.header)?;
+            self.check_results()?;
+            let applied = set.in_apply_order(self.root, self.network)?;
+            (set, applied)
+        };
 
         let mut ledger = LakeLedger::new(self.head(&set, &applied));
         ledger.transactions.reserve_exact(applied.len());

@@ -16,7 +16,7 @@ use crate::{
     xdr::{Node, Part, XdrError},
 };
 
-/// A transaction set that matches its header.
+/// A transaction set that matches its header, or one envelope that matches its result.
 pub(super) struct CheckedTxSet<'a>(Node<'a>);
 
 impl<'a> CheckedTxSet<'a> {
@@ -39,6 +39,25 @@ impl<'a> CheckedTxSet<'a> {
             "the transaction set and the header name different previous ledgers",
         )?;
         Ok(Self(set))
+    }
+
+    /// For a set that has been cut down to the envelope of the result at `tx_index`, if there is one.
+    pub(super) fn of_one(
+        set: Node<'a>,
+        root: Node<'a>,
+        tx_index: u32,
+        network: &Network,
+    ) -> Result<(Self, Vec<AppliedTx<'a>>), CheckFailure> {
+        let Some(processing) = root.children(Part::Applied).nth(tx_index as usize) else {
+            return Ok((Self(set), Vec::new()));
+        };
+        let envelope = set.child(Part::Envelope)?;
+        let hash = Hash(processing.child(Part::ResultPair)?.array_at(0)?);
+        if transaction_hash(envelope, network)? != hash {
+            let detail = format!("the envelope is not that of transaction {hash} on {network}");
+            return Err(Check::Results.failed(detail));
+        }
+        Ok((Self(set), vec![AppliedTx::new(tx_index, hash, envelope, processing)?]))
     }
 
     /// The set's bytes without its envelopes.

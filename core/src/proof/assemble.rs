@@ -2,14 +2,14 @@
 
 use stellar_xdr::{
     ContractEvent, DiagnosticEvent, InvokeHostFunctionResult, LedgerCloseMeta, LedgerCloseMetaV0,
-    LedgerCloseMetaV1, LedgerEntryChanges, LedgerHeaderHistoryEntry, OperationMetaV2,
-    OperationResult, OperationResultTr, ReadXdr, ScVal, SorobanTransactionMetaV2, TransactionMeta,
-    TransactionMetaV4, TransactionResultMeta, TransactionResultSet, VecM, WriteXdr,
+    LedgerEntryChanges, LedgerHeaderHistoryEntry, OperationMetaV2, OperationResult,
+    OperationResultTr, ReadXdr, ScVal, SorobanTransactionMetaV2, TransactionMeta,
+    TransactionMetaV4, TransactionResultMeta, TransactionResultSet, TransactionSet, VecM, WriteXdr,
 };
 
 use super::{
     Proof, ProofError,
-    file::{Call, TxSet, Xdr},
+    file::{Call, Xdr},
 };
 use crate::{Hash, Limits, extract::extract_transaction, lake::LakeLedger, xdr};
 
@@ -44,21 +44,13 @@ impl Proof {
         if let Some(own) = applied.get_mut(self.tx_index as usize) {
             own.tx_apply_processing = TransactionMeta::V4(self.meta(limits)?);
         }
+        let tx_set = TransactionSet {
+            previous_ledger_hash: ledger_header.header.previous_ledger_hash.clone(),
+            txs: vec![self.envelope(&ledger_header.header, limits)?].try_into()?,
+        };
         let tx_processing = applied.try_into()?;
-        Ok(match &committed.tx_set_xdr {
-            TxSet::Plain(set) => LedgerCloseMeta::V0(LedgerCloseMetaV0 {
-                ledger_header,
-                tx_set: set.read("tx_set_xdr", limits)?,
-                tx_processing,
-                ..Default::default()
-            }),
-            TxSet::Generalized(set) => LedgerCloseMeta::V1(LedgerCloseMetaV1 {
-                ledger_header,
-                tx_set: set.read("tx_set_xdr", limits)?,
-                tx_processing,
-                ..Default::default()
-            }),
-        })
+        let meta = LedgerCloseMetaV0 { ledger_header, tx_set, tx_processing, ..Default::default() };
+        Ok(LedgerCloseMeta::V0(meta))
     }
 
     fn meta(&self, limits: &Limits) -> Result<TransactionMetaV4, ProofError> {

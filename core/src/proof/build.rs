@@ -7,7 +7,8 @@ use stellar_xdr::{ContractEvent, LedgerEntryChangeType as Wire, VecM};
 
 use super::{
     Checkpoint, Proof, ProofError,
-    file::{Call, Claim, Claims, Committed, Effects, FORMAT, Rows, TxSet, Xdr},
+    envelope::unsigned,
+    file::{Call, Claim, Claims, Committed, Effects, FORMAT, Rows, Xdr},
     rows,
 };
 use crate::{
@@ -62,8 +63,10 @@ impl Proof {
                 later_headers_xdr: later.iter().map(|head| Xdr(head.header_xdr.clone())).collect(),
                 call,
                 results_xdr: results(ledger),
-                tx_set_xdr: tx_set(ledger),
+                envelope_xdr: Some(Xdr::of(&unsigned(xdr::decode(&tx.envelope_xdr, limits)?))?),
+                tx_set_xdr: None,
             },
+            votes: None,
         };
         let (excerpt, _) = proof.check_hashes(limits)?;
         let derived = rows::derive(&excerpt, &proof.claims, network, limits)?;
@@ -164,22 +167,4 @@ fn results(ledger: &LakeLedger) -> Xdr {
         set.extend_from_slice(&tx.result_xdr);
     }
     Xdr(set.into())
-}
-
-/// Puts the envelopes back into their frame. A wrong offset gives a set that fails its hash.
-fn tx_set(ledger: &LakeLedger) -> TxSet {
-    let mut in_set_order: Vec<_> = ledger.transactions.iter().collect();
-    in_set_order.sort_by_key(|tx| tx.tx_set_offset);
-    let mut set = Vec::new();
-    let mut frame = &ledger.head.tx_set_frame[..];
-    for tx in in_set_order {
-        let gap = (tx.tx_set_offset as usize).saturating_sub(set.len());
-        let (before, after) = frame.split_at(gap.min(frame.len()));
-        set.extend_from_slice(before);
-        set.extend_from_slice(&tx.envelope_xdr);
-        frame = after;
-    }
-    set.extend_from_slice(frame);
-    let set = Xdr(set.into());
-    if ledger.head.meta_version == 0 { TxSet::Plain(set) } else { TxSet::Generalized(set) }
 }

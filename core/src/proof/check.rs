@@ -20,6 +20,7 @@ impl Proof {
         let (rows, unsupported) = self.compare(derived)?;
         Ok(Verdict {
             trusted,
+            signed: None,
             subject: Subject {
                 network: self.network.clone(),
                 tx_hash: self.tx_hash,
@@ -29,6 +30,7 @@ impl Proof {
                 closed_at: ledger.head.closed_at,
                 to: self.to,
             },
+            proven_signatures: self.committed.tx_set_xdr.is_some(),
             proven_events: self.committed.call.as_ref().map(|call| call.events_xdr.len()),
             exported_events: self.uncommitted.iter().map(|it| it.events_xdr.len()).sum(),
             entry_changes: ledger.changes.len(),

@@ -1,4 +1,8 @@
-use crate::{ExtractError, Hash, LedgerSeq, text::printable};
+use crate::{
+    ExtractError, Hash, LedgerSeq,
+    consensus::{OtherNetwork, VoteError},
+    text::printable,
+};
 
 /// Why a proof cannot be made, read or believed. Whatever it quotes from a file is made printable.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,6 +20,8 @@ pub enum ProofError {
     NoSuchTransaction { ledger: LedgerSeq, tx_hash: Hash },
     #[error("the proof states {field} {stated}, but its bytes give {found}")]
     Misstated { field: &'static str, stated: String, found: String },
+    #[error("the transaction set does not match the header of ledger {0}")]
+    TxSet(LedgerSeq),
     #[error("the call's return value and events do not match the transaction's result")]
     Call,
     #[error("the header after ledger {0} does not follow from it")]
@@ -24,4 +30,10 @@ pub enum ProofError {
     Rows(String),
     #[error("no header in the proof has the trusted hash {trusted}; its last is ledger {last}'s")]
     Untrusted { trusted: Hash, last: LedgerSeq },
+    #[error("the proof has no votes: it must be made with `prove --history-archive`")]
+    NoVotes,
+    #[error(transparent)]
+    Votes(#[from] VoteError),
+    #[error(transparent)]
+    OtherNetwork(#[from] OtherNetwork),
 }

@@ -13,11 +13,13 @@ use super::{
     limits::{MAX_JSON_VALUES, exceeded},
 };
 use crate::{
-    Hash, LedgerSeq, Limits, Network, project::SourceSettings, registry::Member,
+    Hash, LedgerSeq, Limits, Network, consensus::TxSet, project::SourceSettings, registry::Member,
     served::ServedTable, table::Verbatim, xdr,
 };
 
-pub(super) const FORMAT: &str = "ledgerproof-proof/1";
+pub(super) const FORMAT: &str = "ledgerproof-proof/2";
+/// It has the ledger's whole set in place of one envelope, and no votes.
+pub(super) const FIRST_FORMAT: &str = "ledgerproof-proof/1";
 
 /// A proof as it is written. Nothing in it is known to be true until [`Proof::check`] says so.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +40,8 @@ pub struct Proof {
     /// One for each operation that ran.
     pub(super) uncommitted: Vec<Effects>,
     pub(super) committed: Committed,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) votes: Option<Votes>,
 }
 
 pub(super) type Rows = BTreeMap<ServedTable, Vec<Verbatim>>;
@@ -58,16 +62,45 @@ pub(super) struct Committed {
     pub(super) later_headers_xdr: Vec<Xdr>,
     /// `None` unless the transaction is a successful contract call whose events are known as emitted.
     pub(super) call: Option<Call>,
-    /// Both sets are hashed whole, so every envelope and result of the ledger is needed.
+    /// They are hashed whole, so every result of the ledger is needed.
     pub(super) results_xdr: Xdr,
-    pub(super) tx_set_xdr: TxSet,
+    /// Without its signatures. Its result has its hash, which covers all the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) envelope_xdr: Option<Xdr>,
+    /// Only in the first format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tx_set_xdr: Option<SetXdr>,
+}
+
+/// The votes for the ledger after the last header, and that ledger's set unless it is empty.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Votes {
+    pub(super) envelopes_xdr: Vec<Xdr>,
+    pub(super) tx_set_xdr: Option<SetXdr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum TxSet {
+pub(super) enum SetXdr {
     Plain(Xdr),
     Generalized(Xdr),
+}
+
+impl SetXdr {
+    pub(super) fn of(set: &TxSet) -> Result<Self, stellar_xdr::Error> {
+        match set {
+            TxSet::Plain(set) => Xdr::of(set).map(Self::Plain),
+            TxSet::Generalized(set) => Xdr::of(set).map(Self::Generalized),
+        }
+    }
+
+    pub(super) fn read(&self, field: &str, limits: &Limits) -> Result<TxSet, ProofError> {
+        match self {
+            Self::Plain(set) => set.read(field, limits).map(TxSet::Plain),
+            Self::Generalized(set) => set.read(field, limits).map(TxSet::Generalized),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,13 +151,15 @@ impl Proof {
             Err(ScanError::TooManyValues) => return Err(exceeded("JSON values", MAX_JSON_VALUES)),
         };
         match format {
-            Ok(Some(format)) if format == FORMAT => {}
+            Ok(Some(format)) if format == FORMAT || format == FIRST_FORMAT => {}
             Ok(Some(format)) => {
                 let format: String = format.chars().take(2 * FORMAT.len()).collect();
                 return Err(other(&format!("its format is {format:?}, not {FORMAT:?}")));
             }
             Ok(None) => return Err(other("it has no \"format\"")),
-            Err(error) if text.contains(FORMAT) => return Err(malformed(error)),
+            Err(error) if text.contains(FORMAT) || text.contains(FIRST_FORMAT) => {
+                return Err(malformed(error));
+            }
             Err(error) => return Err(other(&format!("it is not a JSON object: {error}"))),
         }
         serde_json::from_str(text).map_err(malformed)

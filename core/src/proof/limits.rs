@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Proof, ProofError, file::Claims};
 use crate::lake::{LakeLedger, OperationRow};
 
-/// The most that a proof's file may take. One of a busy ledger takes half a megabyte.
+/// The most that a proof's file may take. One of a busy ledger takes 300 KB with its votes.
 pub const MAX_PROOF_BYTES: usize = 64 << 20;
 
 /// A full file of true rows has fewer. A value can take 300 times its text in memory.
@@ -13,6 +13,9 @@ pub(super) const MAX_JSON_VALUES: usize = 2_000_000;
 
 /// The most headers after a proof's own. They span about 16 hours and take 6 MB.
 pub const MAX_LATER_HEADERS: usize = 10_000;
+
+/// Each costs a signature's check. Mainnet has about 20 validators that matter.
+const MAX_VOTES: usize = 1_000;
 
 /// Far more than any deployment runs. Each costs a few derivations.
 const MAX_CLAIMED_SOURCES: usize = 256;
@@ -45,6 +48,7 @@ impl Proof {
     pub(super) fn check_size(&self) -> Result<(), ProofError> {
         let headers = self.committed.later_headers_xdr.len();
         at_most(MAX_LATER_HEADERS, "headers after its own", headers)?;
+        at_most(MAX_VOTES, "votes", self.votes.as_ref().map_or(0, |it| it.envelopes_xdr.len()))?;
         at_most(MAX_CLAIMED_SOURCES, "sources in its claims", self.claims.len())?;
         let deployers = self.claims.values().map(Claims::deployers).max().unwrap_or_default();
         at_most(MAX_CLAIMED_DEPLOYERS, "added factories and routers of a source", deployers)?;

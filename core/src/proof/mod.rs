@@ -7,6 +7,7 @@
 mod assemble;
 mod build;
 mod check;
+mod envelope;
 mod error;
 mod file;
 mod json;
@@ -14,6 +15,7 @@ mod limits;
 mod rows;
 mod stated;
 mod verdict;
+mod votes;
 
 pub use self::{
     build::Registered,

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Checkpoint, ProofError};
 use crate::{
     Hash, Network, Timestamp,
+    consensus::Anchored,
     served::{ServedRow, ServedTable},
     table::{Json, Record, labels},
     text::printable,
@@ -30,8 +31,12 @@ pub struct Subject {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Verdict {
     pub trusted: Checkpoint,
+    /// The votes by which that header is trusted. `None` if its hash was given.
+    pub signed: Option<Anchored>,
     #[serde(flatten)]
     pub subject: Subject,
+    /// Only a proof with its ledger's whole set covers the transaction's signatures.
+    pub proven_signatures: bool,
     /// How many events the call emitted. `None` if no call's events and return value are proven.
     pub proven_events: Option<usize>,
     /// Events that the export added or rewrote.
@@ -167,7 +172,10 @@ impl Verdict {
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let anchored = format!("leads to the trusted hash of ledger {}", self.trusted.sequence);
+        let anchored = match &self.signed {
+            Some(signed) => format!("is anchored at {signed}"),
+            None => format!("leads to the trusted hash of ledger {}", self.trusted.sequence),
+        };
         if self.failure().is_some() {
             writeln!(
                 f,
@@ -180,7 +188,8 @@ impl fmt::Display for Verdict {
         }
         writeln!(f, "\n{}", self.subject)?;
 
-        writeln!(f, "Proven:\n  the transaction's envelope and result")?;
+        let signatures = if self.proven_signatures { ", its signatures" } else { "" };
+        writeln!(f, "Proven:\n  the transaction{signatures} and its result")?;
         if let Some(events) = self.proven_events {
             writeln!(f, "  the call's return value, and its events as emitted ({events})")?;
         }
@@ -193,6 +202,9 @@ impl fmt::Display for Verdict {
         self.write_rows(f, false)?;
         for why in &self.undecoded {
             writeln!(f, "  an event that was not understood, by {}", printable(why))?;
+        }
+        if !self.proven_signatures {
+            writeln!(f, "  which keys signed the transaction: its hash leaves its signatures out")?;
         }
         if self.exported_events > 0 {
             writeln!(f, "  events that the export added or rewrote ({})", self.exported_events)?;

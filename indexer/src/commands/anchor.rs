@@ -1,9 +1,9 @@
 use anyhow::Result;
 use ledgerproof_core::{
-    Hash, LedgerRange, LedgerSeq,
+    Hash, LedgerRange, LedgerSeq, Network,
     consensus::{Anchored, Validators},
 };
-use ledgerproof_ingest::archive::{Archive, ArchiveLocation};
+use ledgerproof_ingest::archive::ArchiveLocation;
 use serde::Serialize;
 
 use crate::{
@@ -23,8 +23,7 @@ Examples:
   ledgerproof anchor https://history.stellar.org/prd/core-live/core_live_001
   ledgerproof anchor ./archive s3://other/archive --ledger 63092993 --validators stellar-core.cfg")]
 pub(crate) struct Args {
-    /// A history archive: a folder, https://host/path or s3://name/prefix. The votes of several
-    /// are pooled
+    /// A history archive: a folder, or an https:// or s3:// URL. The votes of several are pooled
     #[arg(required = true)]
     archive: Vec<ArchiveLocation>,
 
@@ -52,7 +51,10 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         let chosen = self.validators.map(|list| context.validators(&list)).transpose()?;
         let archive = context.archive(&self.archive).await?;
-        let validators = chosen.map_or_else(|| shipped_for(&archive, context), Ok)?;
+        // Pubnet's oldest archives name no network.
+        let pubnet = Network::pubnet();
+        let network = context.flags.network.as_ref().or(archive.network()).unwrap_or(&pubnet);
+        let validators = chosen.map_or_else(|| shipped_for(network), Ok)?;
         let anchored = match (self.ledger, archive.tip()) {
             (Some(ledger), _) => archive.anchored(LedgerRange::single(ledger), &validators).await?,
             (None, Some(tip)) => archive.newest_anchored(tip, &validators).await?,
@@ -75,11 +77,7 @@ impl Args {
     }
 }
 
-/// Pubnet's oldest archives name no network.
-fn shipped_for(archive: &Archive, context: &Context) -> Result<Validators> {
-    let Some(network) = context.flags.network.as_ref().or(archive.network()) else {
-        return Ok(Validators::pubnet());
-    };
+pub(super) fn shipped_for(network: &Network) -> Result<Validators> {
     Validators::of(network).ok_or_else(|| {
         usage(format!("no validators ship for the network \"{network}\": give --validators"))
     })

@@ -8,6 +8,7 @@ use std::{
 use anyhow::{Context as _, Result, anyhow};
 use ledgerproof_core::{
     Hash, LedgerSeq,
+    consensus::Validators,
     proof::{Checkpoint, MAX_PROOF_BYTES, Proof, ProofError, Subject, Verdict},
 };
 use ledgerproof_services::text;
@@ -25,6 +26,7 @@ use crate::{
 #[command(after_help = "\
 Examples:
   ledgerproof check-proof proof.json --trusted 2a56300b28dd50abf3776786a69de1d8ffe068355d8d2aee4643389f21d7b13a
+  ledgerproof check-proof proof.json --validators pubnet
   ledgerproof check-proof proof.json --consistency-only")]
 pub(crate) struct Args {
     /// What `prove` printed, or - for standard input
@@ -33,6 +35,10 @@ pub(crate) struct Args {
     /// The hash of one of the proof's ledgers, from a source that you trust
     #[arg(long, value_name = "[LEDGER:]HASH")]
     trusted: Option<Anchor>,
+
+    /// Instead, trust these validators' votes in the proof: pubnet, testnet, or a stellar-core.cfg
+    #[arg(long, value_name = "LIST", conflicts_with_all = ["trusted", "consistency_only"])]
+    validators: Option<String>,
 
     /// With no trusted hash: check only that the file agrees with itself, as a forgery can
     #[arg(long, conflicts_with = "trusted")]
@@ -86,13 +92,16 @@ struct Consistency<'a> {
 impl Args {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let name = self.file.display();
+        let validators = self.validators.as_ref().map(|it| context.validators(it)).transpose()?;
         let saved = read(&self.file).with_context(|| format!("cannot read {name}"))?;
         let proof = Proof::parse(&saved).map_err(with_exit_status);
         drop(saved);
         let checked = if self.consistency_only {
             self.print_consistency(proof.and_then(|proof| self.consistency(&proof, context)))
         } else {
-            self.print_verdict(proof.and_then(|proof| self.verdict(&proof, context)))
+            self.print_verdict(
+                proof.and_then(|proof| self.verdict(&proof, validators.as_ref(), context)),
+            )
         };
         checked.with_context(|| name.to_string())?;
         Ok(Exit::Done)
@@ -104,9 +113,23 @@ impl Args {
         Ok(subject)
     }
 
-    fn verdict(&self, proof: &Proof, context: &Context) -> Result<Verdict> {
+    fn verdict(
+        &self,
+        proof: &Proof,
+        validators: Option<&Validators>,
+        context: &Context,
+    ) -> Result<Verdict> {
+        if let Some(validators) = validators {
+            let verdict =
+                proof.check_votes(validators, context.limits()).map_err(with_exit_status)?;
+            self.check_subject(&verdict.subject, context)?;
+            return Ok(verdict);
+        }
         let Some(anchor) = self.trusted else {
-            let next = how_to_anchor(self.consistency(proof, context)?.to);
+            let mut next = how_to_anchor(self.consistency(proof, context)?.to);
+            if proof.has_votes() {
+                next += " Or give --validators, to check the votes that the proof carries.";
+            }
             return Err(Exit::Usage.because(anyhow!(
                 "no trusted hash was given, and anyone can forge a ledger whole. {next} \
                  --consistency-only checks just that the file agrees with itself"

@@ -1,7 +1,12 @@
 use anyhow::Result;
-use ledgerproof_core::{Hash, LedgerSeq};
-use ledgerproof_ingest::{ProveError, prove};
+use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, consensus::Validators, proof::Proof};
+use ledgerproof_ingest::{
+    ProveError,
+    archive::{Archive, ArchiveError, ArchiveLocation},
+    prove,
+};
 
+use super::anchor::shipped_for;
 use crate::{context::Context, exit::Exit, output};
 
 /// Print a proof that ties a transaction and its rows to a ledger's hash
@@ -18,15 +23,54 @@ pub(crate) struct Args {
     /// Lead on to this later ledger, whose hash the checker trusts
     #[arg(long, value_name = "LEDGER")]
     to: Option<LedgerSeq>,
+
+    /// Add the validators' votes from this archive, so that the checker needs no trusted hash
+    #[arg(long, value_name = "URL|FOLDER")]
+    history_archive: Vec<ArchiveLocation>,
+
+    /// Whose votes to add: pubnet, testnet, or a stellar-core.cfg. The default is the network's
+    #[arg(long, value_name = "LIST", requires = "history_archive")]
+    validators: Option<String>,
 }
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        let validators = self.validators.map(|list| context.validators(&list)).transpose()?;
         let stores = context.stores().await?;
         let proof = prove(stores.pipeline(), self.tx_hash, self.to).await;
-        output::print_json(&proof.map_err(with_exit_status)?)?;
+        let mut proof = proof.map_err(with_exit_status)?;
+        if !self.history_archive.is_empty() {
+            let archive = context.archive(&self.history_archive).await?;
+            proof = with_votes(proof, &archive, validators, context).await?;
+        }
+        output::print_json(&proof)?;
         Ok(Exit::Done)
     }
+}
+
+/// The archive gives the votes, and any headers between the proof's last and those.
+async fn with_votes(
+    proof: Proof,
+    archive: &Archive,
+    validators: Option<Validators>,
+    context: &Context,
+) -> Result<Proof> {
+    let validators = validators.map_or_else(|| shipped_for(proof.network()), Ok)?;
+    let validators = validators.on(proof.network()).map_err(ArchiveError::from)?;
+    let last = proof.last_header();
+    let anchored = archive.anchored(LedgerRange::single(last.sequence), &validators).await?;
+    let span = LedgerRange::single(last.sequence).hull(LedgerRange::single(anchored.anchor.ledger));
+    let headers = anchored.headers(span).await?;
+    let Some((_, later)) = headers.split_first().filter(|(own, _)| own.hash == last.hash) else {
+        anyhow::bail!(
+            "the stored ledger {} is not the one that the validators signed; run `ledgerproof \
+             verify --history-archive`",
+            last.sequence
+        );
+    };
+    let proof = proof.with_votes(later, anchored.certificate())?;
+    proof.check_votes(&validators, context.limits())?;
+    Ok(proof)
 }
 
 fn with_exit_status(error: ProveError) -> anyhow::Error {

@@ -41,7 +41,7 @@ fn another_kind_of_file_is_told_from_a_damaged_proof() {
         ("[1]".into(), "not a proof: it is not a JSON object"),
         ("{}".into(), "not a proof: it has no \"format\""),
         (b"\x28\xb5\x2f\xfd".into(), "not a proof: it is not UTF-8"),
-        (whole.replace("proof/1", "proof/2").into(), "its format is \"ledgerproof-proof/2\""),
+        (whole.replace("proof/2", "proof/3").into(), "its format is \"ledgerproof-proof/3\""),
         (whole[..whole.len() - 9].into(), "malformed: EOF"),
         (whole.replacen('{', "{\"verified\":true,", 1).into(), "unknown field `verified`"),
         (

@@ -49,6 +49,22 @@ fn an_added_removed_or_moved_committed_byte_fails() {
 }
 
 #[test]
+fn signatures_are_neither_called_proven_nor_carried() {
+    let proof = trade_proof("sdex");
+    let verdict = check(&proof).unwrap();
+    let text = verdict.to_string();
+    let (proven, not_proven) = text.split_once("Not proven").unwrap();
+    assert!(!verdict.proven_signatures && !proven.contains("sign"), "{text}");
+    assert!(not_proven.contains("which keys signed"), "{text}");
+
+    // One signature, with a hint and no bytes.
+    let unsigned = bytes_at(&proof, "/committed/envelope_xdr");
+    let signed = [&unsigned[..unsigned.len() - 1], &[1], &[0; 8]].concat();
+    let error = check(&with_bytes(&proof, "/committed/envelope_xdr", &signed)).unwrap_err();
+    assert!(error.to_string().contains("has signatures"), "{error}");
+}
+
+#[test]
 fn a_changed_statement_or_cell_fails() {
     let proof = trade_proof("soroswap");
     let parts = ["/network", "/tx_hash", "/tx_index", "/ledger", "/to", "/rows/trades"];

@@ -128,7 +128,6 @@ fn damaged_lake_rows_give_no_proof() {
     assert!(matches!(chain.build(&later[0], tx, &[]), Err(ProofError::NoSuchTransaction { .. })));
 
     let mut damaged = ledger.clone();
-    damaged.transactions[0].tx_set_offset = u32::MAX;
     damaged.events.clear();
     assert!(chain.build(&damaged, tx, &[]).is_err());
 }

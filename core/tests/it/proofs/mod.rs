@@ -6,6 +6,7 @@ mod honest;
 mod limits;
 mod released;
 mod unhashed;
+mod votes;
 
 use std::sync::LazyLock;
 

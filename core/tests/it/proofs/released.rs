@@ -9,7 +9,10 @@ use ledgerproof_core::{
 use ledgerproof_fixtures::{Format, Op, event, id, val};
 use serde_json::{Value, json};
 
-use super::{check, deployment_of, last_hash, standing, trade_proof, verdict_against, with};
+use super::{
+    assert_committed_bytes_matter, check, deployment_of, last_hash, standing, trade_proof,
+    verdict_against, with,
+};
 
 /// What release 0.1.0 printed for transactions of `fixture generate --ledgers 40`, one for each
 /// source, table, kind and basis. A line has the `proof`, and the rows that it called `proven`.
@@ -35,6 +38,17 @@ fn the_proofs_of_the_first_release_hold_and_their_rows_stay_proven() {
         sources.extend(verdict.rows.iter().map(|row| row.row.get("source").to_string()));
     }
     assert!(sources.len() >= 19, "{sources:?}");
+}
+
+#[test]
+fn the_first_format_proves_signatures_by_its_whole_set() {
+    let lines = String::from_utf8(zstd::decode_all(RELEASED).unwrap()).unwrap();
+    let released: Value = serde_json::from_str(lines.lines().next().unwrap()).unwrap();
+    let proof = &released["proof"];
+    assert!(check(proof).unwrap().proven_signatures);
+    assert_committed_bytes_matter(proof, |len| (len / 20) | 1);
+    assert!(check(&with(proof, "/format", "ledgerproof-proof/2")).is_err());
+    assert!(check(&with(&trade_proof("sdex"), "/format", "ledgerproof-proof/1")).is_err());
 }
 
 #[test]
