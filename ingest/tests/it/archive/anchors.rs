@@ -10,7 +10,9 @@ use ledgerproof_fixtures::encode;
 use ledgerproof_ingest::archive::{Archive, ArchiveError, checkpoint_of};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use stellar_xdr::{LedgerHeaderHistoryEntry, ReadXdr, ScpHistoryEntry, WriteXdr};
+use stellar_xdr::{
+    LedgerHeaderHistoryEntry, ReadXdr, ScpHistoryEntry, ScpStatementPledges, WriteXdr,
+};
 use tempfile::TempDir;
 
 use super::{gzip, marked, open, range, read_records, real, write};
@@ -56,8 +58,9 @@ async fn first_checkpoint(archive: &Archive) -> Result<Vec<ArchivedLedger>, Arch
 
 #[tokio::test]
 async fn every_real_checkpoint_is_anchored_and_has_its_sets_and_results() {
-    let archives = [("pubnet-2017", sdf(), FIRST), ("testnet-2025", Validators::testnet(), 1)];
-    for (name, validators, first) in archives {
+    let archives =
+        [("pubnet-2017", sdf(), FIRST, 83), ("testnet-2025", Validators::testnet(), 1, 11_300)];
+    for (name, validators, first, transactions) in archives {
         let Some(folder) = real(name) else { return };
         let archive = open(&[&folder]).await;
         let tip = archive.tip().unwrap();
@@ -72,7 +75,7 @@ async fn every_real_checkpoint_is_anchored_and_has_its_sets_and_results() {
             Ok((ledgers + 1, txs + it.transactions.len()))
         };
         let (ledgers, txs) = anchored.ledgers(all).try_fold((0, 0), count).await.unwrap();
-        assert!(u64::from(ledgers) == all.len() && txs > 100, "{txs}");
+        assert_eq!((u64::from(ledgers), txs), (all.len(), transactions));
 
         let newest = archive.newest_anchored(tip, &validators).await.unwrap();
         assert_eq!(newest.anchor, anchored.anchor);
@@ -98,12 +101,11 @@ async fn protocol_24_has_empty_sets_of_its_own() {
 async fn votes_are_pooled_and_too_few_anchor_nothing() {
     let Some((one, other)) = copy().zip(copy()) else { return };
     for (folder, kept) in [(&one, 0), (&other, 1)] {
-        let key = sdf().quorum.keys[kept].clone();
         edit(&folder.path().join(file("scp", FIRST + 64)), |entry| {
             let ScpHistoryEntry::V0(entry) = entry;
             let mut votes = entry.ledger_messages.messages.to_vec();
-            votes.retain(|vote| vote.statement.node_id == key);
-            entry.ledger_messages.messages = votes.try_into().unwrap();
+            votes.retain(|vote| !matches!(vote.statement.pledges, ScpStatementPledges::Prepare(_)));
+            entry.ledger_messages.messages = [votes.remove(kept)].try_into().unwrap();
         });
     }
     let twice = first_checkpoint(&open(&[one.path(), one.path()]).await).await.unwrap_err();
