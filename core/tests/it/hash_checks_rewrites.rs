@@ -48,7 +48,7 @@ fn verdict(
     let tx = by_alice(call)
         .diagnostic(rolled_back)
         .diagnostic(event::diagnostic([val::sym("fn_return")], val::u32(1)));
-    let mut ledger = Chain::new(&Network::pubnet(), at).format(format).close([tx]);
+    let mut ledger = Chain::new(&Network::pubnet(), at).format(format).verbatim().close([tx]);
     v4(ledger.applied_mut()[0].1)
         .operations
         .iter_mut()

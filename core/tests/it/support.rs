@@ -84,8 +84,9 @@ pub(crate) fn extract_on(
 /// The number of the first ledger of [`chain`].
 pub(crate) const FIRST: LedgerSeq = LedgerSeq(700);
 
+/// Its ledgers have only the changes and events that a test states.
 pub(crate) fn chain(format: Format) -> Chain {
-    Chain::new(&Network::generated(), FIRST).format(format)
+    Chain::new(&Network::generated(), FIRST).format(format).verbatim()
 }
 
 /// The rows of a ledger of [`chain`].

@@ -115,7 +115,8 @@ fn each_of_cap_76s_restores_is_one_movement_with_or_without_the_exports_event() 
         let correction =
             event::of_asset(&network, &asset, [name, val::address(holder)], val::i128(gain.abs()));
         for added in [None, Some(correction)] {
-            let mut closed = Chain::new(&network, ledger).close([by_alice(call.clone())]);
+            let mut closed =
+                Chain::new(&network, ledger).verbatim().close([by_alice(call.clone())]);
             let meta = v4(closed.applied_mut().remove(0).1);
             meta.operations.iter_mut().next().unwrap().events = list(added);
             let derived = whole(&extract_on(&network, closed.bytes()).unwrap(), &network);

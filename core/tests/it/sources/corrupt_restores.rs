@@ -27,7 +27,7 @@ fn restoring(
     let balance = val::map([("amount", val::i128(RESTORED))]);
     let balance = entry::persistent(id::asset_contract(&network, asset), key, balance);
     let call = by_alice(emitting([]).changes(entry::restored(balance)));
-    let mut closed = Chain::new(&network, LedgerSeq(ledger)).close([call]);
+    let mut closed = Chain::new(&network, LedgerSeq(ledger)).verbatim().close([call]);
     let added = gain.map(|gain| {
         let topics = [val::sym(if gain > 0 { "mint" } else { "burn" }), val::address(holder)];
         event::of_asset(&network, asset, topics, val::i128(gain.abs()))

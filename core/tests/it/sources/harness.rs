@@ -108,7 +108,7 @@ pub(super) fn ledger(close: u64, txs: impl IntoIterator<Item = Tx>) -> LedgerInp
 }
 
 pub(super) fn numbered(number: u32, close: u64, txs: impl IntoIterator<Item = Tx>) -> LedgerInput {
-    let mut chain = Chain::new(&Network::pubnet(), LedgerSeq(number)).closing_at(close);
+    let mut chain = Chain::new(&Network::pubnet(), LedgerSeq(number)).closing_at(close).verbatim();
     input(&extract_on(&Network::pubnet(), chain.close(txs).bytes()).unwrap())
 }
 

@@ -28,7 +28,7 @@ async fn newly_enabled_source_and_newly_watched_asset_fill_themselves_in_from_th
 
     let watching = story::watch_lumens(story::only(&story::SOURCES), true);
     clean(change(&stores, &watching).await);
-    assert_eq!(stores.count("token_transfers").await, 2);
+    assert_eq!(stores.count("token_transfers").await, 5);
     stores.assert_holds(&ingest_under(watching)).await;
 
     clean(change(&stores, &story::watch_lumens(SettingsChange::default(), false)).await);

@@ -68,7 +68,7 @@ pub(crate) fn trust_second_factory(change: SettingsChange, trusted: bool) -> Set
     })
 }
 
-/// Whether to keep the two transfers of lumens.
+/// Whether to keep the five transfers of lumens: two payments and three fills.
 pub(crate) fn watch_lumens(change: SettingsChange, watched: bool) -> SettingsChange {
     let lumens = BTreeSet::from([id::asset_contract(&Network::generated(), &Asset::Native)]);
     let watch = if watched { Watch::Assets(lumens) } else { Watch::None };
