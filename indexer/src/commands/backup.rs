@@ -1,9 +1,9 @@
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
 use indicatif::DecimalBytes;
 use ledgerproof_core::LedgerRange;
-use ledgerproof_ingest::Stores;
+use ledgerproof_ingest::{Pipeline, Stores};
 
 use crate::{
     backup::{Folder, clickhouse, postgres},
@@ -11,6 +11,9 @@ use crate::{
     exit::{Exit, ensure_usage},
     output,
 };
+
+/// A follower's lake trails its served tier by a fraction of a second, unless it is in trouble.
+const LAKE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Copy both stores to a folder. Writers can keep running
 ///
@@ -32,7 +35,8 @@ impl Args {
         let mut copied = vec!["the served tier".to_owned()];
         let mut tables = Vec::new();
         if let Some(lake) = stores.clickhouse() {
-            // The lake has moved on meanwhile, and `verify` fails where only one store has a ledger.
+            // `verify` fails where only one store has a ledger, and either may be ahead.
+            wait_for_lake(stores.pipeline()).await?;
             let newest = newest.unwrap_or(LedgerRange::ALL.last());
             tables = clickhouse::dump(lake, newest, &folder).await?;
             copied.push("the lake".to_owned());
@@ -45,6 +49,17 @@ impl Args {
         output::print(format!("copied to {path} ({size}{up_to}): {}", copied.join(", ")))?;
         Ok(Exit::Done)
     }
+}
+
+async fn wait_for_lake(pipeline: &Pipeline) -> Result<()> {
+    let due = pipeline.due_to_lake().await?;
+    let Some(lake) = pipeline.lake().filter(|_| !due.is_empty()) else { return Ok(()) };
+    tracing::info!("waiting for the lake to get {due:.5}, which the served tier has");
+    let absent = lake.wait_for(&due, LAKE_TIMEOUT).await?;
+    if !absent.is_empty() {
+        tracing::warn!("the lake lacks {absent:.5}, and so will its copy until the next `ingest`");
+    }
+    Ok(())
 }
 
 /// A mistyped database or home is created empty, and a copy of that must not pass for a backup.

@@ -43,18 +43,30 @@ pub(super) async fn wait_for_tip(
     if absent.is_empty() {
         return Ok(false);
     }
+    let expected = absent.intersection(&asked_at_tip(lake, served).await?);
+    Ok(lake.wait_for(&expected, LAKE_LAG).await? != expected)
+}
+
+/// The ledgers that may be in a follower's queue for the lake.
+pub(super) async fn asked_at_tip(lake: &Lake, served: &Served) -> Result<RangeSet, Error> {
     let state = served.state().await?;
     let facts = lake.facts().await?;
-    let Some(written) = state.covered_by_any().span() else { return Ok(false) };
+    let Some(written) = state.covered_by_any().span() else { return Ok(RangeSet::new()) };
     let tip = LedgerSeq(written.last().0.saturating_sub(QUEUED_LEDGERS));
     let asked = state.followed().union(&facts.requested).within(facts.kept());
-    let expected = absent.intersection(&asked).within(LedgerRange::starting_at(tip));
-    let deadline = Instant::now() + LAKE_LAG;
-    loop {
-        let arrived = lake.coverage(&expected).await?.current();
-        if arrived == expected || Instant::now() >= deadline {
-            return Ok(!arrived.is_empty());
+    Ok(asked.within(LedgerRange::starting_at(tip)))
+}
+
+impl Lake {
+    /// Waits for another process to write ledgers. Returns those that it has not written in time.
+    pub async fn wait_for(&self, ledgers: &RangeSet, timeout: Duration) -> Result<RangeSet, Error> {
+        let deadline = Instant::now() + timeout;
+        loop {
+            let absent = ledgers.difference(&self.coverage(ledgers).await?.current());
+            if absent.is_empty() || Instant::now() >= deadline {
+                return Ok(absent);
+            }
+            tokio::time::sleep(LAKE_POLL).await;
         }
-        tokio::time::sleep(LAKE_POLL).await;
     }
 }

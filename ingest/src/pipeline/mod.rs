@@ -31,7 +31,7 @@ mod source_cache;
 
 use std::sync::{Arc, Mutex};
 
-use ledgerproof_core::{LedgerRange, Limits, Network, project::LedgerInput};
+use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet, project::LedgerInput};
 use ledgerproof_services::{Retry, Transient};
 use tokio_util::sync::CancellationToken;
 
@@ -185,6 +185,14 @@ impl Pipeline {
             (None, Some(lake)) => Ok(lake.facts().await?.network),
             (network, _) => Ok(network),
         }
+    }
+
+    /// The newest ledgers that the served tier has, and that a follower has yet to give the lake.
+    pub async fn due_to_lake(&self) -> Result<RangeSet, Error> {
+        let Some(lake) = self.lake() else { return Ok(RangeSet::new()) };
+        let served = self.served.state().await?.covered_by_any();
+        let due = lake_writer::asked_at_tip(lake, &self.served).await?.intersection(&served);
+        Ok(due.difference(&lake.coverage(&due).await?.held))
     }
 
     /// Checks that the bucket is of the stores' chain, stores the settings, and estimates what

@@ -10,7 +10,9 @@ use ledgerproof_containers::{
 };
 use serde_json::json;
 use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
 
+use super::proxy;
 use crate::{
     mirror::hasura::Hasura,
     support::{Indexer, Process, object_key, text},
@@ -111,6 +113,38 @@ fn a_backup_beside_a_follower_restores_to_a_new_home_and_to_servers() {
     for home in [".ledgerproof", "restored"] {
         Stack::at(&indexer.dir().join(home)).down().unwrap();
     }
+}
+
+#[test]
+fn a_backup_waits_for_a_lake_that_trails_the_served_tier() {
+    let indexer = Indexer::new();
+    let chain = indexer.generate(4);
+    indexer.ok(&["ingest", &chain, "--to", "1026"]);
+    let runtime = Runtime::new().unwrap();
+    let server = indexer.variable("LEDGERPROOF_LAKE").to_owned();
+    let released = CancellationToken::new();
+    let gate = released.clone();
+    let slow_lake = proxy::start(&runtime, &server.clone(), move |statement| {
+        let server = server.clone();
+        let gate = gate.clone();
+        async move {
+            if statement.sql().starts_with("INSERT INTO ledgers") {
+                gate.cancelled().await;
+            }
+            statement.send(&server).await
+        }
+    });
+    let _follower = indexer.spawn(&["ingest", &chain, "--follow", "--lake", &slow_lake]);
+    let newest = || indexer.sql("served", "SELECT max(ledger) FROM ledgers")[0]["max"].take();
+    eventually("the served tier is at the tip", || (newest() == 1027).then_some(()));
+
+    let mut backup = indexer.spawn(&["backup", "copy"]);
+    backup.wait_for_log("waiting for the lake to get 1027");
+    released.cancel();
+    backup.wait().exits(0);
+    let restored = Indexer::new();
+    restored.ok(&["restore", &text(&indexer.dir().join("copy")), "--skip-mirrors"]);
+    restored.ok(&["verify"]);
 }
 
 fn refusals_write_nothing(indexer: &Indexer, full: &TestStores) {
