@@ -72,6 +72,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0007_net_changes.sql"),
     },
+    Migration {
+        version: 8,
+        name: "changes_summary",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0008_changes_summary.sql"),
+    },
 ];
 
 impl Migration {

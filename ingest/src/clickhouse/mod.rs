@@ -4,6 +4,7 @@ mod backup;
 mod cluster;
 mod code;
 mod insert;
+mod known_runs;
 mod row_binary;
 mod runs;
 mod schema;

@@ -1,10 +1,11 @@
 //! Finds the runs of consecutive, linked ledgers.
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, lake::EXTRACTOR_VERSION};
 use ledgerproof_services::StoreError;
 
 use super::{
     ClickHouseLake,
+    known_runs::MIN_NOTED_LEDGERS,
     store::{RANGES_PER_STATEMENT, any_of},
 };
 use crate::lake::Run;
@@ -16,13 +17,32 @@ const ROWS_PER_RUNS_QUERY: u64 = 1_000_000;
 
 impl ClickHouseLake {
     pub(super) async fn find_runs(&self, within: &RangeSet) -> Result<Vec<Run>> {
-        let mut runs = Vec::new();
-        for ranges in Vec::from(within.clone()).chunks(RANGES_PER_STATEMENT) {
+        let is_long = within.len() >= MIN_NOTED_LEDGERS.into();
+        let known = if is_long { self.known_runs().await? } else { RangeSet::new() };
+        let noted = |ledgers| Run {
+            ledgers,
+            extractor_version: EXTRACTOR_VERSION,
+            follows_broken_link: false,
+        };
+        let mut runs: Vec<_> = known.intersection(within).ranges().map(noted).collect();
+
+        // A ledger's link is checked against its neighbour, though that may be known.
+        let unknown = within.difference(&known);
+        let read: RangeSet = unknown.ranges().map(LedgerRange::with_neighbours).collect();
+        for ranges in Vec::from(read.intersection(within)).chunks(RANGES_PER_STATEMENT) {
             let filter = any_of(ranges);
             for span in self.populated_spans(&filter).await? {
-                runs.extend(self.runs_in(span, &filter).await?);
+                for run in self.runs_in(span, &filter).await? {
+                    let parts = Vec::from(unknown.within(run.ledgers));
+                    runs.extend(parts.into_iter().map(|ledgers| {
+                        let is_start = ledgers.first() == run.ledgers.first();
+                        let follows_broken_link = is_start && run.follows_broken_link;
+                        Run { ledgers, follows_broken_link, ..run }
+                    }));
+                }
             }
         }
+        runs.sort_by_key(|run| run.ledgers);
         Ok(runs)
     }
 

@@ -32,7 +32,8 @@ impl LakeStore for ClickHouseLake {
     async fn facts(&self) -> Result<LakeFacts> {
         let (facts, requested) = futures::try_join!(
             self.fetch::<(String, String)>(
-                "SELECT name, value FROM facts WHERE name != 'anchor' ORDER BY noted_at, value"
+                "SELECT name, value FROM facts WHERE name NOT IN ('anchor', 'run') \
+                 ORDER BY noted_at, value"
             ),
             self.requests(),
         )?;
@@ -108,6 +109,10 @@ impl LakeStore for ClickHouseLake {
         self.find_runs(within).await
     }
 
+    async fn note_runs(&self) -> Result<()> {
+        self.update_run_notes().await
+    }
+
     async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>> {
         let since = format!("toUnixTimestamp64Milli(closed_at) >= {}", time.millis());
         let sql = format!("SELECT ledger FROM ledgers WHERE {since} ORDER BY ledger LIMIT 1");
@@ -119,6 +124,9 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn delete(&self, target: Target, ledgers: &RangeSet, except: &[u64]) -> Result<()> {
+        if target == Target::Rows(LakeTable::Ledgers) {
+            self.forget_runs(ledgers).await?;
+        }
         let exception = if except.is_empty() {
             String::new()
         } else {
@@ -207,7 +215,7 @@ impl ClickHouseLake {
     }
 
     /// Not a lightweight deletion: a hidden row of a higher version would still win a merge.
-    async fn delete_where(&self, table: &str, filter: &str) -> Result<()> {
+    pub(super) async fn delete_where(&self, table: &str, filter: &str) -> Result<()> {
         let table = match &self.session().await?.cluster {
             Some(cluster) => format!("{table}_local {}", cluster.on_cluster()),
             None => table.to_owned(),

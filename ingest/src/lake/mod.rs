@@ -79,7 +79,7 @@ impl Lake {
         }
         match facts.network.clone().filter(|held| held != network) {
             Some(actual) => Err(Error::wrong_network(Store::Lake, actual, network)),
-            None => Ok(facts),
+            None => Ok(self.store.note_runs().await.map(|()| facts)?),
         }
     }
 

@@ -107,6 +107,11 @@ pub trait LakeStore: Send + Sync {
     /// Ascending. Two runs may touch without a broken link between them.
     async fn runs(&self, within: &RangeSet) -> Result<Vec<Run>>;
 
+    /// Lets a store remember its runs, so that finding them stays quick as it grows.
+    async fn note_runs(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// The first ledger that closed at or after a time.
     async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>>;
 

@@ -16,6 +16,9 @@ const HEADS: Target = Target::Rows(LakeTable::Ledgers);
 /// outlast a lag of ten seconds, after which the insert counts as lost.
 const LAG_RETRIES: usize = 7;
 
+/// So `status` reads about this many `ledgers` rows at most.
+const NOTE_RUNS_EVERY: u32 = 5_000;
+
 /// Which of some offered ledgers are stored already.
 #[derive(Default)]
 struct Held {
@@ -48,6 +51,9 @@ impl Lake {
         }
         // Another writer may have added a neighbour meanwhile, without seeing these ledgers.
         self.check_links(ledgers).await?;
+        if span.ledgers().any(|ledger| ledger.0.is_multiple_of(NOTE_RUNS_EVERY)) {
+            self.store.note_runs().await?;
+        }
         Ok(fuller)
     }
 

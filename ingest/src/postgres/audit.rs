@@ -14,14 +14,12 @@ use sqlx::{
     postgres::{PgArguments, PgRow},
 };
 
-use super::{PostgresServed, bounds, leases::APPLICATION_NAME, state::narrow};
+use super::{PostgresServed, bounds, leases::APPLICATION_NAME, log, state::narrow};
 use crate::served::{Logged, ServedAudit, Stray, window_tables};
 
 type Result<T> = std::result::Result<T, StoreError>;
 type Query<'q, T> = sqlx::query::QueryAs<'q, sqlx::Postgres, T, PgArguments>;
 
-/// One statement sums up this many entries of `changes`, which a follower adds in about two weeks.
-const LOG_PAGE: i64 = 200_000;
 const ASSET_PAGE: i64 = 10_000;
 /// The most stray rows that one call looks at. Any stray fails a run, and a repair asks again.
 const MAX_STRAYS: i64 = 1_000;
@@ -29,33 +27,12 @@ const MAX_STRAYS: i64 = 1_000;
 #[async_trait]
 impl ServedAudit for PostgresServed {
     async fn logged(&self, after: u64) -> Result<Logged> {
-        // Entries that empty a window are rare. Between two of them, order makes no difference.
-        let sql = "SELECT max(last), covered, source, lower(ledgers), upper(ledgers) - 1 FROM ( \
-                SELECT epoch, covered, sources, max(position) AS last, \
-                    unnest(range_agg(int8range(least(first_ledger, last_ledger), last_ledger, '[]'))) \
-                        AS ledgers \
-                FROM (SELECT *, count(*) FILTER (WHERE NOT covered) OVER (ORDER BY position) AS epoch \
-                    FROM (SELECT * FROM changes WHERE position > $1 AND NOT pruned \
-                        ORDER BY position LIMIT $2) page \
-                ) entries GROUP BY epoch, covered, sources \
-            ) merged LEFT JOIN LATERAL unnest(sources) AS source ON true \
-            GROUP BY epoch, covered, source, ledgers ORDER BY epoch, covered";
-        let mut log = Logged { position: after, ..Logged::default() };
-        loop {
-            let query = sqlx::query_as(sql).bind(log.position.cast_signed()).bind(LOG_PAGE);
-            let page: Vec<(i64, bool, Option<String>, i64, i64)> = self.all(query).await?;
-            if page.is_empty() {
-                return Ok(log);
-            }
-            for (position, covered, source, first, last) in page {
-                log.position = log.position.max(position.cast_unsigned());
-                let source = source.unwrap_or_default();
-                let ledgers = range(first, last);
-                log.touched.entry(source.clone()).or_default().insert(ledgers);
-                let set = log.covered.entry(source).or_default();
-                if covered { set.insert(ledgers) } else { set.remove(ledgers) }
-            }
-        }
+        let log = log::read(self.pool().await?, after, log::SPANS.len()).await;
+        log.map_err(|error| self.map_error(error))
+    }
+
+    async fn whole_log(&self) -> Result<Logged> {
+        log::read(self.pool().await?, 0, 1).await.map_err(|error| self.map_error(error))
     }
 
     async fn strays(&self, table: Option<&'static str>, within: &RangeSet) -> Result<Vec<Stray>> {
@@ -211,7 +188,7 @@ impl PostgresServed {
     }
 }
 
-fn range(first: i64, last: i64) -> LedgerRange {
+pub(super) fn range(first: i64, last: i64) -> LedgerRange {
     let single = |ledger| LedgerRange::single(LedgerSeq(narrow(ledger)));
     single(first).hull(single(last))
 }

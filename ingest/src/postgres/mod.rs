@@ -3,6 +3,7 @@
 mod audit;
 mod copy;
 mod leases;
+mod log;
 mod partitions;
 mod rollups;
 mod state;

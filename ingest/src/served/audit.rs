@@ -26,6 +26,18 @@ pub struct Logged {
     pub covered: BTreeMap<String, RangeSet>,
 }
 
+impl Logged {
+    /// Adds the next entry. One that names no source counts under the empty name.
+    pub(crate) fn add(&mut self, mut sources: Vec<String>, ledgers: LedgerRange, covered: bool) {
+        sources.resize(sources.len().max(1), String::new());
+        for source in sources {
+            self.touched.entry(source.clone()).or_default().insert(ledgers);
+            let set = self.covered.entry(source).or_default();
+            if covered { set.insert(ledgers) } else { set.remove(ledgers) }
+        }
+    }
+}
+
 /// One source's rows within a range.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stray {
@@ -36,8 +48,11 @@ pub struct Stray {
 
 #[async_trait]
 pub trait ServedAudit: Send + Sync {
-    /// The entries that follow a position.
+    /// The entries that follow a position, read from the log's summary as far as that goes.
     async fn logged(&self, after: u64) -> Result<Logged>;
+
+    /// Every entry, read from the log itself. This takes longer as the log grows.
+    async fn whole_log(&self) -> Result<Logged>;
 
     /// The rows that one of [`super::window_tables`], or else `ledgers`, has where it should have none.
     /// A ledger number out of range, which only a manual edit can store, is clamped.

@@ -10,7 +10,7 @@ use sqlx::PgPool;
 use tokio::sync::Semaphore;
 
 use super::{BATCH_MARKS, begin_turn, candles, prices};
-use crate::PostgresServed;
+use crate::{PostgresServed, postgres::log};
 
 /// Counts this process's marks, so that a long backfill is rolled up as it goes.
 pub(in crate::postgres) struct Backlog {
@@ -25,10 +25,13 @@ impl Default for Backlog {
 }
 
 impl PostgresServed {
-    /// Returns once everything that was marked before the call is up to date.
+    /// Returns once everything that was marked before the call is up to date, and the log's summary
+    /// with it.
     pub(in crate::postgres) async fn refresh(&self) -> Result<(), StoreError> {
         self.0.backlog.marks.store(0, Ordering::Relaxed);
-        refresh(self.pool().await?).await.map_err(|error| self.map_error(error))
+        let pool = self.pool().await?;
+        refresh(pool).await.map_err(|error| self.map_error(error))?;
+        log::summarise(pool).await.map_err(|error| self.map_error(error))
     }
 
     /// Starts a refresh beside the writers once they have committed a batch of marks. If it fails

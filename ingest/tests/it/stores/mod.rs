@@ -6,6 +6,7 @@ mod follow;
 mod idle;
 mod incidents;
 mod lake;
+mod long_history;
 mod outages;
 mod reader;
 mod replies;

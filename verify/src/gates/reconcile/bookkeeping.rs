@@ -23,7 +23,14 @@ pub(super) async fn check(context: &PassContext, derivers: &[Deriver]) -> Result
     let mut seen = Observations::default();
     seen.compared_tables([TableRef::COVERAGE, TableRef::CONTRACTS, TableRef::ASSETS]);
     if let Some(range) = context.options.range.intersection(unpruned(&survey.served)) {
-        let findings = coverage::check(&survey.served, &survey.log, range);
+        let mut findings = coverage::check(&survey.served, &survey.log, range);
+        // The survey read the log's summary. A run that could clear a failure of the log reads it.
+        if context.options.is_whole() || !survey.failed.within(range).is_empty() {
+            let log = context.served.audit()?.whole_log().await?;
+            let mut further = coverage::check(&survey.served, &log, range);
+            further.retain(|finding| !findings.contains(finding));
+            findings.extend(further);
+        }
         seen.fail(&Remedy::Rederive(ServedPart::Coverage), findings);
         check_strays(context, range, &mut seen).await?;
     }
