@@ -26,17 +26,22 @@ pub(crate) struct Folder(pub(crate) PathBuf);
 
 impl Folder {
     pub(crate) fn in_corpus(corpus: &Path, name: &str) -> Result<Self> {
-        let path = corpus.join("ledgers").join(name);
+        let path = corpus.join(name);
         let found = path.canonicalize();
-        found.map(Self).with_context(|| format!("there is no bucket at {}", path.display()))
+        found.map(Self).with_context(|| format!("there are no ledgers at {}", path.display()))
     }
 
     /// The chain called `name` in `scratch`, written now unless it was before.
-    pub(crate) async fn repeated(&self, scratch: &Path, name: &str, flags: &str) -> Result<Self> {
+    pub(crate) async fn repeated(
+        &self,
+        scratch: &Path,
+        name: &str,
+        flags: impl FnOnce(Run) -> Run,
+    ) -> Result<Self> {
         let out = scratch.join(name);
         if !out.exists() {
-            let generate = Run::new(scratch, "fixture generate --repeat")?.path(&self.0);
-            generate.words(flags).words("--out").path(&out).measure().await?;
+            let generate = Run::new(scratch, "fixture generate --repeat")?.arg(&self.0);
+            flags(generate).arg("--out").arg(&out).measure().await?;
         }
         Ok(Self(out))
     }
@@ -56,12 +61,17 @@ impl Folder {
         Ok(keys)
     }
 
+    /// Each object's first ledger and key, oldest first.
+    pub(crate) fn objects(&self) -> Result<Vec<(u32, String)>> {
+        let object = |key: String| Some((Layout::parse_key(&key)?.first().0, key));
+        Ok(self.keys()?.into_iter().rev().filter_map(object).collect())
+    }
+
     /// The keys of the first `count` dense ledgers, oldest first.
     pub(crate) fn dense_keys(&self, count: u32) -> Result<Vec<String>> {
-        let is_wanted = |key: &String| {
-            Layout::parse_key(key).is_some_and(|it| (FIRST..FIRST + count).contains(&it.first().0))
-        };
-        let keys: Vec<_> = self.keys()?.into_iter().rev().filter(is_wanted).collect();
+        let mut objects = self.objects()?;
+        objects.retain(|(ledger, _)| (FIRST..FIRST + count).contains(ledger));
+        let keys: Vec<_> = objects.into_iter().map(|(_, key)| key).collect();
         let folder = self.0.display();
         let wanted = first_ledgers(count);
         ensure!(keys.len() == count as usize, "{folder} needs an object for each of {wanted}");

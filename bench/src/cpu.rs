@@ -54,7 +54,9 @@ impl Contenders {
     }
 
     pub(crate) fn stored_kb(&self) -> f64 {
-        float(self.objects.iter().map(|(object, _)| object.size).sum()) / 1e3
+        float(self.objects.iter().map(|(object, _)| object.size).sum())
+            / 1e3
+            / f64::from(REAL_LEDGERS)
     }
 
     pub(crate) fn measure(&self, samples: &mut Samples) -> Result<()> {

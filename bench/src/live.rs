@@ -6,25 +6,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ledgerproof_core::layout::Manifest;
 use sqlx::PgConnection;
 use tokio::sync::mpsc;
 
 use crate::{
-    buckets::{FIRST, Folder},
+    buckets::Folder,
     samples::{Quantity, Samples},
     stores::Stores,
 };
 
-/// The fewest that have a 99th percentile.
-const LEDGERS: u32 = 100;
+/// The fewest that have a 99th percentile, and one that shows when the follower is up.
+pub(crate) const LEDGERS: u32 = 101;
 
-/// Short, because all of it is taken off each delay although a ledger waits for only a part.
+/// The wait for the next poll is part of each delay.
 const POLL_MS: u32 = 10;
 
-/// Twenty times as often as the network closes ledgers.
-const CLOSE_INTERVAL: Duration = Duration::from_millis(250);
+/// Eight times as often as the network closes ledgers today.
+const CLOSE_INTERVAL: Duration = Duration::from_millis(600);
 
 const GIVE_UP: Duration = Duration::from_secs(30);
 
@@ -39,32 +39,30 @@ pub(crate) async fn measure(
         fs::create_dir_all(path.parent().unwrap_or(tip))?;
         fs::hard_link(chain.0.join(key), path)
     };
-    let keys = chain.dense_keys(LEDGERS + 1)?;
-    let mut ledgers = keys.iter().zip(FIRST..);
+    let mut ledgers = chain.objects()?.into_iter();
+    let (first, key) = ledgers.next().context("no ledgers")?;
     publish(Manifest::KEY)?;
-    // The first ledger is there from the start, and shows when the follower is up.
-    ledgers.next().map(|(key, _)| publish(key)).transpose()?;
+    publish(&key)?;
     let follow = stores.run(&format!("ingest --follow --poll-ms {POLL_MS}"))?;
-    let _follower = follow.path(tip).spawn()?;
+    let _follower = follow.arg(tip).spawn_with_log()?;
     let mut postgres = stores.postgres().await?;
-    await_commit(&mut postgres, FIRST).await?;
+    await_commit(&mut postgres, first).await?;
 
     // Ledgers appear on time whatever the follower does, so a stall delays all that it overlaps.
     let (appeared, mut appearances) = mpsc::unbounded_channel();
     let publishing = async move {
         let mut closes = tokio::time::interval(CLOSE_INTERVAL);
-        for (key, ledger) in ledgers {
+        for (ledger, key) in ledgers {
             closes.tick().await;
             appeared.send((ledger, Instant::now()))?;
-            publish(key)?;
+            publish(&key)?;
         }
         anyhow::Ok(())
     };
     let timing = async {
         while let Some((ledger, appeared_at)) = appearances.recv().await {
             await_commit(&mut postgres, ledger).await?;
-            let delay_ms = appeared_at.elapsed().as_secs_f64() * 1e3;
-            samples.add(Quantity::LiveMs, delay_ms - f64::from(POLL_MS));
+            samples.add(Quantity::LiveMs, appeared_at.elapsed().as_secs_f64() * 1e3);
         }
         anyhow::Ok(())
     };

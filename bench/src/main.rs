@@ -3,8 +3,10 @@
 mod alone;
 mod buckets;
 mod cpu;
+mod history;
 mod live;
 mod process;
+mod process_tree;
 mod report;
 mod rounds;
 mod rows;
@@ -24,7 +26,7 @@ use self::{rounds::Bench, rows::Row};
 #[command(bin_name = "cargo xtask bench")]
 #[command(after_help = "Example:\n  cargo xtask bench --only extract,sources --corpus ./corpus")]
 struct Options {
-    /// A folder with the buckets ledgers/pubnet and ledgers/testnet-batched
+    /// A folder with ledgers/pubnet, ledgers/testnet-batched and load-test
     #[arg(long, value_name = "DIR", env = "LEDGERPROOF_CORPUS")]
     corpus: PathBuf,
 

@@ -52,7 +52,15 @@ pub(crate) fn meter(program: &OsStr, arguments: &[OsString]) -> Result<()> {
     Ok(())
 }
 
-/// One command line of the binary.
+/// Runs one of the benchmarks beside this one, and reads what it prints with `--json`.
+pub(crate) async fn sibling(name: &str) -> Result<serde_json::Value> {
+    let mut command = Command::new(env::current_exe()?.with_file_name(format!("bench-{name}")));
+    let output = command.arg("--json").stderr(Stdio::inherit()).kill_on_drop(true).output().await?;
+    // It exits with 1 for a missed target too.
+    serde_json::from_slice(&output.stdout).with_context(|| format!("{name}: {}", output.status))
+}
+
+/// One command line.
 pub(crate) struct Run {
     words: Vec<OsString>,
     folder: PathBuf,
@@ -62,7 +70,11 @@ impl Run {
     /// `words` are split at spaces. `folder` must hold no settings file.
     pub(crate) fn new(folder: &Path, words: &str) -> Result<Self> {
         let binary = env::current_exe()?.with_file_name("ledgerproof");
-        Ok(Self { words: vec![binary.into()], folder: folder.into() }.words(words))
+        Ok(Self::of(binary, folder).words(words))
+    }
+
+    pub(crate) fn of(program: impl AsRef<OsStr>, folder: &Path) -> Self {
+        Self { words: Vec::new(), folder: folder.into() }.arg(program)
     }
 
     pub(crate) fn words(mut self, words: &str) -> Self {
@@ -70,8 +82,8 @@ impl Run {
         self
     }
 
-    pub(crate) fn path(mut self, path: &Path) -> Self {
-        self.words.push(path.into());
+    pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.words.push(argument.as_ref().into());
         self
     }
 
@@ -89,9 +101,10 @@ impl Run {
     }
 
     /// The process ends when the result is dropped.
-    pub(crate) fn spawn(self) -> Result<tokio::process::Child> {
+    pub(crate) fn spawn_with_log(self) -> Result<tokio::process::Child> {
         let (program, arguments) = self.words.split_first().context("no program")?;
-        Ok(self.command(program).args(arguments).stdout(Stdio::null()).spawn()?)
+        let mut command = self.command(program);
+        Ok(command.args(arguments).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?)
     }
 
     /// None of the user's settings or credentials reach it.

@@ -19,18 +19,19 @@ pub(crate) struct Report<'a> {
 struct Line {
     row: Row,
     measure: &'static str,
-    target: Target,
+    target: Option<Target>,
     value: f64,
     unit: &'static str,
     from: String,
-    met: bool,
+    met: Option<bool>,
 }
 
 impl<'a> Report<'a> {
     pub(crate) fn new(rows: &[Row], samples: &'a Samples) -> Result<Self> {
         let line = |&row: &Row| {
             let ((measure, target, unit), (value, from)) = (row.goal(), row.figure(samples)?);
-            Ok(Line { row, measure, target, value, unit, from, met: target.is_met_by(value) })
+            let met = target.map(|target| target.is_met_by(value));
+            Ok(Line { row, measure, target, value, unit, from, met })
         };
         Ok(Self { rows: rows.iter().map(line).collect::<Result<_>>()?, samples })
     }
@@ -41,12 +42,13 @@ impl<'a> Report<'a> {
         table.set_header(["Measure", "Target", "Measured", "From", "Result"]);
         for Line { measure, target, value, unit, from, met, .. } in &self.rows {
             let target = match target {
-                Target::AtMost(bound) => format!("at most {bound} {unit}"),
-                Target::AtLeast(bound) => format!("at least {bound} {unit}"),
-                Target::Under(bound) => format!("under {bound} {unit}"),
+                Some(Target::AtMost(bound)) => format!("at most {bound} {unit}"),
+                Some(Target::AtLeast(bound)) => format!("at least {bound} {unit}"),
+                Some(Target::Under(bound)) => format!("under {bound} {unit}"),
+                None => String::new(),
             };
             let measured = format!("{} {unit}", rounded(*value));
-            let result = if *met { "met" } else { "missed" };
+            let result = met.map_or("", |met| if met { "met" } else { "missed" });
             table.add_row([*measure, &target, &measured, from, result]);
         }
         table.to_string()

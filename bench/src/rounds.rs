@@ -2,16 +2,15 @@
 
 use std::{num::NonZeroU32, path::Path, time::Duration};
 
-use anyhow::Result;
-use ledgerproof_verify::Gate;
+use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use crate::{
     alone::Bodies,
     buckets::{DENSE_LEDGERS, Folder, REAL_LEDGERS, SPARSE_LEDGERS, first_ledgers},
     cpu::Contenders,
-    live,
-    process::{Cost, Run},
+    history, live,
+    process::{Cost, Run, sibling},
     rows::Row,
     s3::S3,
     samples::{Quantity, Samples, float},
@@ -23,17 +22,25 @@ const SLOW_REQUEST: Duration = Duration::from_millis(100);
 /// Runs of `decode` in a round. Each takes seconds.
 const DECODES: usize = 2;
 
-/// The rows that compare something with the dense ingest.
+/// The gates that the target for `verify` was set for. A gate that is named may not be skipped.
+const SEVEN_GATES: &str = "chain,census,parity,timestamps,recognition,wasm,reconcile";
+
+/// The rows that need the dense ingest.
 const NEED_INGEST: &[Row] = &[
+    Row::Ingest,
     Row::IngestCpu,
     Row::IngestRate,
     Row::Sparse,
     Row::Rebuild,
     Row::Verify,
+    Row::Balances,
     Row::SlowBucket,
     Row::Memory,
     Row::MemoryGrowth,
+    Row::ServedSize,
 ];
+const IN_Z: &[Row] = &[Row::DecodeCpu, Row::Ingest, Row::IngestIndex, Row::Verify, Row::Balances];
+const OF_HISTORY: &[Row] = &[Row::Status, Row::Coverage, Row::VerifyStart];
 
 pub(crate) struct Bench<'a> {
     rows: &'a [Row],
@@ -44,7 +51,7 @@ pub(crate) struct Bench<'a> {
 
 impl<'a> Bench<'a> {
     pub(crate) fn new(corpus: &'a Path, rows: &'a [Row]) -> Result<Self> {
-        let pubnet = Folder::in_corpus(corpus, "pubnet")?;
+        let pubnet = Folder::in_corpus(corpus, "ledgers/pubnet")?;
         Ok(Self { rows, corpus, pubnet, scratch: TempDir::with_prefix("ledgerproof-bench-")? })
     }
 
@@ -52,41 +59,63 @@ impl<'a> Bench<'a> {
         let mut samples = Samples::default();
         let mut bodies = None;
         let contenders = Contenders::new(&self.pubnet)?;
-        let needs_stores = self.wants(NEED_INGEST) || self.wants(&[Row::Live, Row::LakeSize]);
-        let stores = needs_stores.then(|| Stores::start(self.scratch.path())).transpose()?;
+        let stores = Stores::start(self.scratch.path())?;
         for round in 1..=rounds.get() {
             eprintln!("round {round} of {rounds}");
             contenders.measure(&mut samples)?;
-            if self.wants(&[Row::Decode]) {
-                self.decode(&mut samples).await?;
-            }
-            if let Some(stores) = &stores
-                && self.wants(NEED_INGEST)
-            {
-                self.other_ingests(stores, &mut samples).await?;
-                self.fill_and_read(stores, &mut samples).await?;
-                self.load_alone(stores, &mut bodies, &mut samples).await?;
+            self.decode(&mut samples).await?;
+            self.other_ingests(&stores, &mut samples).await?;
+            if self.wants(NEED_INGEST) {
+                self.fill_and_read(&stores, &mut samples).await?;
+                self.load_alone(&stores, &mut bodies, &mut samples).await?;
                 stores.reset().await?;
             }
         }
-        let Some(stores) = &stores else { return Ok(samples) };
-        if self.wants(&[Row::LakeSize]) {
-            let range = first_ledgers(REAL_LEDGERS);
-            self.ingest(stores, &self.pubnet, Duration::ZERO, &range, &mut samples).await?;
-            samples.add(Quantity::LakeKb, float(stores.merged_lake_bytes().await?) / 1e3);
-            samples.add(Quantity::BucketKb, contenders.stored_kb());
+        samples.add(Quantity::BucketKb, contenders.stored_kb());
+        self.run_once(&stores, &mut samples).await?;
+        drop(stores);
+        self.run_siblings(&mut samples).await?;
+        Ok(samples)
+    }
+
+    /// The rows that are exact, or that take many samples in one run.
+    async fn run_once(&self, stores: &Stores, samples: &mut Samples) -> Result<()> {
+        for (row, quantity, keep) in
+            [(Row::LakeSize, Quantity::LakeKb, "all"), (Row::IndexSize, Quantity::IndexKb, "index")]
+        {
+            if self.wants(&[row]) {
+                let flags = format!("{} --lake-keep {keep}", first_ledgers(REAL_LEDGERS));
+                self.ingest(stores, &self.pubnet, Duration::ZERO, &flags, samples).await?;
+                samples.add(quantity, kb_each(stores.merged_lake_bytes().await?, REAL_LEDGERS));
+            }
         }
         if self.wants(&[Row::Live]) {
             stores.reset().await?;
             let tip = self.scratch.path().join("tip");
-            live::measure(stores, &self.dense().await?, &tip, &mut samples).await?;
+            live::measure(stores, &self.load_test().await?, &tip, samples).await?;
+        }
+        if self.wants(OF_HISTORY) {
+            history::measure(stores, &self.dense().await?, samples).await?;
         }
         if self.wants(&[Row::MemoryGrowth]) {
             let long = self.repeated("long", 10 * DENSE_LEDGERS).await?;
-            let ingest = self.ingest(stores, &long, Duration::ZERO, "", &mut samples).await?;
+            let (ingest, _) = self.ingest(stores, &long, Duration::ZERO, "", samples).await?;
             samples.add(Quantity::LongIngestPeakMib, ingest.peak_mib);
         }
-        Ok(samples)
+        Ok(())
+    }
+
+    async fn run_siblings(&self, samples: &mut Samples) -> Result<()> {
+        for (row, name, quantity) in
+            [(Row::Lookup, "index", Quantity::LookupMs), (Row::Lists, "api", Quantity::ListP95Ms)]
+        {
+            if self.wants(&[row]) {
+                for case in sibling(name).await?["cases"].as_array().context("no cases")? {
+                    samples.add(quantity, case["p95_ms"].as_f64().context("no figure")?);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn wants(&self, any_of: &[Row]) -> bool {
@@ -94,11 +123,25 @@ impl<'a> Bench<'a> {
     }
 
     async fn decode(&self, samples: &mut Samples) -> Result<()> {
-        let chain = self.dense().await?;
-        let contenders = [(Quantity::OneCoreRate, "0"), (Quantity::TwoCoreRate, "0,1")];
-        for (quantity, cores) in contenders.repeat(DECODES) {
-            let decode = Run::new(self.scratch.path(), "decode --table trades")?.path(&chain.0);
-            samples.add(quantity, decode.on_cores(cores).measure().await?.rate(DENSE_LEDGERS));
+        let scratch = self.scratch.path();
+        for _ in 0..DECODES {
+            if self.wants(IN_Z) {
+                let chain = self.dense().await?;
+                let objects = chain.objects()?.into_iter().map(|(_, key)| key);
+                let zstd = objects.fold(Run::of("zstd", &chain.0).words("-t -q"), Run::arg);
+                samples.add(Quantity::ZstdMs, per_dense_ledger(zstd.measure().await?.cpu_ms));
+                let decode = Run::new(scratch, "decode --table ledgers")?.arg(&chain.0);
+                samples
+                    .add(Quantity::DecodeCpuMs, per_dense_ledger(decode.measure().await?.cpu_ms));
+            }
+            for (quantity, cores) in [(Quantity::OneCoreRate, "0"), (Quantity::TwoCoreRate, "0,1")]
+            {
+                if self.wants(&[Row::Decode]) {
+                    let decode = Run::new(scratch, "decode --table trades")?;
+                    let decode = decode.arg(self.dense().await?.0).on_cores(cores);
+                    samples.add(quantity, decode.measure().await?.rate(DENSE_LEDGERS));
+                }
+            }
         }
         Ok(())
     }
@@ -106,23 +149,35 @@ impl<'a> Bench<'a> {
     /// The dense ingest, and the commands that read what it wrote.
     async fn fill_and_read(&self, stores: &Stores, samples: &mut Samples) -> Result<()> {
         let chain = self.dense().await?;
-        let ingest = self.ingest(stores, &chain, Duration::ZERO, "", samples).await?;
+        stores.reset().await?;
+        let empty_bytes = stores.served_bytes().await?;
+        let (ingest, servers) = self.ingest(stores, &chain, Duration::ZERO, "", samples).await?;
         samples.add(Quantity::IngestRate, ingest.rate(DENSE_LEDGERS));
-        samples.add(Quantity::IngestCpuMs, ingest.cpu_ms / f64::from(DENSE_LEDGERS));
+        samples.add(Quantity::IngestCpuMs, per_dense_ledger(ingest.cpu_ms));
+        samples.add(Quantity::IngestLakeCpuMs, per_dense_ledger(servers[0]));
+        samples.add(Quantity::IngestServedCpuMs, per_dense_ledger(servers[1]));
+        samples.add(Quantity::IngestAllCpuMs, all_cpu_ms(&ingest, servers));
         samples.add(Quantity::IngestPeakMib, ingest.peak_mib);
+        let grown = stores.served_bytes().await?.saturating_sub(empty_bytes);
+        samples.add(Quantity::ServedKb, kb_each(grown, DENSE_LEDGERS));
         if self.wants(&[Row::Rebuild]) {
-            stores.await_merges().await?;
             let rebuild = stores.run("rebuild --source aquarius --allow-unattested --write")?;
             samples.add(Quantity::RebuildRate, rebuild.measure().await?.rate(DENSE_LEDGERS));
         }
-        if self.wants(&[Row::Verify]) {
-            stores.await_merges().await?;
+        if self.wants(&[Row::Verify, Row::Balances]) {
             let bucket = S3::serve(&chain, Duration::ZERO).await?;
-            // A gate that is named may not be skipped.
-            let gates: Vec<_> = Gate::all().map(Gate::name).collect();
-            let verify =
-                stores.run(&format!("verify --gate {}", gates.join(",")))?.words(&bucket.words);
-            samples.add(Quantity::VerifyRate, verify.measure().await?.rate(DENSE_LEDGERS));
+            let verify = async |gates: &str| {
+                let run = stores.run(&format!("verify --gate {gates}"))?;
+                stores.measure(run.words(&bucket.words)).await
+            };
+            let (seven, servers) = verify(SEVEN_GATES).await?;
+            let seven_ms = all_cpu_ms(&seven, servers);
+            samples.add(Quantity::VerifyRate, seven.rate(DENSE_LEDGERS));
+            samples.add(Quantity::VerifyAllCpuMs, seven_ms);
+            if self.wants(&[Row::Balances]) {
+                let (eight, servers) = verify(&format!("{SEVEN_GATES},balances")).await?;
+                samples.add(Quantity::BalancesCpuMs, all_cpu_ms(&eight, servers) - seven_ms);
+            }
         }
         Ok(())
     }
@@ -146,14 +201,21 @@ impl<'a> Bench<'a> {
     }
 
     async fn other_ingests(&self, stores: &Stores, samples: &mut Samples) -> Result<()> {
-        let chain = self.dense().await?;
+        if self.wants(&[Row::IngestIndex]) {
+            let chain = self.dense().await?;
+            let (ingest, servers) =
+                self.ingest(stores, &chain, Duration::ZERO, "--lake-keep index", samples).await?;
+            samples.add(Quantity::IndexRate, ingest.rate(DENSE_LEDGERS));
+            samples.add(Quantity::IndexAllCpuMs, all_cpu_ms(&ingest, servers));
+        }
         if self.wants(&[Row::SlowBucket]) {
-            let ingest = self.ingest(stores, &chain, SLOW_REQUEST, "", samples).await?;
+            let chain = self.dense().await?;
+            let (ingest, _) = self.ingest(stores, &chain, SLOW_REQUEST, "", samples).await?;
             samples.add(Quantity::SlowBucketRate, ingest.rate(DENSE_LEDGERS));
         }
         if self.wants(&[Row::Sparse]) {
             let sparse = self.sparse().await?;
-            let ingest = self.ingest(stores, &sparse, Duration::ZERO, "", samples).await?;
+            let (ingest, _) = self.ingest(stores, &sparse, Duration::ZERO, "", samples).await?;
             samples.add(Quantity::SparseRate, ingest.rate(SPARSE_LEDGERS));
         }
         Ok(())
@@ -164,13 +226,13 @@ impl<'a> Bench<'a> {
         stores: &Stores,
         chain: &Folder,
         delay: Duration,
-        range: &str,
+        flags: &str,
         samples: &mut Samples,
-    ) -> Result<Cost> {
+    ) -> Result<(Cost, [f64; 2])> {
         stores.reset().await?;
         let bucket = S3::serve(chain, delay).await?;
-        let cost = stores.run("ingest")?.words(&bucket.words).words(range).measure().await?;
-        samples.add(Quantity::AnyIngestPeakMib, cost.peak_mib);
+        let cost = stores.measure(stores.run("ingest")?.words(&bucket.words).words(flags)).await?;
+        samples.add(Quantity::AnyIngestPeakMib, cost.0.peak_mib);
         Ok(cost)
     }
 
@@ -180,12 +242,30 @@ impl<'a> Bench<'a> {
 
     async fn repeated(&self, name: &str, ledgers: u32) -> Result<Folder> {
         let flags = format!("{} --ledgers {ledgers}", first_ledgers(REAL_LEDGERS));
-        self.pubnet.repeated(self.scratch.path(), name, &flags).await
+        self.pubnet.repeated(self.scratch.path(), name, |run| run.words(&flags)).await
     }
 
     async fn sparse(&self) -> Result<Folder> {
         let flags = format!("--ledgers {SPARSE_LEDGERS} --ledgers-per-batch 64");
-        let testnet = Folder::in_corpus(self.corpus, "testnet-batched")?;
-        testnet.repeated(self.scratch.path(), "sparse", &flags).await
+        let testnet = Folder::in_corpus(self.corpus, "ledgers/testnet-batched")?;
+        testnet.repeated(self.scratch.path(), "sparse", |run| run.words(&flags)).await
     }
+
+    async fn load_test(&self) -> Result<Folder> {
+        let flags = format!("--ledgers {} --network", live::LEDGERS);
+        let file = Folder::in_corpus(self.corpus, "load-test/load-test-ledgers-v27.xdr.zstd")?;
+        file.repeated(self.scratch.path(), "live", |run| run.words(&flags).arg("Apply Load")).await
+    }
+}
+
+fn per_dense_ledger(ms: f64) -> f64 {
+    ms / f64::from(DENSE_LEDGERS)
+}
+
+fn all_cpu_ms(command: &Cost, [lake, served]: [f64; 2]) -> f64 {
+    per_dense_ledger(command.cpu_ms + lake + served)
+}
+
+fn kb_each(bytes: u64, ledgers: u32) -> f64 {
+    float(bytes) / 1e3 / f64::from(ledgers)
 }

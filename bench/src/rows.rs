@@ -9,20 +9,32 @@ use crate::samples::{Quantity as Q, Samples};
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Row {
+    DecodeCpu,
     Extract,
+    Movements,
     Sources,
     Watching,
+    Ingest,
+    IngestIndex,
+    Verify,
+    Balances,
+    IndexSize,
+    Lookup,
+    Status,
+    Coverage,
+    VerifyStart,
+    Lists,
+    Live,
+    Memory,
+    MemoryGrowth,
     IngestCpu,
     IngestRate,
     Sparse,
     Rebuild,
-    Verify,
     Decode,
     SlowBucket,
-    Live,
     LakeSize,
-    Memory,
-    MemoryGrowth,
+    ServedSize,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -44,54 +56,84 @@ impl Target {
 }
 
 impl Row {
-    /// What is measured, its target and its unit.
-    pub(crate) fn goal(self) -> (&'static str, Target, &'static str) {
+    /// What is measured, its target if it has one, and its unit.
+    pub(crate) fn goal(self) -> (&'static str, Option<Target>, &'static str) {
         use Target::{AtLeast, AtMost, Under};
-        match self {
+        let (measure, target, unit) = match self {
+            Self::DecodeCpu => ("`decode --table ledgers`, the whole process", AtMost(4.6), "Z"),
             Self::Extract => ("Decompress, check all hashes, make lake rows", AtMost(0.5), "B"),
-            Self::Sources => ("The same, plus all sources", AtMost(0.7), "B"),
+            Self::Movements => ("What movements add to that", AtMost(0.15), "B"),
+            Self::Sources => ("Extraction and all sources", AtMost(0.7), "B"),
             Self::Watching => ("The same, with every asset watched", AtMost(0.7), "B"),
-            Self::IngestCpu => ("`ingest`: the indexer's CPU", AtMost(1.0), "B"),
+            Self::Ingest => ("`ingest`: CPU of the indexer and both stores", AtMost(40.0), "Z"),
+            Self::IngestIndex => ("The same with `--lake-keep index`", AtMost(20.0), "Z"),
+            Self::Verify => ("`verify`, seven gates: CPU of all processes", AtMost(58.0), "Z"),
+            Self::Balances => return ("What the `balances` gate adds to that", None, "Z"),
+            Self::IndexSize => ("Index on disk, for each ledger", AtMost(12.0), "KB"),
+            Self::Lookup => ("Hash, contract or account to its ledgers", Under(30.0), "ms"),
+            Self::Status => ("`status`: six million ledgers against 40", AtMost(2.0), "×"),
+            Self::Coverage => ("`/v1/coverage`: the same", AtMost(2.0), "×"),
+            Self::VerifyStart => ("`verify` of one ledger: the same", AtMost(2.0), "×"),
+            Self::Lists => ("`/v1` lists at the default page size, p95", Under(20.0), "ms"),
+            Self::Live => ("Live: object to row, p99", Under(140.0), "ms"),
+            Self::Memory => ("`ingest`: peak memory", Under(512.0), "MiB"),
+            Self::MemoryGrowth => ("Peak memory for ten times the range", AtMost(1.1), "×"),
+            Self::IngestCpu => ("`ingest`: the indexer's own CPU", AtMost(1.0), "B"),
             Self::IngestRate => ("`ingest`: rate against ClickHouse alone", AtLeast(0.6), "×"),
             Self::Sparse => ("Sparse history: rate against dense", AtLeast(20.0), "×"),
             Self::Rebuild => ("`rebuild` of `aquarius`: rate against ingest", AtLeast(20.0), "×"),
-            Self::Verify => ("`verify`, all gates: time against ingest", AtMost(2.0), "×"),
             Self::Decode => ("`decode`: two cores against one", AtLeast(1.7), "×"),
             Self::SlowBucket => ("100 ms a request: rate against no delay", AtLeast(0.8), "×"),
-            Self::Live => ("Live: object to row, p99 beyond the poll", Under(250.0), "ms"),
-            Self::LakeSize => ("Lake on disk against the objects", AtMost(1.75), "×"),
-            Self::Memory => ("`ingest`: peak memory", Under(512.0), "MiB"),
-            Self::MemoryGrowth => ("Peak memory for ten times the range", AtMost(1.1), "×"),
-        }
+            Self::LakeSize => ("Whole lake on disk against the objects", AtMost(1.75), "×"),
+            Self::ServedSize => return ("Served tier on disk, for each ledger", None, "KB"),
+        };
+        (measure, Some(target), unit)
     }
 
     /// The row's figure, and in words what it was made from.
     pub(crate) fn figure(self, samples: &Samples) -> Result<(f64, String)> {
         const RATE: &str = "ledgers/s";
-        let (over, under, unit) = match self {
-            Self::Extract => (Q::ExtractMs, Q::BaselineMs, "ms"),
-            Self::Sources => (Q::SourcesMs, Q::BaselineMs, "ms"),
-            Self::Watching => (Q::WatchingMs, Q::BaselineMs, "ms"),
-            Self::IngestCpu => (Q::IngestCpuMs, Q::BaselineMs, "ms"),
-            Self::IngestRate => (Q::IngestRate, Q::ClickhouseRate, RATE),
-            Self::Sparse => (Q::SparseRate, Q::IngestRate, RATE),
-            Self::Rebuild => (Q::RebuildRate, Q::IngestRate, RATE),
-            Self::Verify => (Q::IngestRate, Q::VerifyRate, RATE),
-            Self::Decode => (Q::TwoCoreRate, Q::OneCoreRate, RATE),
-            Self::SlowBucket => (Q::SlowBucketRate, Q::IngestRate, RATE),
-            Self::LakeSize => (Q::LakeKb, Q::BucketKb, "KB"),
-            Self::MemoryGrowth => (Q::LongIngestPeakMib, Q::IngestPeakMib, "MiB"),
-            Self::Memory => {
-                return Ok((samples.percentile(Q::AnyIngestPeakMib, 100)?, "highest".into()));
-            }
-            Self::Live => {
-                let median = format!("median {} ms", rounded(samples.median(Q::LiveMs)?));
-                return Ok((samples.percentile(Q::LiveMs, 99)?, median));
-            }
+        let ratio = |over, under, unit| {
+            let over = samples.median(over)?;
+            let under = samples.median(under)?;
+            Ok((over / under, format!("{} / {} {unit}", rounded(over), rounded(under))))
         };
-        let over = samples.median(over)?;
-        let under = samples.median(under)?;
-        Ok((over / under, format!("{} / {} {unit}", rounded(over), rounded(under))))
+        let with_rate = |cpu, rate| {
+            let (value, from) = ratio(cpu, Q::ZstdMs, "ms")?;
+            Ok((value, format!("{from}; {} {RATE}", rounded(samples.median(rate)?))))
+        };
+        let percentile = |quantity, percent, of_what| {
+            let median = rounded(samples.median(quantity)?);
+            Ok((samples.percentile(quantity, percent)?, format!("median {of_what} {median} ms")))
+        };
+        match self {
+            Self::DecodeCpu => ratio(Q::DecodeCpuMs, Q::ZstdMs, "ms"),
+            Self::Extract => ratio(Q::ExtractMs, Q::BaselineMs, "ms"),
+            Self::Movements => ratio(Q::MovementsMs, Q::BaselineMs, "ms"),
+            Self::Sources => ratio(Q::SourcesMs, Q::BaselineMs, "ms"),
+            Self::Watching => ratio(Q::WatchingMs, Q::BaselineMs, "ms"),
+            Self::Ingest => with_rate(Q::IngestAllCpuMs, Q::IngestRate),
+            Self::IngestIndex => with_rate(Q::IndexAllCpuMs, Q::IndexRate),
+            Self::Verify => with_rate(Q::VerifyAllCpuMs, Q::VerifyRate),
+            Self::Balances => ratio(Q::BalancesCpuMs, Q::ZstdMs, "ms"),
+            Self::IndexSize => Ok((samples.median(Q::IndexKb)?, "20 real ledgers".into())),
+            Self::Lookup => percentile(Q::LookupMs, 100, "kind"),
+            Self::Status => ratio(Q::LongStatusMs, Q::ShortStatusMs, "ms"),
+            Self::Coverage => ratio(Q::LongCoverageMs, Q::ShortCoverageMs, "ms"),
+            Self::VerifyStart => ratio(Q::LongVerifyMs, Q::ShortVerifyMs, "ms"),
+            Self::Lists => percentile(Q::ListP95Ms, 100, "case"),
+            Self::Live => percentile(Q::LiveMs, 99, "ledger"),
+            Self::Memory => Ok((samples.percentile(Q::AnyIngestPeakMib, 100)?, "highest".into())),
+            Self::MemoryGrowth => ratio(Q::LongIngestPeakMib, Q::IngestPeakMib, "MiB"),
+            Self::IngestCpu => ratio(Q::IngestCpuMs, Q::BaselineMs, "ms"),
+            Self::IngestRate => ratio(Q::IngestRate, Q::ClickhouseRate, RATE),
+            Self::Sparse => ratio(Q::SparseRate, Q::IngestRate, RATE),
+            Self::Rebuild => ratio(Q::RebuildRate, Q::IngestRate, RATE),
+            Self::Decode => ratio(Q::TwoCoreRate, Q::OneCoreRate, RATE),
+            Self::SlowBucket => ratio(Q::SlowBucketRate, Q::IngestRate, RATE),
+            Self::LakeSize => ratio(Q::LakeKb, Q::BucketKb, "KB"),
+            Self::ServedSize => Ok((samples.median(Q::ServedKb)?, "the dense chain".into())),
+        }
     }
 }
 

@@ -5,16 +5,26 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-/// Something measured. Times are per ledger, and rates in ledgers a second.
+/// Something measured. CPU times and sizes are per ledger, and rates in ledgers a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Quantity {
     BaselineMs,
+    ZstdMs,
     ExtractMs,
+    MovementsMs,
     SourcesMs,
     WatchingMs,
+    DecodeCpuMs,
     IngestCpuMs,
+    IngestLakeCpuMs,
+    IngestServedCpuMs,
+    IngestAllCpuMs,
+    IndexAllCpuMs,
+    VerifyAllCpuMs,
+    BalancesCpuMs,
     IngestRate,
+    IndexRate,
     IngestPeakMib,
     LongIngestPeakMib,
     AnyIngestPeakMib,
@@ -27,7 +37,17 @@ pub(crate) enum Quantity {
     SlowBucketRate,
     LiveMs,
     LakeKb,
+    IndexKb,
+    ServedKb,
     BucketKb,
+    LookupMs,
+    ListP95Ms,
+    ShortStatusMs,
+    LongStatusMs,
+    ShortCoverageMs,
+    LongCoverageMs,
+    ShortVerifyMs,
+    LongVerifyMs,
 }
 
 #[derive(Default, Serialize)]

@@ -2,41 +2,56 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
 use clickhouse::{Client, Compression};
 use ledgerproof_containers::{Service, Stack};
-use sqlx::{Connection, PgConnection};
+use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use url::Url;
 
-use crate::process::Run;
+use crate::{
+    process::{Cost, Run},
+    process_tree,
+};
 
-const DATABASE: &str = "bench";
+const SERVICES: [Service; 2] = [Service::Lake, Service::Served];
 
 /// Durable servers, which stop when this is dropped.
+struct Servers(Stack);
+
+/// A database on each of the servers.
+#[derive(Clone)]
 pub(crate) struct Stores {
-    stack: Stack,
+    servers: Arc<Servers>,
     home: PathBuf,
     lake: Url,
     served: Url,
+    database: &'static str,
 }
 
 impl Stores {
     pub(crate) fn start(home: &Path) -> Result<Self> {
-        let stack = Stack::at(home);
-        let up = stack.up(&[Service::Lake, Service::Served])?;
+        let servers = Arc::new(Servers(Stack::at(home)));
+        let up = servers.0.up(&SERVICES)?;
         let (lake, served) = up.lake.zip(up.served).context("the servers did not start")?;
-        Ok(Self { stack, home: home.into(), lake: lake.parse()?, served: served.parse()? })
+        let home = home.into();
+        Ok(Self { servers, home, lake: lake.parse()?, served: served.parse()?, database: "bench" })
+    }
+
+    pub(crate) fn with_database(&self, database: &'static str) -> Self {
+        Self { database, ..self.clone() }
     }
 
     /// Leaves both stores migrated and empty, with no work left over from the run before.
     pub(crate) async fn reset(&self) -> Result<()> {
-        self.server().query("DROP DATABASE IF EXISTS bench SYNC").execute().await?;
+        let drop = format!("DROP DATABASE IF EXISTS {}", self.database);
+        self.server().query(&format!("{drop} SYNC")).execute().await?;
         let mut postgres = PgConnection::connect(self.served.as_str()).await?;
-        for sql in ["DROP DATABASE IF EXISTS bench (FORCE)", "CREATE DATABASE bench"] {
-            sqlx::raw_sql(sql).execute(&mut postgres).await?;
+        for sql in [format!("{drop} (FORCE)"), format!("CREATE DATABASE {}", self.database)] {
+            sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut postgres).await?;
         }
         self.run("migrate")?.measure().await?;
         nix::unistd::sync();
@@ -44,17 +59,38 @@ impl Stores {
     }
 
     pub(crate) fn run(&self, words: &str) -> Result<Run> {
-        let lake = self.lake.join(DATABASE)?;
-        let served = self.served.join(DATABASE)?;
+        let lake = self.lake.join(self.database)?;
+        let served = self.served.join(self.database)?;
         Ok(Run::new(&self.home, words)?.words(&format!("--lake {lake} --served {served}")))
     }
 
+    /// What a command takes, and the CPU time of both servers until its merges have ended.
+    pub(crate) async fn measure(&self, run: Run) -> Result<(Cost, [f64; 2])> {
+        let before = self.cpu_ms()?;
+        let cost = run.measure().await?;
+        self.await_merges().await?;
+        let [lake, served] = self.cpu_ms()?;
+        Ok((cost, [lake - before[0], served - before[1]]))
+    }
+
+    fn cpu_ms(&self) -> Result<[f64; 2]> {
+        let [lake, served] = SERVICES.map(|service| {
+            process_tree::cpu_ms(self.servers.0.pid(service)?.context("a server has stopped")?)
+        });
+        Ok([lake?, served?])
+    }
+
     pub(crate) fn clickhouse(&self) -> Client {
-        self.server().with_database(DATABASE)
+        self.server().with_database(self.database)
     }
 
     pub(crate) async fn postgres(&self) -> Result<PgConnection> {
-        Ok(PgConnection::connect(self.served.join(DATABASE)?.as_str()).await?)
+        Ok(PgConnection::connect(self.served.join(self.database)?.as_str()).await?)
+    }
+
+    pub(crate) async fn served_bytes(&self) -> Result<u64> {
+        let size = sqlx::query_scalar("SELECT pg_database_size(current_database())");
+        Ok(size.fetch_one(&mut self.postgres().await?).await.map(i64::unsigned_abs)?)
     }
 
     /// So that the next contender does not pay for the last one's merges.
@@ -91,9 +127,9 @@ impl Stores {
     }
 }
 
-impl Drop for Stores {
+impl Drop for Servers {
     fn drop(&mut self) {
-        if let Err(error) = self.stack.down() {
+        if let Err(error) = self.0.down() {
             eprintln!("could not stop the servers: {error}");
         }
     }

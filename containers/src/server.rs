@@ -188,8 +188,12 @@ impl Server {
         Ok(String::from_utf8_lossy(&fs::read(&path).with_path("read", &path)?).into_owned())
     }
 
+    pub(crate) fn pid(&self) -> Result<Option<u32>, StackError> {
+        Ok(process::lock_holder(&self.path(LOCK))?.map(|pid| pid.as_raw().cast_unsigned()))
+    }
+
     fn is_alive(&self) -> Result<bool, StackError> {
-        Ok(process::lock_holder(&self.path(LOCK))?.is_some())
+        Ok(self.pid()?.is_some())
     }
 
     fn stop_signal(&self) -> Signal {

@@ -76,6 +76,11 @@ impl Stack {
         Server::new(service, &self.folder).kill()
     }
 
+    /// The id of a running server's process.
+    pub fn pid(&self, service: Service) -> Result<Option<u32>, StackError> {
+        Server::new(service, &self.folder).pid()
+    }
+
     /// Whether anything was ever started here.
     pub(crate) fn exists(&self) -> bool {
         self.folder.join(LOCK).exists()
