@@ -176,6 +176,24 @@ impl Context {
         Ok(Some(bucket))
     }
 
+    /// A bucket from which to read what the index names, and nothing else. So only its manifest is
+    /// held to the stores' network.
+    pub(crate) async fn bucket_behind(
+        &self,
+        location: Option<&Location>,
+        pipeline: &Pipeline,
+    ) -> Result<Option<Arc<dyn Bucket>>> {
+        let Some(location) = location else { return Ok(None) };
+        let bucket = self.bucket(location).await?;
+        hint_at_stored(&*bucket, pipeline).await?;
+        match bucket.network().zip(pipeline.network().await?) {
+            Some((actual, expected)) if actual != expected => {
+                Err(Error::WrongNetwork { what: bucket.name().to_owned(), actual, expected }.into())
+            }
+            _ => Ok(Some(bucket)),
+        }
+    }
+
     /// The bucket's network, held to `--network`. `None` if nothing tells it.
     pub(crate) async fn network_of(
         &self,

@@ -1,7 +1,9 @@
 //! Reads from the stores what a proof needs.
 
+use std::sync::Arc;
+
 use ledgerproof_core::{
-    Hash, LedgerRange, LedgerSeq,
+    Hash, LedgerRange, LedgerSeq, RangeSet,
     lake::LedgerRow,
     proof::{MAX_LATER_HEADERS, Proof, ProofError, Registered},
 };
@@ -9,6 +11,7 @@ use ledgerproof_services::StoreError;
 
 use crate::{
     Error, Pipeline,
+    bucket::Bucket,
     lake::Lake,
     reader::{Unavailable, stored_headers},
 };
@@ -19,9 +22,12 @@ pub enum ProveError {
     #[error("proofs are made from the lake, and there is none")]
     NoLake,
     #[error(
-        "the lake has no transaction {0} in its index of hashes, which `ledgerproof verify` checks"
+        "the lake has no transaction {0} in its index of hashes, which `ledgerproof verify` checks. \
+         It has ledgers {1:.5}, and no others were searched"
     )]
-    NotFound(Hash),
+    NotFound(Hash, RangeSet),
+    #[error("{0}. The proof needs a BUCKET that has this ledger as it was indexed")]
+    Unread(Unavailable),
     #[error(
         "a proof from ledger {from} cannot lead to ledger {to}: it reaches from its own ledger to \
          at most {MAX_LATER_HEADERS} later"
@@ -51,16 +57,27 @@ impl From<StoreError> for ProveError {
 }
 
 /// Proves a transaction, by its outer or inner hash, up to its own ledger's header or to `to`'s.
+/// `bucket` is read only for the transaction's own ledger, and only if the lake cannot give it.
 pub async fn prove(
     pipeline: &Pipeline,
+    bucket: Option<&Arc<dyn Bucket>>,
     tx_hash: Hash,
     to: Option<LedgerSeq>,
 ) -> Result<Proof, ProveError> {
     let lake = pipeline.lake().ok_or(ProveError::NoLake)?;
-    let reader = pipeline.reader().accepting_stale();
-    let found = reader.ledger_with_transaction(tx_hash).await?.map_err(ProveError::Damaged)?;
-    let ledger = found.ok_or(ProveError::NotFound(tx_hash))?.rows;
-    let network = lake.facts().await?.network.ok_or(ProveError::NotFound(tx_hash))?;
+    let Some(network) = lake.facts().await?.network else {
+        return Err(ProveError::NotFound(tx_hash, RangeSet::new()));
+    };
+    let reader = pipeline.reader_with(bucket, &network).accepting_stale();
+    let ledger = match reader.ledger_with_transaction(tx_hash).await? {
+        Ok(Some(found)) => found.rows,
+        Ok(None) => {
+            let searched = lake.coverage(&LedgerRange::ALL.into()).await?.headers();
+            return Err(ProveError::NotFound(tx_hash, searched));
+        }
+        Err(ledger) if ledger.is_damaged() => return Err(ProveError::Damaged(ledger)),
+        Err(ledger) => return Err(ProveError::Unread(ledger)),
+    };
     let own = ledger.sequence();
     let later = later_headers(lake, own, to.unwrap_or(own)).await?;
     let limits = pipeline.options().limits;

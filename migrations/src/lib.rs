@@ -26,6 +26,12 @@ pub const LAKE: &[Migration] = &[
         oldest_binary: "0.1.0",
         sql: include_str!("../lake/0002_upgrade_events.sql"),
     },
+    Migration {
+        version: 3,
+        name: "index",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../lake/0003_index.sql"),
+    },
 ];
 
 /// Each step is applied in one transaction.

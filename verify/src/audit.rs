@@ -84,7 +84,7 @@ impl AuditSection for Audit {
             lines.push(("anchor", "none".to_owned()));
         }
         lines.extend(self.settings.lines().into_iter().map(|line| ("settings", line)));
-        let digests = self.digests.lake.iter().chain(&self.digests.served);
+        let digests = self.digests.tables();
         lines.extend(digests.map(|it| ("digest", format!("{} {}", it.digest, it.table))));
         lines.push(("repeat", self.command.clone()));
         lines

@@ -35,8 +35,8 @@ pub(crate) struct GateSpec {
 /// ledger's rows and its predecessor's header.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
-    /// [`LedgerCopies::indexed`].
-    HashIndex,
+    /// [`LedgerCopies::indexed`] and [`LedgerCopies::index_sums`].
+    Index,
     /// [`LedgerCopies::bucket`], even of a ledger that the lake has.
     BucketCopy,
     /// Every source's rows, derived afresh.

@@ -15,6 +15,8 @@ pub(crate) struct Defect {
 pub(crate) enum Remedy {
     /// Read the ledgers from the bucket into the lake again.
     RefillLake,
+    /// Make the ledgers' entries in the index again.
+    Reindex,
     /// Record that the lake was asked for ledgers that it holds.
     RecordRequest,
     /// Two stored things contradict each other, and only a bucket can tell which is right.

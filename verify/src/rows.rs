@@ -9,6 +9,7 @@ use ledgerproof_core::{
     served::{AnnotationTable, ServedTable},
     table::{Record, Row},
 };
+use ledgerproof_ingest::lake::IndexTable;
 use ledgerproof_report::{Fault, Finding, Storage, as_text, excerpt};
 
 /// A table, with the columns that tell one ledger's rows apart.
@@ -22,6 +23,12 @@ pub(crate) struct TableRef {
 impl From<LakeTable> for TableRef {
     fn from(table: LakeTable) -> Self {
         Self { store: Storage::Lake, name: table.name(), key: table.key() }
+    }
+}
+
+impl From<IndexTable> for TableRef {
+    fn from(table: IndexTable) -> Self {
+        Self { store: Storage::Lake, name: table.name(), key: &[] }
     }
 }
 
@@ -45,6 +52,7 @@ impl TableRef {
     pub(crate) const HASH_INDEX: Self =
         Self { store: Storage::Lake, name: "transaction_hashes", key: &[] };
     pub(crate) const REQUESTS: Self = Self { name: "requested_ranges", ..Self::HASH_INDEX };
+    pub(crate) const INDEX_RANGES: Self = Self { name: "index_ranges", ..Self::HASH_INDEX };
     pub(crate) const OBJECTS: Self = Self { store: Storage::Bucket, name: "objects", key: &[] };
     pub(crate) const LINKS: Self = Self::served("ledgers", &[]);
     pub(crate) const CONTRACTS: Self = Self::served("contracts", &["source", "contract"]);

@@ -23,6 +23,8 @@ pub(crate) enum SkipReason {
     NotDerived,
     BucketLacks,
     PoorerExport,
+    IndexOnly,
+    NotIndexed,
     LakePruned,
     ServedPruned,
     BeingWritten,
@@ -92,6 +94,17 @@ impl SkipReason {
                 Warning,
                 "the bucket's export is poorer than the one that was ingested",
                 "verify against the bucket that was ingested",
+            ),
+            Self::IndexOnly => (
+                Warning,
+                "the lake keeps only their index, and no bucket gave the rest: nothing was compared \
+                 but their headers",
+                OTHER_BUCKET,
+            ),
+            Self::NotIndexed => (
+                Explained,
+                "an earlier release stored them, and they have no entries in the index yet",
+                "ledgerproof migrate",
             ),
             Self::LakePruned => {
                 (Explained, "retention has pruned them from the lake", OTHER_BUCKET)

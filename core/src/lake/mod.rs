@@ -3,6 +3,7 @@
 mod contract_events;
 mod entry_changes;
 mod ledgers;
+mod mentions;
 mod operations;
 mod transactions;
 
@@ -10,6 +11,7 @@ pub use self::{
     contract_events::{EventRow, EventStage, Evidence},
     entry_changes::{ChangeKind, ChangeStage, EntryChangeRow},
     ledgers::{LedgerRow, Link},
+    mentions::{Mention, Roles},
     operations::{OperationResultRow, OperationRow},
     transactions::TransactionRow,
 };

@@ -33,6 +33,15 @@ impl Address {
         }
     }
 
+    /// The first eight bytes, as a key for indexes.
+    pub fn prefix(self) -> u64 {
+        let (Self::Account(key)
+        | Self::Contract(ContractId(key))
+        | Self::ClaimableBalance(key)
+        | Self::LiquidityPool(key)) = self;
+        super::Hash(key).prefix()
+    }
+
     pub fn contract(self) -> Option<ContractId> {
         match self {
             Self::Contract(id) => Some(id),

@@ -1,12 +1,13 @@
 //! Asking the lake, which a request can do without.
 
+use futures::TryFutureExt;
 use ledgerproof_core::{
     Hash, LedgerSeq,
     lake::{LakeLedger, LedgerRow, TransactionRow},
 };
 use ledgerproof_ingest::{
     Error,
-    reader::{LedgerReader, Unavailable},
+    reader::{BucketFault, LakeFault, LedgerReader, Unavailable},
 };
 use ledgerproof_services::describe;
 use schemars::JsonSchema;
@@ -26,16 +27,29 @@ const LAKE_SHARE: u32 = 2;
 pub(super) enum LakeAnswer {
     Found,
     NotHeld,
-    /// It did not answer in time.
+    /// It keeps only the ledger's index, and the server has no bucket with the rest.
+    IndexOnly,
+    /// It, or the bucket behind it, did not answer in time.
     Down,
     /// The server has no lake.
     None,
 }
 
-/// What was found, unless the lake's ledger is damaged.
+/// What was found, unless a stored ledger could not be read.
 type Lookup<T> = std::result::Result<Option<T>, Unavailable>;
 
 impl Api {
+    /// Reads the lake, and the bucket for what the lake does not keep.
+    pub(super) async fn reader(&self) -> std::result::Result<LedgerReader, Error> {
+        let pipeline = self.stores.pipeline();
+        let network = if self.bucket.is_some() { pipeline.network().await? } else { None };
+        let reader = match network {
+            Some(network) => pipeline.reader_with(self.bucket.as_ref(), &network),
+            None => pipeline.reader(),
+        };
+        Ok(reader.accepting_stale())
+    }
+
     pub(super) async fn lake_header(
         &self,
         ledger: LedgerSeq,
@@ -50,10 +64,10 @@ impl Api {
         pick: impl FnOnce(&LakeLedger) -> Option<T>,
     ) -> Result<(Option<T>, LakeAnswer)> {
         let read = async |reader: LedgerReader| {
-            Ok(match reader.ledger(ledger).await? {
+            Ok(match reader.stored_ledger(ledger).await? {
                 Ok(ledger) => Ok(pick(&ledger.rows)),
-                Err(unavailable) if unavailable.is_damaged() => Err(unavailable),
-                Err(_) => Ok(None),
+                Err(Unavailable { lake: LakeFault::Absent, .. }) => Ok(None),
+                Err(unavailable) => Err(unavailable),
             })
         };
         self.ask_lake(read).await
@@ -75,22 +89,27 @@ impl Api {
         &self,
         read: impl AsyncFnOnce(LedgerReader) -> std::result::Result<Lookup<T>, Error>,
     ) -> Result<(Option<T>, LakeAnswer)> {
-        let pipeline = self.stores.pipeline();
-        if pipeline.lake().is_none() {
+        if self.stores.pipeline().lake().is_none() {
             return Ok((None, LakeAnswer::None));
         }
         let read = async {
             let _permit = self.lake_reads.acquire().await;
-            let reader = pipeline.reader().accepting_stale();
-            read(reader).await.inspect_err(|error| tracing::warn!("{}", describe(error)))
+            read(self.reader().await?).await
         };
+        let read = read.inspect_err(|error| tracing::warn!("{}", describe(error)));
         let Ok(Ok(lookup)) = tokio::time::timeout(self.settings.timeout / LAKE_SHARE, read).await
         else {
             return Ok((None, LakeAnswer::Down));
         };
-        match lookup.map_err(|damaged| Problem::damaged(&damaged))? {
-            Some(found) => Ok((Some(found), LakeAnswer::Found)),
-            None => Ok((None, LakeAnswer::NotHeld)),
+        match lookup {
+            Ok(Some(found)) => Ok((Some(found), LakeAnswer::Found)),
+            Ok(None) => Ok((None, LakeAnswer::NotHeld)),
+            Err(Unavailable {
+                lake: LakeFault::IndexOnly,
+                bucket: BucketFault::NotGiven | BucketFault::Absent,
+                ..
+            }) => Ok((None, LakeAnswer::IndexOnly)),
+            Err(ledger) => Err(Problem::unread(&ledger)),
         }
     }
 }

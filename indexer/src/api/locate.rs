@@ -41,7 +41,8 @@ pub(super) async fn locate(call: &Call, hash: Hash) -> Result<Located> {
         (None, LakeAnswer::NotHeld) => {
             let status = call.api.monitor.status().await.ok();
             if let Some(lake) = status.as_ref().and_then(|it| it.lake.as_ref()) {
-                located.unsearched = located.unsearched.difference(&lake.covered);
+                let searched = lake.index_only.difference(&lake.unindexed).union(&lake.covered);
+                located.unsearched = located.unsearched.difference(&searched);
             }
         }
         (None, _) => {}

@@ -23,7 +23,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{Router, http::StatusCode, middleware};
-use ledgerproof_ingest::Stores;
+use ledgerproof_ingest::{Stores, bucket::Bucket};
 use tokio::{net::TcpListener, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -49,6 +49,8 @@ pub(crate) struct Settings {
 pub(crate) struct Api {
     settings: Settings,
     stores: Stores,
+    /// For the ledgers of which the lake keeps only the index.
+    bucket: Option<Arc<dyn Bucket>>,
     monitor: Arc<Monitor>,
     database: Database,
     snapshots: Snapshots,
@@ -61,6 +63,7 @@ impl Api {
     /// Fails unless the served tier can be reached. The lake need not be up.
     pub(crate) async fn open(
         stores: Stores,
+        bucket: Option<Arc<dyn Bucket>>,
         settings: Settings,
         stop: CancellationToken,
     ) -> Result<Arc<Self>> {
@@ -72,6 +75,7 @@ impl Api {
             streams: Semaphore::new(MAX_STREAMS).into(),
             settings,
             stores,
+            bucket,
             stop,
         }))
     }

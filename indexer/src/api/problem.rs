@@ -71,6 +71,15 @@ impl Problem {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, ledger)
     }
 
+    /// A stored ledger that neither the lake nor the bucket could give.
+    pub(super) fn unread(ledger: &Unavailable) -> Self {
+        if ledger.is_damaged() {
+            return Self::damaged(ledger);
+        }
+        tracing::warn!("{ledger}");
+        Self::unavailable(ledger)
+    }
+
     /// The cause goes to the log alone, as it can name the operator's hosts.
     pub(super) fn internal(cause: &(dyn std::error::Error + 'static)) -> Self {
         tracing::error!("{}", describe(cause));
@@ -94,6 +103,10 @@ impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         match error {
             Error::Store(error) => error.into(),
+            Error::Bucket(error) => {
+                tracing::warn!("{}", describe(&error));
+                Self::unavailable("the bucket cannot be read")
+            }
             other => Self::internal(&other),
         }
     }

@@ -24,9 +24,9 @@ impl Args {
         let stores = context.stores().await?;
         let digest =
             stores.pipeline().digest(self.range.in_stores(stores.pipeline()).await?).await?;
-        let tables = digest.lake.iter().chain(&digest.served);
-        let rows =
-            tables.map(|it| [it.table.to_owned(), it.rows.to_string(), it.digest.to_string()]);
+        let rows = digest
+            .tables()
+            .map(|it| [it.table.to_owned(), it.rows.to_string(), it.digest.to_string()]);
         match self.format {
             Format::Json => output::print_json(&digest)?,
             Format::Text => output::print(output::table(["table", "rows", "digest"], rows))?,

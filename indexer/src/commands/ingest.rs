@@ -6,6 +6,7 @@ use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet};
 use ledgerproof_ingest::{
     Error, Follow, Ingest, Pipeline,
     bucket::{Bucket, FIRST_EXPORTED, Location},
+    lake::LakeKeep,
 };
 use ledgerproof_services::Retry;
 use ledgerproof_services::StoreError;
@@ -38,6 +39,7 @@ const PROBED_AT_TIP: u32 = 16;
 Examples:
   ledgerproof ingest ./bucket
   ledgerproof ingest pubnet --since 1d --watch native
+  ledgerproof ingest pubnet --from 50457424 --lake-keep index
   ledgerproof ingest s3://my-galexie/pubnet --archive pubnet --from 50457424 --follow")]
 pub(crate) struct Args {
     #[arg(help = BUCKET_HELP)]
@@ -61,6 +63,10 @@ pub(crate) struct Args {
     /// Turn these sources off. They keep their rows. Remembered
     #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
     disable_source: Vec<String>,
+
+    /// Store whole ledgers, or only the index and read the rest from a bucket. Remembered [default: all]
+    #[arg(long, value_name = "all|index", env = "LEDGERPROOF_LAKE_KEEP")]
+    lake_keep: Option<LakeKeep>,
 
     #[command(flatten)]
     retention: RetentionFlags,
@@ -212,6 +218,7 @@ impl Args {
         let mut ingest = Ingest::new(bucket, network, RangeSet::new());
         let settings = self.sources.change(&context.config, &ingest.network)?;
         ingest.settings = settings.disable(self.disable_source.iter().cloned());
+        ingest.lake_keep = self.lake_keep.or(context.config.lake_keep);
         if let Some(location) = &self.archive {
             let archive = context.bucket(location).await?;
             archive.hint(self.range.numbered()?);

@@ -1,11 +1,19 @@
 use anyhow::Result;
-use ledgerproof_ingest::cluster_schema;
+use ledgerproof_core::LedgerRange;
+use ledgerproof_ingest::{Pipeline, cluster_schema};
 use ledgerproof_migrations::{LAKE, SERVED};
 use ledgerproof_services::{ClickHouse, DEFAULT_DATABASE};
 
-use crate::{context::Context, exit::Exit, output};
+use crate::{
+    context::{Context, on_signal},
+    exit::Exit,
+    output, progress,
+};
 
 /// Bring both stores' schemas up to date. Every other command does so too
+///
+/// It also indexes the ledgers that an earlier release stored, from the lake's own rows, as `ingest`
+/// does. If it is stopped, the next run does what is left.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  ledgerproof migrate\n  ledgerproof migrate --print --cluster main"
@@ -45,10 +53,26 @@ impl Args {
             }
             return Ok(Exit::Done);
         }
-        if context.stores().await?.clickhouse().is_some() {
+        let stores = context.stores().await?;
+        if stores.clickhouse().is_some() {
             output::print(format!("the lake has migration {}", LAKE.len()))?;
         }
         output::print(format!("the served tier has migration {}", SERVED.len()))?;
-        Ok(Exit::Done)
+        index_stored(stores.pipeline()).await
     }
+}
+
+async fn index_stored(pipeline: &Pipeline) -> Result<Exit> {
+    let stopping = pipeline.clone();
+    on_signal(move || stopping.stop())?;
+    let all = LedgerRange::ALL.into();
+    let indexing = pipeline.retrying(|| pipeline.index_stored(&all));
+    let report = progress::of_pipeline("indexing", pipeline, indexing).await?;
+    for problem in &report.problems {
+        tracing::error!("{problem}; run `ledgerproof repair BUCKET`");
+    }
+    if report.stopped_early {
+        tracing::warn!("some ledgers are not indexed yet: run `ledgerproof migrate` again");
+    }
+    Ok(Exit::unless_failed(report.is_clean() && !report.stopped_early))
 }

@@ -3,6 +3,7 @@ use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, consensus::Validators, proo
 use ledgerproof_ingest::{
     ProveError,
     archive::{Archive, ArchiveError, ArchiveLocation},
+    bucket::Location,
     prove,
 };
 
@@ -19,6 +20,9 @@ Example:
 pub(crate) struct Args {
     /// The transaction's hash, or a fee bump's inner hash
     tx_hash: Hash,
+
+    /// Read for the transaction's ledger, if the lake keeps only its index
+    bucket: Option<Location>,
 
     /// Lead on to this later ledger, whose hash the checker trusts
     #[arg(long, value_name = "LEDGER")]
@@ -37,7 +41,8 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         let validators = self.validators.map(|list| context.validators(&list)).transpose()?;
         let stores = context.stores().await?;
-        let proof = prove(stores.pipeline(), self.tx_hash, self.to).await;
+        let bucket = context.bucket_behind(self.bucket.as_ref(), stores.pipeline()).await?;
+        let proof = prove(stores.pipeline(), bucket.as_ref(), self.tx_hash, self.to).await;
         let mut proof = proof.map_err(with_exit_status)?;
         if !self.history_archive.is_empty() {
             let archive = context.archive(&self.history_archive).await?;

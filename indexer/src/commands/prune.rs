@@ -31,8 +31,8 @@ const FOLLOWING_INTERVAL: Duration = Duration::from_hours(1);
 /// Delete old ledgers, a source's rows, or the rows of assets that are no longer wanted
 ///
 /// Ledgers go a whole UTC day at a time. The store remembers its floor, so what is pruned is never
-/// taken for missing, and only `ingest --restore` writes it again. The tables contracts, assets and
-/// holdings keep their old rows.
+/// taken for missing, and only `ingest --restore` writes it again. The lake's index, and the tables
+/// contracts, assets and holdings, keep their old rows.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

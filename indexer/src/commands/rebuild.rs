@@ -136,8 +136,8 @@ pub(super) fn refuse_partial(plan: &RebuildPlan, is_narrowed: impl Fn(&str) -> b
 /// A sentence for each reason that a source's plan leaves ledgers out.
 fn describe_skipped(plan: &SourcePlan) -> Vec<String> {
     let reasons = [
-        (&plan.out_of_reach, "are not in the lake; name a bucket".to_owned()),
-        (&plan.unreadable, "are absent or damaged where they would be read".to_owned()),
+        (&plan.out_of_reach, "are not in the lake, or only in its index; name a bucket".to_owned()),
+        (&plan.unreadable, "are absent, damaged or changed where they would be read".to_owned()),
     ];
     let withheld =
         plan.withheld.iter().map(|(why, it)| (it, format!("would be left alone: {why}")));

@@ -5,6 +5,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use ledgerproof_ingest::bucket::Location;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -26,8 +27,12 @@ const DEFAULT_TIMEOUT_SECONDS: u16 = 15;
 #[command(after_help = "\
 Examples:
   ledgerproof serve
+  ledgerproof serve s3://my-galexie/pubnet
   LEDGERPROOF_TOKEN=$(cat token) ledgerproof serve --listen 0.0.0.0:8080")]
 pub(crate) struct Args {
+    /// Read for the ledgers of which the lake keeps only the index
+    bucket: Option<Location>,
+
     /// An IP address and a port; port 0 takes any that is free [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDR", env = "LEDGERPROOF_LISTEN")]
     listen: Option<SocketAddr>,
@@ -62,7 +67,9 @@ impl Args {
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
         let stop = CancellationToken::new();
-        let api = Api::open(context.unchecked_stores().await?, settings, stop.clone()).await?;
+        let stores = context.unchecked_stores().await?;
+        let bucket = context.bucket_behind(self.bucket.as_ref(), stores.pipeline()).await?;
+        let api = Api::open(stores, bucket, settings, stop.clone()).await?;
         on_signal(move || stop.cancel())?;
         if token.is_none() && !address.ip().is_loopback() {
             tracing::warn!("anyone who can reach {address} can query it: --token prevents that");

@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use ledgerproof_core::{Hash, Network, project::Declaration, sources};
+use ledgerproof_ingest::lake::LakeKeep;
 use ledgerproof_services::text;
 use serde::Deserialize;
 
@@ -36,6 +37,7 @@ pub(crate) struct Config {
     pub(super) source: Vec<String>,
     #[serde(deserialize_with = "words")]
     pub(super) watch: Vec<String>,
+    pub(crate) lake_keep: Option<LakeKeep>,
     pub(super) keep_lake: Option<Keep>,
     pub(super) keep_served: Option<Keep>,
     pub(crate) listen: Option<SocketAddr>,

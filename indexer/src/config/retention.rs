@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use clap::Args;
-use ledgerproof_ingest::Retention;
+use ledgerproof_ingest::{Retention, lake::LakeKeep};
 use serde::Deserialize;
 
 use super::Config;
@@ -33,13 +33,16 @@ impl FromStr for Keep {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if text.parse::<LakeKeep>().is_ok() {
+            return Err(format!("expected a date or an age; did you mean --lake-keep {text}?"));
+        }
         text.parse::<When>().map_err(|why| format!("{why}; {UNITS}"))?.try_into()
     }
 }
 
 #[derive(Args)]
 pub(crate) struct RetentionFlags {
-    /// Keep the lake from this date, or for this long (30d, 8w, 6mo, 1y), and prune the rest
+    /// Keep whole ledgers from this date, or for this long (30d, 8w, 6mo, 1y), and only the index of the rest
     #[arg(long, value_name = "WHEN", env = "LEDGERPROOF_KEEP_LAKE")]
     keep_lake: Option<Keep>,
 

@@ -51,8 +51,13 @@ impl Metrics {
 
     fn of_coverage(&mut self, status: &Status) {
         if let Some(lake) = &status.lake {
-            let ledgers =
-                [("covered", &lake.covered), ("stale", &lake.stale), ("missing", &lake.missing)];
+            let ledgers = [
+                ("covered", &lake.covered),
+                ("index_only", &lake.index_only),
+                ("unindexed", &lake.unindexed),
+                ("stale", &lake.stale),
+                ("missing", &lake.missing),
+            ];
             self.by(
                 "lake_ledgers",
                 "Ledgers by state.",
@@ -61,7 +66,11 @@ impl Metrics {
             );
             let broken = lake.broken_links.len() + lake.broken_parts.len();
             self.one("lake_breakages", "Broken links and broken parts.", Some(broken));
-            let newest = lake.covered.span().map(ledgerproof_core::LedgerRange::last);
+            let newest = lake
+                .covered
+                .union(&lake.index_only)
+                .span()
+                .map(ledgerproof_core::LedgerRange::last);
             self.one("lake_newest_ledger", "The lake's newest ledger.", newest);
         }
         let count = |of: fn(&SourceStatus) -> &RangeSet| {

@@ -8,6 +8,7 @@ mod text;
 
 use ledgerproof_core::{LedgerSeq, Network, RangeSet, Timestamp};
 use ledgerproof_exchanges::ExchangeStatus;
+use ledgerproof_ingest::lake::LakeKeep;
 use ledgerproof_verify::Verdict;
 use serde::Serialize;
 
@@ -40,7 +41,14 @@ pub(crate) struct Status {
 
 #[derive(Clone, Serialize)]
 pub(crate) struct LakeStatus {
+    /// What it keeps of the ledgers that it is given.
+    pub(crate) keep: LakeKeep,
+    /// Whole ledgers.
     pub(crate) covered: RangeSet,
+    /// Stored without their bodies, which are read from a bucket.
+    pub(crate) index_only: RangeSet,
+    /// Stored by an earlier release, and not yet to be found by address.
+    pub(crate) unindexed: RangeSet,
     /// Asked for, and neither held nor pruned.
     pub(crate) missing: RangeSet,
     /// Written by an older extractor.

@@ -81,7 +81,10 @@ impl Monitor {
         let verdict = if lake_error.is_none() { stored_verdict(pipeline).await? } else { None };
         let state = pipeline.served().state().await?;
         let at = now();
-        let due = lake.iter().flat_map(|lake| lake.covered.ranges().chain(lake.missing.ranges()));
+        let due = lake
+            .iter()
+            .flat_map(|lake| [&lake.covered, &lake.index_only, &lake.missing])
+            .flat_map(RangeSet::ranges);
         let served = self.served_status(&state, &due.collect(), at).await?;
         let (condition, summary) = condition::assess(&served, bucket.as_ref(), at);
         let network = state.facts.network;
@@ -102,13 +105,17 @@ impl Monitor {
 
     async fn lake_status(&self, lake: &Lake, cache: &mut Cache) -> Result<LakeStatus> {
         let facts = tokio::time::timeout(LAKE_PROBE_TIMEOUT, lake.facts()).await??;
-        let kept = RangeSet::from(facts.kept());
+        let kept = RangeSet::from(facts.indexable());
         let (_, whole) =
             match cache.whole_lake.take().filter(|it| it.0.elapsed() < WHOLE_LAKE_INTERVAL) {
                 Some((at, mut whole)) => {
-                    let sound = whole.current().difference(&whole.disputed());
+                    let sound =
+                        whole.headers().difference(&whole.stale).difference(&whole.disputed());
                     let rest = lake.coverage(&kept.difference(&sound)).await?;
-                    whole.held = sound.intersection(&kept).union(&rest.held);
+                    let stored = sound.intersection(&kept);
+                    whole.held = stored.difference(&facts.index_only()).union(&rest.held);
+                    whole.index_only =
+                        stored.intersection(&facts.index_only()).union(&rest.index_only);
                     (whole.stale, whole.broken_links) = (rest.stale, rest.broken_links);
                     cache.whole_lake.insert((at, whole))
                 }
@@ -119,8 +126,11 @@ impl Monitor {
             None => Vec::new(),
         };
         Ok(LakeStatus {
+            keep: facts.keep,
             covered: whole.held.clone(),
-            missing: facts.requested.intersection(&kept).difference(&whole.held),
+            index_only: whole.index_only.clone(),
+            unindexed: whole.headers().difference(&lake.indexed(LedgerRange::ALL).await?),
+            missing: facts.requested.intersection(&kept).difference(&whole.headers()),
             stale: whole.stale.clone(),
             broken_links: whole.broken_links.clone(),
             broken_parts,

@@ -2,6 +2,7 @@ use std::{fmt, time::Duration};
 
 use indicatif::HumanDuration;
 use ledgerproof_core::RangeSet;
+use ledgerproof_ingest::lake::LakeKeep;
 
 use super::{LakeStatus, SourceStatus, Status};
 use crate::output::{self, counted};
@@ -56,9 +57,17 @@ impl fmt::Display for Status {
 
 impl fmt::Display for LakeStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "lake     {}: {:.3}", counted(self.covered.len(), "ledger"), self.covered)?;
+        let stored = self.covered.union(&self.index_only);
+        writeln!(f, "lake     {}: {stored:.3}", counted(stored.len(), "ledger"))?;
+        if self.keep == LakeKeep::Index {
+            writeln!(f, "         keeps only the index of new ledgers")?;
+        }
+        if !self.unindexed.is_empty() {
+            writeln!(f, "         not indexed {:.5}: run `migrate`", self.unindexed)?;
+        }
         let broken_links: RangeSet = self.broken_links.iter().copied().collect();
         let troubles = [
+            ("index only", &self.index_only),
             ("missing", &self.missing),
             ("stale", &self.stale),
             ("broken links before", &broken_links),

@@ -146,7 +146,7 @@ impl ClusterSchema<'_> {
             Connection::literal(&format!("/clickhouse/tables/{{shard}}/{}/{table}", self.database));
         let shard_key = match table {
             "facts" => "cityHash64(name)".to_owned(),
-            "requested_ranges" => "first_ledger".to_owned(),
+            "requested_ranges" | "index_ranges" => "first_ledger".to_owned(),
             "schema_migrations" => "version".to_owned(),
             _ => format!("intDiv(ledger, {SHARD_RUN})"),
         };

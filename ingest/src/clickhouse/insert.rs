@@ -14,7 +14,7 @@ use super::{
     ClickHouseLake,
     row_binary::{self, Strkeys},
 };
-use crate::lake::{Target, indexed_hashes};
+use crate::lake::{IndexTable, Target};
 
 /// A body is encoded and sent in pieces of about this size, so it is never in memory whole.
 const PIECE_BYTES: usize = 512 << 10;
@@ -60,12 +60,23 @@ impl ClickHouseLake {
 fn has_rows(target: Target, ledger: &LakeLedger) -> bool {
     match target {
         Target::Rows(table) => ledger.row_count(table) > 0,
-        Target::HashIndex => !ledger.transactions.is_empty(),
+        Target::TransactionHashes | Target::Index(IndexTable::Hashes) => {
+            !ledger.transactions.is_empty()
+        }
+        Target::Index(IndexTable::Mentions) => {
+            !ledger.transactions.is_empty() || !ledger.changes.is_empty()
+        }
     }
 }
 
 fn columns(target: Target) -> String {
-    let Target::Rows(table) = target else { return "ledger, hash_prefix".to_owned() };
+    let table = match target {
+        Target::Rows(table) => table,
+        Target::Index(IndexTable::Mentions) => return "ledger, address_prefix, role".to_owned(),
+        Target::Index(IndexTable::Hashes) | Target::TransactionHashes => {
+            return "ledger, hash_prefix".to_owned();
+        }
+    };
     let prefix = (table != LakeTable::Ledgers).then_some("digest_prefix");
     table.columns().iter().map(|column| column.name).chain(prefix).collect::<Vec<_>>().join(", ")
 }
@@ -98,6 +109,15 @@ fn encode(target: Target, ledger: &LakeLedger, out: &mut Vec<u8>) {
             out.extend_from_slice(&prefix);
         }
     }
+    fn entries(table: IndexTable, ledger: &LakeLedger, out: &mut Vec<u8>) {
+        for entry in table.entries(ledger) {
+            out.extend_from_slice(&entry.ledger.0.to_le_bytes());
+            out.extend_from_slice(&entry.prefix.to_le_bytes());
+            if table == IndexTable::Mentions {
+                out.push(entry.role);
+            }
+        }
+    }
     match target {
         Target::Rows(LakeTable::Ledgers) => {
             row_binary::encode(&ledger.head, &mut Strkeys::default(), out);
@@ -108,11 +128,7 @@ fn encode(target: Target, ledger: &LakeLedger, out: &mut Vec<u8>) {
         Target::Rows(LakeTable::EntryChanges) => children(&ledger.changes, ledger, out),
         // A view, which the server would refuse to insert into.
         Target::Rows(LakeTable::OperationResults) => {}
-        Target::HashIndex => {
-            for prefix in indexed_hashes(ledger) {
-                out.extend_from_slice(&ledger.sequence().0.to_le_bytes());
-                out.extend_from_slice(&prefix.to_le_bytes());
-            }
-        }
+        Target::TransactionHashes => entries(IndexTable::Hashes, ledger, out),
+        Target::Index(table) => entries(table, ledger, out),
     }
 }

@@ -3,6 +3,7 @@
 mod backup;
 mod cluster;
 mod code;
+mod index;
 mod insert;
 mod known_runs;
 mod row_binary;

@@ -86,7 +86,15 @@ fn needed_columns() -> impl Iterator<Item = ColumnType> {
         columns.map(move |it| column(table.name(), it.name, &row_binary::sql_type(it)))
     });
     let prefixes = LakeTable::CHILDREN.map(|table| column(table.name(), "digest_prefix", "UInt64"));
-    let index = [("ledger", "UInt32"), ("hash_prefix", "UInt64")]
-        .map(|(name, sql_type)| column("transaction_hashes", name, sql_type));
+    let index = [
+        ("transaction_hashes", "ledger", "UInt32"),
+        ("transaction_hashes", "hash_prefix", "UInt64"),
+        ("index_hashes", "ledger", "UInt32"),
+        ("index_hashes", "hash_prefix", "UInt64"),
+        ("index_mentions", "ledger", "UInt32"),
+        ("index_mentions", "address_prefix", "UInt64"),
+        ("index_mentions", "role", "UInt8"),
+    ];
+    let index = index.map(|(table, name, sql_type)| column(table, name, sql_type));
     declared.chain(prefixes).chain(index)
 }

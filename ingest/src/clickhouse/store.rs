@@ -12,10 +12,17 @@ use ledgerproof_core::{
 };
 use ledgerproof_services::{Connection, Store, StoreError, describe};
 
-use super::{ClickHouseLake, row_binary};
+use super::{
+    ClickHouseLake,
+    index::{is_one_of, range_values},
+    row_binary,
+};
 use crate::{
     Anchor,
-    lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
+    lake::{
+        Count, Floor, IndexEntry, IndexSum, IndexTable, LakeFacts, LakeKeep, LakeStore,
+        MentionQuery, Run, Stored, Target,
+    },
 };
 
 type Result<T> = std::result::Result<T, StoreError>;
@@ -30,18 +37,25 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn facts(&self) -> Result<LakeFacts> {
-        let (facts, requested) = futures::try_join!(
+        let (facts, requested, indexed) = futures::try_join!(
             self.fetch::<(String, String)>(
                 "SELECT name, value FROM facts WHERE name NOT IN ('anchor', 'run') \
                  ORDER BY noted_at, value"
             ),
             self.requests(),
+            self.index_ranges(),
         )?;
         let values = |wanted| facts.iter().filter(move |(name, _)| name == wanted).map(|it| &it.1);
+        let floor = |of| values(floor_name(of)).filter_map(|floor| floor.parse().ok()).max();
+        let with_bodies = indexed.iter().filter(|(keep, _)| *keep == LakeKeep::All);
         Ok(LakeFacts {
             network: values("network").next().map(|it| Network::from_passphrase(it)),
-            floor: values("floor").filter_map(|floor| floor.parse().ok()).max(),
+            keep: values("keep").rev().find_map(|keep| keep.parse().ok()).unwrap_or_default(),
+            floor: floor(Floor::Bodies).max(floor(Floor::Index)),
+            index_floor: floor(Floor::Index),
             requested: requested.into(),
+            with_bodies: with_bodies.map(|(_, range)| *range).collect(),
+            indexed: indexed.iter().map(|(_, range)| *range).collect(),
         })
     }
 
@@ -49,13 +63,17 @@ impl LakeStore for ClickHouseLake {
         self.insert_fact("network", network.passphrase()).await
     }
 
-    async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
-        self.insert_fact("floor", &floor.to_string()).await
+    async fn note_keep(&self, keep: LakeKeep) -> Result<()> {
+        self.insert_fact("keep", &keep.to_string()).await
     }
 
-    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
-        self.delete_where("facts", &format!("name = 'floor' AND toUInt32OrZero(value) > {floor}"))
-            .await
+    async fn note_floor(&self, of: Floor, floor: LedgerSeq) -> Result<()> {
+        self.insert_fact(floor_name(of), &floor.to_string()).await
+    }
+
+    async fn delete_floors_above(&self, of: Floor, floor: LedgerSeq) -> Result<()> {
+        let filter = format!("name = '{}' AND toUInt32OrZero(value) > {floor}", floor_name(of));
+        self.delete_where("facts", &filter).await
     }
 
     async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>> {
@@ -79,9 +97,7 @@ impl LakeStore for ClickHouseLake {
 
     async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
         for ranges in Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT) {
-            let pairs = ranges.iter().map(|range| format!("({}, {})", range.first(), range.last()));
-            let pairs = pairs.collect::<Vec<_>>().join(", ");
-            let values = format!("values('first_ledger UInt32, last_ledger UInt32', {pairs})");
+            let values = range_values(ranges);
             self.execute(&format!("INSERT INTO requested_ranges SELECT * FROM {values}")).await?;
         }
         Ok(())
@@ -95,12 +111,8 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn delete_requests(&self, requests: &[LedgerRange]) -> Result<()> {
-        let is_within = |request: &LedgerRange| {
-            format!("(first_ledger = {} AND last_ledger <= {})", request.first(), request.last())
-        };
         for requests in requests.chunks(RANGES_PER_STATEMENT) {
-            let filter = requests.iter().map(is_within).collect::<Vec<_>>().join(" OR ");
-            self.delete_where("requested_ranges", &filter).await?;
+            self.delete_where("requested_ranges", &is_one_of(requests)).await?;
         }
         Ok(())
     }
@@ -173,7 +185,7 @@ impl LakeStore for ClickHouseLake {
         Ok(self.fetch(&sql).await?.into_iter().map(count).collect())
     }
 
-    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
+    async fn transaction_hashes(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
         let range = any_of(&[range]);
         let sql = format!(
             "SELECT DISTINCT ledger, hash_prefix FROM transaction_hashes WHERE {range} \
@@ -183,12 +195,53 @@ impl LakeStore for ClickHouseLake {
         Ok(pairs.map(|(ledger, prefix)| (LedgerSeq(ledger), prefix)).collect())
     }
 
+    async fn bodies_with_hash(&self, prefix: u64, within: &RangeSet) -> Result<Vec<LedgerSeq>> {
+        self.select_by_hash(Target::TransactionHashes.name(), prefix, within).await
+    }
+
     async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {
-        let sql = format!(
-            "SELECT DISTINCT ledger FROM transaction_hashes WHERE hash_prefix = {prefix} \
-             ORDER BY ledger LIMIT 100"
-        );
-        Ok(self.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+        self.select_by_hash(IndexTable::Hashes.name(), prefix, &LedgerRange::ALL.into()).await
+    }
+
+    async fn ledgers_mentioning(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>> {
+        self.select_by_address(query).await
+    }
+
+    async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
+        self.select_index_ranges().await
+    }
+
+    async fn note_index_ranges(&self, keep: LakeKeep, ledgers: &RangeSet) -> Result<()> {
+        for ranges in Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT) {
+            let values = range_values(ranges);
+            self.execute(&format!("INSERT INTO index_ranges SELECT '{keep}', * FROM {values}"))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn delete_index_ranges(&self, keep: LakeKeep, ranges: &[LedgerRange]) -> Result<()> {
+        for ranges in ranges.chunks(RANGES_PER_STATEMENT) {
+            let filter = format!("keep = '{keep}' AND ({})", is_one_of(ranges));
+            self.delete_where("index_ranges", &filter).await?;
+        }
+        Ok(())
+    }
+
+    async fn index_sums(
+        &self,
+        of: IndexTable,
+        within: &RangeSet,
+    ) -> Result<Vec<(LedgerSeq, IndexSum)>> {
+        self.select_sums(of, within).await
+    }
+
+    async fn index_entries(&self, of: IndexTable, within: &RangeSet) -> Result<Vec<IndexEntry>> {
+        self.select_entries(of, within).await
+    }
+
+    async fn delete_entries(&self, of: IndexTable, entries: &[IndexEntry]) -> Result<()> {
+        self.delete_listed(of, entries).await
     }
 }
 
@@ -244,6 +297,13 @@ impl ClickHouseLake {
         let body = self.fetch_row_binary(&sql).await?;
         let rows = self.workers.run(move || row_binary::decode(&body)).await;
         rows.map_err(|error| StoreError::refused(Store::Lake, error))?
+    }
+}
+
+fn floor_name(of: Floor) -> &'static str {
+    match of {
+        Floor::Bodies => "body_floor",
+        Floor::Index => "floor",
     }
 }
 

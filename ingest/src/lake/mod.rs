@@ -2,6 +2,9 @@
 //! writer leaves one that seems whole and is not.
 
 mod code;
+mod facts;
+mod index;
+mod ranges;
 mod read;
 mod store;
 mod write;
@@ -13,8 +16,13 @@ use ledgerproof_services::{Store, StoreError};
 
 pub use self::{
     code::CodeLog,
+    facts::{Floor, LakeFacts, LakeKeep},
+    index::{
+        IndexEntry, IndexSum, IndexSums, IndexTable, MentionPage, MentionQuery, Order,
+        SUMMED_LEDGERS,
+    },
     read::{Contents, Leftover, UnreadableRow},
-    store::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
+    store::{Count, LakeStore, Run, Stored, Target},
 };
 use crate::Error;
 
@@ -27,8 +35,11 @@ pub struct Lake {
 /// Which ledgers have their `ledgers` row.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct LakeCoverage {
+    /// Those that have their bodies too.
     pub held: RangeSet,
-    /// Those of `held` that an older extractor wrote.
+    /// The others, which are read from a bucket.
+    pub index_only: RangeSet,
+    /// Those of either kind that an older extractor wrote.
     pub stale: RangeSet,
     /// Ledgers that name another hash than the ledger before them has.
     pub broken_links: Vec<LedgerSeq>,
@@ -39,6 +50,11 @@ impl LakeCoverage {
         self.held.difference(&self.stale)
     }
 
+    /// Every ledger that has its `ledgers` row.
+    pub fn headers(&self) -> RangeSet {
+        self.held.union(&self.index_only)
+    }
+
     /// The ledgers on both sides of each broken link. One of each pair is not the network's.
     pub fn disputed(&self) -> RangeSet {
         self.broken_links
@@ -46,13 +62,6 @@ impl LakeCoverage {
             .flat_map(|later| [later.previous(), Some(*later)])
             .flatten()
             .collect()
-    }
-}
-
-impl LakeFacts {
-    /// The ledgers that retention lets the lake hold.
-    pub fn kept(&self) -> LedgerRange {
-        self.floor.map_or(LedgerRange::ALL, LedgerRange::starting_at)
     }
 }
 
@@ -83,34 +92,21 @@ impl Lake {
         }
     }
 
-    /// Records that the lake is to hold these ledgers, so that a hole among them is a finding.
-    pub async fn request(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
-        let requested = self.facts().await?.requested;
-        let grown = requested.union(ledgers);
-        let is_new = |range: &LedgerRange| !requested.ranges().any(|known| known == *range);
-        let new: RangeSet = grown.ranges().filter(is_new).collect();
-        if new.is_empty() { Ok(()) } else { self.store.note_requested(&new).await }
-    }
-
-    /// Takes ledgers out of those requested. A request that a writer makes meanwhile stays.
-    pub(crate) async fn withdraw(&self, ledgers: &RangeSet) -> Result<(), StoreError> {
-        let mut affected = self.store.requests().await?;
-        affected.retain(|request| !ledgers.within(*request).is_empty());
-        let rest = affected.iter().copied().collect::<RangeSet>().difference(ledgers);
-        // A remainder that starts where its request did is lost in a merge with it. So all but its
-        // first ledger is noted beforehand, and an interruption costs at most that one.
-        let beyond_first = rest.ranges().filter_map(|range| range.after(range.first()));
-        self.store.note_requested(&beyond_first.collect()).await?;
-        self.store.delete_requests(&affected).await?;
-        self.store.note_requested(&rest).await
+    /// Sets what later writes keep. It changes no stored ledger.
+    pub(crate) async fn set_keep(&self, keep: LakeKeep) -> Result<(), StoreError> {
+        if self.facts().await?.keep == keep { Ok(()) } else { self.store.note_keep(keep).await }
     }
 
     /// The lower floor is noted first, so that an interruption leaves the old one in force.
-    pub(crate) async fn lower_floor(&self, floor: Option<LedgerSeq>) -> Result<(), StoreError> {
+    pub(crate) async fn lower_floor(
+        &self,
+        of: Floor,
+        floor: Option<LedgerSeq>,
+    ) -> Result<(), StoreError> {
         if let Some(floor) = floor {
-            self.store.note_floor(floor).await?;
+            self.store.note_floor(of, floor).await?;
         }
-        self.store.delete_floors_above(floor.unwrap_or(LedgerSeq(0))).await
+        self.store.delete_floors_above(of, floor.unwrap_or(LedgerSeq(0))).await
     }
 
     pub async fn coverage(&self, within: &RangeSet) -> Result<LakeCoverage, StoreError> {
@@ -125,7 +121,13 @@ impl Lake {
                 coverage.broken_links.push(run.ledgers.first());
             }
         }
-        coverage.held = coverage.held.intersection(within);
+        if !coverage.held.is_empty() {
+            // Read last, since a ledger is noted as indexed before it has its `ledgers` row.
+            let index_only = self.facts().await?.index_only();
+            let headers = coverage.held.intersection(within);
+            coverage.held = headers.difference(&index_only);
+            coverage.index_only = headers.intersection(&index_only);
+        }
         coverage.stale = coverage.stale.intersection(within);
         Ok(coverage)
     }

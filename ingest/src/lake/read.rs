@@ -39,6 +39,8 @@ pub struct Leftover {
 pub struct Contents {
     /// Each readable `ledgers` row with the readable rows that belong to it.
     pub ledgers: Vec<LakeLedger>,
+    /// The readable `ledgers` rows whose bodies are not kept. They are not in `ledgers`.
+    pub index_only: Vec<LedgerRow>,
     pub unreadable: Vec<UnreadableRow>,
     /// Harmless where the ledger has no `ledgers` row: a write is under way or has crashed.
     pub leftovers: Vec<Leftover>,
@@ -69,22 +71,30 @@ impl Lake {
     /// Reads every row in a range, damaged or not. Only for callers whose job is to find damage.
     pub async fn read_unchecked(&self, range: LedgerRange) -> Result<Contents, StoreError> {
         let store = self.store();
-        let children = || async {
-            futures::try_join!(
+        let bodies = |expected: u64| async move {
+            let tables = futures::try_join!(
                 store.transactions(range),
                 store.operations(range),
                 store.events(range),
                 store.changes(range),
-            )
+            )?;
+            let found = tables.0.len() + tables.1.len() + tables.2.len() + tables.3.len();
+            // Asked only now, because a prune raises the floor before it deletes.
+            let is_whole = found as u64 == expected;
+            let index_only =
+                if is_whole { RangeSet::new() } else { store.facts().await?.index_only() };
+            Ok((tables, index_only))
         };
-        let (heads, (transactions, operations, events, changes)) =
-            self.read_unchanged(range, children).await?;
+        let (heads, ((transactions, operations, events, changes), index_only)) =
+            self.read_unchanged(range, bodies).await?;
 
         let mut sorter = Sorter::new(heads);
         let mut transactions = sorter.sort(LakeTable::Transactions, transactions);
         let mut operations = sorter.sort(LakeTable::Operations, operations);
         let mut events = sorter.sort(LakeTable::ContractEvents, events);
         let mut changes = sorter.sort(LakeTable::EntryChanges, changes);
+        let thin = sorter.heads.extract_if(.., |ledger, _| index_only.contains(*ledger));
+        let index_only = thin.map(|(_, head)| head).collect();
         let ledgers = sorter.heads.into_iter().map(|(ledger, head)| LakeLedger {
             head,
             transactions: transactions.remove(&ledger).unwrap_or_default(),
@@ -94,21 +104,33 @@ impl Lake {
         });
         Ok(Contents {
             ledgers: ledgers.collect(),
+            index_only,
             unreadable: sorter.unreadable,
             leftovers: sorter.leftovers,
         })
     }
 
-    /// A repair deletes a `ledgers` row first and writes it last, so if that row is the same
-    /// before and after a read, the rows that were read were not touched.
+    /// Reads only the `ledgers` rows, for a range whose bodies are not kept.
+    pub async fn read_headers(&self, range: LedgerRange) -> Result<Contents, StoreError> {
+        let Sorter { heads, unreadable, .. } = Sorter::new(self.store.heads(range).await?);
+        Ok(Contents {
+            index_only: heads.into_values().collect(),
+            unreadable,
+            ..Contents::default()
+        })
+    }
+
+    /// A repair deletes a `ledgers` row first and writes it last, and whoever adds a body writes
+    /// that row again. So if it is the same before and after a read, the rows that were read were
+    /// not touched. `read` is told how many rows to expect.
     async fn read_unchanged<T, F: Future<Output = Result<T, StoreError>>>(
         &self,
         range: LedgerRange,
-        read: impl Fn() -> F,
+        read: impl Fn(u64) -> F,
     ) -> Result<(Vec<Stored<LedgerRow>>, T), StoreError> {
         let mut before = self.store.heads(range).await?;
         for _ in 0..READ_ATTEMPTS {
-            let rows = read().await?;
+            let rows = read(before.iter().flat_map(|head| &head.row).map(body_rows).sum()).await?;
             let after = self.store.heads(range).await?;
             let is_unchanged = |head: &Stored<_>| {
                 let found = after.binary_search_by_key(&head.ledger, |it| it.ledger);
@@ -123,12 +145,16 @@ impl Lake {
     }
 }
 
+fn body_rows(head: &LedgerRow) -> u64 {
+    LakeTable::CHILDREN.iter().map(|table| head.row_count(*table)).sum()
+}
+
 fn cut_by_rows(chunk: LedgerRange, heads: &[Stored<LedgerRow>], max_rows: u64) -> Vec<LedgerRange> {
     let mut windows = Vec::new();
     let mut rest = Some(chunk);
     let mut rows = 0;
     for head in heads.iter().filter_map(|head| head.row.as_ref().ok()) {
-        rows += LakeTable::CHILDREN.iter().map(|table| head.row_count(*table)).sum::<u64>();
+        rows += body_rows(head);
         if rows >= max_rows {
             windows.extend(rest.and_then(|rest| LedgerRange::new(rest.first(), head.ledger)));
             rest = chunk.after(head.ledger);

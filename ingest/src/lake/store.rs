@@ -12,19 +12,10 @@ use ledgerproof_core::{
 };
 use ledgerproof_services::StoreError;
 
+use super::{Floor, IndexEntry, IndexSum, IndexTable, LakeFacts, LakeKeep, MentionQuery};
 use crate::Anchor;
 
 type Result<T> = std::result::Result<T, StoreError>;
-
-/// What the lake knows about itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct LakeFacts {
-    pub network: Option<Network>,
-    /// Ledgers below this one are pruned.
-    pub floor: Option<LedgerSeq>,
-    /// The ledgers that it was asked to hold.
-    pub requested: RangeSet,
-}
 
 /// A row as it was found.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,23 +44,26 @@ pub struct Count {
     pub rows: u64,
 }
 
-/// A table that can be written: one of chain data, or the index of transaction hashes.
+/// A table that is written from ledgers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
     Rows(LakeTable),
-    HashIndex,
+    /// The manual's way into `transactions` by hash, which is kept and pruned with that table.
+    TransactionHashes,
+    Index(IndexTable),
 }
 
 impl Target {
-    /// All but `ledgers`.
-    pub fn children() -> impl Iterator<Item = Self> {
-        LakeTable::CHILDREN.into_iter().map(Self::Rows).chain([Self::HashIndex])
+    /// The tables of a ledger's body.
+    pub fn bodies() -> impl Iterator<Item = Self> {
+        LakeTable::CHILDREN.into_iter().map(Self::Rows).chain([Self::TransactionHashes])
     }
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Rows(table) => table.name(),
-            Self::HashIndex => "transaction_hashes",
+            Self::TransactionHashes => "transaction_hashes",
+            Self::Index(table) => table.name(),
         }
     }
 }
@@ -83,10 +77,13 @@ pub trait LakeStore: Send + Sync {
     /// The first network to be noted stays.
     async fn note_network(&self, network: &Network) -> Result<()>;
 
-    /// The highest floor to be noted stays.
-    async fn note_floor(&self, floor: LedgerSeq) -> Result<()>;
+    /// The last to be noted stays.
+    async fn note_keep(&self, keep: LakeKeep) -> Result<()>;
 
-    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()>;
+    /// The highest floor to be noted stays.
+    async fn note_floor(&self, of: Floor, floor: LedgerSeq) -> Result<()>;
+
+    async fn delete_floors_above(&self, of: Floor, floor: LedgerSeq) -> Result<()>;
 
     /// Ascending.
     async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>>;
@@ -132,20 +129,41 @@ pub trait LakeStore: Send + Sync {
 
     async fn counts(&self, table: LakeTable, range: LedgerRange) -> Result<Vec<Count>>;
 
-    /// The index's `(ledger, hash prefix)` pairs, ascending.
-    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>>;
+    /// The `(ledger, hash prefix)` pairs of `transaction_hashes`, ascending.
+    async fn transaction_hashes(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>>;
 
-    /// The ledgers that the index gives for a hash prefix.
+    /// The ledgers that `transaction_hashes` gives for a hash prefix, ascending.
+    async fn bodies_with_hash(&self, prefix: u64, within: &RangeSet) -> Result<Vec<LedgerSeq>>;
+
+    /// The ledgers that the index gives for a hash prefix, ascending.
     async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>>;
+
+    /// Each once, whether or not it is noted as indexed.
+    async fn ledgers_mentioning(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>>;
+
+    /// As [`Self::requests`], for each kind in turn.
+    async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>>;
+
+    /// As [`Self::note_requested`].
+    async fn note_index_ranges(&self, keep: LakeKeep, ledgers: &RangeSet) -> Result<()>;
+
+    /// As [`Self::delete_requests`].
+    async fn delete_index_ranges(&self, keep: LakeKeep, ranges: &[LedgerRange]) -> Result<()>;
+
+    /// Ascending, for the ledgers that have any entry.
+    async fn index_sums(
+        &self,
+        of: IndexTable,
+        within: &RangeSet,
+    ) -> Result<Vec<(LedgerSeq, IndexSum)>>;
+
+    /// Ascending, each once.
+    async fn index_entries(&self, of: IndexTable, within: &RangeSet) -> Result<Vec<IndexEntry>>;
+
+    async fn delete_entries(&self, of: IndexTable, entries: &[IndexEntry]) -> Result<()>;
 
     /// `None` for a store that only ingest uses.
     fn code_log(&self) -> Option<&dyn super::CodeLog> {
         None
     }
-}
-
-/// The prefixes that the hash index holds for a ledger.
-pub fn indexed_hashes(ledger: &LakeLedger) -> impl Iterator<Item = u64> + '_ {
-    let hashes = ledger.transactions.iter().flat_map(|tx| [Some(tx.tx_hash), tx.inner_tx_hash]);
-    hashes.flatten().map(|hash| hash.prefix())
 }

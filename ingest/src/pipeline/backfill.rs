@@ -4,12 +4,12 @@
 //! and reading waits while either queue is full.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex},
 };
 
 use futures::{SinkExt, StreamExt, TryStreamExt, channel::mpsc};
-use ledgerproof_core::{LedgerRange, RangeSet};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, lake::LedgerRow};
 
 use super::{
     Hazard,
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Error,
     bucket::Bucket,
-    reader::{Job, Reading, jobs},
+    reader::{BucketFault, Job, Reading, Refusal, check_against_index, jobs},
     served::{Export, Lease, Served},
     workers::spawned,
 };
@@ -41,6 +41,8 @@ struct Claims {
     decided: RangeSet,
     /// Those that were still to do when this pass leased them.
     to_read: RangeSet,
+    /// The `ledgers` rows that the lake keeps in place of bodies, until those ledgers are read.
+    indexed: BTreeMap<LedgerSeq, LedgerRow>,
     leases: VecDeque<(LedgerRange, Lease)>,
     is_shared: bool,
 }
@@ -120,7 +122,9 @@ impl Backfill<'_> {
             match reading {
                 Reading::Checked(checked) => {
                     unreadable = 0;
-                    send(batcher.push(checked)).await;
+                    if self.is_as_indexed(&checked.ledger.head) {
+                        send(batcher.push(checked)).await;
+                    }
                 }
                 Reading::Refused(refusal) => {
                     unreadable += u64::from(refusal.unknown_xdr);
@@ -133,6 +137,22 @@ impl Backfill<'_> {
         }
         send(batcher.finish()).await;
         Ok(seen)
+    }
+
+    /// Reports a ledger that is not the one whose index the lake keeps.
+    fn is_as_indexed(&self, offered: &LedgerRow) -> bool {
+        let stored = locked(&self.claims).indexed.remove(&offered.ledger);
+        let Some(Err(fault)) = stored.map(|stored| check_against_index(offered, &stored)) else {
+            return true;
+        };
+        let ledgers = LedgerRange::single(offered.ledger);
+        let mut report = self.fill.report();
+        if fault == BucketFault::PoorerExport {
+            report.withhold(Hazard::PoorerExport, &ledgers.into());
+        } else {
+            report.record_refusal(&Refusal { ledgers, why: fault.to_string(), unknown_xdr: false });
+        }
+        false
     }
 
     /// Cuts a job down to the ledgers that this pass has leased and that are still to do.
@@ -150,7 +170,13 @@ impl Backfill<'_> {
                 Some(_) => self.fill.work(&piece.into()).await?,
                 None => Work::default(),
             };
+            let mut indexed = Vec::new();
+            if let Some((lake, span)) = self.fill.lake.zip(work.index_only.span()) {
+                indexed = lake.read_headers(span).await?.index_only;
+                indexed.retain(|head| work.index_only.contains(head.ledger));
+            }
             let mut claims = locked(&self.claims);
+            claims.indexed.extend(indexed.into_iter().map(|head| (head.ledger, head)));
             claims.decided.insert(piece);
             claims.is_shared |= lease.is_none();
             claims.to_read.extend(work.from_bucket.ranges());

@@ -12,6 +12,10 @@ use crate::{Error, reader::Reading};
 /// The lake takes about this percentage of the space of a bucket's objects.
 const LAKE_PERCENT_OF_BUCKET: u64 = 170;
 
+/// The index alone takes this percentage, and a `ledgers` row these bytes even if it is empty.
+const INDEX_PERCENT_OF_BUCKET: u64 = 4;
+const HEADER_BYTES: u64 = 400;
+
 /// A served row, with its index entries and its share of the rollups, takes about this percentage of
 /// its values' length as text. Measured on mainnet ledgers with XLM and USDC watched.
 const SERVED_PERCENT_OF_TEXT: u64 = 270;
@@ -45,10 +49,18 @@ pub(super) async fn estimate(pipeline: &Pipeline, ingest: &Ingest) -> Result<Est
         served_bytes_per_ledger(pipeline, ingest, &for_served),
     )?;
     let lake_bytes = object_bytes.saturating_mul(LAKE_PERCENT_OF_BUCKET) / 100;
+    let index_bytes = HEADER_BYTES + object_bytes.saturating_mul(INDEX_PERCENT_OF_BUCKET) / 100;
+    let whole = match pipeline.lake() {
+        Some(lake) => work.for_lake.intersection(&lake.facts().await?.bodies_due()).len(),
+        None => 0,
+    };
+    let index_only = work.for_lake.len() - whole;
     Ok(Estimate {
         ledgers: work.from_bucket.len(),
         bucket_bytes: object_bytes.saturating_mul(work.from_bucket.len()),
-        lake_bytes: lake_bytes.saturating_mul(work.for_lake.len()),
+        lake_bytes: lake_bytes
+            .saturating_mul(whole)
+            .saturating_add(index_bytes.saturating_mul(index_only)),
         served_bytes: served_bytes.saturating_mul(for_served.len()),
     })
 }

@@ -53,8 +53,10 @@ pub(super) struct Fill<'a> {
 pub(super) struct Work {
     pub(super) from_bucket: RangeSet,
     pub(super) from_lake: RangeSet,
-    /// Those from the bucket that the lake was asked for and keeps. It must hold no others.
+    /// Those from the bucket that the lake was asked for and lacks. It must hold no others.
     pub(super) for_lake: RangeSet,
+    /// Those from the bucket that are indexed, and so must have the stored digest.
+    pub(super) index_only: RangeSet,
 }
 
 /// The ledgers that some source has no fresh rows for.
@@ -105,7 +107,7 @@ impl<'a> Fill<'a> {
 
     async fn attempt(&self) -> Result<(), Error> {
         if let Some(lake) = self.lake {
-            lake.request(&self.wanted.within(lake.facts().await?.kept())).await?;
+            lake.request(&self.wanted.within(lake.facts().await?.indexable())).await?;
         }
         let mut previous = Work::default();
         let mut passes_without_progress = 0;
@@ -170,21 +172,28 @@ impl<'a> Fill<'a> {
         let bounds = bounds.difference(&self.report().failed_ledgers());
         let wanted = self.wanted.intersection(&bounds);
         let Unserved { all: unserved, written: stale, deferred } = self.unserved(&bounds).await?;
-        let (asked, lake) = match self.lake {
+        let (asked, bodies_due, lake) = match self.lake {
             Some(lake) => {
                 let facts = lake.facts().await?;
-                let kept = bounds.within(facts.kept());
+                let kept = bounds.within(facts.indexable());
                 let coverage = lake.coverage(&wanted.union(&unserved).intersection(&kept)).await?;
-                (wanted.union(&facts.requested).intersection(&kept), coverage)
+                (wanted.union(&facts.requested).intersection(&kept), facts.bodies_due(), coverage)
             }
-            None => (RangeSet::new(), LakeCoverage::default()),
+            None => (RangeSet::new(), RangeSet::new(), LakeCoverage::default()),
         };
         self.record_broken_links(&lake);
         let current = lake.current();
+        let finished =
+            current.union(&lake.index_only.difference(&lake.stale).difference(&bodies_due));
+        let lacking = asked.difference(&finished);
         let due = wanted.union(&stale).intersection(&unserved).difference(&deferred);
-        let from_bucket = wanted.intersection(&asked).union(&due).difference(&current);
-        let from_lake = unserved.intersection(&current).difference(&lake.disputed());
-        Ok(Work { for_lake: from_bucket.intersection(&asked), from_bucket, from_lake })
+        let from_bucket = wanted.intersection(&lacking).union(&due.difference(&current));
+        Ok(Work {
+            for_lake: from_bucket.intersection(&lacking),
+            index_only: from_bucket.intersection(&lake.index_only),
+            from_lake: unserved.intersection(&current).difference(&lake.disputed()),
+            from_bucket,
+        })
     }
 
     async fn unserved(&self, bounds: &RangeSet) -> Result<Unserved, Error> {

@@ -27,7 +27,7 @@ pub(super) async fn check_history(
         (Store::Lake, None) => return Ok(()),
         (Store::Lake, Some(lake)) => {
             let facts = lake.facts().await?;
-            facts.requested.within(facts.kept())
+            facts.requested.within(facts.indexable())
         }
         (Store::Served, _) => pipeline.served.state().await?.covered_by_any(),
     };

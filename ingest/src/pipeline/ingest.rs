@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use ledgerproof_core::{Network, RangeSet};
+use ledgerproof_core::{LedgerRange, Network, RangeSet};
 use ledgerproof_services::Store;
 
 use super::{FillReport, Pipeline, fill::Fill, history::check_history, report::warn_left_stale};
-use crate::{Error, bucket::Bucket, served::SettingsChange};
+use crate::{Error, bucket::Bucket, lake::LakeKeep, served::SettingsChange};
 
 /// What to ingest.
 #[derive(Clone)]
@@ -18,11 +18,14 @@ pub struct Ingest {
     /// Any that no bucket has are reported as missing.
     pub ledgers: RangeSet,
     pub settings: SettingsChange,
+    /// `None` leaves the lake to keep what it did.
+    pub lake_keep: Option<LakeKeep>,
 }
 
 impl Ingest {
     pub fn new(bucket: Arc<dyn Bucket>, network: Network, ledgers: RangeSet) -> Self {
-        Self { bucket, archive: None, network, ledgers, settings: SettingsChange::default() }
+        let settings = SettingsChange::default();
+        Self { bucket, archive: None, network, ledgers, settings, lake_keep: None }
     }
 
     pub(super) fn fill<'a>(&self, pipeline: &'a Pipeline) -> Fill<'a> {
@@ -37,7 +40,9 @@ impl Ingest {
 
     pub(super) async fn run(&self, pipeline: &Pipeline) -> Result<FillReport, Error> {
         pipeline.retrying(|| self.prepare_stores(pipeline)).await?;
-        let report = self.fill(pipeline).run_with_retries().await?;
+        let mut report = self.fill(pipeline).run_with_retries().await?;
+        let all = LedgerRange::ALL.into();
+        report.merge(pipeline.retrying(|| pipeline.index_stored(&all)).await?);
         let state = pipeline.retrying(|| pipeline.served.state()).await?;
         warn_left_stale(&state.awaiting_upgrade());
         Ok(report)
@@ -58,7 +63,11 @@ impl Ingest {
     pub(super) async fn prepare_lake(&self, pipeline: &Pipeline) -> Result<(), Error> {
         let Some(lake) = pipeline.lake() else { return Ok(()) };
         lake.claim(&self.network).await?;
-        self.check_buckets(pipeline, Store::Lake).await
+        self.check_buckets(pipeline, Store::Lake).await?;
+        if let Some(keep) = self.lake_keep {
+            lake.set_keep(keep).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn prepare_served(&self, pipeline: &Pipeline) -> Result<(), Error> {

@@ -43,7 +43,9 @@ pub(super) async fn wait_for_tip(
     if absent.is_empty() {
         return Ok(false);
     }
-    let expected = absent.intersection(&asked_at_tip(lake, served).await?);
+    let facts = lake.facts().await?;
+    let whole = facts.bodies_due().difference(&facts.index_only());
+    let expected = absent.intersection(&whole).intersection(&asked_at_tip(lake, served).await?);
     Ok(lake.wait_for(&expected, LAKE_LAG).await? != expected)
 }
 
@@ -53,7 +55,7 @@ pub(super) async fn asked_at_tip(lake: &Lake, served: &Served) -> Result<RangeSe
     let facts = lake.facts().await?;
     let Some(written) = state.covered_by_any().span() else { return Ok(RangeSet::new()) };
     let tip = LedgerSeq(written.last().0.saturating_sub(QUEUED_LEDGERS));
-    let asked = state.followed().union(&facts.requested).within(facts.kept());
+    let asked = state.followed().union(&facts.requested).within(facts.indexable());
     Ok(asked.within(LedgerRange::starting_at(tip)))
 }
 
@@ -62,7 +64,8 @@ impl Lake {
     pub async fn wait_for(&self, ledgers: &RangeSet, timeout: Duration) -> Result<RangeSet, Error> {
         let deadline = Instant::now() + timeout;
         loop {
-            let absent = ledgers.difference(&self.coverage(ledgers).await?.current());
+            let stored = self.coverage(ledgers).await?;
+            let absent = ledgers.difference(&stored.headers().difference(&stored.stale));
             if absent.is_empty() || Instant::now() >= deadline {
                 return Ok(absent);
             }

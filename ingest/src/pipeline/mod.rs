@@ -17,6 +17,7 @@ mod fill;
 mod follow;
 mod hazard;
 mod history;
+mod index;
 mod ingest;
 mod lake_writer;
 mod preview;
@@ -131,7 +132,7 @@ impl Pipeline {
     }
 
     pub fn pruner(&self) -> Pruner<'_> {
-        Pruner { lake: self.lake(), served: &self.served }
+        Pruner { pipeline: self, lake: self.lake(), served: &self.served }
     }
 
     pub fn requests(&self) -> Requests<'_> {
@@ -192,7 +193,7 @@ impl Pipeline {
         let Some(lake) = self.lake() else { return Ok(RangeSet::new()) };
         let served = self.served.state().await?.covered_by_any();
         let due = lake_writer::asked_at_tip(lake, &self.served).await?.intersection(&served);
-        Ok(due.difference(&lake.coverage(&due).await?.held))
+        Ok(due.difference(&lake.coverage(&due).await?.headers()))
     }
 
     /// Checks that the bucket is of the stores' chain, stores the settings, and estimates what

@@ -192,5 +192,5 @@ async fn store_settings(
 
 async fn current_in_lake(pipeline: &Pipeline, ledgers: &RangeSet) -> Result<RangeSet, Error> {
     let Some(lake) = pipeline.lake() else { return Ok(RangeSet::new()) };
-    Ok(lake.coverage(&ledgers.within(lake.facts().await?.kept())).await?.current())
+    Ok(lake.coverage(ledgers).await?.current())
 }

@@ -39,7 +39,7 @@ pub(super) async fn rederive(fill: &Fill<'_>, ledgers: &RangeSet) -> Result<Pass
             future::ok(lease.map(|lease| (piece, lease)))
         });
     let windows = leased.map_ok(|(piece, lease)| {
-        reader.windows(piece).map_ok(move |window| (window, lease.clone()))
+        reader.windows(&piece.into()).map_ok(move |window| (window, lease.clone()))
     });
     let tasks = windows.try_flatten().and_then(|(window, lease)| async move {
         let deriver = pipeline.deriver();

@@ -32,8 +32,10 @@ impl Requests<'_> {
         let Some(lake) = self.lake else {
             return Ok(state.facts.followed.within(range).difference(&state.covered_by_any()));
         };
-        let asked = lake.facts().await?.requested.union(&state.facts.followed).within(range);
-        Ok(asked.difference(&lake.coverage(&asked).await?.held))
+        let facts = lake.facts().await?;
+        let asked =
+            facts.requested.union(&facts.indexed).union(&state.facts.followed).within(range);
+        Ok(asked.difference(&lake.coverage(&asked).await?.headers()))
     }
 
     /// Stops expecting ledgers, in both stores.
@@ -42,7 +44,9 @@ impl Requests<'_> {
         if let Some(lake) = self.lake {
             lake.withdraw(ledgers).await?;
             // A writer that found them requested already has made no request of its own.
-            lake.request(&lake.coverage(ledgers).await?.held).await?;
+            let stored = lake.coverage(ledgers).await?.headers();
+            lake.request(&stored).await?;
+            lake.unindex(&ledgers.difference(&stored)).await?;
         }
         Ok(())
     }

@@ -1,14 +1,15 @@
 //! Deleting old ledgers. Each store keeps a floor, at the first ledger of a UTC day, below which
-//! nothing is expected.
+//! nothing is expected but the lake's index.
 
 use std::time::Duration;
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, Timestamp};
 use serde::Serialize;
 
+use super::Pipeline;
 use crate::{
     Error,
-    lake::Lake,
+    lake::{Floor, Lake},
     served::{Lease, Served},
 };
 
@@ -41,6 +42,7 @@ pub struct LedgersByStore {
 /// Moves the stores' floors, and deletes what lies below them.
 #[derive(Clone, Copy)]
 pub struct Pruner<'a> {
+    pub(super) pipeline: &'a Pipeline,
     pub(super) lake: Option<&'a Lake>,
     pub(super) served: &'a Served,
 }
@@ -113,6 +115,14 @@ impl Pruner<'_> {
         }
         let _lock = self.lock_floors().await?;
         if let Some((lake, floor)) = self.lake.zip(floors.lake) {
+            // The index outlives the bodies, so an earlier release's ledgers must have it first.
+            let indexing = self.pipeline.index_stored(&below(Some(floor))).await?;
+            if indexing.stopped_early {
+                return Ok(());
+            }
+            for problem in indexing.problems {
+                tracing::warn!("{problem}");
+            }
             lake.prune(floor).await?;
         }
         if let Some(floor) = floors.served {
@@ -134,13 +144,23 @@ impl Pruner<'_> {
             if has_earlier { Some(from) } else { None }
         };
         if let Some(lake) = self.lake
+            && let facts = lake.facts().await?
+            && let Some(floor) = facts.index_floor.filter(|floor| *floor > first)
+        {
+            let pruned = below(Some(floor)).within(LedgerRange::starting_at(first));
+            lake.withdraw(&pruned.difference(wanted)).await?;
+            lake.store().note_floor(Floor::Bodies, floor).await?;
+            lake.lower_floor(Floor::Index, floor_for(first, &facts.requested)).await?;
+        }
+        if let Some(lake) = self.lake
             && let Some(from) = self.first_retained(first, retention.lake).await?
             && let facts = lake.facts().await?
             && facts.floor > Some(from)
         {
             let pruned = below(facts.floor).within(LedgerRange::starting_at(from));
             lake.withdraw(&pruned.difference(wanted)).await?;
-            lake.lower_floor(floor_for(from, &facts.requested)).await?;
+            lake.forget_pruned_bodies(&facts).await?;
+            lake.lower_floor(Floor::Bodies, floor_for(from, &facts.requested)).await?;
         }
         if let Some(from) = self.first_retained(first, retention.served).await? {
             let written = self.served.state().await?.covered_by_any();

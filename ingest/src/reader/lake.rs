@@ -29,6 +29,7 @@ pub(super) fn check_contents(
     let ledgers = contents.ledgers.into_iter();
     let mut outcomes: BTreeMap<_, _> =
         ledgers.map(|ledger| (ledger.sequence(), check_ledger(ledger, stale))).collect();
+    outcomes.extend(contents.index_only.iter().map(|it| (it.ledger, Err(LakeFault::IndexOnly))));
     for row in contents.unreadable {
         let why = format!("has an unreadable row in {}: {}", row.table, row.why);
         outcomes.insert(row.ledger, Err(LakeFault::Damaged(why)));
@@ -68,6 +69,25 @@ pub(super) fn check_against_header(
         Err(BucketFault::PoorerExport)
     } else {
         Ok(CheckedAgainst::StoredHeader)
+    }
+}
+
+/// Holds a bucket's ledger to the `ledgers` row that the lake keeps in place of its body. No header
+/// commits to entry changes or classic events, so only the digest shows that they are the same. It
+/// is taken of rows in their own order, whatever order the object has.
+pub(crate) fn check_against_index(
+    offered: &LedgerRow,
+    stored: &LedgerRow,
+) -> Result<CheckedAgainst, BucketFault> {
+    if offered.digest == stored.digest {
+        return Ok(CheckedAgainst::StoredDigest);
+    }
+    let against = check_against_header(offered, Some(stored))?;
+    // Another extractor's digest is of other rows.
+    if stored.extractor_version == EXTRACTOR_VERSION {
+        Err(BucketFault::Changed)
+    } else {
+        Ok(against)
     }
 }
 

@@ -7,14 +7,15 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures::{
     StreamExt, TryStreamExt,
+    future::try_join_all,
     stream::{self, BoxStream},
 };
-use ledgerproof_core::{Hash, LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
 
 use super::{
     BucketFault, BucketReader, CheckedAgainst, CheckedLedger, LakeFault, Ledgers, Origin, Reading,
     Unavailable,
-    lake::{StaleLedgers, check_against_header, check_contents},
+    lake::{StaleLedgers, check_against_header, check_against_index, check_contents},
 };
 use crate::{
     Error, Workers,
@@ -27,10 +28,13 @@ const WINDOW_ROWS: u64 = 100_000;
 /// The ledgers in a window that the lake does not hold, whose sizes are not known beforehand.
 const BUCKET_WINDOW_LEDGERS: usize = 32;
 
+/// Ledgers that lie apart, as those of one address do, each take a request for their header.
+const HEADER_READS: usize = 8;
+
 /// Cheap to clone.
 #[derive(Clone)]
 pub struct LedgerReader {
-    lake: Option<Lake>,
+    pub(super) lake: Option<Lake>,
     bucket: Option<BucketReader>,
     workers: Workers,
     stale: StaleLedgers,
@@ -44,8 +48,8 @@ impl LedgerReader {
         Self { lake, bucket: None, workers, stale: StaleLedgers::Refuse }
     }
 
-    /// Reads from `bucket` what the lake lacks or has damaged.
-    pub(crate) fn with_fallback(self, bucket: Option<BucketReader>) -> Self {
+    /// Reads from `bucket` what the lake lacks, keeps only the index of, or has damaged.
+    pub fn with_fallback(self, bucket: Option<BucketReader>) -> Self {
         Self { bucket, ..self }
     }
 
@@ -56,6 +60,14 @@ impl LedgerReader {
 
     /// Reads a range that fits in memory.
     pub async fn read(&self, range: LedgerRange) -> Result<Ledgers, Error> {
+        let (from_lake, lacking) = self.read_lake(range).await?;
+        let mut ledgers = self.read_bucket(lacking).await?;
+        ledgers.checked.extend(from_lake);
+        ledgers.checked.sort_by_key(|ledger| ledger.rows.sequence());
+        Ok(ledgers)
+    }
+
+    async fn read_lake(&self, range: LedgerRange) -> Result<(Vec<CheckedLedger>, Lacking), Error> {
         let mut outcomes = BTreeMap::new();
         if let Some(lake) = &self.lake {
             let contents = lake.read_unchecked(range).await?;
@@ -76,13 +88,13 @@ impl LedgerReader {
             }
         }
         lacking.sort_by_key(|(ledgers, _)| *ledgers);
+        Ok((from_lake, lacking))
+    }
 
+    async fn read_bucket(&self, lacking: Lacking) -> Result<Ledgers, Error> {
         let wanted: RangeSet = lacking.iter().map(|(ledgers, _)| *ledgers).collect();
         let readings = self.bucket_readings(&wanted).try_collect().await?;
-        let mut ledgers = self.substitute(lacking, readings).await?;
-        ledgers.checked.extend(from_lake);
-        ledgers.checked.sort_by_key(|ledger| ledger.rows.sequence());
-        Ok(ledgers)
+        self.substitute(lacking, readings).await
     }
 
     /// Reads any number of ledgers in ascending order, a window at a time and a few windows ahead.
@@ -95,12 +107,13 @@ impl LedgerReader {
             None => LakeCoverage::default(),
         };
         let stale = match self.stale {
-            StaleLedgers::Refuse => coverage.stale,
+            StaleLedgers::Refuse => coverage.stale.intersection(&coverage.held),
             StaleLedgers::Accept => RangeSet::new(),
         };
         let parts = [
             (coverage.held.difference(&stale), None),
-            (ledgers.difference(&coverage.held), Some(LakeFault::Absent)),
+            (ledgers.difference(&coverage.headers()), Some(LakeFault::Absent)),
+            (coverage.index_only, Some(LakeFault::IndexOnly)),
             (stale, Some(LakeFault::Stale)),
         ];
         let mut runs = Vec::new();
@@ -109,21 +122,27 @@ impl LedgerReader {
         }
         runs.sort_by_key(|(range, _)| *range);
 
-        let reader = self.clone();
-        let read_run = move |(range, fault)| match fault {
-            None => reader.clone().stream_lake(range),
-            Some(fault) => reader.clone().stream_bucket(range, fault),
+        // Runs that come from the same place are read ahead of one another.
+        let join = |runs: &[(LedgerRange, Option<LakeFault>)]| {
+            let ledgers: RangeSet = runs.iter().map(|(range, _)| *range).collect();
+            (ledgers, runs.first().and_then(|(_, fault)| fault.clone()))
         };
-        Ok(stream::iter(runs).flat_map(read_run).boxed())
+        let stretches: Vec<_> = runs.chunk_by(|a, b| a.1 == b.1).map(join).collect();
+        let reader = self.clone();
+        let read = move |(ledgers, fault): (RangeSet, _)| match fault {
+            None => reader.clone().stream_lake(&ledgers),
+            Some(fault) => reader.clone().stream_bucket(ledgers, fault),
+        };
+        Ok(stream::iter(stretches).flat_map(read).boxed())
     }
 
-    /// Cuts a range that the lake holds into windows for [`Self::read`].
+    /// Cuts ledgers that the lake holds into windows for [`Self::read`].
     pub(crate) fn windows(
         &self,
-        range: LedgerRange,
+        ledgers: &RangeSet,
     ) -> BoxStream<'static, Result<LedgerRange, Error>> {
         match &self.lake {
-            Some(lake) => lake.windows(&range.into(), WINDOW_ROWS).err_into().boxed(),
+            Some(lake) => lake.windows(ledgers, WINDOW_ROWS).err_into().boxed(),
             None => stream::empty().boxed(),
         }
     }
@@ -132,38 +151,32 @@ impl LedgerReader {
         &self,
         ledger: LedgerSeq,
     ) -> Result<Result<CheckedLedger, Unavailable>, Error> {
-        let ledgers = LedgerRange::single(ledger);
-        let Ledgers { mut checked, mut unavailable } = self.read(ledgers).await?;
-        let absent = || Unavailable { ledgers, lake: LakeFault::Absent, bucket: self.absence() };
-        Ok(checked.pop().ok_or_else(|| unavailable.pop().unwrap_or_else(absent)))
+        Ok(self.read(LedgerRange::single(ledger)).await?.into_single(ledger))
     }
 
-    /// The ledger that holds a transaction, by its outer or inner hash. Of several fee bumps of one
-    /// transaction, the one that succeeded. A damaged ledger that may hold it is the inner error.
-    pub async fn ledger_with_transaction(
+    /// As [`Self::ledger`], but the bucket is believed only where the lake has a header.
+    pub async fn stored_ledger(
         &self,
-        tx_hash: Hash,
-    ) -> Result<Result<Option<CheckedLedger>, Unavailable>, Error> {
-        let Some(lake) = &self.lake else { return Ok(Ok(None)) };
-        let mut with_failure = None;
-        let mut damaged = None;
-        for candidate in lake.store().ledgers_with_hash(tx_hash.prefix()).await? {
-            match self.ledger(candidate).await? {
-                Ok(ledger) => match ledger.rows.transaction(tx_hash).map(|tx| tx.successful) {
-                    Some(true) => return Ok(Ok(Some(ledger))),
-                    Some(false) => with_failure = with_failure.or(Some(ledger)),
-                    None => {}
-                },
-                Err(unavailable) if unavailable.is_damaged() => damaged = Some(unavailable),
-                // The index is written before a ledger's `ledgers` row, and deleted after it.
-                Err(_) => {}
-            }
+        ledger: LedgerSeq,
+    ) -> Result<Result<CheckedLedger, Unavailable>, Error> {
+        let ledgers = LedgerRange::single(ledger);
+        let (mut from_lake, mut lacking) = self.read_lake(ledgers).await?;
+        if let Some(checked) = from_lake.pop() {
+            return Ok(Ok(checked));
         }
-        Ok(damaged.map_or(Ok(with_failure), Err))
+        lacking.retain(|(_, fault)| *fault != LakeFault::Absent);
+        Ok(self.read_bucket(lacking).await?.into_single(ledger).and_then(|checked| match checked {
+            CheckedLedger {
+                origin: Origin::Bucket { because: lake },
+                checked_against: CheckedAgainst::OwnHeader,
+                ..
+            } => Err(Unavailable { ledgers, lake, bucket: BucketFault::Unvouched }),
+            vouched => Ok(vouched),
+        }))
     }
 
-    fn stream_lake(self, range: LedgerRange) -> BoxStream<'static, Result<Ledgers, Error>> {
-        let windows = self.windows(range);
+    fn stream_lake(self, ledgers: &RangeSet) -> BoxStream<'static, Result<Ledgers, Error>> {
+        let windows = self.windows(ledgers);
         let ahead = self.workers.count();
         let read = move |window| {
             let reader = self.clone();
@@ -174,24 +187,25 @@ impl LedgerReader {
 
     fn stream_bucket(
         self,
-        range: LedgerRange,
+        ledgers: RangeSet,
         fault: LakeFault,
     ) -> BoxStream<'static, Result<Ledgers, Error>> {
-        let chunks = self.bucket_readings(&range.into()).try_chunks(BUCKET_WINDOW_LEDGERS);
-        let next_window =
-            move |(mut chunks, rest): (BoxStream<'static, _>, Option<LedgerRange>)| {
-                let reader = self.clone();
-                let fault = fault.clone();
-                async move {
-                    let Some(rest) = rest else { return Ok(None) };
-                    let readings: Vec<Reading> = chunks.try_next().await?.unwrap_or_default();
-                    let last = readings.last().map_or(rest.last(), |it| it.ledgers().last());
-                    let window = LedgerRange::new(rest.first(), last).unwrap_or(rest);
-                    let ledgers = reader.substitute(vec![(window, fault)], readings).await?;
-                    Ok::<_, Error>(Some((ledgers, (chunks, rest.after(window.last())))))
-                }
-            };
-        stream::try_unfold((chunks.map_err(|it| it.1).boxed(), Some(range)), next_window).boxed()
+        let chunks = self.bucket_readings(&ledgers).try_chunks(BUCKET_WINDOW_LEDGERS);
+        let next_window = move |(mut chunks, mut rest): (BoxStream<'static, _>, RangeSet)| {
+            let reader = self.clone();
+            let fault = fault.clone();
+            async move {
+                let Some(span) = rest.span() else { return Ok(None) };
+                let readings: Vec<Reading> = chunks.try_next().await?.unwrap_or_default();
+                let last = readings.last().map_or(span.last(), |it| it.ledgers().last());
+                let window = LedgerRange::new(span.first(), last).unwrap_or(span);
+                let lacking = rest.within(window).ranges().map(|it| (it, fault.clone())).collect();
+                rest.remove(window);
+                let ledgers = reader.substitute(lacking, readings).await?;
+                Ok::<_, Error>(Some((ledgers, (chunks, rest))))
+            }
+        };
+        stream::try_unfold((chunks.map_err(|it| it.1).boxed(), ledgers), next_window).boxed()
     }
 
     fn bucket_readings(&self, wanted: &RangeSet) -> BoxStream<'static, Result<Reading, Error>> {
@@ -201,10 +215,13 @@ impl LedgerReader {
     /// Gives the bucket's `readings` in place of the ledgers that the lake did not give.
     async fn substitute(&self, lacking: Lacking, readings: Vec<Reading>) -> Result<Ledgers, Error> {
         let mut stored = BTreeMap::new();
-        let span = readings.iter().map(Reading::ledgers).reduce(LedgerRange::hull);
-        if let Some((lake, span)) = self.lake.as_ref().zip(span) {
-            let heads = lake.store().heads(span).await?.into_iter();
-            stored.extend(heads.filter_map(|head| Some((head.ledger, head.row.ok()?))));
+        if let Some(lake) = &self.lake {
+            let offered: RangeSet = readings.iter().map(Reading::ledgers).collect();
+            for ranges in Vec::from(offered).chunks(HEADER_READS) {
+                let heads = try_join_all(ranges.iter().map(|it| lake.store().heads(*it))).await?;
+                let heads = heads.into_iter().flatten();
+                stored.extend(heads.filter_map(|head| Some((head.ledger, head.row.ok()?))));
+            }
         }
 
         let mut result = Ledgers::default();
@@ -220,8 +237,17 @@ impl LedgerReader {
                     Reading::Checked(offered) => {
                         let rows = offered.ledger.clone();
                         let origin = Origin::Bucket { because: fault.clone() };
-                        check_against_header(&rows.head, stored.get(&rows.sequence()))
-                            .map(|checked_against| CheckedLedger { rows, origin, checked_against })
+                        let against = match (&fault, stored.get(&rows.sequence())) {
+                            (LakeFault::IndexOnly, Some(head)) => {
+                                check_against_index(&rows.head, head)
+                            }
+                            (_, head) => check_against_header(&rows.head, head),
+                        };
+                        against.map(|checked_against| CheckedLedger {
+                            rows,
+                            origin,
+                            checked_against,
+                        })
                     }
                 };
                 match checked {

@@ -6,6 +6,7 @@
 //! - [`UncheckedReader`] gives a bucket's XDR as found, for the verifier's own decoder.
 
 mod bucket;
+mod by_hash;
 mod identify;
 mod lake;
 mod ledgers;
@@ -26,6 +27,6 @@ pub use self::{
     unchecked::{UncheckedMeta, UncheckedReader},
 };
 pub(crate) use self::{
-    lake::stored_headers,
+    lake::{check_against_index, stored_headers},
     listing::{Job, jobs},
 };

@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use ledgerproof_core::{
-    LedgerRange, RangeSet,
+    LedgerRange, LedgerSeq, RangeSet,
     lake::LakeLedger,
     project::{LedgerInput, Needs},
 };
@@ -36,6 +36,7 @@ pub enum Origin {
 pub enum CheckedAgainst {
     /// The digest that ingest stored, which covers every cell of every row. It has no key, so it
     /// shows damage, but not a forgery that replaced the digest too. `verify` finds those.
+    /// A bucket's copy of a ledger whose index is kept has passed its hash checks as well.
     StoredDigest,
     /// Its own header's hashes, and that header is the one that the lake has.
     StoredHeader,
@@ -58,6 +59,8 @@ pub enum LakeFault {
     Absent,
     #[error("the lake's copy was extracted by an older release")]
     Stale,
+    #[error("the lake keeps only the index")]
+    IndexOnly,
     #[error("the lake's copy {0}")]
     Damaged(String),
 }
@@ -75,12 +78,24 @@ pub enum BucketFault {
     OtherHash,
     #[error("the bucket's copy lacks classic or diagnostic events that the stored export had")]
     PoorerExport,
+    #[error("the bucket's copy has other events or entry changes than the one that was indexed")]
+    Changed,
+    #[error("the bucket's copy has no stored header to be held to")]
+    Unvouched,
 }
 
 impl Ledgers {
     /// What sources are shown of the checked ledgers. This is CPU work.
     pub fn inputs(&self, needs: Needs) -> Vec<LedgerInput> {
         self.checked.iter().map(|ledger| LedgerInput::of(&ledger.rows, needs)).collect()
+    }
+
+    /// The outcome of reading one ledger.
+    pub(super) fn into_single(mut self, ledger: LedgerSeq) -> Result<CheckedLedger, Unavailable> {
+        let ledgers = LedgerRange::single(ledger);
+        let absent =
+            Unavailable { ledgers, lake: LakeFault::Absent, bucket: BucketFault::NotGiven };
+        self.checked.pop().ok_or_else(|| self.unavailable.pop().unwrap_or(absent))
     }
 
     /// The checked ledgers in runs without a gap, each with its range.
@@ -104,7 +119,7 @@ impl fmt::Display for Unavailable {
         let plural = if self.ledgers.len() > 1 { "s" } else { "" };
         write!(f, "ledger{plural} {}: {}", self.ledgers, self.lake)?;
         match &self.bucket {
-            BucketFault::NotGiven => Ok(()),
+            BucketFault::NotGiven if self.lake != LakeFault::IndexOnly => Ok(()),
             fault => write!(f, "; {fault}"),
         }
     }

@@ -25,6 +25,10 @@ pub(super) const GATE: GateSpec = GateSpec {
     start: |_| Box::new(Census),
 };
 
+/// Nothing else that is stored can tell which side has changed, so `repair` believes neither.
+const CHANGED_ADVICE: &str = "copy the object again. If another copy agrees with it, delete the \
+    ledger's row from the lake's `ledgers`, and repair";
+
 struct Census;
 
 #[async_trait]
@@ -59,6 +63,17 @@ impl Check for Census {
                 seen.compared_ledger(ledger);
                 seen.compared_tables(LakeTable::ALL.iter().copied());
             }
+            (Some(Ok(bucket)), None) if !copies.is_bucket_poorer() => {
+                let Some(indexed) = &copies.header else { return };
+                if copies.is_bucket_changed() {
+                    seen.fail(
+                        &Remedy::manual(CHANGED_ADVICE),
+                        [changed(&bucket.rows.head, indexed)],
+                    );
+                }
+                seen.compared_ledger(ledger);
+                seen.compared_tables([LakeTable::Ledgers]);
+            }
             _ => {}
         }
     }
@@ -83,6 +98,15 @@ fn differences(bucket: &LakeLedger, lake: &LakeLedger) -> Vec<Finding> {
         .at(lake.sequence(), Fault::Different, "the bucket has another ledger")
         .column("hash", bucket.head.hash.to_string(), lake.head.hash.to_string());
     vec![finding]
+}
+
+fn changed(bucket: &LedgerRow, indexed: &LedgerRow) -> Finding {
+    let what = "the object has other events or entry changes than the one that was indexed";
+    TableRef::OBJECTS.at(indexed.ledger, Fault::Different, what).column(
+        "digest",
+        indexed.digest.to_string(),
+        bucket.digest.to_string(),
+    )
 }
 
 fn poorer_export(bucket: &LedgerRow, lake: &LedgerRow) -> Finding {

@@ -1,8 +1,8 @@
 //! Gathers what a report says about its own run.
 
-use ledgerproof_core::{Hash, RangeSet};
+use ledgerproof_core::{Hash, RangeSet, lake::LedgerRow};
 use ledgerproof_ingest::archive::Archive;
-use ledgerproof_ingest::{Digest, TableHasher, WindowHasher, served::ServedState};
+use ledgerproof_ingest::{Digest, TableHasher, WindowHasher, lake::IndexSum, served::ServedState};
 
 use super::{PassContext, served::StoredRows};
 use crate::{
@@ -16,12 +16,17 @@ use crate::{
 /// The digests of what has been read so far. Windows must be added in order.
 pub(super) struct Digests {
     lake: TableHasher,
+    index: TableHasher,
     served: WindowHasher,
 }
 
 impl Default for Digests {
     fn default() -> Self {
-        Self { lake: TableHasher::lake(), served: WindowHasher::default() }
+        Self {
+            lake: TableHasher::lake(),
+            index: TableHasher::index(),
+            served: WindowHasher::default(),
+        }
     }
 }
 
@@ -29,6 +34,12 @@ impl Digests {
     pub(super) fn add_lake(&mut self, ledgers: &[(Hash, Hash)]) {
         for &(computed, stored) in ledgers {
             self.lake.add_ledger(computed, stored);
+        }
+    }
+
+    pub(super) fn add_index(&mut self, ledgers: Vec<(LedgerRow, [IndexSum; 2])>) {
+        for (head, sums) in ledgers {
+            self.index.add_indexed(head, sums);
         }
     }
 
@@ -48,6 +59,8 @@ pub(super) fn describe(
 ) -> Audit {
     let digests = Digest {
         lake: context.lake.is_some().then(|| digests.lake.finish()),
+        index: (context.lake.is_some() && context.needs(Need::Index))
+            .then(|| digests.index.finish()),
         served: if context.needs(Need::ServedRows) { digests.served.finish() } else { Vec::new() },
     };
     Audit {

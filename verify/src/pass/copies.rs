@@ -6,18 +6,22 @@ use ledgerproof_core::{
     Hash, LedgerSeq,
     lake::{EXTRACTOR_VERSION, LakeLedger, LedgerRow},
 };
-use ledgerproof_ingest::reader::UncheckedMeta;
+use ledgerproof_ingest::{lake::IndexSum, reader::UncheckedMeta};
 
 use crate::reference::ReferenceDecoder;
 
 pub(crate) struct LedgerCopies {
     pub(crate) ledger: LedgerSeq,
-    /// `None` if the lake lacks the ledger, or if it is unreadable.
+    /// `None` if the lake lacks the ledger or its body, or if it is unreadable.
     pub(crate) lake: Option<LakeCopy>,
+    /// Its `ledgers` row, where the lake keeps only the index.
+    pub(crate) header: Option<LedgerRow>,
     /// Some of its rows in the lake could not be read.
     pub(crate) is_unreadable: bool,
     /// Its entries in `transaction_hashes`.
     pub(crate) indexed: Option<BTreeSet<u64>>,
+    /// Its entries in each table of the index.
+    pub(crate) index_sums: Option<[IndexSum; 2]>,
     /// `None` if the bucket lacks the ledger, or was not read. An error says how it is damaged.
     pub(crate) bucket: Option<Result<BucketCopy, String>>,
 }
@@ -61,10 +65,21 @@ impl LedgerCopies {
 
     /// Whether the bucket has the same ledger from an export that leaves out some of the lake's rows.
     pub(crate) fn is_bucket_poorer(&self) -> bool {
-        let (Some(lake), Some(Ok(bucket))) = (self.current_rows(), &self.bucket) else {
-            return false;
-        };
-        lake.head.hash == bucket.rows.head.hash && lake.head.is_fuller_than(&bucket.rows.head)
+        let Some(Ok(BucketCopy { rows: bucket, .. })) = &self.bucket else { return false };
+        let header = self.header.as_ref().filter(|head| head.digest != bucket.head.digest);
+        let stored = self.current_rows().map(|rows| &rows.head).or(header);
+        stored.is_some_and(|it| it.hash == bucket.head.hash && it.is_fuller_than(&bucket.head))
+    }
+
+    /// Whether the bucket has the indexed ledger from the same kind of export, with other rows.
+    pub(crate) fn is_bucket_changed(&self) -> bool {
+        let (Some(stored), Some(Ok(bucket))) = (&self.header, &self.bucket) else { return false };
+        let offered = &bucket.rows.head;
+        stored.extractor_version == EXTRACTOR_VERSION
+            && stored.hash == offered.hash
+            && stored.digest != offered.digest
+            && !stored.is_fuller_than(offered)
+            && !offered.is_fuller_than(stored)
     }
 
     pub(super) fn decode_bucket_copy(&mut self, meta: UncheckedMeta, decoder: &ReferenceDecoder) {
@@ -76,7 +91,10 @@ impl LedgerCopies {
             if rows.sequence() != self.ledger {
                 return Err(format!("ledger {} stands in its place", rows.sequence()));
             }
-            rows.head.digest = stored.map(|it| it.head.digest).unwrap_or_default();
+            rows.head.digest = match self.header {
+                Some(_) => rows.digest(),
+                None => stored.map(|it| it.head.digest).unwrap_or_default(),
+            };
             let equals_lake = stored == Some(&rows);
             // Equal rows would only repeat the hash checks of the lake's copy.
             if !equals_lake && let Some(broken) = ledger.broken_hashes().into_iter().next() {
@@ -89,13 +107,13 @@ impl LedgerCopies {
 
     /// The lake's copy if it is trusted, and else the bucket's if that can stand in for it.
     pub(super) fn into_sound(self, trusts_lake: bool) -> Option<SoundLedger> {
-        let is_bucket_poorer = self.is_bucket_poorer();
+        let is_bucket_unfit = self.is_bucket_poorer() || self.is_bucket_changed();
         let lake = self.lake.map(|it| it.rows).filter(is_current);
         match (lake, self.bucket.and_then(Result::ok)) {
             (Some(rows), bucket) if trusts_lake => {
                 Some(SoundLedger { rows, is_from_lake: true, is_confirmed: bucket.is_some() })
             }
-            (_, Some(BucketCopy { rows, .. })) if !is_bucket_poorer => {
+            (_, Some(BucketCopy { rows, .. })) if !is_bucket_unfit => {
                 Some(SoundLedger { rows, is_from_lake: false, is_confirmed: true })
             }
             _ => None,

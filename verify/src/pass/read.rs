@@ -10,7 +10,10 @@ use futures::future::try_join_all;
 use ledgerproof_core::{
     Hash, LedgerRange, LedgerSeq, RangeSet, lake::LedgerRow, project::LedgerInput,
 };
-use ledgerproof_ingest::{lake::Contents, reader::UncheckedMeta};
+use ledgerproof_ingest::{
+    lake::{Contents, IndexSum, LakeKeep},
+    reader::UncheckedMeta,
+};
 
 use super::{
     Pass, PassContext,
@@ -49,11 +52,14 @@ impl SoundWindow {
 
 pub(super) struct ReadWindow {
     pub(super) sound: Arc<SoundWindow>,
+    /// The lake has its `ledgers` rows, with or without their bodies.
     pub(super) in_lake: bool,
     /// The lake's row for the ledger before the window.
     pub(super) head_before: Option<LedgerRow>,
     /// Of each ledger in the lake, ascending: the digest of its rows, and the stored one.
     pub(super) digests: Vec<(Hash, Hash)>,
+    /// Each `ledgers` row with its entries in the index, ascending, if a gate needs those.
+    pub(super) indexed: Vec<(LedgerRow, [IndexSum; 2])>,
     pub(super) seen: ObservationsByGate,
 }
 
@@ -82,20 +88,42 @@ async fn read_once(pass: &Arc<Pass>, window: &PassWindow) -> Result<ReadWindow> 
     let head_before = lake.heads.into_iter().next().filter(|it| it.ledger < window.range.first());
 
     let unreadable: RangeSet = lake.contents.unreadable.iter().map(|it| it.ledger).collect();
+    let heads =
+        lake.contents.ledgers.iter().map(|rows| &rows.head).chain(&lake.contents.index_only);
+    let mut indexed: Vec<_> =
+        heads.filter_map(|it| Some((it.clone(), window.index_sums(it.ledger)?))).collect();
+    indexed.sort_by_key(|(head, _)| head.ledger);
+    let mut headers: BTreeMap<_, _> =
+        lake.contents.index_only.into_iter().map(|head| (head.ledger, head)).collect();
     let mut stored: BTreeMap<_, _> =
         lake.contents.ledgers.into_iter().map(|rows| (rows.sequence(), rows)).collect();
-    let present: BTreeSet<_> =
-        stored.keys().chain(metas.keys()).copied().chain(unreadable.ledgers()).collect();
+    let present: BTreeSet<_> = stored
+        .keys()
+        .chain(headers.keys())
+        .chain(metas.keys())
+        .copied()
+        .chain(unreadable.ledgers())
+        .collect();
     let checks = present.into_iter().map(|ledger| {
         let is_unreadable = unreadable.contains(ledger);
         let rows = if is_unreadable { None } else { stored.remove(&ledger) };
+        let header = headers.remove(&ledger);
         let indexed = window.indexed(ledger);
+        let index_sums = window.index_sums(ledger);
         let meta = metas.remove(&ledger);
         let was_distrusted = seen.distrusts(ledger);
         pass.on_worker(move |pass| {
             let lake = rows.map(|rows| LakeCopy { digest: rows.digest(), rows });
             let digests = lake.as_ref().map(|it| (it.digest, it.rows.head.digest));
-            let mut copies = LedgerCopies { ledger, lake, is_unreadable, indexed, bucket: None };
+            let mut copies = LedgerCopies {
+                ledger,
+                lake,
+                header,
+                is_unreadable,
+                indexed,
+                index_sums,
+                bucket: None,
+            };
             if let Some(meta) = meta {
                 copies.decode_bucket_copy(meta, &pass.context.decoder);
             }
@@ -115,25 +143,29 @@ async fn read_once(pass: &Arc<Pass>, window: &PassWindow) -> Result<ReadWindow> 
     }
 
     let (ledgers, inputs) = sound.into_iter().unzip();
-    let PassWindow { range, is_checked, in_lake, .. } = *window;
+    let PassWindow { range, is_checked, kept, .. } = *window;
     let sound = Arc::new(SoundWindow { range, is_checked, ledgers, inputs });
     if is_checked {
         for (gate, check) in &pass.checks {
             check.check_window(context, &sound, seen.of(*gate)).await?;
         }
     }
-    Ok(ReadWindow { sound, in_lake, head_before, digests, seen })
+    Ok(ReadWindow { sound, in_lake: kept.is_some(), head_before, digests, indexed, seen })
 }
 
 async fn read_lake(context: &PassContext, window: &PassWindow) -> Result<LakeWindow> {
     let range = window.range;
-    let (Some(lake), true) = (&context.lake, window.in_lake) else {
+    let (Some(lake), Some(kept)) = (&context.lake, window.kept) else {
         return Ok(LakeWindow { range, contents: Contents::default(), heads: Vec::new() });
     };
-    let (contents, heads) = futures::try_join!(
-        lake.read_unchecked(range),
-        lake.store().heads(range.with_neighbours())
-    )?;
+    let contents = async {
+        match kept {
+            LakeKeep::All => lake.read_unchecked(range).await,
+            LakeKeep::Index => lake.read_headers(range).await,
+        }
+    };
+    let (contents, heads) =
+        futures::try_join!(contents, lake.store().heads(range.with_neighbours()))?;
     let heads = heads.into_iter().filter_map(|head| head.row.ok());
     let heads = heads.filter(|head| agrees_with_header(head, &context.decoder.limits)).collect();
     Ok(LakeWindow { range, contents, heads })
@@ -144,7 +176,7 @@ async fn read_bucket(
     context: &PassContext,
     window: &PassWindow,
 ) -> Result<BTreeMap<LedgerSeq, UncheckedMeta>> {
-    let is_needed = !window.in_lake || (window.is_checked && context.needs(Need::BucketCopy));
+    let is_needed = !window.is_whole() || (window.is_checked && context.needs(Need::BucketCopy));
     match &context.bucket {
         Some(bucket) if is_needed => Ok(bucket.read(window.range).await?),
         _ => Ok(BTreeMap::new()),

@@ -8,7 +8,7 @@ use ledgerproof_report::Storage;
 
 use super::{Pass, PassContext, anchored, await_writer, unpruned};
 use crate::{
-    check::{Certifies, DueLedgers},
+    check::{Certifies, DueLedgers, Need},
     error::Result,
     observations::Subject,
     skipped::{Severity, SkipReason, Skipped},
@@ -39,6 +39,10 @@ pub(super) async fn list(pass: &Pass, tally: &RunTally, sound: &RangeSet) -> Res
                 }
             }
         }
+    }
+    if context.needs(Need::Index) {
+        let unindexed = context.work_in_lake().difference(&context.survey.lake_facts.indexed);
+        list.add(Storage::Lake, SkipReason::NotIndexed, &unindexed, None);
     }
     if context.is_as_asked {
         list.add_unread().await?;
@@ -80,13 +84,15 @@ impl SkippedList<'_> {
 
     /// Each ledger gets the first reason that fits. The last fits all, and fails the run.
     fn add_uncompared(&mut self, totals: &GateTally, subject: &Subject, due: &RangeSet) {
-        let held = &self.context.survey.lake.held;
+        let lake = &self.context.survey.lake;
+        let headers = &lake.headers();
         let all = RangeSet::from(LedgerRange::ALL);
         let pruned = all.difference(&self.lake_keeps.into());
         let general = [
             (SkipReason::BeingWritten, &self.tally.changing),
             (SkipReason::LakePruned, &pruned),
-            (SkipReason::LakeUnsound, held),
+            (SkipReason::IndexOnly, &lake.index_only),
+            (SkipReason::LakeUnsound, &lake.held),
             (SkipReason::NoWitness, &all),
         ];
         let recorded = totals.skipped.iter().map(|(reason, ledgers)| (*reason, ledgers));
@@ -96,9 +102,9 @@ impl SkippedList<'_> {
             left = left.difference(&explained);
             if *subject == Subject::Lake {
                 // A ledger that has a finding need not be listed too.
-                let in_lake = explained.intersection(held).difference(&self.tally.failed());
+                let in_lake = explained.intersection(headers).difference(&self.tally.failed());
                 self.add(Storage::Lake, reason, &in_lake, None);
-                self.add(Storage::Served, reason, &explained.difference(held), None);
+                self.add(Storage::Served, reason, &explained.difference(headers), None);
             } else {
                 self.add(Storage::Served, reason, &explained, None);
             }
@@ -167,7 +173,7 @@ impl SkippedList<'_> {
         add(SkipReason::ServedPruned, covered.difference(&kept), None);
 
         let is_idle = !survey.served.sources.is_empty() && survey.served.enabled().next().is_none();
-        let held = survey.lake.held.within(range).intersection(&kept);
+        let held = survey.lake.headers().within(range).intersection(&kept);
         let unserved = held.difference(&written).difference(&failed);
         if !is_idle && !unserved.is_empty() {
             let lost = still_unserved(context, &unserved).await?;

@@ -130,12 +130,12 @@ impl Survey {
         self.served.covered_by_any().intersection(&logged).within(unpruned(&self.served))
     }
 
-    /// The ledgers that either store has. Below both retention floors only holdings are left, and
-    /// the bucket is read for those only where they have failed.
+    /// The ledgers that either store has. Below the floors of the index and the served tier only
+    /// holdings are left, and the bucket is read for those only where they have failed.
     pub(crate) fn stored_ledgers(&self) -> RangeSet {
         let failed = self.failed.intersection(&self.served.covered_by_any());
         let left = failed.difference(&unpruned(&self.served).into());
-        self.lake.held.union(&self.served_ledgers()).union(&left)
+        self.lake.headers().union(&self.served_ledgers()).union(&left)
     }
 
     pub(crate) fn stale(&self, source: &str) -> RangeSet {
@@ -160,8 +160,8 @@ pub(crate) async fn survey_lake(lake: Option<&Lake>) -> Result<(LakeFacts, LakeC
     let Some(lake) = lake else { return Ok(Default::default()) };
     let mut coverage = lake.coverage(&LedgerRange::ALL.into()).await?;
     let facts = lake.facts().await?;
-    coverage.held = coverage.held.within(facts.kept());
-    coverage.stale = coverage.stale.within(facts.kept());
+    coverage.index_only = coverage.index_only.within(facts.indexable());
+    coverage.stale = coverage.stale.within(facts.indexable());
     Ok((facts, coverage))
 }
 

@@ -73,12 +73,13 @@ pub(super) async fn run(pass: &Arc<Pass>, progress: OnProgress<'_>) -> Result<Pa
 
 impl Walk<'_> {
     async fn step(&mut self, window: ReadWindow) -> Result<()> {
-        let ReadWindow { sound, in_lake, head_before, digests, mut seen } = window;
+        let ReadWindow { sound, in_lake, head_before, digests, indexed, mut seen } = window;
         let is_checked = sound.is_checked;
         if is_checked {
             seen.merge(self.check_ledgers(&sound, in_lake, head_before).await?);
             self.advance(&sound, in_lake);
             self.digests.add_lake(&digests);
+            self.digests.add_index(indexed);
         }
         let mut expected = ExpectedRows::of_headers(&sound);
         if self.pass.context.needs(Need::DerivedRows) {

@@ -9,6 +9,7 @@ mod changes;
 mod from_meta;
 mod from_rows;
 mod hashes;
+mod mentions;
 mod rows;
 mod transaction;
 

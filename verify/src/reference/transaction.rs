@@ -99,7 +99,7 @@ pub(super) fn operations(envelope: &TransactionEnvelope) -> &[Operation] {
     }
 }
 
-fn claims(result: &OperationResult) -> &[ClaimAtom] {
+pub(super) fn claims(result: &OperationResult) -> &[ClaimAtom] {
     let OperationResult::OpInner(outcome) = result else { return &[] };
     match outcome {
         Outcome::ManageSellOffer(ManageSellOfferResult::Success(offer))

@@ -42,6 +42,9 @@ impl Repairer<'_> {
             let refilled = self.refill(lake, &plan.refill).await?;
             plan.rederive = plan.rederive.difference(&plan.refill.difference(&refilled));
             plan.refill = refilled;
+            let Deployment { pipeline, bucket, .. } = self.deployment;
+            let reader = pipeline.reader_with(bucket.as_ref(), self.network);
+            plan.reindex = pipeline.reindex(&reader, &plan.reindex).await?;
             lake.remove(&plan.remove).await?;
             lake.request(&plan.request).await?;
         }

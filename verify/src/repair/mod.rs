@@ -94,7 +94,7 @@ pub async fn repair(
             problems,
             deferred: RangeSet::new(),
         };
-        let done = repairer.apply(plan, options.range).await?;
+        let done = Box::pin(repairer.apply(plan, options.range)).await?;
         let is_stuck = done.is_empty() && repairer.deferred == deferred;
         deferred = repairer.deferred;
         again.extend(deferred.ranges());
@@ -156,7 +156,8 @@ async fn record(
 /// The stored ledgers that a run could not compare with anything, and so may be damaged too.
 fn unvouched(run: &VerifyRun) -> impl Iterator<Item = Unchecked> {
     let is_unvouched = |reason: SkipReason| {
-        reason.severity() == Severity::Unvouched || reason == SkipReason::PoorerExport
+        reason.severity() == Severity::Unvouched
+            || matches!(reason, SkipReason::PoorerExport | SkipReason::IndexOnly)
     };
     let described = run.outcome.skipped.iter().zip(&run.report.unchecked);
     described.filter(move |(skipped, _)| is_unvouched(skipped.reason)).map(|(_, it)| it.clone())

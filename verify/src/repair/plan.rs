@@ -21,6 +21,8 @@ use crate::{
 pub struct RepairPlan {
     /// Lake ledgers to read from the bucket again.
     pub refill: RangeSet,
+    /// Sound lake ledgers whose entries in the index are made again.
+    pub reindex: RangeSet,
     /// Lake ledgers that are damaged and were never asked for.
     pub remove: RangeSet,
     /// Sound lake ledgers to record as asked for.
@@ -66,6 +68,7 @@ impl RepairPlan {
             |it: &&String| survey.served.sources.get(*it).is_some_and(|it| !it.enabled);
         let mut plan = Self {
             refill: targets.lake.difference(&remove),
+            reindex: targets.index.difference(&targets.lake),
             request: targets.unrequested.difference(&remove),
             remove,
             rederive: targets.served.union(deferred),
@@ -121,7 +124,8 @@ impl RepairPlan {
                 let linked = audit.linked(phantoms).await?;
                 let unlinked = phantoms.difference(&linked).intersection(&possible);
                 written.extend(audit.with_rows(source, &unlinked).await?.ranges());
-                written = written.union(&linked).union(&survey.lake.held.difference(&self.remove));
+                written =
+                    written.union(&linked).union(&survey.lake.headers().difference(&self.remove));
             }
             self.rederive.extend(phantoms.intersection(&written).ranges());
             for range in phantoms.difference(&written).ranges() {
@@ -183,9 +187,10 @@ impl RepairPlan {
             && self.assets.is_empty()
     }
 
-    fn steps(&self) -> [(&'static str, &RangeSet); 7] {
+    fn steps(&self) -> [(&'static str, &RangeSet); 8] {
         [
             ("refill the lake from the bucket", &self.refill),
+            ("index again", &self.reindex),
             ("remove from the lake", &self.remove),
             ("record as asked of the lake", &self.request),
             ("derive the served rows again", &self.rederive),
@@ -197,6 +202,7 @@ impl RepairPlan {
 
     pub(super) fn absorb(&mut self, later: Self) {
         self.refill.extend(later.refill.ranges());
+        self.reindex.extend(later.reindex.ranges());
         self.remove.extend(later.remove.ranges());
         self.request.extend(later.request.ranges());
         self.rederive.extend(later.rederive.ranges());
@@ -211,7 +217,7 @@ impl RepairPlan {
     }
 
     pub(super) fn ledgers(&self) -> impl Iterator<Item = LedgerRange> {
-        let own = [&self.refill, &self.request, &self.rederive, &self.needs_bucket];
+        let own = [&self.refill, &self.reindex, &self.request, &self.rederive, &self.needs_bucket];
         own.into_iter().chain(self.discard.values()).flat_map(RangeSet::ranges)
     }
 }

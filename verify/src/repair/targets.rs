@@ -12,6 +12,7 @@ use crate::remedy::{Defect, Remedy, ServedPart};
 #[derive(Default)]
 pub(crate) struct RepairTargets {
     pub(super) lake: RangeSet,
+    pub(super) index: RangeSet,
     pub(super) unrequested: RangeSet,
     pub(super) disputed: RangeSet,
     pub(super) served: RangeSet,
@@ -37,6 +38,7 @@ impl RepairTargets {
         let ledgers = finding.ledgers();
         match remedy {
             Remedy::RefillLake => self.lake.extend(ledgers),
+            Remedy::Reindex => self.index.extend(ledgers),
             Remedy::RecordRequest => self.unrequested.extend(ledgers),
             Remedy::ConsultBucket => {
                 self.disputed.extend(ledgers);

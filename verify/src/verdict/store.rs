@@ -120,8 +120,8 @@ fn contents_of(subject: &Subject, survey: &Survey, written: &Logged) -> StoreCon
     let requested = &survey.lake_facts.requested;
     let Subject::Source(name) = subject else {
         return StoreContents {
-            due: requested.within(survey.lake_facts.kept()),
-            written: survey.lake.held.clone(),
+            due: requested.within(survey.lake_facts.indexable()),
+            written: survey.lake.headers(),
             stale: survey.lake.stale.clone(),
             rewritten: RangeSet::new(),
         };

@@ -112,7 +112,7 @@ fn without_a_lake_the_bucket_is_read_and_without_either_only_times_are_checked()
 }
 
 #[test]
-fn pruned_ledgers_are_not_missing_and_the_bucket_must_link_to_the_lake() {
+fn pruned_ledgers_are_not_missing_and_the_bucket_must_have_their_headers() {
     block_on(async {
         let world = World::of(&small_chain(6)).await;
         let floors =
@@ -126,13 +126,13 @@ fn pruned_ledgers_are_not_missing_and_the_bucket_must_link_to_the_lake() {
         let report = world.verify(&VerifyOptions::default()).await;
         assert_eq!(failed_gates(&report), ["reconcile"].into());
         assert_eq!(blamed(&report, "reconcile"), range(FIRST + 3, FIRST + 3).into());
-        assert_eq!(gate(&report, "census").checked, 2);
+        assert_eq!(gate(&report, "census").checked, 6);
 
         let chain = small_chain(4);
         let other = Folder::of(&[chain[2].clone(), forged(&chain[3])]).await;
         let report =
             verify(world.pipeline(), Some(other.bucket.clone()), &only(&["chain"]), &|_| ()).await;
-        assert_eq!(blamed(&report.unwrap(), "chain"), range(FIRST + 3, FIRST + 4).into());
+        assert_eq!(blamed(&report.unwrap(), "chain"), range(FIRST + 3, FIRST + 3).into());
     });
 }
 

@@ -7,6 +7,7 @@ mod code;
 mod corpus;
 mod gates;
 mod incidents;
+mod index;
 mod overclaims;
 mod parity;
 mod repairs;

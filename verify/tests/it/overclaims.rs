@@ -20,6 +20,8 @@ struct Truth {
     ingested: RangeSet,
     /// Whole, and above the floor.
     lake: RangeSet,
+    /// Below the floor, where only a bucket can vouch for the lake.
+    index_only: RangeSet,
     served: RangeSet,
 }
 
@@ -44,6 +46,7 @@ async fn damaged_world(dice: &mut ChaCha8Rng) -> (World, Truth) {
     let kept = |floor: Option<LedgerSeq>| LedgerRange::starting_at(floor.unwrap_or(LedgerSeq(0)));
     truth.served = truth.ingested.within(kept(served));
     truth.lake = if has_lake { truth.ingested.within(kept(lake)) } else { RangeSet::new() };
+    truth.index_only = truth.ingested.difference(&kept(lake).into());
 
     let stored: Vec<_> = truth.ingested.ledgers().collect();
     for _ in 0..dice.random_range(0..4) {
@@ -121,7 +124,8 @@ async fn trial(seed: u64) -> [usize; 2] {
         let verdict = stored_verdict(world.pipeline()).await.unwrap().unwrap();
         let verified =
             |name| verdict.standings().find(|it| it.name == name).map(Standing::verified_ledgers);
-        assert_within("the lake's standing", &verified("lake").unwrap_or_default(), &truth.lake);
+        let in_lake = truth.lake.union(&truth.index_only.intersection(&ever_compared));
+        assert_within("the lake's standing", &verified("lake").unwrap_or_default(), &in_lake);
         let sound = truth.served.intersection(&ever_compared);
         assert_within("comet's standing", &verified("comet").unwrap(), &sound);
         failed.extend(report.findings().filter_map(|(_, finding)| finding.ledgers()));

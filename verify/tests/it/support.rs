@@ -178,7 +178,9 @@ impl World {
 
     pub(crate) async fn repair_from(&self, folder: Option<&Folder>, write: bool) -> Repair {
         let bucket = folder.map(|folder| folder.bucket.clone());
-        repair(self.pipeline(), bucket, &VerifyOptions::default(), write, &|_| ()).await.unwrap()
+        Box::pin(repair(self.pipeline(), bucket, &VerifyOptions::default(), write, &|_| ()))
+            .await
+            .unwrap()
     }
 
     pub(crate) async fn digest(&self) -> Digest {

@@ -120,13 +120,14 @@ fn retention_explains_what_it_pruned() {
         let report = world.verify_alone(&VerifyOptions::default()).await;
         assert_ok(&report);
         let named: Vec<_> = report.unchecked.iter().map(|it| it.ledgers.to_string()).collect();
-        assert_eq!(named, ["1025-1026", "1024"]);
+        assert_eq!(named, ["1024-1026", "1024-1026", "1024"]);
         assert!(report.to_string().ends_with("but see the 3 ledgers not checked\n"), "{report}");
 
         assert!(!world.verify_alone(&within(FIRST + 1, FIRST + 2)).await.ok());
         assert_ok(&world.verify(&within(FIRST + 1, FIRST + 2)).await);
-        let report = world.verify(&within(FIRST, FIRST + 5)).await;
-        assert_eq!(unchecked(&report)[0], "!lake 1024: retention has deleted them");
+        assert_ok(&world.verify(&within(FIRST, FIRST + 5)).await);
+        let report = world.without_lake().verify(&within(FIRST, FIRST + 5)).await;
+        assert_eq!(unchecked(&report)[0], "!served 1024: retention has deleted them");
     });
 }
 

@@ -41,7 +41,7 @@ function subjects({ lake, served, verdict }) {
   const inUse = served.sources.filter((it) => it.enabled || it.covered.length || it.stale.length);
   const standing = (name) => verdict?.sources.find((it) => it.name === name);
   const all = inUse.map((source) => ({ ...source, standing: standing(source.name) }));
-  if (lake) all.unshift({ ...lake, name: "lake", standing: verdict?.lake });
+  if (lake) all.unshift({ ...lake, covered: union([...lake.covered, ...lake.index_only]), name: "lake", standing: verdict?.lake });
   return all.map((it) => {
     const ranges = {
       failed: Object.values(it.standing?.failed ?? {}).flat(),

@@ -129,14 +129,15 @@ async fn proof(call: Call) -> Result<Json<Proof>> {
     let _permit = call.api.lake_reads.acquire().await;
     let hash = call.params.require("hash")?;
     let to = call.params.get("to")?;
-    prove(call.api.stores.pipeline(), hash, to).await.map(Json).map_err(|error| match error {
+    let proof = prove(call.api.stores.pipeline(), call.api.bucket.as_ref(), hash, to).await;
+    proof.map(Json).map_err(|error| match error {
         ProveError::Stores(error) => error.into(),
         ProveError::OutOfReach { .. } => Problem::parameter("to", error),
-        ProveError::NoLake | ProveError::NotFound(_) | ProveError::MissingHeader(_) => {
+        ProveError::NoLake | ProveError::NotFound(..) | ProveError::MissingHeader(_) => {
             Problem::not_found(error)
         }
         ProveError::TooLarge(_) => Problem::parameter("hash", describe(&error)),
-        ProveError::Damaged(ledger) => Problem::damaged(&ledger),
+        ProveError::Damaged(ledger) | ProveError::Unread(ledger) => Problem::unread(&ledger),
         other @ ProveError::Unprovable { .. } => Problem::internal(&other),
     })
 }
@@ -146,6 +147,9 @@ fn absent(what: &str, lake: LakeAnswer) -> Problem {
     let unserved = format!("the served tier has no row of {what}");
     match lake {
         LakeAnswer::Down => Problem::unavailable(format!("{unserved}, and the lake is down")),
+        LakeAnswer::IndexOnly => Problem::unavailable(format!(
+            "{unserved}, the lake keeps only its index, and `serve` has no BUCKET with its ledger"
+        )),
         LakeAnswer::None => Problem::not_found(format!("{unserved}, and there is no lake")),
         _ => Problem::not_found(format!("{what} is not indexed: /v1/coverage says what is")),
     }

@@ -58,7 +58,7 @@ fn prove_and_the_api_name_a_damaged_ledger_and_give_nothing_of_it() {
     assert_eq!(server.get("/v1/ledgers/1037")["lake"], "found");
 
     let traded = plain(&server.get("/v1/trades?ledger=1037")["data"][0]["tx_hash"]);
-    indexer.sql("lake", "TRUNCATE TABLE transaction_hashes");
+    indexer.sql("lake", "TRUNCATE TABLE index_hashes");
     assert_eq!(server.get(&format!("/v1/transactions/{traded}"))["lake"], "found");
 }
 

@@ -6,6 +6,7 @@ mod conformance;
 mod coverage;
 mod damaged_lake;
 mod exchanges;
+mod index_only;
 mod lists;
 mod map_keys;
 mod operation;

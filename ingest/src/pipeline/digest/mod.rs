@@ -5,27 +5,42 @@ mod rollups;
 use std::pin::pin;
 
 use futures::TryStreamExt;
-use ledgerproof_core::{Hash, LedgerRange, RangeSet, served::ServedTable, table::Record};
+use ledgerproof_core::{
+    Hash, LedgerRange, RangeSet,
+    lake::{LakeLedger, LedgerRow},
+    served::ServedTable,
+    table::Record,
+};
 use serde::Serialize;
 use sha2::{Digest as _, Sha256};
 
 use self::rollups::digest_rollups;
 use crate::{
     Error, Workers,
-    lake::Lake,
+    lake::{IndexSum, Lake, SUMMED_LEDGERS},
     served::{Served, ServedState},
 };
 
 /// About 50 busy ledgers.
 const LAKE_WINDOW_ROWS: u64 = 200_000;
+/// A few megabytes of `ledgers` rows.
+const HEADER_WINDOW_LEDGERS: u32 = 5_000;
 const SERVED_WINDOW_LEDGERS: u32 = 250;
 
 /// Bookkeeping, the dictionary of assets and disabled sources' rows are outside it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Digest {
-    /// Over every cell of each ledger's rows; its `rows` counts ledgers. `None` without a lake.
+    /// Over every cell of each whole ledger's rows; its `rows` counts ledgers. `None` without a lake.
     pub lake: Option<TableDigest>,
+    /// Over each ledger's `ledgers` row and its entries, and so the same whatever the lake keeps.
+    pub index: Option<TableDigest>,
     pub served: Vec<TableDigest>,
+}
+
+impl Digest {
+    pub fn tables(&self) -> impl Iterator<Item = &TableDigest> {
+        self.lake.iter().chain(&self.index).chain(&self.served)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -51,6 +66,10 @@ impl TableHasher {
         Self::new("lake")
     }
 
+    pub fn index() -> Self {
+        Self::new("index")
+    }
+
     fn add(&mut self, row: impl AsRef<[u8]>) {
         self.rows += 1;
         self.hasher.update(row);
@@ -59,6 +78,14 @@ impl TableHasher {
     /// A lake ledger counts as the digest of its rows, and the digest that is stored with them.
     pub fn add_ledger(&mut self, computed: Hash, stored: Hash) {
         self.add([computed.0, stored.0].as_flattened());
+    }
+
+    pub fn add_indexed(&mut self, head: LedgerRow, sums: [IndexSum; 2]) {
+        let mut row = [head.digest.0, LakeLedger::new(head).digest().0].concat();
+        row.extend(
+            sums.iter().flat_map(|sum| [sum.entries, sum.checksum]).flat_map(u64::to_be_bytes),
+        );
+        self.add(row);
     }
 
     fn add_records(&mut self, records: &[Record], is_included: impl Fn(&Record) -> bool) {
@@ -119,12 +146,16 @@ pub(super) async fn compute(
 ) -> Result<Digest, Error> {
     let lake = async {
         match lake {
-            Some(lake) => lake_digest(lake, workers, range).await.map(Some),
+            Some(lake) => {
+                futures::try_join!(lake_digest(lake, workers, range), index_digest(lake, range))
+                    .map(Some)
+            }
             None => Ok(None),
         }
     };
     let (lake, served) = futures::try_join!(lake, served_digest(served, range))?;
-    Ok(Digest { lake, served })
+    let (lake, index) = lake.unzip();
+    Ok(Digest { lake, index, served })
 }
 
 async fn lake_digest(
@@ -132,8 +163,7 @@ async fn lake_digest(
     workers: &Workers,
     range: LedgerRange,
 ) -> Result<TableDigest, Error> {
-    let kept = RangeSet::from(range).within(lake.facts().await?.kept());
-    let windows = lake.windows(&lake.coverage(&kept).await?.held, LAKE_WINDOW_ROWS);
+    let windows = lake.windows(&lake.coverage(&range.into()).await?.held, LAKE_WINDOW_ROWS);
     let digests = windows.err_into::<Error>().map_ok(|window| async move {
         let ledgers = lake.read_unchecked(window).await?.ledgers;
         let digests = move || ledgers.iter().map(|it| (it.digest(), it.head.digest)).collect();
@@ -144,6 +174,26 @@ async fn lake_digest(
     while let Some(window) = digests.try_next().await? {
         for (computed, stored) in window {
             hasher.add_ledger(computed, stored);
+        }
+    }
+    Ok(hasher.finish())
+}
+
+async fn index_digest(lake: &Lake, range: LedgerRange) -> Result<TableDigest, Error> {
+    let stored = lake.coverage(&range.into()).await?.headers();
+    let mut hasher = TableHasher::index();
+    for stretch in stored.span().into_iter().flat_map(|span| span.chunks(SUMMED_LEDGERS)) {
+        let ledgers = stored.within(stretch);
+        if ledgers.is_empty() {
+            continue;
+        }
+        let sums = lake.index_sums(&ledgers).await?;
+        for window in Vec::from(ledgers).into_iter().flat_map(|it| it.chunks(HEADER_WINDOW_LEDGERS))
+        {
+            for head in lake.read_headers(window).await?.index_only {
+                let sums = sums.of(head.ledger);
+                hasher.add_indexed(head, sums);
+            }
         }
     }
     Ok(hasher.finish())

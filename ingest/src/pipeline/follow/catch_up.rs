@@ -26,6 +26,8 @@ pub(super) struct CatchUp<'a> {
     /// The ledgers that both stores are known to have had. Later rounds need not ask about them.
     done: RangeSet,
     holes: Recheck<RangeSet>,
+    /// What came of indexing an earlier release's ledgers. It is done once.
+    indexing: Option<FillReport>,
     /// The problems of the last round, so that each is logged when it first appears.
     logged: BTreeSet<String>,
     /// The back-off, while rounds keep failing.
@@ -45,7 +47,14 @@ impl<'a> CatchUp<'a> {
     pub(super) fn new(follower: &'a Follower<'a>) -> Self {
         let holes =
             Recheck::new(Retry { first_wait: RECENT_INTERVAL, ..follower.pipeline.options.retry });
-        Self { follower, holes, done: RangeSet::new(), logged: BTreeSet::new(), waits: None }
+        Self {
+            follower,
+            holes,
+            indexing: None,
+            done: RangeSet::new(),
+            logged: BTreeSet::new(),
+            waits: None,
+        }
     }
 
     pub(super) async fn run_on_history(mut self, history: LedgerRange) -> Result<(), Error> {
@@ -115,6 +124,10 @@ impl<'a> CatchUp<'a> {
             let mut ahead = pipeline.served.state().await?.underived_ledgers();
             ahead.remove(self.follower.passed().map_or(history, |passed| passed.hull(history)));
             report.merge(self.follower.derive_again(pipeline, &ahead, up.lake).await?);
+            if self.indexing.is_none() {
+                self.indexing = Some(pipeline.index_stored(&LedgerRange::ALL.into()).await?);
+            }
+            report.merge(self.indexing.clone().unwrap_or_default());
         }
         Ok(report)
     }

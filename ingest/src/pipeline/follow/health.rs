@@ -29,7 +29,7 @@ impl<'a> StoreHealth<'a> {
         let prepare_lake = || async {
             ingest.prepare_lake(pipeline).await?;
             let Some(lake) = pipeline.lake() else { return Ok(()) };
-            Ok(lake.request(&ingest.ledgers.within(lake.facts().await?.kept())).await?)
+            Ok(lake.request(&ingest.ledgers.within(lake.facts().await?.indexable())).await?)
         };
         let prepare_served = || async {
             ingest.prepare_served(pipeline).await?;

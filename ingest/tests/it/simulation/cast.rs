@@ -11,7 +11,7 @@ use std::{
 use ledgerproof_core::{LedgerRange, Network, RangeSet, Timestamp};
 use ledgerproof_ingest::{
     Error, Follow, Ingest, Pipeline, PipelineOptions, Rebuild, Retention, bucket::Bucket,
-    served::SettingsChange,
+    lake::LakeKeep, served::SettingsChange,
 };
 use ledgerproof_services::describe;
 use tokio_util::sync::CancellationToken;
@@ -52,12 +52,13 @@ pub(super) struct Actor {
     pub(super) command: Command,
     pub(super) is_old: bool,
     setting: Option<Setting>,
+    pub(super) lake_keep: Option<LakeKeep>,
     starts_at: u64,
 }
 
 impl Actor {
     pub(super) fn plain(command: Command) -> Self {
-        Self { command, is_old: false, setting: None, starts_at: 0 }
+        Self { command, is_old: false, setting: None, lake_keep: None, starts_at: 0 }
     }
 
     pub(super) fn draw(world: &World, is_first: bool) -> Self {
@@ -76,7 +77,10 @@ impl Actor {
         let settings = [Setting::SecondFactory, Setting::Lumens, Setting::Oracle];
         let setting = settings.get(world.below(5)).map(|setting| setting(!world.one_in(3)));
         let starts_at = world.roll(0..if is_first { STORM / 8 } else { STORM * 2 / 3 });
-        Self { command, is_old: world.one_in(if is_first { 3 } else { 8 }), setting, starts_at }
+        let is_old = world.one_in(if is_first { 3 } else { 8 });
+        let lake_keep =
+            [LakeKeep::Index, LakeKeep::Index, LakeKeep::All].get(world.below(9)).copied();
+        Self { command, is_old, setting, lake_keep, starts_at }
     }
 
     /// Runs until the command is done, or `terminated` has stopped it. Returns the process that
@@ -166,6 +170,7 @@ impl Actor {
             let mut ingest = Ingest::new(reach(&world.bucket), Network::generated(), ledgers);
             (ingest.archive, ingest.settings) =
                 (world.archive.as_ref().map(reach), self.settings());
+            ingest.lake_keep = self.lake_keep;
             ingest
         };
         match self.command {
@@ -211,8 +216,8 @@ async fn is_stored(world: &World, ledgers: &RangeSet) -> Result<(), String> {
     let mut lacking: RangeSet =
         ALWAYS_ON.iter().flat_map(|it| Vec::from(ledgers.difference(&state.covered(it)))).collect();
     if let Some(lake) = pipeline.lake() {
-        let kept = ledgers.within(lake.facts().await.unwrap().kept());
-        lacking = lacking.union(&kept.difference(&lake.coverage(&kept).await.unwrap().held));
+        lacking =
+            lacking.union(&ledgers.difference(&lake.coverage(ledgers).await.unwrap().headers()));
     }
     if lacking.is_empty() { Ok(()) } else { Err(format!("an ingest silently left out {lacking}")) }
 }

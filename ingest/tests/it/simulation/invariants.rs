@@ -1,15 +1,19 @@
 //! What must hold after every write.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use ledgerproof_core::{
     LedgerRange, LedgerSeq,
     served::{Coverage, ServedRow, Stamp},
 };
-use ledgerproof_ingest::served::SourceState;
+use ledgerproof_ingest::{
+    lake::{IndexEntry, IndexTable},
+    served::SourceState,
+};
 
 use super::plain;
 use crate::support::{
+    deployment::extracted,
     layer::OldRelease,
     memory::{MemoryLake, Rows, Tables},
     story,
@@ -18,6 +22,19 @@ use crate::support::{
 pub(super) fn lake_is_whole(lake: &MemoryLake, range: LedgerRange) -> Result<(), String> {
     match lake.hollow(range.ledgers()).first() {
         Some(ledger) => Err(format!("the lake's ledger {ledger} counts rows that are absent")),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn lake_is_indexed(lake: &MemoryLake) -> Result<(), String> {
+    static DUE: LazyLock<Vec<(LedgerSeq, IndexTable, Vec<IndexEntry>)>> = LazyLock::new(|| {
+        let ledgers = extracted(&story::LEDGERS).into_iter();
+        ledgers
+            .flat_map(|it| IndexTable::ALL.map(|of| (it.sequence(), of, of.entries(&it))))
+            .collect()
+    });
+    match lake.misindexed(&DUE) {
+        Some(ledger) => Err(format!("a lookup would miss the lake's ledger {ledger}")),
         None => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::{try_join, try_join_all};
 use ledgerproof_core::{LedgerRange, RangeSet};
-use ledgerproof_ingest::{Floors, Pipeline};
+use ledgerproof_ingest::{Floors, Pipeline, lake::LakeKeep};
 use tokio::task::{LocalSet, spawn_local};
 use tokio_util::sync::CancellationToken;
 
@@ -48,7 +48,8 @@ pub(super) fn simulate(seed: u64, bug: Option<Bug>) -> Outcome {
 }
 
 /// A follower of this release must catch up unaided, but for history that an upgrade leaves in the
-/// bucket. For that, or failing such a follower, a last ingest is run.
+/// bucket. For that, for the bodies of ledgers that were only indexed, or failing such a follower,
+/// a last ingest is run.
 async fn play(world: &Arc<World>, observer: &Pipeline) {
     let exporter = spawn_local(export(world.clone()));
     let processes = Arc::default();
@@ -58,8 +59,10 @@ async fn play(world: &Arc<World>, observer: &Pipeline) {
     };
     let mut finite = Vec::new();
     let mut follower = None;
+    let mut may_lack_bodies = false;
     for index in 0..2 + world.below(3) {
         let actor = Actor::draw(world, index == 0);
+        may_lack_bodies |= actor.lake_keep == Some(LakeKeep::Index);
         let follows = matches!(actor.command, Command::Follow);
         if follows && !actor.is_old && follower.is_none() {
             follower = Some(start(actor, caught_up.clone()));
@@ -87,18 +90,23 @@ async fn play(world: &Arc<World>, observer: &Pipeline) {
         caught_up.cancel();
         // It owes nothing if it was down then, or had yet to reach the served tier.
         let has_committed = follower.await.unwrap().is_some_and(|it| world.has_committed(it));
-        if (has_committed || !is_hasty) && left_to_the_operator(observer).await.is_empty() {
+        if (has_committed || !is_hasty)
+            && !may_lack_bodies
+            && left_to_the_operator(observer).await.is_empty()
+        {
             return;
         }
     }
-    start(Actor::plain(Command::Ingest(story::whole())), CancellationToken::new()).await.unwrap();
+    let mut last = Actor::plain(Command::Ingest(story::whole()));
+    last.lake_keep = Some(LakeKeep::All);
+    start(last, CancellationToken::new()).await.unwrap();
 }
 
 /// An older release's ledgers that the lake does not keep. No follower reads those again.
 async fn left_to_the_operator(observer: &Pipeline) -> RangeSet {
     let awaiting = observer.served().state().await.unwrap().awaiting_upgrade();
     match observer.lake() {
-        Some(lake) => awaiting.difference(&lake.facts().await.unwrap().kept().into()),
+        Some(lake) => awaiting.intersection(&lake.facts().await.unwrap().index_only()),
         None => awaiting,
     }
 }
@@ -112,8 +120,8 @@ async fn is_caught_up(observer: &Pipeline, may_be_stale: bool) -> bool {
         || may_be_stale && state.covered_by_any() == whole;
     let mut is_in_lake = true;
     if let Some(lake) = observer.lake() {
-        let kept = whole.within(lake.facts().await.unwrap().kept());
-        is_in_lake = lake.coverage(&kept).await.unwrap().current() == kept;
+        let coverage = lake.coverage(&whole).await.unwrap();
+        is_in_lake = coverage.headers() == whole && coverage.stale.is_empty();
     }
     state.network().is_some() && is_upgraded && is_served && is_in_lake
 }

@@ -149,6 +149,7 @@ impl World {
         match (store, &self.lake) {
             (Store::Lake, Some(lake)) => {
                 self.require(invariants::lake_is_whole(lake, story::whole()));
+                self.require(invariants::lake_is_indexed(lake));
                 self.require(invariants::lake_was_asked(lake));
             }
             (Store::Lake, None) => {}

@@ -44,7 +44,7 @@ async fn crashed_write_of_another_export_leaves_no_mixture() {
 #[tokio::test]
 async fn repair_lands_on_tables_that_deduplicate_inserts() {
     let stores = Deployment::lake_alone();
-    for table in Target::children().map(Target::name).chain(["ledgers"]) {
+    for table in Target::bodies().map(Target::name).chain(["ledgers"]) {
         let window = "MODIFY SETTING non_replicated_deduplication_window = 100";
         stores.lake_sql(&format!("ALTER TABLE {table} {window}")).await;
     }

@@ -5,6 +5,7 @@ mod contract;
 mod follow;
 mod idle;
 mod incidents;
+mod index;
 mod lake;
 mod long_history;
 mod outages;

@@ -91,15 +91,18 @@ async fn retention_prunes_to_a_utc_midnight_and_pruned_is_never_taken_for_missin
     clean(rebuild(&pipeline, &soroswap).await.unwrap());
     let kept = "SELECT min(ledger), count(*), (SELECT min(ledger) FROM announcements) FROM trades";
     assert_eq!(stores.served_sql(kept).await, json!([[125, 7, 120]]));
-    for table in ["ledgers", "transactions", "transaction_hashes", "operations", "contract_events"]
-    {
+    for table in ["transactions", "transaction_hashes", "operations", "contract_events"] {
         let oldest = stores.lake_sql(&format!("SELECT min(ledger) FROM {table}")).await;
         assert_eq!(oldest, json!([[124]]), "{table}");
+    }
+    for table in ["ledgers", "index_hashes", "index_mentions"] {
+        let oldest = stores.lake_sql(&format!("SELECT min(ledger) FROM {table}")).await;
+        assert_eq!(oldest, json!([[120]]), "{table}");
     }
 
     let earlier = Some(Timestamp::from_seconds(story::MIDNIGHT - 1));
     assert_eq!(
         pipeline.pruner().floors(Retention { lake: earlier, served: earlier }).await.unwrap(),
-        Floors { served: Some(LedgerSeq(120)), ..floors }
+        Floors { lake: Some(LedgerSeq(120)), served: Some(LedgerSeq(120)) }
     );
 }

@@ -1,6 +1,7 @@
 //! `chain`: the lake's rows are the network's, going by nothing but the rows themselves.
 
 mod anchors;
+mod index;
 mod requests;
 mod rows;
 
@@ -25,7 +26,7 @@ pub(super) const GATE: GateSpec = GateSpec {
     name: "chain",
     claim: "The lake has every ledger asked of it, and all hashes hold.",
     unit: "ledgers",
-    needs: &[Need::HashIndex],
+    needs: &[Need::Index],
     blames: Blames::Lake,
     certifies: Some(Certifies::Lake),
     guides_repair: true,
@@ -54,10 +55,13 @@ impl Check for ChainCheck {
     }
 
     fn check_copies(&self, context: &PassContext, copies: &LedgerCopies, seen: &mut Observations) {
-        check_lake_copy(context, copies, seen);
+        match &copies.header {
+            Some(head) => index::check_index_only(context, copies, head, seen),
+            None => check_lake_copy(context, copies, seen),
+        }
         if let (None, Some(Ok(bucket))) = (copies.current_rows(), &copies.bucket) {
             // The bucket's copy has passed its hash checks, and counts where the lake need not have one.
-            if !context.survey.lake_keeps(copies.ledger) {
+            if copies.header.is_none() && !context.survey.lake_keeps(copies.ledger) {
                 seen.compared_ledger(copies.ledger);
                 seen.compared_tables([TableRef::OBJECTS]);
             }
@@ -98,7 +102,7 @@ fn check_lake_copy(context: &PassContext, copies: &LedgerCopies, seen: &mut Obse
     }
     let Some(lake) = &copies.lake else { return };
     let is_current = copies.current_rows().is_some();
-    let findings = rows::check(&lake.rows, lake.digest, is_current, &context.decoder);
+    let (findings, decoded) = rows::check(&lake.rows, lake.digest, is_current, &context.decoder);
     if findings.is_empty() && !is_current {
         seen.skip_ledger(SkipReason::OtherExtractor, ledger);
         return;
@@ -110,6 +114,11 @@ fn check_lake_copy(context: &PassContext, copies: &LedgerCopies, seen: &mut Obse
         seen.mark_unsound(ledger);
     } else if let Some(indexed) = &copies.indexed {
         seen.fail(&Remedy::RefillLake, rows::check_index(&lake.rows, indexed));
+        if let Some((decoded, stored)) = decoded.zip(copies.index_sums)
+            && context.survey.lake_facts.indexed.contains(ledger)
+        {
+            index::check_entries(&lake.rows, &decoded, stored, seen);
+        }
     }
     seen.compared_ledger(ledger);
     seen.compared_tables(LakeTable::ALL.iter().copied());

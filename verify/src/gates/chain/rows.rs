@@ -12,30 +12,34 @@ use ledgerproof_report::{Fault, Finding};
 
 use super::heads;
 use crate::{
-    reference::{ReferenceDecoder, rederived_change},
+    reference::{DecodedLedger, ReferenceDecoder, rederived_change},
     rows::{TableRef, compare_ledgers},
 };
 
 /// Each step runs only if those before it found nothing, so that a finding points at the row that
 /// was changed rather than at all that follows from it. Rows that another release's extractor wrote
-/// can only be compared with their `digest`.
-pub(super) fn check(
+/// can only be compared with their `digest`. It also gives the ledger, if it was decoded.
+pub(super) fn check<'a>(
     ledger: &LakeLedger,
     digest: Hash,
     is_current: bool,
-    decoder: &ReferenceDecoder,
-) -> Vec<Finding> {
+    decoder: &'a ReferenceDecoder,
+) -> (Vec<Finding>, Option<DecodedLedger<'a>>) {
     let mut findings = Vec::new();
+    let mut from_rows = None;
     if is_current {
         findings = check_row_counts(ledger);
         if findings.is_empty() {
-            findings = check_against_xdr(ledger, decoder);
+            findings = match decoder.read_rows(ledger) {
+                Ok(read) => check_against_xdr(ledger, from_rows.insert(read)),
+                Err(finding) => vec![*finding],
+            };
         }
     }
     if findings.is_empty() && digest != ledger.head.digest {
         findings = explain_digest(ledger, digest, decoder);
     }
-    findings
+    (findings, from_rows)
 }
 
 /// The tables whose rows are numbered from 0 have each number that the `ledgers` row counts.
@@ -61,11 +65,7 @@ fn check_row_counts(ledger: &LakeLedger) -> Vec<Finding> {
     numbered.into_iter().filter_map(check).collect()
 }
 
-fn check_against_xdr(ledger: &LakeLedger, decoder: &ReferenceDecoder) -> Vec<Finding> {
-    let read = match decoder.read_rows(ledger) {
-        Ok(read) => read,
-        Err(finding) => return vec![*finding],
-    };
+fn check_against_xdr(ledger: &LakeLedger, read: &DecodedLedger) -> Vec<Finding> {
     let mut findings = read.broken_hashes();
     match read.rows() {
         Ok(expected) => findings.extend(compare_ledgers(&expected, ledger, "the ledger's XDR")),

@@ -1,8 +1,8 @@
 //! Buckets of another history, and the hashes that settle which is the network's.
 
 use ledgerproof_containers::testing::TestStores;
-use ledgerproof_core::{LedgerRange, LedgerSeq, Network};
-use ledgerproof_ingest::{Floors, Ingest, Pipeline, Stores};
+use ledgerproof_core::{LedgerRange, Network};
+use ledgerproof_ingest::{Ingest, Pipeline, Stores};
 use ledgerproof_verify::{VerifyOptions, stored_verdict};
 
 use super::{assert_refused, fork, trusting};
@@ -128,12 +128,7 @@ fn each_store_is_bound_by_its_own_anchor_though_it_has_lost_the_ledgers() {
         let real = small_chain(4);
         let world = World::of(&real[..3]).await;
         assert_ok(&world.verify(&trusting(&real[2])).await);
-        world
-            .pipeline()
-            .pruner()
-            .prune(Floors { lake: Some(LedgerSeq(FIRST + 3)), served: None })
-            .await
-            .unwrap();
+        world.lake().remove(&range(FIRST, FIRST + 2).into()).await.unwrap();
         world.served_sql("TRUNCATE ledgers, coverage, protocol_events").await;
 
         let fresh = World::empty(Folder::of(&real).await, Network::generated(), false);
@@ -150,7 +145,9 @@ fn each_store_is_bound_by_its_own_anchor_though_it_has_lost_the_ledgers() {
             }
         }
         assert_eq!(world.count("ledgers").await, 0);
-        assert!(world.lake().coverage(&LedgerRange::ALL.into()).await.unwrap().held.is_empty());
+        assert!(
+            world.lake().coverage(&LedgerRange::ALL.into()).await.unwrap().headers().is_empty()
+        );
     });
 }
 

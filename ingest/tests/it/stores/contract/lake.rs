@@ -4,7 +4,7 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, Network, RangeSet, Timestamp,
     lake::{LakeLedger, LakeTable},
 };
-use ledgerproof_ingest::lake::{Lake, LakeFacts, LakeStore, Target, indexed_hashes};
+use ledgerproof_ingest::lake::{Floor, IndexTable, Lake, LakeFacts, LakeKeep, LakeStore, Target};
 
 use crate::support::{
     deployment::{Deployment, extracted},
@@ -22,7 +22,7 @@ super::on_both!(
 );
 
 async fn put(store: &dyn LakeStore, ledgers: &[Arc<LakeLedger>]) {
-    for target in Target::children().chain([HEADS]) {
+    for target in Target::bodies().chain(IndexTable::ALL.map(Target::Index)).chain([HEADS]) {
         store.insert(target, ledgers).await.unwrap();
     }
 }
@@ -33,7 +33,7 @@ async fn first_network_and_highest_floor_stay(store: Arc<dyn LakeStore>) {
         [(Network::testnet(), 9, range(5, 20)), (Network::pubnet(), 7, range(5, 10))]
     {
         store.note_network(&network).await.unwrap();
-        store.note_floor(LedgerSeq(floor)).await.unwrap();
+        store.note_floor(Floor::Bodies, LedgerSeq(floor)).await.unwrap();
         store.note_requested(&asked.into()).await.unwrap();
     }
     store.note_requested(&range(30, 40).into()).await.unwrap();
@@ -42,10 +42,23 @@ async fn first_network_and_highest_floor_stay(store: Arc<dyn LakeStore>) {
     let network = Some(Network::testnet());
     let floor = Some(LedgerSeq(9));
     let requested = range(5, 20).into();
-    assert_eq!(store.facts().await.unwrap(), LakeFacts { network, floor, requested });
+    assert_eq!(
+        store.facts().await.unwrap(),
+        LakeFacts { network, floor, requested, ..LakeFacts::default() }
+    );
 
-    store.delete_floors_above(LedgerSeq(7)).await.unwrap();
+    store.delete_floors_above(Floor::Bodies, LedgerSeq(7)).await.unwrap();
     assert_eq!(store.facts().await.unwrap().floor, Some(LedgerSeq(7)));
+
+    store.note_floor(Floor::Index, LedgerSeq(8)).await.unwrap();
+    for keep in [LakeKeep::Index, LakeKeep::All, LakeKeep::Index] {
+        store.note_keep(keep).await.unwrap();
+    }
+    let LakeFacts { keep, floor, index_floor, .. } = store.facts().await.unwrap();
+    assert_eq!(
+        (keep, floor, index_floor),
+        (LakeKeep::Index, Some(LedgerSeq(8)), Some(LedgerSeq(8)))
+    );
 }
 
 async fn rows_come_back_once_in_key_order(store: Arc<dyn LakeStore>) {
@@ -59,9 +72,10 @@ async fn rows_come_back_once_in_key_order(store: Arc<dyn LakeStore>) {
     let contents = lake.read_unchecked(story::whole()).await.unwrap();
     assert!(contents.ledgers.iter().eq(ledgers.iter().map(|it| &**it)));
 
-    let mut prefixes: Vec<_> = indexed_hashes(&ledgers[4]).map(|it| (LedgerSeq(124), it)).collect();
+    let mut prefixes: Vec<_> =
+        IndexTable::Hashes.entries(&ledgers[4]).iter().map(|it| (it.ledger, it.prefix)).collect();
     prefixes.sort_unstable();
-    assert_eq!(store.hash_index(range(123, 124)).await.unwrap(), prefixes);
+    assert_eq!(store.transaction_hashes(range(123, 124)).await.unwrap(), prefixes);
     assert_eq!(store.ledgers_with_hash(prefixes[0].1).await.unwrap(), [LedgerSeq(124)]);
     for (seconds, first) in [(0, Some(124)), (1, Some(125)), (36, None)] {
         let time = Timestamp::from_seconds(story::MIDNIGHT + seconds);
@@ -71,7 +85,7 @@ async fn rows_come_back_once_in_key_order(store: Arc<dyn LakeStore>) {
     lake.remove(&range(120, 129).into()).await.unwrap();
     let contents = lake.read_unchecked(story::whole()).await.unwrap();
     assert_eq!((contents.ledgers.len(), contents.leftovers), (2, vec![]));
-    assert_eq!(store.hash_index(range(120, 129)).await.unwrap(), []);
+    assert_eq!(store.transaction_hashes(range(120, 129)).await.unwrap(), []);
 }
 
 async fn newest_extractor_wins_and_runs_part_at_holes_versions_and_broken_links(

@@ -9,7 +9,10 @@ use ledgerproof_core::{
 };
 use ledgerproof_ingest::{
     Anchor,
-    lake::{Count, LakeFacts, LakeStore, Run, Stored, Target},
+    lake::{
+        Count, Floor, IndexEntry, IndexSum, IndexTable, LakeFacts, LakeKeep, LakeStore,
+        MentionQuery, Run, Stored, Target,
+    },
 };
 use ledgerproof_services::Store;
 
@@ -53,8 +56,12 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
         self.write("note_network", self.inner.note_network(network)).await
     }
 
-    async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
-        self.write("note_floor", self.inner.note_floor(floor)).await
+    async fn note_keep(&self, keep: LakeKeep) -> Result<()> {
+        self.write("note_keep", self.inner.note_keep(keep)).await
+    }
+
+    async fn note_floor(&self, of: Floor, floor: LedgerSeq) -> Result<()> {
+        self.write("note_floor", self.inner.note_floor(of, floor)).await
     }
 
     async fn note_requested(&self, ledgers: &RangeSet) -> Result<()> {
@@ -69,8 +76,8 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
         self.write("delete_requests", self.inner.delete_requests(requests)).await
     }
 
-    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
-        self.write("delete_floors_above", self.inner.delete_floors_above(floor)).await
+    async fn delete_floors_above(&self, of: Floor, floor: LedgerSeq) -> Result<()> {
+        self.write("delete_floors_above", self.inner.delete_floors_above(of, floor)).await
     }
 
     async fn anchors(&self, range: LedgerRange) -> Result<Vec<Anchor>> {
@@ -133,8 +140,44 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
         self.read("counts", self.inner.counts(of, range)).await
     }
 
-    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
-        self.read("hash_index", self.inner.hash_index(range)).await
+    async fn transaction_hashes(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
+        self.read("transaction_hashes", self.inner.transaction_hashes(range)).await
+    }
+
+    async fn bodies_with_hash(&self, prefix: u64, within: &RangeSet) -> Result<Vec<LedgerSeq>> {
+        self.read("bodies_with_hash", self.inner.bodies_with_hash(prefix, within)).await
+    }
+
+    async fn ledgers_mentioning(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>> {
+        self.read("ledgers_mentioning", self.inner.ledgers_mentioning(query)).await
+    }
+
+    async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
+        self.read("index_ranges", self.inner.index_ranges()).await
+    }
+
+    async fn note_index_ranges(&self, keep: LakeKeep, ledgers: &RangeSet) -> Result<()> {
+        self.write("note_index_ranges", self.inner.note_index_ranges(keep, ledgers)).await
+    }
+
+    async fn delete_index_ranges(&self, keep: LakeKeep, ranges: &[LedgerRange]) -> Result<()> {
+        self.write("delete_index_ranges", self.inner.delete_index_ranges(keep, ranges)).await
+    }
+
+    async fn index_sums(
+        &self,
+        of: IndexTable,
+        within: &RangeSet,
+    ) -> Result<Vec<(LedgerSeq, IndexSum)>> {
+        self.read("index_sums", self.inner.index_sums(of, within)).await
+    }
+
+    async fn index_entries(&self, of: IndexTable, within: &RangeSet) -> Result<Vec<IndexEntry>> {
+        self.read("index_entries", self.inner.index_entries(of, within)).await
+    }
+
+    async fn delete_entries(&self, of: IndexTable, entries: &[IndexEntry]) -> Result<()> {
+        self.write("delete_entries", self.inner.delete_entries(of, entries)).await
     }
 
     async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {

@@ -12,9 +12,14 @@ use ledgerproof_core::{
 };
 use ledgerproof_ingest::{
     Anchor,
-    lake::{Count, LakeFacts, LakeStore, Run, Stored, Target, indexed_hashes},
+    lake::{
+        Count, Floor, IndexEntry, IndexSum, IndexTable, LakeFacts, LakeKeep, LakeStore,
+        MentionQuery, Run, Stored, Target,
+    },
 };
 use ledgerproof_services::StoreError;
+
+use super::index::MemoryIndex;
 
 type Result<T> = std::result::Result<T, StoreError>;
 
@@ -24,7 +29,8 @@ pub(crate) struct MemoryLake(Mutex<Tables>);
 #[derive(Default)]
 struct Tables {
     network: Option<Network>,
-    floors: BTreeSet<LedgerSeq>,
+    keep: LakeKeep,
+    floors: BTreeSet<(Floor, LedgerSeq)>,
     anchors: BTreeSet<Anchor>,
     /// By first ledger.
     requests: BTreeMap<LedgerSeq, LedgerRange>,
@@ -36,12 +42,22 @@ struct Tables {
     events: Children<EventRow>,
     changes: Children<EntryChangeRow>,
     hashes: BTreeSet<(LedgerSeq, u64)>,
+    index: MemoryIndex,
 }
 
 impl Tables {
     fn facts(&self) -> LakeFacts {
-        let requested = self.requests.values().copied().collect();
-        LakeFacts { network: self.network.clone(), floor: self.floors.last().copied(), requested }
+        let index_floors = self.floors.iter().filter(|(of, _)| *of == Floor::Index);
+        let ranges = self.index.ranges();
+        LakeFacts {
+            network: self.network.clone(),
+            keep: self.keep,
+            floor: self.floors.iter().map(|it| it.1).max(),
+            index_floor: index_floors.map(|it| it.1).max(),
+            requested: self.requests.values().copied().collect(),
+            indexed: ranges.iter().map(|it| it.1).collect(),
+            with_bodies: ranges.iter().filter(|it| it.0 == LakeKeep::All).map(|it| it.1).collect(),
+        }
     }
 }
 
@@ -93,7 +109,7 @@ impl MemoryLake {
         self.0.lock().unwrap()
     }
 
-    /// Those of these ledgers, pruned ones aside, whose `ledgers` row counts rows that are absent.
+    /// Those of these ledgers, if they are said to have bodies, whose `ledgers` row counts rows that are absent.
     pub(crate) fn hollow(&self, ledgers: impl Iterator<Item = LedgerSeq>) -> Vec<LedgerSeq> {
         let tables = self.tables();
         let is_hollow = |ledger: &LedgerSeq| {
@@ -107,8 +123,25 @@ impl MemoryLake {
             let indexed = tables.hashes.range((*ledger, 0)..=(*ledger, u64::MAX)).count() as u64;
             found != LakeTable::CHILDREN.map(|table| head.row_count(table)) || indexed < found[0]
         };
-        let kept = tables.facts().kept();
-        ledgers.filter(|it| kept.contains(*it)).filter(is_hollow).collect()
+        let index_only = tables.facts().index_only();
+        ledgers.filter(|it| !index_only.contains(*it)).filter(is_hollow).collect()
+    }
+
+    /// The first of these ledgers that is stored and not indexed, or is said to be and lacks entries.
+    pub(crate) fn misindexed(
+        &self,
+        due: &[(LedgerSeq, IndexTable, Vec<IndexEntry>)],
+    ) -> Option<LedgerSeq> {
+        let tables = self.tables();
+        let indexed = tables.facts().indexed;
+        let wrong = due.iter().find(|(ledger, table, entries)| {
+            if indexed.contains(*ledger) {
+                !tables.index.has_all(*table, entries)
+            } else {
+                tables.heads.contains_key(ledger)
+            }
+        });
+        wrong.map(|it| it.0)
     }
 
     pub(crate) fn unrequested(&self) -> Option<LedgerSeq> {
@@ -129,13 +162,18 @@ impl LakeStore for MemoryLake {
         Ok(())
     }
 
-    async fn note_floor(&self, floor: LedgerSeq) -> Result<()> {
-        self.tables().floors.insert(floor);
+    async fn note_keep(&self, keep: LakeKeep) -> Result<()> {
+        self.tables().keep = keep;
         Ok(())
     }
 
-    async fn delete_floors_above(&self, floor: LedgerSeq) -> Result<()> {
-        self.tables().floors.retain(|noted| *noted <= floor);
+    async fn note_floor(&self, of: Floor, floor: LedgerSeq) -> Result<()> {
+        self.tables().floors.insert((of, floor));
+        Ok(())
+    }
+
+    async fn delete_floors_above(&self, of: Floor, floor: LedgerSeq) -> Result<()> {
+        self.tables().floors.retain(|noted| noted.0 != of || noted.1 <= floor);
         Ok(())
     }
 
@@ -200,9 +238,17 @@ impl LakeStore for MemoryLake {
         tables.writes += 1;
         for ledger in ledgers {
             let LakeLedger { head, transactions, operations, events, changes } = &**ledger;
-            let Target::Rows(table) = target else {
-                tables.hashes.extend(indexed_hashes(ledger).map(|prefix| (head.ledger, prefix)));
-                continue;
+            let table = match target {
+                Target::Rows(table) => table,
+                Target::TransactionHashes => {
+                    let entries = IndexTable::Hashes.entries(ledger);
+                    tables.hashes.extend(entries.iter().map(|it| (it.ledger, it.prefix)));
+                    continue;
+                }
+                Target::Index(table) => {
+                    tables.index.insert(table, ledger);
+                    continue;
+                }
             };
             match table {
                 LakeTable::Ledgers => {
@@ -231,7 +277,10 @@ impl LakeStore for MemoryLake {
     async fn delete(&self, target: Target, ledgers: &RangeSet, except: &[u64]) -> Result<()> {
         let mut tables = self.tables();
         match target {
-            Target::HashIndex => tables.hashes.retain(|(ledger, _)| !ledgers.contains(*ledger)),
+            Target::Index(table) => tables.index.delete(table, |it| ledgers.contains(it.ledger)),
+            Target::TransactionHashes => {
+                tables.hashes.retain(|(ledger, _)| !ledgers.contains(*ledger));
+            }
             Target::Rows(LakeTable::Ledgers) => tables.heads.retain(|it, _| !ledgers.contains(*it)),
             Target::Rows(LakeTable::Transactions) => tables.transactions.delete(ledgers, except),
             Target::Rows(LakeTable::ContractEvents) => tables.events.delete(ledgers, except),
@@ -275,11 +324,51 @@ impl LakeStore for MemoryLake {
         })
     }
 
-    async fn hash_index(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
+    async fn transaction_hashes(&self, range: LedgerRange) -> Result<Vec<(LedgerSeq, u64)>> {
         Ok(self.tables().hashes.iter().filter(|it| range.contains(it.0)).copied().collect())
     }
 
+    async fn bodies_with_hash(&self, prefix: u64, within: &RangeSet) -> Result<Vec<LedgerSeq>> {
+        let is_wanted = |it: &&(LedgerSeq, u64)| it.1 == prefix && within.contains(it.0);
+        Ok(self.tables().hashes.iter().filter(is_wanted).map(|it| it.0).collect())
+    }
+
     async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {
-        Ok(self.tables().hashes.iter().filter(|it| it.1 == prefix).map(|it| it.0).collect())
+        Ok(self.tables().index.with_hash(prefix))
+    }
+
+    async fn ledgers_mentioning(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>> {
+        Ok(self.tables().index.mentioning(query))
+    }
+
+    async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
+        Ok(self.tables().index.ranges())
+    }
+
+    async fn note_index_ranges(&self, keep: LakeKeep, ledgers: &RangeSet) -> Result<()> {
+        self.tables().index.note_ranges(keep, ledgers);
+        Ok(())
+    }
+
+    async fn delete_index_ranges(&self, keep: LakeKeep, ranges: &[LedgerRange]) -> Result<()> {
+        self.tables().index.delete_ranges(keep, ranges);
+        Ok(())
+    }
+
+    async fn index_sums(
+        &self,
+        of: IndexTable,
+        within: &RangeSet,
+    ) -> Result<Vec<(LedgerSeq, IndexSum)>> {
+        Ok(self.tables().index.sums(of, within))
+    }
+
+    async fn index_entries(&self, of: IndexTable, within: &RangeSet) -> Result<Vec<IndexEntry>> {
+        Ok(self.tables().index.entries(of).filter(|it| within.contains(it.ledger)).collect())
+    }
+
+    async fn delete_entries(&self, of: IndexTable, entries: &[IndexEntry]) -> Result<()> {
+        self.tables().index.delete(of, |it| entries.contains(it));
+        Ok(())
     }
 }

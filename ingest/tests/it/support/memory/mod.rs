@@ -1,6 +1,7 @@
 //! The three stores in memory. `stores::contract` holds them to the behaviour of the real ones.
 
 mod bucket;
+mod index;
 mod lake;
 mod served;
 mod tables;

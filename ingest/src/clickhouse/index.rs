@@ -1,0 +1,141 @@
+//! The index's statements.
+
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_services::StoreError;
+
+use super::{
+    ClickHouseLake,
+    store::{RANGES_PER_STATEMENT, any_of},
+};
+use crate::lake::{IndexEntry, IndexSum, IndexTable, LakeKeep, MentionQuery, Order};
+
+type Result<T> = std::result::Result<T, StoreError>;
+
+/// Keeps a statement well under the server's `max_query_size`.
+const ENTRIES_PER_STATEMENT: usize = 4_000;
+
+/// An entry's prefix and role, as a table has them.
+fn prefix_and_role(table: IndexTable) -> (&'static str, &'static str) {
+    match table {
+        IndexTable::Hashes => ("hash_prefix", "toUInt8(0)"),
+        IndexTable::Mentions => ("address_prefix", "role"),
+    }
+}
+
+/// Filters that together pass these ledgers, ascending.
+fn filters(ledgers: &RangeSet) -> Vec<String> {
+    Vec::from(ledgers.clone()).chunks(RANGES_PER_STATEMENT).map(any_of).collect()
+}
+
+/// A table of `first_ledger` and `last_ledger`.
+pub(super) fn range_values(ranges: &[LedgerRange]) -> String {
+    let pairs = ranges.iter().map(|range| format!("({}, {})", range.first(), range.last()));
+    let pairs = pairs.collect::<Vec<_>>().join(", ");
+    format!("values('first_ledger UInt32, last_ledger UInt32', {pairs})")
+}
+
+/// Passes the rows of these ranges, but none that has grown longer.
+pub(super) fn is_one_of(ranges: &[LedgerRange]) -> String {
+    let is_within = |range: &LedgerRange| {
+        format!("(first_ledger = {} AND last_ledger <= {})", range.first(), range.last())
+    };
+    ranges.iter().map(is_within).collect::<Vec<_>>().join(" OR ")
+}
+
+impl ClickHouseLake {
+    pub(super) async fn select_index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
+        let sql = "SELECT keep, first_ledger, max(last_ledger) FROM index_ranges \
+                   GROUP BY keep, first_ledger ORDER BY keep, first_ledger";
+        let parse = |(keep, first, last): (String, u32, u32)| {
+            keep.parse().ok().zip(LedgerRange::new(LedgerSeq(first), LedgerSeq(last)))
+        };
+        Ok(self.fetch(sql).await?.into_iter().filter_map(parse).collect())
+    }
+
+    /// The ledgers under a prefix in `index_hashes` or `transaction_hashes`.
+    pub(super) async fn select_by_hash(
+        &self,
+        table: &str,
+        prefix: u64,
+        within: &RangeSet,
+    ) -> Result<Vec<LedgerSeq>> {
+        let mut ledgers = Vec::new();
+        for filter in filters(within) {
+            let sql = format!(
+                "SELECT DISTINCT ledger FROM {table} WHERE hash_prefix = {prefix} AND ({filter}) \
+                 ORDER BY ledger LIMIT 100"
+            );
+            ledgers.extend(self.fetch(&sql).await?.into_iter().map(LedgerSeq));
+        }
+        Ok(ledgers)
+    }
+
+    /// It reads in the order of the table's key, and so stops at the limit.
+    pub(super) async fn select_by_address(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>> {
+        let MentionQuery { address, roles, range, order, limit } = query;
+        let order = match order {
+            Order::Ascending => "ASC",
+            Order::Descending => "DESC",
+        };
+        let sql = format!(
+            "SELECT DISTINCT ledger FROM index_mentions WHERE address_prefix = {} AND {} \
+             AND bitAnd(role, {}) != 0 ORDER BY ledger {order} LIMIT {limit}",
+            address.prefix(),
+            any_of(&[*range]),
+            roles.bits(),
+        );
+        // Each part gives a block before the limit applies, and one granule is plenty.
+        let connection = self.connection().await?.clone().with_setting("max_block_size", "2048");
+        Ok(connection.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+    }
+
+    pub(super) async fn select_sums(
+        &self,
+        table: IndexTable,
+        ledgers: &RangeSet,
+    ) -> Result<Vec<(LedgerSeq, IndexSum)>> {
+        let (prefix, role) = prefix_and_role(table);
+        let table = table.name();
+        let mut sums = Vec::new();
+        for filter in filters(ledgers) {
+            let sql = format!(
+                "SELECT ledger, count(), sum({prefix} * (2 * {role} + 1)) FROM {table} FINAL \
+                 PREWHERE {filter} GROUP BY ledger ORDER BY ledger"
+            );
+            let sum =
+                |(ledger, entries, checksum)| (LedgerSeq(ledger), IndexSum { entries, checksum });
+            sums.extend(self.fetch(&sql).await?.into_iter().map(sum));
+        }
+        Ok(sums)
+    }
+
+    pub(super) async fn select_entries(
+        &self,
+        table: IndexTable,
+        ledgers: &RangeSet,
+    ) -> Result<Vec<IndexEntry>> {
+        let (prefix, role) = prefix_and_role(table);
+        let table = table.name();
+        let mut entries = Vec::new();
+        for filter in filters(ledgers) {
+            let sql = format!(
+                "SELECT DISTINCT ledger, {prefix}, {role} FROM {table} WHERE {filter} ORDER BY ALL"
+            );
+            let entry =
+                |(ledger, prefix, role)| IndexEntry { ledger: LedgerSeq(ledger), prefix, role };
+            entries.extend(self.fetch(&sql).await?.into_iter().map(entry));
+        }
+        Ok(entries)
+    }
+
+    pub(super) async fn delete_listed(&self, table: IndexTable, all: &[IndexEntry]) -> Result<()> {
+        let (prefix, role) = prefix_and_role(table);
+        for entries in all.chunks(ENTRIES_PER_STATEMENT) {
+            let tuple = |it: &IndexEntry| format!("({}, {}, {})", it.prefix, it.ledger, it.role);
+            let tuples = entries.iter().map(tuple).collect::<Vec<_>>().join(", ");
+            let filter = format!("({prefix}, ledger, {role}) IN ({tuples})");
+            self.delete_where(table.name(), &filter).await?;
+        }
+        Ok(())
+    }
+}
