@@ -84,6 +84,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0008_changes_summary.sql"),
     },
+    Migration {
+        version: 9,
+        name: "movements",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0009_movements.sql"),
+    },
 ];
 
 impl Migration {

@@ -129,6 +129,10 @@ impl SourceAudit {
                     notes.push(format!("watches {}", counted(it.len() as u64, "asset")));
                 }
             }
+            if !settings.accounts.is_empty() {
+                let accounts = counted(settings.accounts.len() as u64, "account");
+                notes.push(format!("watches {accounts}"));
+            }
             let added = settings.contracts.len() as u64;
             if added > 0 {
                 notes.push(counted(added, "added contract"));

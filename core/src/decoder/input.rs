@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, ops::Range};
 
 use crate::{
     Hash, LedgerSeq,
-    lake::{ChangeStage, EntryChangeRow, EventRow, Evidence, LakeLedger, Link, OperationRow},
+    lake::{
+        ChangeStage, EntryChangeRow, EventRow, Evidence, LakeLedger, LedgerRow, Link, OperationRow,
+        TransactionRow,
+    },
     table::row,
 };
 
@@ -21,6 +24,8 @@ pub enum Scope {
 /// What a source reads. It is shown no more, and the lake reader fetches no more.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Needs {
+    /// Whole transactions, failed ones too.
+    pub transactions: bool,
     /// Bodies and results of successful operations.
     pub operations: Scope,
     /// Operations' events.
@@ -30,11 +35,16 @@ pub struct Needs {
 }
 
 impl Needs {
-    pub const NOTHING: Self =
-        Self { operations: Scope::Nothing, events: Scope::Nothing, changes: Scope::Nothing };
+    pub const NOTHING: Self = Self {
+        transactions: false,
+        operations: Scope::Nothing,
+        events: Scope::Nothing,
+        changes: Scope::Nothing,
+    };
 
     pub fn union(self, other: Self) -> Self {
         Self {
+            transactions: self.transactions || other.transactions,
             operations: self.operations.max(other.operations),
             events: self.events.max(other.events),
             changes: self.changes.max(other.changes),
@@ -85,6 +95,8 @@ pub struct LedgerInput {
     calls: Vec<Group>,
     /// Of the fee bumps, by their outer hashes.
     pub(crate) inner_hashes: BTreeMap<Hash, Hash>,
+    /// The ledger's header and transactions, if any source needs those.
+    pub(crate) whole: Option<(LedgerRow, Vec<TransactionRow>)>,
     pub(crate) operations: Vec<OperationRow>,
     pub(crate) events: Vec<EventRow>,
     pub(crate) changes: Vec<EntryChangeRow>,
@@ -125,7 +137,12 @@ impl LedgerInput {
             Some(Group { tx_hash: successful.get(found)?.tx_hash, tx_index, op_index, ..group })
         });
         let groups: Vec<_> = groups.collect();
-        let all = Needs { operations: Scope::Calls, events: Scope::Calls, changes: Scope::Calls };
+        let all = Needs {
+            operations: Scope::Calls,
+            events: Scope::Calls,
+            changes: Scope::Calls,
+            ..Needs::NOTHING
+        };
         let is_call = |group: &&Group| {
             operations[group.operation.clone()].iter().any(|row| all.takes_operation(row))
                 || events[group.events.clone()].iter().any(|row| all.takes_event(row))
@@ -134,7 +151,7 @@ impl LedgerInput {
         let calls = groups.iter().filter(is_call).cloned().collect();
         let inner_hashes =
             successful.iter().filter_map(|tx| Some((tx.tx_hash, tx.inner_tx_hash?))).collect();
-        Self { link, groups, calls, inner_hashes, operations, events, changes }
+        Self { link, groups, calls, inner_hashes, whole: None, operations, events, changes }
     }
 
     /// The operations of which a source with these needs may be shown anything.
@@ -156,13 +173,15 @@ impl LedgerInput {
                 inner_tx_hash: tx.inner_tx_hash,
             })
             .collect();
-        Self::new(
+        let input = Self::new(
             ledger.head.link(),
             &successful,
             ledger.operations.iter().filter(|row| needs.takes_operation(row)).cloned().collect(),
             ledger.events.iter().filter(|row| needs.takes_event(row)).cloned().collect(),
             ledger.changes.iter().filter(|row| needs.takes_change(row)).cloned().collect(),
-        )
+        );
+        let whole = needs.transactions.then(|| (ledger.head.clone(), ledger.transactions.clone()));
+        Self { whole, ..input }
     }
 
     pub fn link(&self) -> &Link {

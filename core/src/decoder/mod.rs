@@ -65,7 +65,7 @@ pub(crate) trait Decoder: Send + Sync {
         Ok(())
     }
 
-    /// Reads all of a ledger's entry changes.
+    /// Reads a whole ledger: all its entry changes, or all its transactions.
     fn ledger(&self, _ledger: &mut WholeLedger) {}
 }
 

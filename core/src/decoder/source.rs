@@ -10,6 +10,8 @@ pub(crate) struct Source {
     /// Raise it whenever the same ledgers give other rows, a change to its contracts included.
     pub(crate) version: u32,
     pub(crate) admission: Admission,
+    /// Whether it keeps the rows of watched accounts, beside those of watched assets.
+    pub(crate) watches_accounts: bool,
     pub(crate) needs: Needs,
     /// For a source that reads entry changes, which no hash covers: whether the rows that it derives
     /// without them are still true, in a call of this function. Only then can a proof prove those rows.
@@ -41,6 +43,7 @@ impl Source {
             summary,
             version,
             admission,
+            watches_accounts: false,
             needs: EVENTS,
             holds_without_changes: |_| false,
             tables,
@@ -54,8 +57,12 @@ impl Source {
 }
 
 pub(crate) const EVENTS: Needs = Needs { events: Scope::Calls, ..Needs::NOTHING };
-pub(crate) const WHOLE_CALLS: Needs =
-    Needs { operations: Scope::Calls, events: Scope::Calls, changes: Scope::Calls };
+pub(crate) const WHOLE_CALLS: Needs = Needs {
+    operations: Scope::Calls,
+    events: Scope::Calls,
+    changes: Scope::Calls,
+    ..Needs::NOTHING
+};
 
 /// The decoder of a source whose shapes say everything.
 struct Recorder;

@@ -1,12 +1,13 @@
-//! What the one source that reads a whole ledger is shown.
+//! What the sources that read a whole ledger are shown.
 
 use stellar_xdr::ReadXdr;
 
 use super::{Context, LedgerInput, Sink, Watch};
 use crate::{
-    ClassicAsset, ContractId, Network,
+    Address, ClassicAsset, ContractId, Network,
     lake::{EntryChangeRow, EventRow, Evidence},
-    served::{Fact, Origin, ServedRow},
+    movements::{Derived, Deriver, Gap, Movement, Unreadable},
+    served::{Fact, Origin, ServedRow, Undecoded, UndecodedReason},
     xdr,
 };
 
@@ -14,6 +15,8 @@ pub(crate) struct WholeLedger<'a, 'p> {
     pub(crate) context: &'a Context,
     pub(crate) ledger: &'a LedgerInput,
     pub(crate) sink: Sink<'p>,
+    /// Each becomes a finding.
+    pub(crate) gaps: Vec<Gap>,
 }
 
 impl<'a> WholeLedger<'a, '_> {
@@ -26,6 +29,17 @@ impl<'a> WholeLedger<'a, '_> {
     pub(crate) fn events(&self) -> impl Iterator<Item = &'a EventRow> + use<'a> {
         let needs = self.context.needs;
         self.ledger.events.iter().filter(move |row| needs.takes_event(row))
+    }
+
+    /// Empty unless the source needs whole transactions.
+    pub(crate) fn movements(&self) -> Derived {
+        let Context { network, limits, needs, .. } = self.context;
+        let LedgerInput { whole, events, changes, .. } = self.ledger;
+        let mut derived = Derived::default();
+        if let Some((head, transactions)) = whole.as_ref().filter(|_| needs.transactions) {
+            Deriver::new(network, limits).rows(head, transactions, events, changes, &mut derived);
+        }
+        derived
     }
 
     pub(crate) fn network(&self) -> &'a Network {
@@ -41,6 +55,10 @@ impl<'a> WholeLedger<'a, '_> {
         self.context.watch.covers(asset)
     }
 
+    pub(crate) fn watches_holder(&self, holder: Address) -> bool {
+        self.context.accounts.contains(&holder)
+    }
+
     pub(crate) fn watches_all(&self) -> bool {
         self.context.watch == Watch::All
     }
@@ -50,6 +68,32 @@ impl<'a> WholeLedger<'a, '_> {
         let key = Some(asset.contract_id(&self.context.network)).filter(|key| self.watches(key))?;
         self.sink.assets.entry(key).or_insert_with(|| asset.clone());
         Some(key)
+    }
+
+    /// A classic asset's key, watched or not. Its name goes into the dictionary.
+    pub(crate) fn asset(&mut self, asset: &ClassicAsset) -> ContractId {
+        let key = asset.contract_id(&self.context.network);
+        self.sink.assets.entry(key).or_insert_with(|| asset.clone());
+        key
+    }
+
+    pub(crate) fn push_movement(&mut self, movement: &Movement) {
+        if let Some(asset) = &movement.classic {
+            self.sink.assets.entry(movement.asset).or_insert_with(|| asset.clone());
+        }
+        self.sink.rows.push(movement.row(self.ledger.link().closed_at));
+    }
+
+    /// Unlike a gap it does not fail `verify`, because anyone can emit such an event.
+    pub(crate) fn note_unreadable(&mut self, event: &Unreadable) {
+        self.sink.undecoded.insert(Undecoded {
+            source: self.context.name.clone(),
+            ledger: self.ledger.link().ledger,
+            tx_hash: Some(event.tx_hash),
+            contract: Some(event.token),
+            kind: None,
+            reason: UndecodedReason::Unreadable,
+        });
     }
 
     /// Adds a row about an entry. Its id is the ledger's, then the position of the entry's first

@@ -89,7 +89,7 @@ impl Projector {
 
     fn fee_bumps(&self, ledgers: &[LedgerInput], projection: &Projection) -> BTreeSet<FeeBump> {
         let rows = projection.rows.iter();
-        let rows = rows.filter_map(|row| Some((row.origin.ledger, row.place?.tx_hash)));
+        let rows = rows.filter_map(|row| Some((row.origin.ledger, row.tx_hash()?)));
         let undecoded = projection.annotations.undecoded.iter();
         let undecoded = undecoded.filter_map(|it| Some((it.ledger, it.tx_hash?)));
         let fee_bump = |(ledger, tx_hash)| {

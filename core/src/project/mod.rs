@@ -28,7 +28,7 @@ pub use crate::decoder::{
     shape::{CheckedAgainst, ShapeError},
 };
 use crate::{
-    ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
+    Address, ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
     decoder::{Context, Decoder, Sink, Source, shape::Shapes},
     registry::{self, Announced, ContractRow, Member, Reason},
     served::{Annotations, Place, ServedRow, ServedTable},
@@ -113,7 +113,7 @@ impl Projector {
         audited.extend(
             settings.declaration.iter().flat_map(|it| &it.audited).chain(&settings.audited),
         );
-        let is_idle = is_watching && settings.watch == Watch::None;
+        let is_idle = is_watching && settings.watches_nothing();
         let context = Context {
             name: name.to_owned().into(),
             network: network.clone(),
@@ -122,6 +122,7 @@ impl Projector {
             shapes,
             listed,
             watch: settings.watch.clone(),
+            accounts: settings.accounts.clone(),
         };
         Ok(Self {
             source,
@@ -185,6 +186,11 @@ impl Projector {
     /// The assets that it keeps rows of, if it is a source that watches any.
     pub fn watch(&self) -> Option<&Watch> {
         (self.source.admission == Admission::Watch).then_some(&self.context.watch)
+    }
+
+    /// Whether it keeps a holder's rows, whatever their asset.
+    pub fn watches_account(&self, holder: &Address) -> bool {
+        self.context.accounts.contains(holder)
     }
 
     /// Whether the code or the settings name the contract.

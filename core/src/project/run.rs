@@ -11,6 +11,7 @@ use crate::{
         Admission, DecodeError, Event, LedgerInput, Operation, Output, WholeLedger, shape::Handling,
     },
     lake::{EventRow, Evidence},
+    movements::Gap,
     registry::{self, Announced, Announcement, Member, Reason},
     served::Place,
 };
@@ -43,7 +44,7 @@ pub(super) fn project(
     };
     for ledger in ledgers {
         run.searches.begin_ledger();
-        projector.decoder.ledger(&mut WholeLedger { context, ledger, sink: run.projection.sink() });
+        run.whole_ledger(ledger);
         for group in ledger.groups(projector.needs()) {
             run.operation(Operation { context, ledger, group, understood: &[] });
         }
@@ -65,6 +66,26 @@ struct Projecting<'a> {
 type Admitted<'a> = (Option<u32>, ContractId, Result<Event<'a>, DecodeError>);
 
 impl Projecting<'_> {
+    fn whole_ledger(&mut self, ledger: &LedgerInput) {
+        let context = &*self.projector.context;
+        let sink = self.projection.sink();
+        let mut whole = WholeLedger { context, ledger, sink, gaps: Vec::new() };
+        self.projector.decoder.ledger(&mut whole);
+        for Gap { tx_hash, tx_index, op_index, lacks, .. } in whole.gaps {
+            self.projection.unrecognised.push(Unrecognised {
+                ledger: ledger.link().ledger,
+                place: Place {
+                    tx_hash,
+                    tx_index,
+                    op_index: op_index.unwrap_or(0),
+                    event_index: None,
+                },
+                contract: None,
+                why: format!("its movements cannot be derived from this export: {lacks}"),
+            });
+        }
+    }
+
     fn operation(&mut self, op: Operation) {
         let decoder = self.projector.decoder.as_ref();
         let first_row = self.projection.rows.len();

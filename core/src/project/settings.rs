@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Declaration, Watch};
 use crate::{
-    ContractId, Hash,
+    Address, ContractId, Hash,
     registry::{Member, Reason},
 };
 
@@ -16,6 +16,9 @@ pub struct SourceSettings {
     pub contracts: BTreeMap<ContractId, AddedContract>,
     /// Read only by the sources whose admission is [`Admission::Watch`](super::Admission).
     pub watch: Watch,
+    /// Holders whose rows are kept in every asset, by the sources that watch accounts.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub accounts: BTreeSet<Address>,
     /// What the source is, if it is not built in.
     pub declaration: Option<Declaration>,
     /// Hashes of code that is audited on the user's word.
@@ -39,9 +42,14 @@ impl SourceSettings {
         unaudited(self) == unaudited(other)
     }
 
-    /// Whether later settings leave out an asset or a contract that these name.
+    pub fn watches_nothing(&self) -> bool {
+        self.watch == Watch::None && self.accounts.is_empty()
+    }
+
+    /// Whether later settings leave out an asset, an account or a contract that these name.
     pub fn is_narrowed_by(&self, later: &Self) -> bool {
         later.watch.union(&self.watch) != later.watch
+            || !self.accounts.is_subset(&later.accounts)
             || self.contracts.keys().any(|contract| !later.contracts.contains_key(contract))
     }
 

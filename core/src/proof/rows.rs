@@ -33,7 +33,8 @@ pub const PROVABLE_TABLES: &[ServedTable] = &[
 /// Where members are put down as announced, so that they count in every ledger.
 const BEFORE_ALL: LedgerSeq = LedgerSeq(0);
 
-const EVERYTHING: Needs = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
+const EVERYTHING: Needs =
+    Needs { operations: Scope::All, events: Scope::All, changes: Scope::All, ..Needs::NOTHING };
 
 #[derive(Default)]
 pub(super) struct Derived {

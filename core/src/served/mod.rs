@@ -3,6 +3,7 @@
 mod annotations;
 mod coverage;
 mod holdings;
+mod movements;
 mod oracle_updates;
 mod origin;
 mod protocol_events;
@@ -16,13 +17,15 @@ pub use self::{
     annotations::{AnnotationTable, Annotations, FeeBump, Undecoded, UndecodedReason},
     coverage::{Coverage, Stamp},
     holdings::{HeldIn, Holding, UnknownBalance},
+    movements::MovementRow,
     oracle_updates::OracleUpdate,
     origin::{Origin, Place},
     protocol_events::ProtocolEvent,
-    token_transfers::{Movement, TokenTransfer},
+    token_transfers::{TokenTransfer, TransferKind},
     trades::Trade,
 };
 use crate::{
+    Hash,
     registry::Announcement,
     table::{Cell, Column, Record, Row, labels},
 };
@@ -83,12 +86,14 @@ served_tables! {
     ProtocolEvents = "protocol_events" of ProtocolEvent,
     /// What the registry is derived from.
     Announcements = "announcements" of Announcement,
+    Movements = "movements" of MovementRow,
 }
 
 impl ServedTable {
-    /// Whether its rows have a [`Place`]. The others sum up a whole ledger.
+    /// Whether its rows have a [`Place`]. A holding sums up a whole ledger, and a fee is of no
+    /// operation.
     pub(crate) fn has_place(self) -> bool {
-        self != Self::Holdings
+        !matches!(self, Self::Holdings | Self::Movements)
     }
 
     fn with_origin(self, own: &[Column]) -> Vec<Column> {
@@ -100,7 +105,7 @@ impl ServedTable {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServedRow {
     pub origin: Origin,
-    /// `None` for a row that sums up a whole ledger.
+    /// `None` in the tables whose rows need not be of one operation.
     pub place: Option<Place>,
     pub fact: Fact,
 }
@@ -108,6 +113,13 @@ pub struct ServedRow {
 impl ServedRow {
     pub fn table(&self) -> ServedTable {
         self.fact.table()
+    }
+
+    pub fn tx_hash(&self) -> Option<Hash> {
+        match &self.fact {
+            Fact::MovementRow(movement) => Some(movement.tx_hash),
+            _ => self.place.map(|place| place.tx_hash),
+        }
     }
 
     /// Shows each cell, in the order of its table's columns.

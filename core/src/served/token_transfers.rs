@@ -10,7 +10,7 @@ row! {
         asset: ContractId,
         /// Whether that contract is proven to be a classic asset's, and so cannot lie.
         classic: bool,
-        kind: Movement,
+        kind: TransferKind,
         /// Null for a mint.
         from_address: Option<Address>,
         /// Null for a burn or a clawback.
@@ -25,7 +25,7 @@ row! {
 
 labels! {
     /// Supply is mints less burns and clawbacks.
-    Movement {
+    TransferKind {
         Transfer = "transfer",
         Mint = "mint",
         Burn = "burn",

@@ -40,6 +40,7 @@ mod chainlink;
 mod comet;
 mod defindex;
 mod holdings;
+mod movements;
 mod phoenix;
 mod redstone;
 mod reflector;
@@ -74,6 +75,7 @@ const BUILT_IN: &[Source] = &[
     rozo::SOURCE,
     sep41::SOURCE,
     holdings::SOURCE,
+    movements::SOURCE,
 ];
 
 /// The tables of an exchange whose pools come from a factory.
@@ -93,6 +95,11 @@ pub fn version(name: &str) -> Option<u32> {
 /// Whether a source's rows depend on [`SourceSettings::watch`](crate::project::SourceSettings).
 pub fn watches_assets(name: &str) -> bool {
     named(name).is_some_and(|source| source.admission == Admission::Watch)
+}
+
+/// Whether they also depend on [`SourceSettings::accounts`](crate::project::SourceSettings).
+pub fn watches_accounts(name: &str) -> bool {
+    named(name).is_some_and(|source| source.watches_accounts)
 }
 
 pub(crate) fn named(name: &str) -> Option<Source> {

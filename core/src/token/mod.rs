@@ -4,7 +4,7 @@ pub(crate) mod corrupt_restores;
 
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
 
-use crate::{Address, Amount, ClassicAsset, Network, decoder::value, served::Movement};
+use crate::{Address, Amount, ClassicAsset, Network, decoder::value, served::TransferKind};
 
 /// The holder, if a storage key is `["Balance", holder]`.
 pub(crate) fn balance_holder(key: &ScVal) -> Option<Address> {
@@ -43,11 +43,11 @@ pub(crate) fn balance_changes(event: &ContractEvent) -> Vec<(Address, Option<i12
     let parties: Vec<_> = body.topics.iter().skip(1).take(2).map_while(value::address).collect();
     let credit = amount(&body.data).and_then(Amount::to_i128);
     let debit = credit.and_then(i128::checked_neg);
-    match (name.as_deref().and_then(Movement::named), &parties[..]) {
-        (Some(Movement::Transfer), &[from, to]) => vec![(from, debit), (to, credit)],
+    match (name.as_deref().and_then(TransferKind::named), &parties[..]) {
+        (Some(TransferKind::Transfer), &[from, to]) => vec![(from, debit), (to, credit)],
         // Older tokens put the admin first.
-        (Some(Movement::Mint), &[.., to]) => vec![(to, credit)],
-        (Some(Movement::Clawback), &[.., from]) | (Some(Movement::Burn), &[from, ..]) => {
+        (Some(TransferKind::Mint), &[.., to]) => vec![(to, credit)],
+        (Some(TransferKind::Clawback), &[.., from]) | (Some(TransferKind::Burn), &[from, ..]) => {
             vec![(from, debit)]
         }
         _ => Vec::new(),

@@ -9,6 +9,7 @@ const IN_SERVED: &str = "SELECT tx_hash, ledger FROM (SELECT) AS one LEFT JOIN (
         UNION ALL (SELECT tx_hash, ledger FROM trades WHERE tx_hash = $1 LIMIT 1) \
         UNION ALL (SELECT tx_hash, ledger FROM oracle_updates WHERE tx_hash = $1 LIMIT 1) \
         UNION ALL (SELECT tx_hash, ledger FROM token_transfers WHERE tx_hash = $1 LIMIT 1) \
+        UNION ALL (SELECT tx_hash, ledger FROM movements WHERE tx_hash = $1 LIMIT 1) \
         UNION ALL (SELECT tx_hash, ledger FROM protocol_events WHERE tx_hash = $1 LIMIT 1) \
         LIMIT 1 \
     ) found ON true";

@@ -1,8 +1,12 @@
 //! A route's parameters: what each may be, and a request's values held to that.
 
-use std::{collections::BTreeMap, fmt::Display, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    str::FromStr,
+};
 
-use ledgerproof_core::{Address, ContractId, Hash, project::asset_key};
+use ledgerproof_core::{Address, ContractId, Hash, Party, project::asset_key};
 use serde_json::{Value, json};
 
 use super::{
@@ -14,6 +18,8 @@ use crate::ledgers::When;
 
 /// Longer than any name, symbol or cursor that the API gives out.
 const MAX_VALUE_CHARS: usize = 2_000;
+/// In one filter. Their URL stays under the 8 KiB that proxies allow.
+const MAX_ADDRESSES: usize = 100;
 /// How much of an unknown name is quoted back.
 const QUOTED_CHARS: usize = 64;
 
@@ -36,6 +42,8 @@ pub(super) enum Accepts {
     Time,
     Hash,
     Address,
+    /// Separated by commas, and muxed or not.
+    Addresses,
     Contract,
     /// Either spelling, which becomes the asset's key.
     Asset,
@@ -64,7 +72,8 @@ impl Accepts {
         let asset = || asset_key(text, &snapshot.network()).map(|key| key.to_string());
         let number = || if text.starts_with('+') { None } else { text.parse::<u32>().ok() };
         let unless = |is_good: bool, why: String| if is_good { Ok(text.into()) } else { Err(why) };
-        if text.is_empty() || text.contains('\0') || text.chars().count() > MAX_VALUE_CHARS {
+        let is_long = !matches!(self, Self::Addresses) && text.chars().count() > MAX_VALUE_CHARS;
+        if text.is_empty() || text.contains('\0') || is_long {
             return Err(format!("expected 1 to {MAX_VALUE_CHARS} characters, none of them NUL"));
         }
         match self {
@@ -77,6 +86,7 @@ impl Accepts {
             Self::Time => text.parse::<When>().map(|_| text.into()),
             Self::Hash => canonicalize::<Hash>(text),
             Self::Address => canonicalize::<Address>(text),
+            Self::Addresses => distinct_addresses(text),
             Self::Contract => canonicalize::<ContractId>(text),
             Self::Asset => asset().map_err(|error| error.to_string()),
             Self::AssetOrSymbol => Ok(asset().unwrap_or_else(|_| text.into())),
@@ -102,6 +112,10 @@ impl Accepts {
             Self::Time => example("2026-03-01T12:00:00Z"),
             Self::Hash => matching(HASH_PATTERN),
             Self::Address => matching(ADDRESS_PATTERN),
+            Self::Addresses => {
+                let one = "([GCL][A-Z2-7]{55}|B[A-Z2-7]{57}|[MW][A-Z2-7]{68})";
+                matching(&format!("^{one}(, ?{one}){{0,{}}}$", MAX_ADDRESSES - 1))
+            }
             Self::Contract => matching("^C[A-Z2-7]{55}$"),
             Self::Asset | Self::AssetOrSymbol => example("native"),
             Self::Source => example("soroswap"),
@@ -117,6 +131,14 @@ fn canonicalize<T: FromStr<Err: Display> + Display>(
     text: &str,
 ) -> std::result::Result<String, String> {
     text.parse::<T>().map(|value| value.to_string()).map_err(|error| error.to_string())
+}
+
+fn distinct_addresses(text: &str) -> std::result::Result<String, String> {
+    if text.split(',').count() > MAX_ADDRESSES {
+        return Err(format!("expected at most {MAX_ADDRESSES} addresses"));
+    }
+    let all = text.split(',').map(|one| canonicalize::<Party>(one.trim()));
+    Ok(Vec::from_iter(all.collect::<std::result::Result<BTreeSet<_>, _>>()?).join(","))
 }
 
 impl Param {

@@ -37,7 +37,7 @@ pub(crate) struct Args {
     #[arg(help = BUCKET_HELP)]
     bucket: Location,
 
-    /// Any table of the lake or the served tier, such as ledgers, trades or candles
+    /// Any table of the lake or the served tier, such as ledgers, trades or movements
     #[arg(long)]
     table: Table,
 
@@ -49,9 +49,13 @@ pub(crate) struct Args {
     #[arg(hide_default_value = true)]
     source: Vec<String>,
 
-    /// Give transfers and holdings of these assets only
-    #[arg(long, value_name = "ASSET", value_delimiter = ',', default_value = "all")]
+    /// Give transfers, movements and holdings of these assets [default: all, unless --watch-account]
+    #[arg(long, value_name = "ASSET", value_delimiter = ',')]
     watch: Vec<String>,
+
+    /// Give movements and holdings of these addresses, in every asset
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
+    watch_account: Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -143,7 +147,15 @@ impl Args {
     }
 
     fn sources(&self, context: &Context, network: &Network) -> Result<Derivation> {
-        let flags = SourceFlags { source: self.source.clone(), watch: self.watch.clone() };
+        // What the settings file watches is for the stores.
+        let or = |words: &[String], default: &str| {
+            if words.is_empty() { vec![default.to_owned()] } else { words.to_vec() }
+        };
+        let flags = SourceFlags {
+            source: self.source.clone(),
+            watch: or(&self.watch, if self.watch_account.is_empty() { "all" } else { "none" }),
+            watch_account: or(&self.watch_account, "none"),
+        };
         let change = flags.change(&context.config, network)?;
         let state = change.applied_to(&ServedState::default(), network, context.limits())?;
         let all = state.enabled().filter_map(|(name, _)| state.projector(name, context.limits()));

@@ -5,7 +5,7 @@ use ledgerproof_core::{
     LedgerRange,
     project::{Watch, asset_key},
     served::ServedTable,
-    sources::watches_assets,
+    sources::{watches_accounts, watches_assets},
 };
 use ledgerproof_ingest::{
     Floors, Pipeline, Rebuild, RebuildPlan, Retention, bucket::Location, served::SettingsChange,
@@ -18,9 +18,9 @@ use super::{
     watching,
 };
 use crate::{
-    config::{Config, RetentionFlags},
+    config::{Config, RetentionFlags, parse_accounts},
     context::Context,
-    exit::{Exit, ensure_usage, usage},
+    exit::{Exit, bail_usage, ensure_usage, usage},
     output::{self, Format, counted},
     progress,
 };
@@ -28,28 +28,33 @@ use crate::{
 /// A floor moves once a day, so this is often enough.
 const FOLLOWING_INTERVAL: Duration = Duration::from_hours(1);
 
-/// Delete old ledgers, a source's rows, or the rows of assets that are no longer wanted
+/// Delete old ledgers, a source's rows, or the rows of assets or accounts that are no longer wanted
 ///
 /// Ledgers go a whole UTC day at a time. The store remembers its floor, so what is pruned is never
 /// taken for missing, and only `ingest --restore` writes it again. The lake's index, and the tables
 /// contracts, assets and holdings, keep their old rows.
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("narrowing").multiple(true)))]
 #[command(after_help = "\
 Examples:
   ledgerproof prune --keep-lake 30d --write
   ledgerproof prune --keep-assets native
   ledgerproof prune --drop-source sdex")]
 pub(crate) struct Args {
-    /// With --keep-assets: read for the ledgers that the lake does not keep
-    #[arg(requires = "keep_assets")]
+    /// With --keep-assets or --keep-accounts: read for the ledgers that the lake does not keep
+    #[arg(requires = "narrowing")]
     bucket: Option<Location>,
 
     #[command(flatten)]
     retention: RetentionFlags,
 
-    /// Watch only these assets, or `none`, and delete the others' transfers, token events and holdings
-    #[arg(long, value_name = "ASSET", value_delimiter = ',')]
+    /// Watch only these assets, or `none`, and delete the rows that were kept for the others
+    #[arg(long, value_name = "ASSET", value_delimiter = ',', group = "narrowing")]
     keep_assets: Vec<String>,
+
+    /// Watch only these addresses, or `none`, and delete the rows that were kept for the others
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', group = "narrowing")]
+    keep_accounts: Vec<String>,
 
     /// Turn these sources off, and delete their rows
     #[arg(long, value_name = "SOURCE", value_delimiter = ',')]
@@ -62,14 +67,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let names_rows = !self.keep_assets.is_empty() || !self.drop_source.is_empty();
+        let names_rows = self.narrows() || !self.drop_source.is_empty();
         // Whoever names rows to delete has not asked for the file's retention.
         let no_file = Config::default();
         let retention = self.retention.now(if names_rows { &no_file } else { &context.config });
         let has_retention = retention != Retention::default();
         ensure_usage!(
             has_retention || names_rows,
-            "give --keep-lake, --keep-served, --keep-assets or --drop-source"
+            "give --keep-lake, --keep-served, --keep-assets, --keep-accounts or --drop-source"
         );
         let stores = context.stores().await?;
         let pipeline = stores.pipeline();
@@ -157,39 +162,55 @@ impl Args {
         Ok(())
     }
 
-    /// Prints and returns the rebuild that leaves only the assets to keep.
+    fn narrows(&self) -> bool {
+        !self.keep_assets.is_empty() || !self.keep_accounts.is_empty()
+    }
+
+    /// Prints and returns the rebuild that leaves only the assets and accounts to keep.
     async fn plan_narrowing(
         &self,
         context: &Context,
         pipeline: &Pipeline,
     ) -> Result<Option<(Rebuild, RebuildPlan)>> {
-        if self.keep_assets.is_empty() {
+        if !self.narrows() {
             return Ok(None);
         }
         let network = pipeline.network().await?.ok_or_else(|| usage("the stores are empty"))?;
-        let kept = Watch::parse(&self.keep_assets, &network)?;
+        let is_narrowed: fn(&str) -> bool =
+            if self.keep_assets.is_empty() { watches_accounts } else { watches_assets };
         let state = pipeline.served().state().await?;
-        for (name, source) in state.sources.iter().filter(|(name, _)| watches_assets(name)) {
+        for (name, source) in state.sources.iter().filter(|(name, _)| is_narrowed(name)) {
             ensure_usage!(
                 source.enabled || state.covered(name).is_empty() || self.drop_source.contains(name),
                 "{name} is off, so its rows cannot be derived again: turn it on with `ingest \
                  --source {name}`, or add `--drop-source {name}`"
             );
         }
-        let watched = watching::watched(&state);
+        let watched = state.watched_assets();
         for asset in self.keep_assets.iter().map(|asset| asset.trim()) {
             watching::refuse_misspelt(pipeline, asset).await?;
             let is_watched = asset_key(asset, &network).ok().is_none_or(|it| watched.covers(&it));
             ensure_usage!(is_watched, "{asset} is not watched: `ingest --watch` adds it");
         }
         let mut rebuild = Rebuild::new(Vec::new(), LedgerRange::ALL);
-        rebuild.settings = self.dropping().watch_only(kept);
+        rebuild.settings = self.dropping();
+        if !self.keep_assets.is_empty() {
+            rebuild.settings =
+                rebuild.settings.watch_only(Watch::parse(&self.keep_assets, &network)?);
+        }
+        if !self.keep_accounts.is_empty() {
+            let kept = parse_accounts(&self.keep_accounts)?;
+            if let Some(account) = kept.difference(&state.watched_accounts()).next() {
+                bail_usage!("{account} is not watched: `ingest --watch-account` adds it");
+            }
+            rebuild.settings = rebuild.settings.watch_only_accounts(kept);
+        }
         rebuild.bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
         let mut plan = pipeline.plan_rebuild(&rebuild).await?;
         progress::of_pipeline("comparing", pipeline, pipeline.preview(&rebuild, &mut plan)).await?;
         print_plan(&plan)?;
         if self.write {
-            refuse_partial(&plan, watches_assets)?;
+            refuse_partial(&plan, is_narrowed)?;
         }
         Ok(Some((rebuild, plan)))
     }

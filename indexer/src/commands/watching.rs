@@ -4,16 +4,11 @@ use anyhow::Result;
 use ledgerproof_core::{
     ClassicAsset, Limits,
     project::{Watch, asset_key},
+    sources::watches_accounts,
 };
-use ledgerproof_ingest::{Ingest, Pipeline, served::ServedState};
+use ledgerproof_ingest::{Ingest, Pipeline};
 
 use crate::exit::bail_usage;
-
-/// What any source watches.
-pub(super) fn watched(state: &ServedState) -> Watch {
-    let settings = state.sources.values().filter_map(|source| source.settings.as_ref());
-    settings.fold(Watch::None, |all, settings| all.union(&settings.watch))
-}
 
 /// Fails if no stored row names the asset, and some name one that differs from it only by case.
 pub(super) async fn refuse_misspelt(pipeline: &Pipeline, asset: &str) -> Result<()> {
@@ -59,7 +54,7 @@ pub(super) async fn review(
     limits: &Limits,
 ) -> Result<()> {
     let old = pipeline.served().state().await?;
-    let was_watched = watched(&old);
+    let was_watched = old.watched_assets();
     for asset in assets {
         if asset_key(asset, &ingest.network).is_ok_and(|key| !was_watched.covers(&key)) {
             refuse_misspelt(pipeline, asset).await?;
@@ -73,6 +68,12 @@ pub(super) async fn review(
     }
 
     let new = ingest.settings.applied_to(&old, &ingest.network, limits)?;
+    let has_accounts = !new.watched_accounts().is_empty();
+    for (name, _) in new.sources.iter().filter(|(_, source)| has_accounts && !source.enabled) {
+        if watches_accounts(name) {
+            tracing::warn!("watched accounts get no {name} until `--source {name}` turns that on");
+        }
+    }
     let is_back = |name: &&str| old.sources.get(*name).is_some_and(|it| !it.enabled);
     let back: Vec<_> = new.enabled().map(|(name, _)| name).filter(is_back).collect();
     if !back.is_empty() {

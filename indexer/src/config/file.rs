@@ -37,6 +37,8 @@ pub(crate) struct Config {
     pub(super) source: Vec<String>,
     #[serde(deserialize_with = "words")]
     pub(super) watch: Vec<String>,
+    #[serde(deserialize_with = "words")]
+    pub(super) watch_account: Vec<String>,
     pub(crate) lake_keep: Option<LakeKeep>,
     pub(super) keep_lake: Option<Keep>,
     pub(super) keep_served: Option<Keep>,

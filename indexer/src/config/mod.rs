@@ -11,7 +11,11 @@ use clap::{Args, builder::BoolishValueParser};
 use ledgerproof_core::Network;
 
 pub(crate) use self::path::{read_settings, typed_path};
-pub(crate) use self::{file::Config, retention::RetentionFlags, sources::SourceFlags};
+pub(crate) use self::{
+    file::Config,
+    retention::RetentionFlags,
+    sources::{SourceFlags, parse_accounts},
+};
 use crate::output::LogFormat;
 
 /// The flags that every command takes.

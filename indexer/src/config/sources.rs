@@ -1,8 +1,10 @@
 //! The settings that shape rows, which the served tier remembers.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use clap::Args;
-use ledgerproof_core::{Network, project::Watch};
+use ledgerproof_core::{Address, Network, ParseError, Party, project::Watch};
 use ledgerproof_ingest::served::{Enabled, SettingsChange};
 
 use super::Config;
@@ -14,10 +16,15 @@ pub(crate) struct SourceFlags {
     #[arg(long, value_name = "SOURCE", env = "LEDGERPROOF_SOURCE", value_delimiter = ',')]
     pub(crate) source: Vec<String>,
 
-    /// Keep transfers and holdings of these assets (native, CODE:ISSUER or C…) too, or of `all`.
+    /// Keep transfers, movements and holdings of these assets (native, CODE:ISSUER or C…) too, or of `all`.
     /// Remembered; `prune --keep-assets` narrows it [default: as before; at first, none]
     #[arg(long, value_name = "ASSET", env = "LEDGERPROOF_WATCH", value_delimiter = ',')]
     pub(crate) watch: Vec<String>,
+
+    /// Keep movements and holdings of these addresses (G…, M…, C…, B… or L…) too, in every asset.
+    /// Remembered; `prune --keep-accounts` narrows it [default: as before; at first, none]
+    #[arg(long, value_name = "ADDRESS", env = "LEDGERPROOF_WATCH_ACCOUNT", value_delimiter = ',')]
+    pub(crate) watch_account: Vec<String>,
 }
 
 impl SourceFlags {
@@ -27,6 +34,10 @@ impl SourceFlags {
 
     pub(crate) fn assets(&self, file: &Config) -> Vec<String> {
         flag_or_file(&self.watch, &file.watch)
+    }
+
+    pub(crate) fn accounts(&self, file: &Config) -> Result<BTreeSet<Address>, ParseError> {
+        parse_accounts(&flag_or_file(&self.watch_account, &file.watch_account))
     }
 
     /// What the flags and the file add. What they leave out stays as it is stored.
@@ -48,12 +59,19 @@ impl SourceFlags {
         if !assets.is_empty() {
             change = change.watch(Watch::parse(&assets, network)?);
         }
+        change = change.watch_accounts(self.accounts(file)?);
         Ok(match &names[..] {
             [] => change,
             [all] if all == "all" => change.enable(Enabled::All),
             _ => change.enable(Enabled::Named(names.into_iter().collect())),
         })
     }
+}
+
+/// Each word is `none` or an address. A muxed one stands for its whole account.
+pub(crate) fn parse_accounts(words: &[String]) -> Result<BTreeSet<Address>, ParseError> {
+    let addresses = words.iter().map(|word| word.trim()).filter(|word| *word != "none");
+    addresses.map(|word| word.parse().map(|party: Party| party.address)).collect()
 }
 
 fn flag_or_file(flag: &[String], file: &[String]) -> Vec<String> {

@@ -12,6 +12,9 @@ use ledgerproof_core::{
 
 use crate::served::{Links, ServedState, SourceWrite, Window, is_lost_addition, stored_contract};
 
+/// Where a row names the accounts that it may be kept for.
+const HOLDER_COLUMNS: [&str; 4] = ["holder", "from_address", "to_address", "issuer"];
+
 /// Whether the stored `contracts` were written under the settings and registry that are derived with.
 #[derive(Clone, Copy)]
 pub(super) enum Contracts {
@@ -49,14 +52,16 @@ impl<'a> AffectedRows<'a> {
         self.removed.is_empty() && self.changed.is_empty()
     }
 
-    /// The ledgers that would lose rows of an asset or a contract that the settings have lost.
+    /// The ledgers that would lose rows of an asset, an account or a contract that the settings have lost.
     pub(super) fn lost_from_settings(&self, contracts: &[Record]) -> RangeSet {
         let projector = &self.write.source.projector;
         let has_lost_contract = contracts.iter().any(|row| is_lost_addition(projector, row));
         let is_unwatched = |row: &Record| {
             let asset = row.text("asset").or(row.text("contract"));
             let asset = asset.and_then(|it| it.parse::<ContractId>().ok());
+            let mut holders = HOLDER_COLUMNS.iter().filter_map(|it| row.text(it)?.parse().ok());
             projector.watch().zip(asset).is_some_and(|(watch, asset)| !watch.covers(&asset))
+                && !holders.any(|holder| projector.watches_account(&holder))
         };
         let lost = self.removed.iter().filter(|row| has_lost_contract || is_unwatched(row));
         lost.filter_map(|row| row.ledger()).collect::<RangeSet>().difference(&self.narrowed())

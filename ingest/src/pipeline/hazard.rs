@@ -47,9 +47,9 @@ impl fmt::Display for Hazard {
                  `ledgerproof repair`"
             }
             Self::LostSettings => {
-                "the stored settings no longer name an asset, a contract or a source that has rows, \
-                 and nothing asked to delete those; name it again with `ingest --watch`, \
-                 `registry add` or `ingest --source`"
+                "the stored settings no longer name an asset, an account, a contract or a source \
+                 that has rows, and nothing asked to delete those; name it again with `ingest \
+                 --watch`, `ingest --watch-account`, `registry add` or `ingest --source`"
             }
             Self::MissingHash => {
                 "the served `ledgers` has lost their hashes; run `ledgerproof repair`"

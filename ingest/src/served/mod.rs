@@ -9,11 +9,11 @@ mod settings;
 mod settings_change;
 mod store;
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use ledgerproof_core::{
-    LedgerRange, LedgerSeq, Limits, Network, RangeSet, Timestamp,
-    project::Projector,
+    Address, LedgerRange, LedgerSeq, Limits, Network, RangeSet, Timestamp,
+    project::{Projector, Watch},
     registry::Announced,
     served::{AnnotationTable, Coverage, ServedTable, Stamp},
     sources,
@@ -154,6 +154,18 @@ impl ServedState {
         let network = self.network()?;
         let projector = sources::projector(name, source.settings.as_ref()?, network, limits).ok();
         projector.filter(|projector| projector.version() == source.version)
+    }
+
+    /// The assets that any source watches.
+    pub fn watched_assets(&self) -> Watch {
+        let settings = self.sources.values().filter_map(|source| source.settings.as_ref());
+        settings.fold(Watch::None, |all, settings| all.union(&settings.watch))
+    }
+
+    /// The holders that any source watches.
+    pub fn watched_accounts(&self) -> BTreeSet<Address> {
+        let settings = self.sources.values().filter_map(|source| source.settings.as_ref());
+        settings.flat_map(|settings| settings.accounts.iter().copied()).collect()
     }
 
     pub fn network(&self) -> Option<&Network> {

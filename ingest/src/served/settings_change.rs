@@ -6,7 +6,7 @@ use std::{
 };
 
 use ledgerproof_core::{
-    LedgerRange, Limits, Network,
+    Address, LedgerRange, Limits, Network,
     project::{Declaration, SourceError, SourceSettings, Watch},
     served::Coverage,
     sources,
@@ -75,6 +75,28 @@ impl SettingsChange {
         self.edit_watch(move |watched| watched.intersection(&kept))
     }
 
+    /// Watches these holders too.
+    pub fn watch_accounts(self, more: BTreeSet<Address>) -> Self {
+        self.edit_accounts(move |watched| watched | &more)
+    }
+
+    /// Stops watching all other holders, whose rows go when they are derived again.
+    pub fn watch_only_accounts(self, kept: BTreeSet<Address>) -> Self {
+        self.edit_accounts(move |watched| watched & &kept)
+    }
+
+    fn edit_accounts(
+        self,
+        edit: impl Fn(&BTreeSet<Address>) -> BTreeSet<Address> + Send + Sync + 'static,
+    ) -> Self {
+        self.edit(move |all| {
+            for (_, settings) in all.iter_mut().filter(|(name, _)| sources::watches_accounts(name))
+            {
+                settings.accounts = edit(&settings.accounts);
+            }
+        })
+    }
+
     fn edit_watch(self, edit: impl Fn(&Watch) -> Watch + Send + Sync + 'static) -> Self {
         self.edit(move |all| {
             for (_, settings) in all.iter_mut().filter(|(name, _)| sources::watches_assets(name)) {
@@ -90,8 +112,17 @@ impl SettingsChange {
         network: &Network,
         limits: &Limits,
     ) -> Result<ServedState, SourceError> {
-        let mut settings: BTreeMap<_, _> =
-            sources::names().into_iter().map(|name| (name, SourceSettings::default())).collect();
+        // A source that a release adds watches the assets that the deployment does.
+        let initial = |name: String| {
+            let is_new = !old.sources.contains_key(&name) && !old.coverage.contains_key(&name);
+            let watch = if is_new && sources::watches_assets(&name) {
+                old.watched_assets()
+            } else {
+                Watch::None
+            };
+            (name, SourceSettings { watch, ..SourceSettings::default() })
+        };
+        let mut settings: BTreeMap<_, _> = sources::names().into_iter().map(initial).collect();
         let stored = old.sources.iter();
         settings.extend(stored.filter_map(|(name, it)| Some((name.clone(), it.settings.clone()?))));
         self.edits.iter().for_each(|edit| edit(&mut settings));

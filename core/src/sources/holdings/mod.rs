@@ -11,19 +11,20 @@ use crate::{
     Address, Amount, ContractId,
     decoder::{Admission, Decoder, Needs, Scope, Source, WholeLedger},
     lake::{ChangeKind, EntryChangeRow, Evidence},
-    served::{HeldIn, Holding, Movement, ServedTable, UnknownBalance},
+    served::{HeldIn, Holding, ServedTable, TransferKind, UnknownBalance},
     token::{self, corrupt_restores},
 };
 
 pub(super) const SOURCE: Source = Source {
     needs: Needs { changes: Scope::All, events: Scope::All, ..Needs::NOTHING },
     tables: &[ServedTable::Holdings],
+    watches_accounts: true,
     decoder: || Box::new(Holdings),
     ..Source::new(
         "holdings",
         2,
         Admission::Watch,
-        "Each balance of a watched asset that a ledger touched, before and after that ledger, fees \
+        "Each balance of a watched asset or account that a ledger touched, before and after, fees \
          included: accounts, trustlines, claimable balances, classic pools' reserves and shares, \
          and what a token keeps under the key `[\"Balance\", holder]`. A balance that cannot be \
          read is null, [with a reason](tables.md#holdings). Holders that lie still have no row, so \
@@ -42,7 +43,11 @@ impl Decoder for Holdings {
         let mut found = BTreeSet::new();
         for span in &spans {
             for (side, balance) in span.balances().iter().enumerate() {
+                let is_watched = ledger.watches_holder(balance.holder);
                 let asset = match &balance.token {
+                    Token::Classic(asset) if is_watched => Some(ledger.asset(asset).into()),
+                    Token::Contract(token) if is_watched => Some((*token).into()),
+                    Token::SharesOf(pool) if is_watched => Some(*pool),
                     Token::Classic(asset) => ledger.watched_asset(asset).map(Address::from),
                     Token::Contract(token) => ledger.watches(token).then_some((*token).into()),
                     Token::SharesOf(pool) => {
@@ -155,17 +160,19 @@ fn watched_pools(spans: &[EntryHistory], ledger: &mut WholeLedger) -> BTreeSet<A
     watched.map(|it| it.holder).collect()
 }
 
-/// The balances of watched tokens that have changed by the tokens' own word. Classic assets are left
+/// The watched balances that have changed by the tokens' own word. Classic assets are left
 /// out, because every entry that can hold one is read.
 fn moved_by_events(ledger: &WholeLedger) -> Vec<(ContractId, Address)> {
     let mut moved = BTreeMap::<_, Option<i128>>::new();
     let of_calls = ledger.events().filter(|row| row.evidence != Evidence::Uncommitted);
-    for row in of_calls.filter(|row| Movement::named(&row.topic).is_some()) {
-        if let Some(token) = row.contract.filter(|token| ledger.watches(token))
+    for row in of_calls.filter(|row| TransferKind::named(&row.topic).is_some()) {
+        if let Some(token) = row.contract
             && let Some(event) = ledger.decode(&row.event_xdr)
             && !token::is_classic(&event, ledger.network())
         {
-            for (holder, change) in token::balance_changes(&event) {
+            let mut changes = token::balance_changes(&event);
+            changes.retain(|(holder, _)| ledger.watches(&token) || ledger.watches_holder(*holder));
+            for (holder, change) in changes {
                 let sum = moved.entry((token, holder)).or_insert(Some(0));
                 *sum = sum.zip(change).and_then(|(sum, change)| sum.checked_add(change));
             }

@@ -6,7 +6,7 @@ use crate::{
         Admission, DecodeError, Decoder, Event, Needs, Operation, Output, Scope, Source, value,
     },
     lake::{ChangeKind, EntryChangeRow},
-    served::{Movement, ServedTable, TokenTransfer},
+    served::{ServedTable, TokenTransfer, TransferKind},
     token::{self, corrupt_restores},
 };
 
@@ -48,9 +48,9 @@ impl Decoder for Sep41 {
     }
 
     fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {
-        let Some(kind) = Movement::named(event.kind()) else {
+        let Some(kind) = TransferKind::named(event.kind()) else {
             out.record(event);
-            if event.kind().strip_prefix("unfit_").and_then(Movement::named).is_some() {
+            if event.kind().strip_prefix("unfit_").and_then(TransferKind::named).is_some() {
                 out.note_unreadable(event);
             }
             return Ok(());
@@ -60,7 +60,7 @@ impl Decoder for Sep41 {
         let further = value::items(fields.get("named"));
         // The holder is the first address, or the second if an admin comes first. A third address
         // makes it impossible to tell which.
-        let is_ambiguous = matches!(kind, Movement::Mint | Movement::Clawback)
+        let is_ambiguous = matches!(kind, TransferKind::Mint | TransferKind::Clawback)
             && matches!(further, [ScVal::Address(_), ..]);
         if amount.is_negative() || is_ambiguous {
             let data = [("data".to_owned(), fields.json().into())].into_iter().collect();
@@ -74,8 +74,12 @@ impl Decoder for Sep41 {
         // Before protocol 23 the issuer's own payments were transfers, though they change supply.
         let issuer = asset.as_ref().and_then(ClassicAsset::issuer);
         let (kind, from_address, to_address) = match kind {
-            Movement::Transfer if from == issuer && to != issuer => (Movement::Mint, None, to),
-            Movement::Transfer if to == issuer && from != issuer => (Movement::Burn, from, None),
+            TransferKind::Transfer if from == issuer && to != issuer => {
+                (TransferKind::Mint, None, to)
+            }
+            TransferKind::Transfer if to == issuer && from != issuer => {
+                (TransferKind::Burn, from, None)
+            }
             _ => (kind, from, to),
         };
         let muxed = fields.get("to_muxed_id");
@@ -111,9 +115,9 @@ fn missing_correction(
         return None;
     }
     let (kind, from_address, to_address) = if listed.gain > 0 {
-        (Movement::Mint, None, Some(holder))
+        (TransferKind::Mint, None, Some(holder))
     } else {
-        (Movement::Burn, Some(holder), None)
+        (TransferKind::Burn, Some(holder), None)
     };
     Some(TokenTransfer {
         asset: out.asset(listed.asset.clone()),

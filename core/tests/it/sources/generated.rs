@@ -22,11 +22,11 @@ pub(super) fn projectors() -> impl Iterator<Item = Projector> {
 #[test]
 fn each_source_finds_what_was_planted_and_nothing_of_its_impostors() {
     let (ledgers, planted) = generated();
-    assert_eq!(projectors().count(), 21);
+    assert_eq!(projectors().count(), 22);
     for projector in projectors() {
         let (source, found) = (&**projector.name(), project(&projector, ledgers));
         let count = |of| table(&found, of).len() as u64;
-        let expected = planted.sources[source];
+        let expected = planted.sources.get(source).copied().unwrap_or_default();
         assert_eq!(found.unrecognised, [], "{source}");
         assert_eq!(count(ServedTable::Trades), expected.trades, "{source}");
         assert_eq!(count(ServedTable::OracleUpdates), expected.oracle_updates, "{source}");

@@ -19,7 +19,8 @@ use stellar_xdr::ContractEvent;
 
 use crate::support::{bucket, by_alice, extract_on};
 
-const EVERYTHING: Needs = Needs { operations: Scope::All, events: Scope::All, changes: Scope::All };
+const EVERYTHING: Needs =
+    Needs { transactions: true, operations: Scope::All, events: Scope::All, changes: Scope::All };
 
 pub(super) fn projector(source: &str, settings: &SourceSettings, network: &Network) -> Projector {
     sources::projector(source, settings, network, &Limits::default()).unwrap()

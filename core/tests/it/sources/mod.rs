@@ -10,6 +10,7 @@ mod harness;
 mod holdings;
 mod mainnet;
 mod manual;
+mod movements;
 mod oracles;
 mod order;
 mod properties;

@@ -155,12 +155,12 @@ fn only_watched_assets_give_rows_and_with_none_nothing_is_needed() {
         );
     let watching: Vec<_> =
         sources::names().into_iter().filter(|it| sources::watches_assets(it)).collect();
-    assert_eq!(watching, ["sep41", "holdings"]);
-    for source in watching {
+    assert_eq!(watching, ["sep41", "holdings", "movements"]);
+    for source in ["sep41", "holdings"] {
         for (watch, rows) in
             [(Watch::None, 0), (Watch::Assets([usdc_key()].into()), 1), (Watch::All, 2)]
         {
-            let mut bench = Bench::of(&source);
+            let mut bench = Bench::of(source);
             bench.settings.watch = watch;
             assert_eq!(bench.run(op.clone()).rows.len(), rows, "{source}");
             assert_eq!(bench.projector().needs() == Needs::NOTHING, rows == 0);

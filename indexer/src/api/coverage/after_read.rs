@@ -92,7 +92,9 @@ pub(super) async fn gaps(
 
 /// An unreadable token event has its row in `protocol_events`, and lacks only a transfer's.
 fn reasons(question: &Question) -> Vec<&'static str> {
-    let has_transfers = question.basis.tables.contains(&ServedTable::TokenTransfers);
+    let has_transfers = [ServedTable::TokenTransfers, ServedTable::Movements]
+        .iter()
+        .any(|it| question.basis.tables.contains(it));
     let all = UndecodedReason::ALL.iter();
     all.filter(|it| has_transfers || **it != UndecodedReason::Unreadable)
         .map(|it| it.name())

@@ -1,6 +1,6 @@
 //! What an answer is read from, and so which sources and gaps concern it.
 
-use ledgerproof_core::{LedgerRange, RangeSet, project::Watch, served::ServedTable, sources};
+use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, sources};
 use ledgerproof_ingest::served::ServedFacts;
 
 use super::Reason;
@@ -77,15 +77,16 @@ impl Basis {
         self.tables.iter().fold(range.into(), |kept, table| kept.within(facts.kept(*table)))
     }
 
-    /// Whether only watched assets have rows.
+    /// Whether only what is watched has rows.
     pub(super) fn is_by_asset(self) -> bool {
-        self.tables
-            .iter()
-            .all(|it| [ServedTable::TokenTransfers, ServedTable::Holdings].contains(it))
+        self.tables.iter().all(|it| {
+            [ServedTable::TokenTransfers, ServedTable::Holdings, ServedTable::Movements]
+                .contains(it)
+        })
     }
 
     pub(super) fn is_fed_by(self, name: &str, source: &Source) -> bool {
-        let is_idle = sources::watches_assets(name) && source.settings.watch == Watch::None;
+        let is_idle = sources::watches_assets(name) && source.settings.watches_nothing();
         let writes = |it: &ServedTable| {
             source.description.as_ref().is_none_or(|described| described.tables.contains(it))
         };

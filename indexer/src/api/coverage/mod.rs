@@ -3,16 +3,16 @@
 mod after_read;
 mod basis;
 mod corrupt_restores;
+mod watched;
 
 use std::collections::BTreeMap;
 
-use ledgerproof_core::{
-    ContractId, LedgerRange, RangeSet, project::Watch, served::ServedTable, sources,
-};
+use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, sources};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 pub(super) use self::basis::{Basis, Caveat};
+use self::watched::{emitter, is_watched};
 use super::{locate::Located, problem::Result, route::Call, snapshot::Source, span::Span};
 
 /// A store of scattered ledgers must not make every page huge.
@@ -62,7 +62,7 @@ enum Reason {
     Stale,
     /// Some of these ledgers were exported without classic events: only contracts' transfers are there.
     NoClassicEvents,
-    /// The asset is not watched; or none was named, and not all are watched.
+    /// What was named is not watched; or nothing was named, and not all assets are watched.
     NotWatched,
     /// The last check of these ledgers found something wrong, or nothing to vouch for them.
     Failed,
@@ -247,21 +247,6 @@ async fn needs_history(
         "SELECT NOT EXISTS (SELECT FROM contracts WHERE contract = $1 AND (source = $2 OR $3))";
     let query = sqlx::query_as(sql).bind(contract).bind(name).bind(is_listing);
     call.api.database.one(query).await.map(|(is_unknown,)| is_unknown)
-}
-
-/// Whether a source has rows for every asset that is asked about. A stream is of those watched.
-fn is_watched(call: &Call, question: &Question, name: &str, source: &Source) -> bool {
-    let watch = &source.settings.watch;
-    let otherwise =
-        if question.sources.is_some() { *watch != Watch::None } else { *watch == Watch::All };
-    !sources::watches_assets(name)
-        || emitter(call, name).map_or(otherwise, |asset| watch.covers(&asset))
-}
-
-/// The one contract whose events a source is asked about, if there is one.
-fn emitter(call: &Call, source: &str) -> Option<ContractId> {
-    let asset = if sources::watches_assets(source) { call.params.text("asset") } else { None };
-    asset.or(call.params.text("contract"))?.parse().ok()
 }
 
 impl From<LedgerRange> for Range {

@@ -21,7 +21,7 @@ use super::{
     coverage::{Basis, Coverage, Question},
     locate::locate,
     openapi,
-    params::{Accepts, Param},
+    params::{Accepts, Param, Params},
     problem::{Problem, Result},
     route::{Call, Route},
     span::{Span, Times},
@@ -47,6 +47,33 @@ pub(super) enum Filter {
     Scanned(Param, &'static [&'static str]),
     /// The next argument of the relation, which is a function.
     Argument(Param),
+}
+
+impl Filter {
+    pub(super) fn param(&self) -> &Param {
+        match self {
+            Self::Indexed(it, _) | Self::Scanned(it, _) | Self::Argument(it) => it,
+        }
+    }
+
+    /// Adds the request's value to a walk. Rows carry a transaction's `outer` hash.
+    pub(super) fn narrow<'a>(&self, walk: &mut Walk<'a>, params: &'a Params, outer: Option<Hash>) {
+        let (param, columns) = match self {
+            Self::Argument(param) => return walk.arguments.push(params.text(param.name)),
+            Self::Indexed(param, columns) | Self::Scanned(param, columns) => (param, *columns),
+        };
+        let Some(value) = params.text(param.name) else { return };
+        let values = match (outer, &param.accepts) {
+            (Some(outer), _) if param.name == "tx_hash" => vec![outer.to_string()],
+            (_, Accepts::Addresses) => value.split(',').map(str::to_owned).collect(),
+            _ => vec![value.to_owned()],
+        };
+        if walk.along.is_none() && matches!(self, Self::Indexed(..)) {
+            walk.along = Some(Predicate { columns, values });
+        } else {
+            walk.others.push(Predicate { columns, values });
+        }
+    }
 }
 
 /// How a request can narrow the rows in time.
@@ -88,9 +115,7 @@ impl From<List> for Route {
 
 impl List {
     fn params(&self) -> Vec<Param> {
-        let filters = self.filters.iter().map(|filter| match filter {
-            Filter::Indexed(it, _) | Filter::Scanned(it, _) | Filter::Argument(it) => it.clone(),
-        });
+        let filters = self.filters.iter().map(|filter| filter.param().clone());
         let extent = match self.extent {
             Extent::Ledgers => Span::params(),
             Extent::Times => Times::params().into(),
@@ -121,6 +146,7 @@ impl List {
     }
 
     async fn page(&self, call: &Call) -> Result<Page> {
+        self.basis.require_watched(call)?;
         let transaction = match call.params.get("tx_hash")? {
             Some(hash) => Some(locate(call, hash).await?),
             None => None,
@@ -167,22 +193,7 @@ impl List {
         let params = &call.params;
         let mut walk = Walk::new(&self.relation, page_rows(call)?);
         for filter in &self.filters {
-            match filter {
-                Filter::Argument(param) => walk.arguments.push(params.text(param.name)),
-                Filter::Indexed(param, columns) | Filter::Scanned(param, columns) => {
-                    let Some(value) = params.text(param.name) else { continue };
-                    let value = match tx_hash {
-                        Some(outer) if param.name == "tx_hash" => outer.to_string(),
-                        _ => value.to_owned(),
-                    };
-                    let condition = Predicate { columns, values: vec![value] };
-                    if walk.along.is_none() && matches!(filter, Filter::Indexed(..)) {
-                        walk.along = Some(condition);
-                    } else {
-                        walk.others.push(condition);
-                    }
-                }
-            }
+            filter.narrow(&mut walk, params, tx_hash);
         }
         let order = Order::asked(params);
         let Some(cursor) = params.text("cursor") else {

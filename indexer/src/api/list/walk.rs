@@ -68,7 +68,7 @@ pub(in crate::api) struct Walk<'a> {
     pub(in crate::api) arguments: Vec<Option<&'a str>>,
     /// Columns that lead the key's index, and the one value that each must have.
     pub(in crate::api) prefix: Vec<(&'static str, String)>,
-    /// Has one value, and each of its columns leads an index.
+    /// Its values are distinct, and each of its columns leads an index.
     pub(in crate::api) along: Option<Predicate>,
     pub(in crate::api) others: Vec<Predicate>,
     pub(in crate::api) ledgers: Option<LedgerRange>,
@@ -133,15 +133,26 @@ impl<'a> Walk<'a> {
         sql.push(select_list(self.relation.columns)).push(", is_wanted, is_last FROM (");
         for branch in 0..self.along.as_ref().map_or(1, |along| along.columns.len()) {
             sql.push(if branch == 0 { "(" } else { " UNION ALL (" });
+            if let Some(values) = self.several() {
+                sql.push("SELECT of_one.* FROM unnest(").push_bind(values);
+                sql.push(") AS wanted(one), LATERAL (");
+            }
             self.branch(&mut sql, branch);
-            sql.push(" LIMIT ").push_bind(i64::from(self.limit) + 1).push(")");
+            sql.push(" LIMIT ").push_bind(i64::from(self.limit) + 1);
+            sql.push(if self.several().is_some() { ") of_one)" } else { ")" });
         }
-        // Every row has the same `along`. Naming it shows Postgres that the branches are in order,
-        // so it merges them and reads no more of either than the page takes.
-        let ordering = self.ordering(self.along.as_ref().map(|_| "along"));
+        // With one value, every row has the same `along`. Naming it shows Postgres that the branches
+        // are in order, so it merges them and reads no more of either than the page takes.
+        let is_constant = self.along.is_some() && self.several().is_none();
+        let ordering = self.ordering(is_constant.then_some("along"));
         sql.push(format_args!(") found ORDER BY {ordering} LIMIT "));
         sql.push_bind(i64::from(self.limit) + 1);
         sql
+    }
+
+    /// The values of `along`, if it has several. An index is then walked once for each.
+    fn several(&self) -> Option<&[String]> {
+        self.along.as_ref().map(|along| &along.values[..]).filter(|values| values.len() > 1)
     }
 
     /// Ordering by the indexed column too, under `= ANY`, leaves its index as the only way.
@@ -184,7 +195,11 @@ impl<'a> Walk<'a> {
         if let Some(Predicate { columns, values }) = &self.along {
             for (index, column) in columns.iter().enumerate().take(branch + 1) {
                 sql.push(" AND ");
-                any_of(sql, &[column], values);
+                if index == branch && self.several().is_some() {
+                    sql.push(format_args!("{column} = ANY(ARRAY[wanted.one])"));
+                } else {
+                    any_of(sql, &[column], values);
+                }
                 // An earlier branch has the rows that match there too.
                 sql.push(if index < branch { " IS NOT TRUE" } else { "" });
             }

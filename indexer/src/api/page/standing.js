@@ -112,7 +112,7 @@ function sourceRow({ name, counts, state, covered, standing }, described) {
     return part;
   });
   const source = described.find(({ source }) => source === name);
-  const isIdle = source?.watch?.length === 0 && state !== "failed";
+  const isIdle = source?.watch?.length === 0 && !source.watch_account?.length && state !== "failed";
   const verdict = isIdle ? "nothing watched" : state ? `${number(counts[state])} ${state}` : "empty";
   const unknown = standing?.unknown_code.length ? `; unknown code ran in ${spelled(standing.unknown_code)}` : "";
   return row("td", [

@@ -32,6 +32,7 @@ const TABLES: &[ServedTable] = &[
     ServedTable::OracleUpdates,
     ServedTable::TokenTransfers,
     ServedTable::ProtocolEvents,
+    ServedTable::Movements,
 ];
 const BASIS: Basis = Basis::of(TABLES).with(Caveat::CLASSIC_EVENTS);
 

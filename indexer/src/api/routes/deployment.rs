@@ -29,6 +29,8 @@ struct SourceEntry {
     enabled: bool,
     /// For a source of watched assets: their keys, or `all`.
     watch: Option<Vec<String>>,
+    /// For a source of watched accounts: their addresses.
+    watch_account: Option<Vec<String>>,
     /// Null if this release does not know the source.
     decoder: Option<Decoder>,
 }
@@ -73,6 +75,8 @@ async fn list_sources(call: Call) -> Result<Sources> {
             Watch::Assets(assets) => assets.iter().map(ToString::to_string).collect(),
             Watch::All => vec!["all".to_owned()],
         }),
+        watch_account: sources::watches_accounts(name)
+            .then(|| source.settings.accounts.iter().map(ToString::to_string).collect()),
         decoder: source.description.as_deref().map(|it| Decoder {
             summary: it.summary,
             version: it.version,

@@ -4,7 +4,7 @@ use ledgerproof_core::{
     Amount, Timestamp,
     registry::ContractRow,
     rollup::Period,
-    served::{Movement, ServedTable},
+    served::{ServedTable, TransferKind},
     table::{Column, Row},
 };
 
@@ -128,7 +128,7 @@ fn latest_prices() -> List {
 }
 
 fn transfers() -> List {
-    let kinds = Accepts::OneOf(Movement::ALL.iter().map(|kind| kind.name()).collect());
+    let kinds = Accepts::OneOf(TransferKind::ALL.iter().map(|kind| kind.name()).collect());
     let address = |name, about, columns| Indexed(Accepts::Address.named(name, about), columns);
     List {
         path: "/v1/transfers",
@@ -180,7 +180,7 @@ fn contracts() -> List {
     }
 }
 
-fn transaction() -> Filter {
+pub(super) fn transaction() -> Filter {
     Indexed(
         Accepts::Hash.named("tx_hash", "For a fee bump, its outer or its inner hash."),
         &["tx_hash"],

@@ -4,6 +4,7 @@ mod chain;
 mod deployment;
 mod exchanges;
 mod lists;
+mod movements;
 mod stream;
 mod supply;
 
@@ -11,7 +12,7 @@ use super::route::Route;
 
 pub(super) fn all() -> Vec<Route> {
     let lists = lists::all().into_iter().map(Route::from);
-    let others = [supply::route(), stream::route()];
+    let others = [movements::list().into(), supply::route(), stream::route()];
     lists
         .chain(others)
         .chain(chain::routes())

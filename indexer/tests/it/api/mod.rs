@@ -9,6 +9,7 @@ mod exchanges;
 mod index_only;
 mod lists;
 mod map_keys;
+mod movements;
 mod operation;
 mod page;
 mod scale;

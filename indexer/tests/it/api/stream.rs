@@ -12,7 +12,7 @@ use crate::support::Indexer;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Event {
     id: String,
-    name: String,
+    pub(super) name: String,
     pub(super) data: Value,
 }
 

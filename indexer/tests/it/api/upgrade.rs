@@ -110,6 +110,9 @@ fn the_first_releases_stores_open_verify_and_give_the_same_answers() {
             assert!(now.contains(&row), "{path} has lost {row}");
         }
     }
+    // The new source watches what the others did.
+    let movements = serve(&indexer).get("/v1/movements?asset=native");
+    assert!(gaps(&movements).is_empty() && !items(&movements["data"]).is_empty());
     let digest = indexer.json(&["digest", "--format", "json"]);
     assert_eq!(digest["lake"], recording.digest["lake"]);
     for table in ["ledgers", "trades", "oracle_updates", "token_transfers", "candles"] {

@@ -5,6 +5,7 @@
 //! A reader that is slow holds back only its own stream, and no connection to the database.
 
 mod position;
+mod selection;
 mod subscription;
 
 use std::convert::Infallible;
@@ -17,9 +18,10 @@ use tokio::sync::mpsc;
 
 use self::{
     position::{History, Id, Step, StreamPosition},
+    selection::Selection,
     subscription::Subscription,
 };
-use super::lists::source;
+use super::{lists::source, movements};
 use crate::api::{
     Api,
     params::Accepts,
@@ -30,19 +32,28 @@ use crate::api::{
 const QUEUED_EVENTS: usize = 64;
 const LAST_EVENT_ID: &str = "Last-Event-ID";
 
+/// The position before the first entry that wrote ledger `$1` or a later one, and at most `$2`.
+/// The sum keeps Postgres on the index of windows, where it would walk the log from its start.
+const BEFORE_LEDGER: &str = "SELECT least(min(position - 1), $2) FROM changes WHERE covered \
+    AND int8range(least(first_ledger, last_ledger), last_ledger, '[]') && int8range($1, NULL)";
+
 pub(super) fn route() -> Route {
     let tables = Accepts::OneOf(ServedTable::ALL.iter().map(|table| table.name()).collect());
-    let params = vec![
+    let mut params = vec![
         tables.named("table", "Only this table's rows."),
         source(),
         Accepts::Text.named("after", "An event's id, or 0 for all. `Last-Event-ID` overrides it."),
+        Accepts::Ledger.named("from", "Start at this ledger, and send no earlier one."),
     ];
+    params.extend(movements::filters().iter().map(|filter| filter.param().clone()));
     let events = |_: &mut _| json_schema!({"type": "object", "required": ["event", "data"]});
-    let summary = "Rows in commit order, from now or from an event's id";
+    let summary = "Rows in commit order, from now, from a ledger or from an event's id";
     Route::described("/v1/stream", summary, params, events, open).sending("text/event-stream")
 }
 
 async fn open(call: Call) -> Result<impl IntoResponse> {
+    let selection = Selection::asked(&call.params)?;
+    selection.require_kept(&call)?;
     let place = starting_position(&call).await?;
     let permit = call.api.streams.clone().try_acquire_owned();
     let permit = permit.map_err(|_| Problem::unavailable("too many streams are open"))?;
@@ -50,7 +61,7 @@ async fn open(call: Call) -> Result<impl IntoResponse> {
     let (events, mut queue) = mpsc::channel(QUEUED_EVENTS);
     tokio::spawn(async move {
         let _permit = permit;
-        let subscription = Subscription { call, events };
+        let subscription = Subscription { call, selection, events };
         tokio::select! {
             Err(problem) = subscription.follow(place) => subscription.send("problem", None, &problem).await,
             () = subscription.events.closed() => {}
@@ -65,7 +76,12 @@ async fn starting_position(call: &Call) -> Result<StreamPosition> {
     let header = call.headers.get(LAST_EVENT_ID).filter(|id| !id.is_empty());
     let header = header.map(|id| (LAST_EVENT_ID, id.to_str().unwrap_or_default()));
     let Some((name, id)) = header.or(call.params.text("after").map(|id| ("after", id))) else {
-        let history = History::at(&api.database, api.log_position().await?).await?;
+        let mut position = api.log_position().await?;
+        if let Some(first) = call.params.get::<u32>("from")? {
+            let query = sqlx::query_as(BEFORE_LEDGER).bind(i64::from(first)).bind(position);
+            (position,) = api.database.one(query).await?;
+        }
+        let history = History::at(&api.database, position).await?;
         return Ok(StreamPosition { history, step: Step::Done, is_rewound: false });
     };
     let Id { mut place, is_bare } =

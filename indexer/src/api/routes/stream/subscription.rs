@@ -1,20 +1,21 @@
 //! One reader's events.
 
-use std::{convert::Infallible, slice};
+use std::convert::Infallible;
 
 use axum::response::sse::Event;
-use ledgerproof_core::{LedgerRange, served::ServedTable};
+use ledgerproof_core::LedgerRange;
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::FromRow;
 use tokio::sync::mpsc;
 
 use super::{
     LAST_EVENT_ID, check_history,
     position::{History, Step, StreamPosition},
+    selection::Selection,
 };
 use crate::api::{
-    coverage::{Basis, Caveat, Coverage, Question},
+    coverage::{Coverage, Question},
     database::ledger,
     list::{Predicate, Start, Walk},
     problem::Result,
@@ -33,17 +34,21 @@ type Change = (i64, i64, i64, Vec<String>, Vec<String>, bool, bool);
 
 pub(super) struct Subscription {
     pub(super) call: Call,
+    pub(super) selection: Selection,
     pub(super) events: mpsc::Sender<Event>,
 }
 
 impl Subscription {
     pub(super) async fn follow(&self, mut place: StreamPosition) -> Result<Infallible> {
         let api = &self.call.api;
-        self.send("ready", Some(&place), &json!({})).await;
+        self.send("ready", Some(&place), &self.ready().await?).await;
         loop {
             let next = place.history.position + i64::from(matches!(place.step, Step::Done));
             // No further than the snapshot, so that its coverage applies to each window.
-            let end = api.snapshot().await?.position;
+            let call = self.call.renewed().await?;
+            let end = call.snapshot.position;
+            // What is watched can be narrowed under an open stream.
+            self.selection.require_kept(&call)?;
             let mut entries = Vec::new();
             if end >= next {
                 for row in api.database.rows(sqlx::query(CHANGES).bind(next).bind(end)).await? {
@@ -66,6 +71,24 @@ impl Subscription {
         }
     }
 
+    /// Ledgers that were never written have no window, so a reader that starts in the past is told
+    /// here what is lacking between its first ledger and the newest.
+    async fn ready(&self) -> Result<Value> {
+        let Call { params, snapshot, .. } = &self.call;
+        let past = params.get("from")?.zip(snapshot.stored);
+        let Some(past) = past.and_then(|(first, stored)| LedgerRange::new(first, stored.last()))
+        else {
+            return Ok(json!({}));
+        };
+        let enabled = snapshot.sources.iter().filter(|(_, source)| source.enabled);
+        let names = enabled.map(|(name, _)| name.clone());
+        let sources: Vec<_> = names.filter(|name| self.selection.takes(name)).collect();
+        let question = Question::new(self.selection.basis(), past.into());
+        let question = Question { sources: Some(&sources), ..question };
+        let ((), coverage) = Coverage::around(&self.call, question, async { Ok(()) }).await?;
+        Ok(json!({"gaps": coverage.gaps}))
+    }
+
     /// `done` is the place after the entry, and `begun` how far into it the reader is.
     async fn send_entry(
         &self,
@@ -74,7 +97,10 @@ impl Subscription {
         begun: Option<Step>,
     ) -> Result<()> {
         let (_, first, last, mut sources, mut replaced, is_written, is_prune) = change;
-        let Some(ledgers) = LedgerRange::new(ledger(first), ledger(last)) else { return Ok(()) };
+        let ledgers = LedgerRange::new(ledger(first), ledger(last));
+        let Some(ledgers) = ledgers.and_then(|it| it.intersection(self.selection.ledgers)) else {
+            return Ok(());
+        };
         if is_prune {
             self.send("pruned", Some(done), &json!({"ledgers": ledgers})).await;
             return Ok(());
@@ -83,7 +109,7 @@ impl Subscription {
             replaced.clone_from(&sources);
         }
         for names in [&mut sources, &mut replaced] {
-            names.retain(|name| self.call.params.text("source").is_none_or(|it| it == name));
+            names.retain(|name| self.selection.takes(name));
         }
         if sources.is_empty() {
             return Ok(());
@@ -98,9 +124,7 @@ impl Subscription {
             if is_written { self.send_rows(ledgers, &sources, done, begun).await } else { Ok(()) }
         };
         let call = self.call.renewed().await?;
-        let basis = Basis::of(self.tables());
-        let has_transfers = self.tables().contains(&ServedTable::TokenTransfers);
-        let basis = if has_transfers { basis.with(Caveat::CLASSIC_EVENTS) } else { basis };
+        let basis = self.selection.basis();
         let question = Question { sources: Some(&sources), ..Question::new(basis, ledgers.into()) };
         let ((), coverage) = Coverage::around(&call, question, rows).await?;
         let end = json!({
@@ -115,12 +139,6 @@ impl Subscription {
         Ok(())
     }
 
-    fn tables(&self) -> &'static [ServedTable] {
-        let wanted = self.call.params.text("table");
-        let wanted = ServedTable::ALL.iter().find(|table| Some(table.name()) == wanted);
-        wanted.map_or(ServedTable::ALL, slice::from_ref)
-    }
-
     async fn send_rows(
         &self,
         ledgers: LedgerRange,
@@ -130,12 +148,15 @@ impl Subscription {
     ) -> Result<()> {
         let sent = if let Some(Step::Within(sent)) = begun { sent } else { None };
         let (resumed, start) = sent.unzip();
-        for &table in self.tables().iter().filter(|&&table| Some(table) >= resumed) {
+        for &table in self.selection.tables.iter().filter(|&&table| Some(table) >= resumed) {
             let others = vec![Predicate { columns: &["source"], values: sources.to_vec() }];
             let start = if resumed == Some(table) { start.clone() } else { None };
             let relation = table.into();
             let mut walk =
                 Walk { others, ledgers: Some(ledgers), start, ..Walk::new(&relation, READ_ROWS) };
+            for filter in &self.selection.filters {
+                filter.narrow(&mut walk, &self.call.params, None);
+            }
             loop {
                 let found = walk.run(&self.call.api.database).await?;
                 for row in &found.rows {
