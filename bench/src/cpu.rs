@@ -1,12 +1,18 @@
 //! The contenders that need no store: one thread, the real ledgers, and their CPU time.
 
-use std::{fs, hint::black_box};
+use std::{
+    cell::Cell,
+    fs,
+    hint::black_box,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use ledgerproof_core::{
     Limits, Network, extract,
     lake::LakeLedger,
+    movements,
     project::{LedgerInput, Needs, Projector, Watch},
     registry::Announced,
 };
@@ -61,6 +67,7 @@ impl Contenders {
 
     pub(crate) fn measure(&self, samples: &mut Samples) -> Result<()> {
         for _ in 0..PASSES {
+            samples.add(Quantity::MovementsMs, self.movements_ms()?);
             samples.add(Quantity::BaselineMs, per_ledger(|| self.decode_in_full())?);
             samples.add(Quantity::ExtractMs, per_ledger(|| self.extract(|_| 1))?);
             for (quantity, sources) in
@@ -83,6 +90,20 @@ impl Contenders {
             ledgers += black_box(batch).ledger_close_metas.len();
         }
         Ok(ledgers)
+    }
+
+    /// Each ledger's are derived straight after its extraction, as in a command.
+    fn movements_ms(&self) -> Result<f64> {
+        let spent = Cell::new(Duration::ZERO);
+        let made = self.extract(|ledger| {
+            let start = Instant::now();
+            let made = black_box(movements::of_ledger(ledger, &self.network, &self.limits));
+            let made = made.movements.len();
+            spent.set(spent.get() + start.elapsed());
+            made
+        })?;
+        ensure!(made > 0, "there are no movements");
+        Ok(spent.get().as_secs_f64() * 1e3 / f64::from(REAL_LEDGERS))
     }
 
     fn extract(&self, then: impl Fn(&LakeLedger) -> usize) -> Result<usize> {

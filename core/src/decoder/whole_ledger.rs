@@ -7,7 +7,7 @@ use crate::{
     Address, ClassicAsset, ContractId, Network,
     lake::{EntryChangeRow, EventRow, Evidence},
     movements::{Derived, Deriver, Gap, Movement, Unreadable},
-    served::{Fact, Origin, ServedRow, Undecoded, UndecodedReason},
+    served::{self, Fact, Origin, ServedRow, Undecoded, UndecodedReason},
     xdr,
 };
 
@@ -103,7 +103,7 @@ impl<'a> WholeLedger<'a, '_> {
         let start = u64::from(link.ledger.0) << 32;
         let origin = Origin {
             source: self.context.name.clone(),
-            id: format!("{start:019}-{position:010}-{side:05}"),
+            id: served::id(format_args!("{start:019}-{position:010}-{side:05}")),
             ledger: link.ledger,
             closed_at: link.closed_at,
             evidence: Evidence::Uncommitted,

@@ -1,7 +1,9 @@
 use super::Memo;
 use crate::{
-    Address, ClassicAsset, ContractId, Hash, LedgerSeq, MuxedAddress, lake::Evidence,
-    served::operation_id, table::labels,
+    Address, ClassicAsset, ContractId, Hash, LedgerSeq, MuxedAddress,
+    lake::Evidence,
+    served::{id, operation_id},
+    table::labels,
 };
 
 /// An amount of one asset that left one holder, reached another, or both.
@@ -70,8 +72,8 @@ impl Movement {
     pub fn id(&self) -> String {
         let operation = operation_id(self.ledger, self.tx_index, self.op_index.unwrap_or(0));
         match self.op_index {
-            Some(_) => format!("{operation:019}-{:05}", self.position),
-            None => format!("{operation:019}"),
+            Some(_) => id(format_args!("{operation:019}-{:05}", self.position)),
+            None => id(format_args!("{operation:019}")),
         }
     }
 

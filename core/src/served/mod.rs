@@ -12,7 +12,7 @@ mod trades;
 
 use std::sync::LazyLock;
 
-pub(crate) use self::origin::operation_id;
+pub(crate) use self::origin::{id, operation_id};
 pub use self::{
     annotations::{AnnotationTable, Annotations, FeeBump, Undecoded, UndecodedReason},
     coverage::{Coverage, Stamp},

@@ -1,3 +1,5 @@
+use std::fmt::{self, Write};
+
 use crate::{
     Hash, LedgerSeq, Timestamp,
     lake::Evidence,
@@ -35,10 +37,19 @@ impl Place {
     pub(crate) fn row_id(&self, ledger: LedgerSeq, position: usize) -> String {
         let operation = operation_id(ledger, self.tx_index, self.op_index);
         match self.event_index {
-            Some(event) => format!("{operation:019}-{event:010}-{position:05}"),
-            None => format!("{operation:019}-{position:05}"),
+            Some(event) => id(format_args!("{operation:019}-{event:010}-{position:05}")),
+            None => id(format_args!("{operation:019}-{position:05}")),
         }
     }
+}
+
+/// As `format!`, which would grow its string three times for each of a ledger's many rows.
+pub(crate) fn id(parts: fmt::Arguments) -> String {
+    const LONGEST: usize = 36;
+    let mut id = String::with_capacity(LONGEST);
+    // Writing to a string cannot fail.
+    _ = id.write_fmt(parts);
+    id
 }
 
 /// An operation's number in the whole chain, as Stellar RPC counts.

@@ -1,8 +1,8 @@
 //! What a ledger entry holds.
 
 use stellar_xdr::{
-    Asset, ClaimableBalanceId, ContractDataDurability, ContractDataEntry, LedgerEntryData,
-    LiquidityPoolEntryBody, TrustLineAsset,
+    AccountId, Asset, ClaimableBalanceId, ContractDataDurability, ContractDataEntry,
+    LedgerEntryData, LiquidityPoolEntryBody, TrustLineAsset,
 };
 
 use crate::{
@@ -26,27 +26,10 @@ pub(super) enum Token {
 }
 
 pub(super) fn balances(entry: LedgerEntryData) -> Vec<Balance> {
-    let held = |entry, holder, token, amount: i64| Balance {
-        entry,
-        holder,
-        token,
-        amount: Ok(amount.into()),
-    };
-    let classic = |asset: Asset| Token::Classic(asset.into());
     match entry {
-        LedgerEntryData::Account(it) => {
-            vec![held(HeldIn::Account, (&it.account_id).into(), classic(Asset::Native), it.balance)]
-        }
+        LedgerEntryData::Account(it) => vec![of_account(&it.account_id, it.balance)],
         LedgerEntryData::Trustline(it) => {
-            let token = match it.asset {
-                TrustLineAsset::CreditAlphanum4(asset) => classic(Asset::CreditAlphanum4(asset)),
-                TrustLineAsset::CreditAlphanum12(asset) => classic(Asset::CreditAlphanum12(asset)),
-                TrustLineAsset::PoolShare(pool) => {
-                    Token::SharesOf(Address::LiquidityPool(pool.0.0))
-                }
-                TrustLineAsset::Native => return Vec::new(),
-            };
-            vec![held(HeldIn::Trustline, (&it.account_id).into(), token, it.balance)]
+            of_trustline(&it.account_id, it.asset, it.balance).into_iter().collect()
         }
         LedgerEntryData::ClaimableBalance(it) => {
             let ClaimableBalanceId::ClaimableBalanceIdTypeV0(id) = it.balance_id;
@@ -64,6 +47,32 @@ pub(super) fn balances(entry: LedgerEntryData) -> Vec<Balance> {
         LedgerEntryData::ContractData(it) => contract_balance(&it).into_iter().collect(),
         _ => Vec::new(),
     }
+}
+
+pub(super) fn of_account(account: &AccountId, amount: i64) -> Balance {
+    held(HeldIn::Account, account.into(), classic(Asset::Native), amount)
+}
+
+pub(super) fn of_trustline(
+    account: &AccountId,
+    asset: TrustLineAsset,
+    amount: i64,
+) -> Option<Balance> {
+    let token = match asset {
+        TrustLineAsset::CreditAlphanum4(asset) => classic(Asset::CreditAlphanum4(asset)),
+        TrustLineAsset::CreditAlphanum12(asset) => classic(Asset::CreditAlphanum12(asset)),
+        TrustLineAsset::PoolShare(pool) => Token::SharesOf(Address::LiquidityPool(pool.0.0)),
+        TrustLineAsset::Native => return None,
+    };
+    Some(held(HeldIn::Trustline, account.into(), token, amount))
+}
+
+fn held(entry: HeldIn, holder: Address, token: Token, amount: i64) -> Balance {
+    Balance { entry, holder, token, amount: Ok(amount.into()) }
+}
+
+fn classic(asset: Asset) -> Token {
+    Token::Classic(asset.into())
 }
 
 /// A contract that uses the key makes claims about its own token and no other.

@@ -1,12 +1,12 @@
 //! Balances, read from a whole ledger's entry changes.
 
 mod balance;
+mod entry;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stellar_xdr::LedgerEntry;
-
-use self::balance::{Balance, Token, balances};
+use self::balance::{Balance, Token};
+use self::entry::{may_hold_balance, read};
 use crate::{
     Address, Amount, ContractId,
     decoder::{Admission, Decoder, Needs, Scope, Source, WholeLedger},
@@ -40,7 +40,7 @@ impl Decoder for Holdings {
     fn ledger(&self, ledger: &mut WholeLedger) {
         let spans = EntryHistory::all(ledger);
         let watched_pools = watched_pools(&spans, ledger);
-        let mut found = BTreeSet::new();
+        let mut unfound = moved_by_events(ledger);
         for span in &spans {
             for (side, balance) in span.balances().iter().enumerate() {
                 let is_watched = ledger.watches_holder(balance.holder);
@@ -55,15 +55,15 @@ impl Decoder for Holdings {
                     }
                 };
                 if let Some(asset) = asset {
-                    found.insert((asset, balance.holder));
+                    if let Some(token) = asset.contract() {
+                        unfound.remove(&(token, balance.holder));
+                    }
                     let holding = span.holding(asset, side, balance, ledger);
                     ledger.push(span.first.position, side, holding);
                 }
             }
         }
-        let moved = moved_by_events(ledger).into_iter();
-        let unfound = moved.filter(|&(token, holder)| !found.contains(&(token.into(), holder)));
-        for (number, (token, holder)) in unfound.enumerate() {
+        for (number, (token, holder)) in unfound.into_iter().enumerate() {
             let holding = Holding {
                 asset: token.into(),
                 entry: HeldIn::ContractData,
@@ -91,7 +91,7 @@ impl<'a> EntryHistory<'a> {
     /// In the order of their first changes. Evicting an entry archives it, balance and all.
     fn all(ledger: &WholeLedger<'a, '_>) -> Vec<Self> {
         let mut ends = BTreeMap::<&[u8], (&EntryChangeRow, &EntryChangeRow)>::new();
-        let changes = ledger.changes().filter(|row| HeldIn::named(&row.entry_type).is_some());
+        let changes = ledger.changes().filter(|row| may_hold_balance(row));
         for row in changes.filter(|row| row.change != ChangeKind::Evicted) {
             ends.entry(&row.key_xdr).or_insert((row, row)).1 = row;
         }
@@ -99,8 +99,7 @@ impl<'a> EntryHistory<'a> {
             let is_restored = first.change == ChangeKind::Restored;
             let opening = if is_restored { &first.after_xdr } else { &first.before_xdr };
             let [before, after] = [opening, &last.after_xdr].map(|entry| {
-                let entry = entry.as_ref().and_then(|bytes| ledger.decode::<LedgerEntry>(bytes));
-                entry.map(|entry| balances(entry.data)).unwrap_or_default()
+                entry.as_ref().and_then(|entry| read(first, entry, ledger)).unwrap_or_default()
             });
             Self { first, before, after }
         };
@@ -162,7 +161,7 @@ fn watched_pools(spans: &[EntryHistory], ledger: &mut WholeLedger) -> BTreeSet<A
 
 /// The watched balances that have changed by the tokens' own word. Classic assets are left
 /// out, because every entry that can hold one is read.
-fn moved_by_events(ledger: &WholeLedger) -> Vec<(ContractId, Address)> {
+fn moved_by_events(ledger: &WholeLedger) -> BTreeSet<(ContractId, Address)> {
     let mut moved = BTreeMap::<_, Option<i128>>::new();
     let of_calls = ledger.events().filter(|row| row.evidence != Evidence::Uncommitted);
     for row in of_calls.filter(|row| TransferKind::named(&row.topic).is_some()) {
