@@ -15,6 +15,10 @@ pub(crate) fn run(arguments: &[OsString]) -> anyhow::Result<()> {
     };
     let mut build = cargo(&["build", "--release", "--bin", "ledgerproof", "--bin", &program]);
     build.args(["--package", "ledgerproof", "--package", "ledgerproof-bench"]);
+    if named.is_none() {
+        // Two of its rows are theirs.
+        build.args(["--bin", "bench-api", "--bin", "bench-index"]);
+    }
     if !program.contains("hypercore") {
         build.arg("--no-default-features");
     }
