@@ -17,6 +17,7 @@ pub mod registry;
 pub mod rollup;
 pub mod served;
 pub mod sources;
+pub mod state;
 pub mod table;
 pub mod text;
 mod token;

@@ -45,6 +45,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
 const MUST_NOT_NAME: &[(&str, &[&str])] = &[
     ("proof", &[]),
     ("lib.rs", &[]),
+    ("state", &["proof"]),
     ("project", &["sources", "proof"]),
     ("sources/setup.rs", &["proof"]),
     ("sources", &["project", "proof"]),

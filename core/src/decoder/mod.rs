@@ -13,6 +13,8 @@ pub(crate) mod value;
 mod watch;
 mod whole_ledger;
 
+use stellar_xdr::ContractDataEntry;
+
 pub(crate) use self::{
     context::Context,
     event::{Event, topics_and_body},
@@ -27,7 +29,7 @@ pub use self::{
     time_rule::TimeRule,
     watch::{Watch, asset_key},
 };
-use crate::{ContractId, lake::EventRow, registry::Member};
+use crate::{Amount, ContractId, lake::EventRow, registry::Member};
 
 /// One protocol's pure decoder. It holds no state: the projector keeps the registry, and shows it
 /// only the events of admitted contracts.
@@ -53,6 +55,12 @@ pub(crate) trait Decoder: Send + Sync {
         None
     }
 
+    /// The factories' children that a checkpoint's entry proves to be theirs. The entry is any
+    /// contract's instance, or any part of a factory's storage.
+    fn children(&self, _of: ContractId, _entry: &ContractDataEntry, _: &Context) -> Vec<Child> {
+        Vec::new()
+    }
+
     /// Reads one event or call that has a declared shape. `Ok` without a row declares that it
     /// needs none.
     fn event(&self, event: &Event, _op: Operation, out: &mut Output) -> Result<(), DecodeError> {
@@ -67,6 +75,13 @@ pub(crate) trait Decoder: Send + Sync {
 
     /// Reads a whole ledger: all its entry changes, or all its transactions.
     fn ledger(&self, _ledger: &mut WholeLedger) {}
+}
+
+/// A factory's child, as a checkpoint has it.
+pub(crate) struct Child {
+    pub(crate) member: Member,
+    /// One for each of its tokens, if the entry shows them.
+    pub(crate) reserves: Option<Vec<Amount>>,
 }
 
 /// Why something was not understood. It becomes a finding and never stops ingest.

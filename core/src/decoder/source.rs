@@ -21,6 +21,8 @@ pub(crate) struct Source {
     pub(crate) shipped: Shipped,
     /// The shipped list has every contract that its factories had announced by this ledger.
     pub(crate) listed_through: Option<u32>,
+    /// Whether [`Decoder::children`] knows where every child is found.
+    pub(crate) finds_all_children: bool,
     pub(crate) events: &'static str,
     pub(crate) decoder: fn() -> Box<dyn Decoder>,
 }
@@ -50,6 +52,7 @@ impl Source {
             time_rule: None,
             shipped: Shipped(""),
             listed_through: None,
+            finds_all_children: false,
             events: "",
             decoder: || Box::new(Recorder),
         }

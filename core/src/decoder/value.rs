@@ -150,3 +150,11 @@ pub(crate) fn entry<'a>(entries: &'a [ScMapEntry], key: &str) -> Option<&'a ScVa
 pub(crate) fn encode(value: &impl WriteXdr) -> Vec<u8> {
     value.to_xdr(Limits::none()).unwrap_or_default()
 }
+
+/// An instance's storage. Empty for any other value.
+pub(crate) fn storage(value: &ScVal) -> &[ScMapEntry] {
+    match value {
+        ScVal::ContractInstance(instance) => instance.storage.as_ref().map_or(&[], |map| map),
+        _ => &[],
+    }
+}

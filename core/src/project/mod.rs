@@ -20,7 +20,7 @@ pub use self::{
     declaration::{Declaration, DeclarationError, DeclaredEvent},
     describe::{Description, ShapeDescription},
     lookalike::Lookalike,
-    settings::{AddedContract, SourceSettings},
+    settings::{AddedContract, LoadedChildren, SourceSettings},
     view::{SqlType, View, ViewField},
 };
 pub use crate::decoder::{
@@ -44,6 +44,8 @@ pub struct Projector {
     search_cache: Arc<search::SearchCache>,
     audited: Arc<BTreeSet<Hash>>,
     is_declared: bool,
+    /// By factory, the checkpoint up to which its children are loaded.
+    loaded_through: Arc<BTreeMap<ContractId, LedgerSeq>>,
 }
 
 /// Why a source cannot be set up.
@@ -108,6 +110,9 @@ impl Projector {
             return Err(SourceError::Role { name, contract, role, roles });
         }
         let mut listed = source.shipped.on(network)?;
+        for (contract, member) in &settings.loaded.members {
+            listed.entry(*contract).or_insert(Member { reason: Reason::Loaded, ..member.clone() });
+        }
         listed.extend(settings.members().map(|member| (member.contract, member)));
         let mut audited = source.shipped.audited()?;
         audited.extend(
@@ -131,6 +136,7 @@ impl Projector {
             search_cache: Arc::default(),
             audited: audited.into(),
             is_declared: settings.declaration.is_some(),
+            loaded_through: settings.loaded.complete_through.clone().into(),
         })
     }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Declaration, Watch};
 use crate::{
-    Address, ContractId, Hash,
+    Address, ContractId, Hash, LedgerSeq,
     registry::{Member, Reason},
 };
 
@@ -23,6 +23,31 @@ pub struct SourceSettings {
     pub declaration: Option<Declaration>,
     /// Hashes of code that is audited on the user's word.
     pub audited: BTreeSet<Hash>,
+    #[serde(skip_serializing_if = "LoadedChildren::is_empty")]
+    pub loaded: LoadedChildren,
+}
+
+/// What checkpoints have shown of a source's factories. It only grows, so no load loses a row.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoadedChildren {
+    /// Those that are not shipped.
+    pub members: BTreeMap<ContractId, Member>,
+    /// By factory, the ledger up to which all its children are known.
+    pub complete_through: BTreeMap<ContractId, LedgerSeq>,
+}
+
+impl LoadedChildren {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn extend(&mut self, more: &Self) {
+        self.members.extend(more.members.clone());
+        for (&factory, &ledger) in &more.complete_through {
+            let known = self.complete_through.entry(factory).or_insert(ledger);
+            *known = ledger.max(*known);
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,6 +76,14 @@ impl SourceSettings {
         later.watch.union(&self.watch) != later.watch
             || !self.accounts.is_subset(&later.accounts)
             || self.contracts.keys().any(|contract| !later.contracts.contains_key(contract))
+    }
+
+    /// The added contracts, and the loaded ones as if they had been added.
+    pub(crate) fn unshipped(&self) -> BTreeMap<ContractId, AddedContract> {
+        let loaded = self.loaded.members.values().cloned();
+        let loaded =
+            loaded.map(|it| (it.contract, AddedContract { role: it.role, tokens: it.tokens }));
+        loaded.chain(self.contracts.clone()).collect()
     }
 
     pub(super) fn members(&self) -> impl Iterator<Item = Member> + '_ {

@@ -83,7 +83,8 @@ fn unclaimed() -> SourceSettings {
 
 /// A deployment's settings as a proof must state them. `None` if they claim nothing.
 pub(super) fn to_claim(settings: &SourceSettings) -> Option<SourceSettings> {
-    let SourceSettings { contracts, declaration, .. } = settings.clone();
+    let contracts = settings.unshipped();
+    let declaration = settings.declaration.clone();
     Some(SourceSettings { contracts, declaration, ..unclaimed() }).filter(|it| *it != unclaimed())
 }
 

@@ -14,6 +14,8 @@ labels! {
         Shipped = "shipped",
         /// The settings name it.
         Added = "added",
+        /// A loaded checkpoint shows it to be a factory's child.
+        Loaded = "loaded",
         /// An admitted contract announced it.
         Announced = "announced",
         /// Its address derives from a trust root's.

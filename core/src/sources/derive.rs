@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use stellar_xdr::{EnvelopeType, ScAddress, ScAddressType, ScVal};
+use stellar_xdr::{ContractDataEntry, EnvelopeType, ScAddress, ScAddressType, ScVal};
 
 use crate::{
     ContractId, Hash, Network,
-    decoder::{Operation, value},
+    decoder::{Child, Context, Operation, value},
     registry::{Member, Reason},
 };
 
@@ -27,22 +27,57 @@ pub(super) fn address_xdr(contract: ContractId) -> Vec<u8> {
     value::encode(&ScVal::Address(ScAddress::Contract(stellar_xdr::ContractId(contract.0.into()))))
 }
 
-pub(super) fn factories(op: Operation<'_>) -> impl Iterator<Item = ContractId> {
-    op.listed().values().filter(|member| member.role == FACTORY).map(|member| member.contract)
+pub(super) fn factories(context: &Context) -> impl Iterator<Item = ContractId> {
+    context.listed.values().filter(|member| member.role == FACTORY).map(|member| member.contract)
 }
 
 /// The emitter as a pool, if a factory deployed it with a salt of two tokens and a suffix.
 pub(super) fn pool(
-    op: Operation,
+    context: &Context,
     (contract, role): (ContractId, &str),
     tokens: [ContractId; 2],
     suffix: &[u8],
 ) -> Option<Member> {
-    let [first, second] = tokens.map(address_xdr);
-    let salt = Hash::of([&first[..], &second[..], suffix]).0;
-    let factory =
-        factories(op).find(|factory| deployed(op.network(), *factory, salt) == contract)?;
+    let salt = pool_salt(tokens, suffix);
+    let factory = factories(context)
+        .find(|factory| deployed(&context.network, *factory, salt) == contract)?;
     Some(member((contract, role), factory, tokens.into()))
+}
+
+/// The pools among the contracts that an entry names, its own included, whose addresses derive from
+/// two more of them. So the layout of the storage need not be known.
+pub(super) fn pools_named(
+    context: &Context,
+    (owner, entry): (ContractId, &ContractDataEntry),
+    suffixes: &[&[u8]],
+) -> Vec<Child> {
+    // A pool names its tokens and a few helpers. More would only cost hashes.
+    const MAX_NAMED: usize = 12;
+    let mut named = BTreeSet::from([owner]);
+    let mut values = vec![&entry.val, &entry.key];
+    while let Some(next) = values.pop().filter(|_| named.len() < MAX_NAMED) {
+        let fields = if let ScVal::Map(Some(map)) = next { &map[..] } else { value::storage(next) };
+        values.extend(fields.iter().flat_map(|it| [&it.key, &it.val]).chain(value::items(next)));
+        named.extend(value::contract(next));
+    }
+    let mut pools = Vec::new();
+    for tokens in named.iter().flat_map(|&a| named.range(a..).skip(1).map(move |&b| [a, b])) {
+        for salt in suffixes.iter().map(|suffix| pool_salt(tokens, suffix)) {
+            for factory in factories(context) {
+                let pool = deployed(&context.network, factory, salt);
+                if named.contains(&pool) {
+                    let member = member((pool, "pool"), factory, tokens.into());
+                    pools.push(Child { member, reserves: None });
+                }
+            }
+        }
+    }
+    pools
+}
+
+fn pool_salt(tokens: [ContractId; 2], suffix: &[u8]) -> [u8; 32] {
+    let [first, second] = tokens.map(address_xdr);
+    Hash::of([&first[..], &second[..], suffix]).0
 }
 
 pub(super) fn member(

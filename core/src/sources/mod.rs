@@ -8,6 +8,7 @@ mod derive;
 mod setup;
 mod swap;
 
+pub(crate) use self::holdings::balance::{Balance, Token, balances};
 pub use self::setup::{check_declared, projector, unknown_source};
 use crate::{
     decoder::{Admission, Source},

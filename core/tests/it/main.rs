@@ -12,5 +12,6 @@ mod layout;
 mod movements;
 mod proofs;
 mod sources;
+mod state;
 mod support;
 mod walker;

@@ -2,13 +2,14 @@ mod salts;
 
 use std::collections::BTreeSet;
 
-use stellar_xdr::{ContractEvent, ContractEventBody};
+use stellar_xdr::{ContractDataEntry, ContractEvent, ContractEventBody, ScMapEntry, ScVal};
 
 use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
     decoder::{
-        DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope, Source, value,
+        Child, Context, DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope,
+        Source, value,
     },
     lake::EventRow,
     registry::Member,
@@ -34,6 +35,10 @@ pub(super) const SOURCE: Source = Source {
 const POOL: &str = "pool";
 const ROUTER: &str = "router";
 
+/// Keys of a pool's instance. Each kind of pool has its own.
+const TOKENS: [&str; 5] = ["TokenA", "TokenB", "Token0", "Token1", "Tokens"];
+const RESERVES: [&str; 5] = ["ReserveA", "ReserveB", "Reserve0", "Reserve1", "Reserves"];
+
 struct Aquarius;
 
 impl Decoder for Aquarius {
@@ -46,12 +51,16 @@ impl Decoder for Aquarius {
     }
 
     fn search(&self, emitter: ContractId, tokens: &[ContractId], op: Operation) -> Option<Member> {
-        let routers = op.listed().values().filter(|member| member.role == ROUTER);
-        let router = routers.map(|member| member.contract).find(|router| {
-            salts::of_pools(tokens)
-                .any(|salt| derive::deployed(op.network(), *router, salt.0) == emitter)
-        })?;
-        Some(derive::member((emitter, POOL), router, tokens.into()))
+        pool(emitter, tokens, op.context)
+    }
+
+    fn children(&self, of: ContractId, entry: &ContractDataEntry, context: &Context) -> Vec<Child> {
+        let storage = value::storage(&entry.val);
+        let tokens: Vec<_> = stored(storage, TOKENS).filter_map(value::contract).collect();
+        let reserves: Option<Vec<_>> = stored(storage, RESERVES).map(value::amount).collect();
+        let reserves = reserves.filter(|all| all.len() == tokens.len());
+        let member = (tokens.len() >= 2).then(|| pool(of, &tokens, context)).flatten();
+        member.map(|member| Child { member, reserves }).into_iter().collect()
     }
 
     fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
@@ -76,15 +85,30 @@ impl Decoder for Aquarius {
     }
 }
 
+fn pool(contract: ContractId, tokens: &[ContractId], context: &Context) -> Option<Member> {
+    let routers = context.listed.values().filter(|member| member.role == ROUTER);
+    let router = routers.map(|member| member.contract).find(|router| {
+        salts::of_pools(tokens)
+            .any(|salt| derive::deployed(&context.network, *router, salt.0) == contract)
+    })?;
+    Some(derive::member((contract, POOL), router, tokens.into()))
+}
+
+/// The values under these keys, with a list's items in its place.
+fn stored<'a>(storage: &'a [ScMapEntry], keys: [&'a str; 5]) -> impl Iterator<Item = &'a ScVal> {
+    let found = storage.iter().filter(move |entry| {
+        matches!(value::items(&entry.key), [key] if keys.iter().any(|it| value::is_text(key, it)))
+    });
+    found.flat_map(|entry| match &entry.val {
+        ScVal::Vec(_) => value::items(&entry.val),
+        single => std::slice::from_ref(single),
+    })
+}
+
 /// A trade names two tokens, however many a stable pool has. Its instance has them all.
 fn stored_tokens(event: &EventRow, op: Operation) -> Option<BTreeSet<ContractId>> {
-    const KEYS: [&str; 5] = ["TokenA", "TokenB", "Token0", "Token1", "Tokens"];
     let storage = op.instance(event.contract?)?;
-    let stored = storage.iter().filter(|entry| {
-        matches!(value::items(&entry.key), [key] if KEYS.iter().any(|it| value::is_text(key, it)))
-    });
-    let tokens = stored.flat_map(|entry| value::items(&entry.val).iter().chain([&entry.val]));
-    Some(tokens.filter_map(value::contract).collect())
+    Some(stored(&storage, TOKENS).filter_map(value::contract).collect())
 }
 
 fn named_tokens(event: &EventRow, op: Operation) -> Option<BTreeSet<ContractId>> {

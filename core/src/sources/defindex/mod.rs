@@ -42,5 +42,5 @@ fn vaults(op: Operation) -> BTreeMap<ContractId, ContractId> {
         (derive::deployed(op.network(), factory, salt), factory)
     };
     let of_factory = |factory| (0..VAULTS_PER_FACTORY).map(move |number| vault(factory, number));
-    derive::factories(op).flat_map(of_factory).collect()
+    derive::factories(op.context).flat_map(of_factory).collect()
 }

@@ -12,20 +12,20 @@ use crate::{
 };
 
 /// What one entry holds of one asset.
-pub(super) struct Balance {
-    pub(super) entry: HeldIn,
-    pub(super) holder: Address,
-    pub(super) token: Token,
-    pub(super) amount: Result<Amount, UnknownBalance>,
+pub(crate) struct Balance {
+    pub(crate) entry: HeldIn,
+    pub(crate) holder: Address,
+    pub(crate) token: Token,
+    pub(crate) amount: Result<Amount, UnknownBalance>,
 }
 
-pub(super) enum Token {
+pub(crate) enum Token {
     Classic(ClassicAsset),
     Contract(ContractId),
     SharesOf(Address),
 }
 
-pub(super) fn balances(entry: LedgerEntryData) -> Vec<Balance> {
+pub(crate) fn balances(entry: LedgerEntryData) -> Vec<Balance> {
     match entry {
         LedgerEntryData::Account(it) => vec![of_account(&it.account_id, it.balance)],
         LedgerEntryData::Trustline(it) => {

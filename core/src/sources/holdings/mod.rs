@@ -1,6 +1,6 @@
 //! Balances, read from a whole ledger's entry changes.
 
-mod balance;
+pub(super) mod balance;
 mod entry;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,8 +1,10 @@
+use stellar_xdr::ContractDataEntry;
+
 use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
     decoder::{
-        DecodeError, Decoder, Event, Operation, Output, Source,
+        Child, Context, DecodeError, Decoder, Event, Operation, Output, Source,
         shape::{Fields, Handling},
     },
     registry::Member,
@@ -24,7 +26,13 @@ struct Phoenix;
 impl Decoder for Phoenix {
     fn derive(&self, emitter: ContractId, topic: &str, op: Operation) -> Option<Member> {
         let pairs = (topic == "swap").then(|| derive::pairs_moved(op, emitter))?;
-        pairs.into_iter().find_map(|tokens| derive::pool(op, (emitter, "pool"), tokens, &[]))
+        pairs
+            .into_iter()
+            .find_map(|tokens| derive::pool(op.context, (emitter, "pool"), tokens, &[]))
+    }
+
+    fn children(&self, of: ContractId, entry: &ContractDataEntry, context: &Context) -> Vec<Child> {
+        derive::pools_named(context, (of, entry), &[&[]])
     }
 
     fn event(&self, event: &Event, op: Operation, out: &mut Output) -> Result<(), DecodeError> {

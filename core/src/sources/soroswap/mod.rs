@@ -1,10 +1,11 @@
-use stellar_xdr::ScVal;
+use stellar_xdr::{ContractDataEntry, ScMapEntry, ScVal};
 
 use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
     decoder::{
-        DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope, Source, value,
+        Child, Context, DecodeError, Decoder, EVENTS, Event, Needs, Operation, Output, Scope,
+        Source, value,
     },
     registry::Member,
 };
@@ -14,6 +15,7 @@ pub(super) const SOURCE: Source = Source {
     // Entry changes only suggest which tokens to try on a pair's address.
     holds_without_changes: |_| true,
     tables: EXCHANGE_TABLES,
+    finds_all_children: true,
     decoder: || Box::new(Soroswap),
     ..source!(
         "soroswap", version 1, Derivation,
@@ -22,15 +24,23 @@ pub(super) const SOURCE: Source = Source {
     )
 };
 
+/// Keys of a pair's instance.
+const TOKENS: [u32; 2] = [0, 1];
+const RESERVES: [u32; 2] = [2, 3];
+
 struct Soroswap;
 
 impl Decoder for Soroswap {
     /// A pair rewrites its instance, which holds its tokens, whenever its reserves move.
     fn derive(&self, emitter: ContractId, topic: &str, op: Operation) -> Option<Member> {
         let storage = (topic == "SoroswapPair").then(|| op.instance(emitter))??;
-        let token =
-            |key| value::contract(&storage.iter().find(|it| it.key == ScVal::U32(key))?.val);
-        derive::pool(op, (emitter, "pair"), [token(0)?, token(1)?], &[])
+        pair(emitter, &storage, op.context)
+    }
+
+    fn children(&self, of: ContractId, entry: &ContractDataEntry, context: &Context) -> Vec<Child> {
+        let storage = value::storage(&entry.val);
+        let reserves = RESERVES.iter().map(|key| value::amount(stored(storage, *key)?)).collect();
+        pair(of, storage, context).map(|member| Child { member, reserves }).into_iter().collect()
     }
 
     fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
@@ -49,4 +59,13 @@ impl Decoder for Soroswap {
         }
         Ok(())
     }
+}
+
+fn pair(contract: ContractId, storage: &[ScMapEntry], context: &Context) -> Option<Member> {
+    let [first, second] = TOKENS.map(|key| value::contract(stored(storage, key)?));
+    derive::pool(context, (contract, "pair"), [first?, second?], &[])
+}
+
+fn stored(storage: &[ScMapEntry], key: u32) -> Option<&ScVal> {
+    storage.iter().find(|it| it.key == ScVal::U32(key)).map(|it| &it.val)
 }

@@ -1,7 +1,9 @@
+use stellar_xdr::ContractDataEntry;
+
 use super::{EXCHANGE_TABLES, derive, swap};
 use crate::{
     ContractId,
-    decoder::{DecodeError, Decoder, Event, Operation, Output, Source},
+    decoder::{Child, Context, DecodeError, Decoder, Event, Operation, Output, Source},
     registry::Member,
 };
 
@@ -26,8 +28,13 @@ impl Decoder for Sushiswap {
         let pairs = (topic == "swap").then(|| derive::pairs_moved(op, emitter))?;
         let mut markets = pairs.into_iter().flat_map(|tokens| FEES.map(|fee| (tokens, fee)));
         markets.find_map(|(tokens, fee)| {
-            derive::pool(op, (emitter, "pool"), tokens, &fee.to_be_bytes())
+            derive::pool(op.context, (emitter, "pool"), tokens, &fee.to_be_bytes())
         })
+    }
+
+    fn children(&self, of: ContractId, entry: &ContractDataEntry, context: &Context) -> Vec<Child> {
+        let fees = FEES.map(u32::to_be_bytes);
+        derive::pools_named(context, (of, entry), &fees.each_ref().map(|fee| &fee[..]))
     }
 
     fn event(&self, event: &Event, _: Operation, out: &mut Output) -> Result<(), DecodeError> {
