@@ -15,6 +15,7 @@ use ledgerproof_ingest::{
     Error,
     archive::ArchiveError,
     bucket::{BucketError, LocationError},
+    state::StateError,
 };
 use ledgerproof_services::{StoreError, describe};
 use ledgerproof_verify::VerifyError;
@@ -128,6 +129,7 @@ fn of_cause(cause: &(dyn std::error::Error + 'static)) -> Option<Exit> {
         .or_else(|| cause.downcast_ref().map(of_verify))
         .or_else(|| cause.downcast_ref().map(of_ingest))
         .or_else(|| cause.downcast_ref().map(of_store))
+        .or_else(|| cause.downcast_ref().map(of_state))
         .or_else(|| cause.downcast_ref().map(of_archive))
         .or_else(|| cause.downcast_ref().map(of_bucket))
         .or_else(|| cause.downcast_ref().map(of_io))
@@ -195,6 +197,7 @@ fn of_ingest(error: &Error) -> Exit {
         Error::Store(error) => of_store(error),
         Error::Bucket(error) => of_bucket(error),
         Error::Archive(error) => of_archive(error),
+        Error::State(error) => of_state(error),
         Error::Source(_)
         | Error::WrongNetwork { .. }
         | Error::NotSignedFor { .. }
@@ -210,6 +213,16 @@ fn of_store(error: &StoreError) -> Exit {
         StoreError::Unreachable { .. } | StoreError::Busy { .. } => Exit::Unreachable,
         StoreError::Damaged { .. } => Exit::Failed,
         StoreError::Refused { .. } | StoreError::Unusable { .. } => Exit::Usage,
+    }
+}
+
+fn of_state(error: &StateError) -> Exit {
+    match error {
+        StateError::Archive(error) => of_archive(error),
+        StateError::Spool(error) => of_io(error),
+        StateError::Undecodable(_) | StateError::OtherChain(_) => Exit::Failed,
+        StateError::UnknownChain(_) | StateError::OutdatedValues(_) => Exit::Usage,
+        StateError::OtherLoad => Exit::Unreachable,
     }
 }
 

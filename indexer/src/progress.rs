@@ -27,7 +27,6 @@ pub(crate) async fn show<T>(
 }
 
 /// Shows the buckets that `work` downloads from an archive.
-#[allow(dead_code, reason = "until a command reads buckets")]
 pub(crate) async fn of_archive<T>(archive: &Archive, work: impl Future<Output = T>) -> T {
     let position = || {
         let (done, planned) = archive.downloaded();

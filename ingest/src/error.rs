@@ -3,7 +3,9 @@ use std::fmt;
 use ledgerproof_core::{ContractId, LedgerSeq, Network, project::SourceError};
 use ledgerproof_services::{Store, StoreError, Transient};
 
-use crate::{Anchor, archive::ArchiveError, bucket::BucketError, reader::Unavailable};
+use crate::{
+    Anchor, archive::ArchiveError, bucket::BucketError, reader::Unavailable, state::StateError,
+};
 
 /// Why a command stopped. Trouble with single ledgers or sources is reported, not raised.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +16,8 @@ pub enum Error {
     Bucket(#[from] BucketError),
     #[error(transparent)]
     Archive(#[from] ArchiveError),
+    #[error(transparent)]
+    State(#[from] StateError),
     #[error(transparent)]
     Source(#[from] SourceError),
     #[error("wrong network: {what} is of \"{actual}\", not \"{expected}\"")]
@@ -38,7 +42,7 @@ pub enum Error {
     )]
     OtherHistory { store: Store, ledger: LedgerSeq },
     #[error(
-        "the bucket contradicts a stored anchor: ledger {} was verified to have the trusted hash {}. \
+        "the bucket contradicts a stored anchor: ledger {} was verified, or its state loaded, with the hash {}. \
          The bucket is of another history, unless that hash was wrong: `repair --forget-anchors` \
          withdraws it",
         .0.ledger, .0.hash
@@ -94,6 +98,7 @@ impl Transient for Error {
             Self::Store(error) => error.is_transient(),
             Self::Bucket(error) => matches!(error, BucketError::Unreachable { .. }),
             Self::Archive(error) => error.is_transient(),
+            Self::State(error) => error.is_transient(),
             _ => false,
         }
     }

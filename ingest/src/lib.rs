@@ -14,6 +14,7 @@ mod postgres;
 mod prove;
 pub mod reader;
 pub mod served;
+pub mod state;
 mod stores;
 mod workers;
 

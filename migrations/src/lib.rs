@@ -90,6 +90,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0009_movements.sql"),
     },
+    Migration {
+        version: 10,
+        name: "starting_state",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0010_starting_state.sql"),
+    },
 ];
 
 impl Migration {

@@ -63,6 +63,8 @@ pub(crate) enum Certifies {
     /// although it is reported only if it was asked for.
     Lake,
     Sources,
+    /// Not a store, but the net entry changes of the ledgers that it compared.
+    NetChanges,
 }
 
 /// What a gate should compare. Whatever of it the gate does not record is reported as unchecked.
@@ -119,6 +121,11 @@ pub(crate) trait Check: Send + Sync {
         _: &[Deriver],
         _: &mut Observations,
     ) {
+    }
+
+    /// After each window's [`Self::check_in_order`], for what that left to be fetched.
+    async fn after_window(&self, _: &PassContext) -> Result<Vec<Observations>> {
+        Ok(Vec::new())
     }
 
     fn check_served(&self, _: &PassContext, _: &ServedWindow, _: &mut Observations) {}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet};
+use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network, RangeSet};
 use ledgerproof_ingest::{
     Anchor, Error, Pipeline, Workers, bucket::Bucket, lake::Lake, served::Served,
 };
@@ -11,7 +11,9 @@ use ledgerproof_services::describe;
 
 use crate::{
     OnProgress, VerifyOptions, VerifyReport,
+    check::Certifies,
     error::Result,
+    observations::Subject,
     pass::{Pass, PassContext, PassOutcome, PassWork, Survey},
     remedy::MendLines,
     repair,
@@ -21,6 +23,10 @@ use crate::{
 const UNCOMMITTED: &str = "No ledger header commits to entry changes, or to classic and fee \
     events. They and the rows read from them are held only to the stored digest, and by census to \
     the bucket.";
+
+const NET_CHANGES: &str = "The bucket list proves only each entry's last value in a span of up to \
+    32 ledgers. Earlier values, which operation made a change, and classic and fee events are held \
+    only to the stored digest, and by census to the bucket.";
 
 #[derive(Clone)]
 pub(crate) struct Deployment {
@@ -77,7 +83,7 @@ impl Deployment {
             RunScope::AsAsked if options.incremental => {
                 let verdict =
                     verdict::refresh(survey.verdict.verdict.clone(), self, &survey).await?;
-                stored.intersection(&verdict.due(options.range))
+                stored.intersection(&with_spans(verdict.due(options.range), options))
             }
             RunScope::AsAsked => stored,
         };
@@ -97,6 +103,10 @@ impl Deployment {
             verdict: None,
             caveats: vec![UNCOMMITTED.to_owned()],
         };
+        let net_changes = outcome.tally.certifier(Certifies::NetChanges);
+        if net_changes.is_some_and(|it| !it.compared(&Subject::Lake).is_empty()) {
+            report.caveats = vec![NET_CHANGES.to_owned()];
+        }
         if outcome.unproven_events > 0 {
             report.caveats.push(format!(
                 "{} could not be proven: the export rewrote them and kept no originals.",
@@ -159,4 +169,17 @@ impl Deployment {
         let ledgers = counted(work.len(), "ledger");
         format!("{ledgers} ({work:.3}) of the network {network}{against}")
     }
+}
+
+/// With an archive, also the earlier ledgers that share a bucket with these. That includes the
+/// buckets of the checkpoint before, which may have been published after the last run.
+fn with_spans(mut due: RangeSet, options: &VerifyOptions) -> RangeSet {
+    const REACH: u32 = 64 + 84;
+    if options.history_archive.is_some() {
+        for range in Vec::from(due.clone()) {
+            let first = LedgerSeq(range.first().0.saturating_sub(REACH));
+            due.extend(LedgerRange::new(first, range.last()));
+        }
+    }
+    due
 }

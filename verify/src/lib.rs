@@ -32,7 +32,7 @@ pub use self::{
     gates::Gate,
     options::{OnProgress, PassProgress, VerifyOptions, parse_anchor},
     repair::{Repair, RepairPlan, repair},
-    verdict::{Standing, StopReason, Verdict, Verified},
+    verdict::{Standing, StartingState, StopReason, Verdict, Verified},
 };
 use self::{
     deployment::{Deployment, RunScope},

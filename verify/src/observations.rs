@@ -10,6 +10,7 @@ use crate::{
     remedy::{Defect, Remedy},
     rows::TableRef,
     skipped::SkipReason,
+    verdict::StartingState,
     wasm::Exposure,
 };
 
@@ -44,6 +45,7 @@ pub(crate) struct Observations {
     pub(crate) contradicted: RangeSet,
     /// By source.
     pub(crate) exposures: Vec<(String, Exposure)>,
+    pub(crate) starting_state: Option<StartingState>,
 }
 
 impl Observations {
@@ -104,6 +106,7 @@ impl Observations {
         self.changing.extend(other.changing.ranges());
         self.contradicted.extend(other.contradicted.ranges());
         self.exposures.extend(other.exposures);
+        self.starting_state = other.starting_state.or(self.starting_state);
     }
 }
 

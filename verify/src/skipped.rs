@@ -30,6 +30,9 @@ pub(crate) enum SkipReason {
     BeingWritten,
     CheckedEarlier,
     NotAnchored,
+    NoBucketList,
+    OldBucketList,
+    NoWholeSpan,
 }
 
 /// What it means for a run that something went unchecked.
@@ -120,6 +123,19 @@ impl SkipReason {
             Self::CheckedEarlier => {
                 (Explained, "an earlier run verified them", "ledgerproof verify")
             }
+            Self::NoBucketList => (
+                Explained,
+                "the archive gave no bucket list to hold their entry changes to",
+                "verify against an archive that has the buckets, or once it has published them",
+            ),
+            Self::OldBucketList => {
+                (Explained, "before protocol 12, buckets do not show a ledger's changes", "none")
+            }
+            Self::NoWholeSpan => (
+                Explained,
+                "their entry changes share a bucket with ledgers that were not read",
+                "verify a range that reaches 84 ledgers back, and on to a checkpoint",
+            ),
             Self::NotAnchored => {
                 (Explained, "they link up to no trusted hash", "trust a later ledger")
             }

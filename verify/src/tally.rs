@@ -12,6 +12,7 @@ use crate::{
     remedy::{Defect, MendLines, Remedy},
     repair::RepairTargets,
     skipped::SkipReason,
+    verdict::StartingState,
     wasm::Exposure,
 };
 
@@ -93,6 +94,7 @@ pub(crate) struct RunTally {
     pub(crate) targets: RepairTargets,
     pub(crate) changing: RangeSet,
     pub(crate) contradicted: RangeSet,
+    pub(crate) starting_state: Option<StartingState>,
     /// Any window may come across the same wrong row of `assets`, which is reported once.
     reported_assets: BTreeSet<String>,
     strict: bool,
@@ -106,6 +108,7 @@ impl RunTally {
             targets: RepairTargets::default(),
             changing: RangeSet::new(),
             contradicted: RangeSet::new(),
+            starting_state: None,
             reported_assets: BTreeSet::new(),
             strict: options.strict,
         }
@@ -114,6 +117,7 @@ impl RunTally {
     pub(crate) fn add(&mut self, gate: Gate, mut seen: Observations) {
         self.changing.extend(seen.changing.ranges());
         self.contradicted.extend(seen.contradicted.ranges());
+        self.starting_state = seen.starting_state.or(self.starting_state);
         let Some(tally) = self.gates.get_mut(&gate) else { return };
         for finding in seen.warnings {
             if self.strict {

@@ -24,7 +24,7 @@ enum Task {
     Simulate(simulate::Options),
     /// Build stand-ins for the servers' Docker images, with no registry
     Images,
-    /// Measure the indexer against its targets, or else api, mirror, hypercore or hypercore-day
+    /// Measure the indexer against its targets, or else api, mirror, state, hypercore or hypercore-day
     #[command(disable_help_flag = true)]
     Bench {
         #[arg(allow_hyphen_values = true)]

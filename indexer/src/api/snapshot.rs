@@ -108,6 +108,10 @@ impl Api {
 }
 
 impl Snapshot {
+    pub(super) fn verdict(&self) -> &Verdict {
+        &self.verdict.0
+    }
+
     pub(super) fn network(&self) -> Network {
         network_of(&self.facts)
     }

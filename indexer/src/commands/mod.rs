@@ -24,6 +24,7 @@ mod restore;
 mod serve;
 mod sql;
 mod stack;
+mod state;
 mod status;
 mod summary;
 mod verify;
@@ -53,6 +54,7 @@ pub(crate) enum Command {
     Anchor(anchor::Args),
     Prove(prove::Args),
     CheckProof(check_proof::Args),
+    State(state::Args),
     Registry(registry::Args),
     Wasm(wasm::Args),
     Fixture(fixture::Args),
@@ -84,6 +86,7 @@ impl Command {
             Self::Anchor(args) => args.run(context).await,
             Self::Prove(args) => args.run(context).await,
             Self::CheckProof(args) => args.run(context),
+            Self::State(args) => args.run(context).await,
             Self::Registry(args) => args.run(context).await,
             Self::Fixture(args) => args.run(context).await,
             Self::Mirror(args) => args.run(context).await,

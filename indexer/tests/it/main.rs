@@ -28,6 +28,7 @@ mod pruning;
 mod refusals;
 mod servers;
 mod settings;
+mod state;
 mod support;
 mod tls;
 mod typed_values;

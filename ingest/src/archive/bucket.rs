@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use ledgerproof_core::Hash;
+use ledgerproof_core::{Hash, state};
 use tempfile::TempPath;
 
 use super::{
@@ -146,6 +146,18 @@ impl BucketRecords {
         let Some(records) = &mut self.records else { return Ok(None) };
         let advanced = advance(records, self.file.hash).map_err(|why| self.file.damaged(&why))?;
         Ok(advanced.then(|| records.record()))
+    }
+}
+
+impl state::Records for BucketRecords {
+    type Error = ArchiveError;
+
+    fn next_record(&mut self) -> Result<Option<&[u8]>> {
+        Self::next_record(self)
+    }
+
+    fn refuse(&self, fault: state::RecordError) -> ArchiveError {
+        self.file.damaged(&io::Error::other(fault))
     }
 }
 

@@ -67,7 +67,7 @@ impl Anchors<'_> {
     }
 
     /// The hash that a store has for a ledger. `None` also where the row is plainly damaged.
-    pub(super) async fn stored_hash(
+    pub(crate) async fn stored_hash(
         self,
         store: Store,
         ledger: LedgerSeq,

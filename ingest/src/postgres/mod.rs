@@ -6,6 +6,7 @@ mod leases;
 mod log;
 mod partitions;
 mod rollups;
+mod starting_state;
 mod state;
 mod tx;
 mod views;
@@ -87,6 +88,10 @@ impl ServedStore for PostgresServed {
     }
 
     fn audit(&self) -> Option<&dyn crate::served::ServedAudit> {
+        Some(self)
+    }
+
+    fn starting_state(&self) -> Option<&dyn crate::state::StateStore> {
         Some(self)
     }
 }

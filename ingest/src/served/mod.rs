@@ -81,6 +81,14 @@ impl Served {
         Ok(state)
     }
 
+    /// The starting state, if one has been loaded.
+    pub async fn loaded_state(&self) -> Result<Option<crate::state::LoadedState>, StoreError> {
+        match self.store.starting_state() {
+            Some(store) => store.loaded().await,
+            None => Ok(None),
+        }
+    }
+
     /// When a ledger closed, if the served `ledgers` has it.
     pub async fn closed_at(&self, ledger: LedgerSeq) -> Result<Option<Timestamp>, StoreError> {
         closed_at(self.store.snapshot().await?.as_mut(), ledger).await

@@ -118,6 +118,11 @@ pub trait ServedStore: Send + Sync {
     fn audit(&self) -> Option<&dyn super::ServedAudit> {
         None
     }
+
+    /// `None` for a store that only ingest uses.
+    fn starting_state(&self) -> Option<&dyn crate::state::StateStore> {
+        None
+    }
 }
 
 /// Rows come as [`Record`]s, because a damaged store can hold what no typed row can.

@@ -22,6 +22,7 @@ gates! {
     recognition,
     wasm,
     reconcile,
+    state,
 }
 
 /// One check of the verifier. It parses from its name.

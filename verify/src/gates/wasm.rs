@@ -19,7 +19,7 @@ use crate::{
     observations::Observations,
     pass::{Deriver, PassContext, PassEnd, SoundWindow, SourceDerivation},
     rows::TableRef,
-    wasm::{Attestation, CodeHistory, CodeSpan, Exposure, Sighting, Timelines, audit},
+    wasm::{Attestation, CodeHistory, CodeSpan, Exposure, Sighting, Timelines, add_loaded, audit},
 };
 
 pub(super) const GATE: GateSpec = GateSpec {
@@ -96,10 +96,11 @@ impl Check for Wasm {
     async fn finish(&self, context: &PassContext, end: &mut PassEnd<'_>) -> Result<()> {
         let mut activity = take(&mut *lock(&self.activity));
         let mut timelines = take(&mut *lock(&self.timelines));
+        let active: Vec<_> = activity.values().flat_map(contracts).collect();
+        add_loaded(&mut timelines, &context.served, &active, &context.decoder.limits).await?;
         if let Some(lake) = context.lake.clone() {
             let workers = context.workers.clone();
             let mut history = CodeHistory::new(lake, workers, context.decoder.limits, timelines);
-            let active: Vec<_> = activity.values().flat_map(contracts).collect();
             history.read(&active, &RangeSet::new()).await?;
             timelines = history.timelines;
         }
@@ -150,7 +151,7 @@ fn warning(span: &CodeSpan) -> Option<Finding> {
         Attestation::Unknown => (
             Fault::Unknown,
             "the stored ledgers do not show which code the contract ran",
-            "ingest back to the contract's creation or last upgrade",
+            "load a starting state, or ingest back to the contract's creation or last upgrade",
         ),
         Attestation::Attested | Attestation::NotRequired => return None,
     };

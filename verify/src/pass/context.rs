@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ledgerproof_core::{LedgerRange, Network, RangeSet, project::Needs};
 use ledgerproof_ingest::{
-    Workers,
+    PipelineOptions, Workers,
     bucket::FIRST_EXPORTED,
     lake::Lake,
     reader::{LedgerReader, UncheckedReader},
@@ -69,6 +69,11 @@ impl PassContext {
     /// The ledgers to check that the lake holds.
     pub(crate) fn work_in_lake(&self) -> RangeSet {
         self.work.intersection(&self.survey.lake.held)
+    }
+
+    pub(crate) fn pipeline_options(&self) -> PipelineOptions {
+        let workers = self.workers.clone();
+        PipelineOptions { limits: self.decoder.limits, workers, ..PipelineOptions::default() }
     }
 
     /// Reads the lake as `rebuild` and the API do.

@@ -86,6 +86,11 @@ impl Walk<'_> {
             seen.merge(self.derive(&sound, &mut expected).await?);
         }
         seen.merge(self.check_in_order(sound).await?);
+        for (gate, check) in &self.pass.checks {
+            for of_gate in check.after_window(&self.pass.context).await? {
+                self.tally.add(*gate, of_gate);
+            }
+        }
         if self.pass.context.needs(Need::ServedRows) {
             let (of_served, served) = served::check(self.pass, expected).await?;
             seen.merge(of_served);

@@ -2,6 +2,7 @@
 
 mod run;
 mod standing;
+mod state;
 mod store;
 
 use std::{collections::BTreeMap, fmt};
@@ -10,8 +11,11 @@ use ledgerproof_core::{LedgerRange, RangeSet, Timestamp, text::printable};
 use ledgerproof_report::{CoverageChart, VerdictSection};
 use serde::{Deserialize, Serialize};
 
-pub use self::standing::{Standing, StopReason, Verified};
 pub(crate) use self::store::{StoredVerdict, now, record, refresh};
+pub use self::{
+    standing::{Standing, StopReason, Verified},
+    state::StartingState,
+};
 use crate::{Gate, check::Blames};
 
 /// An incremental run also goes over this share of the verified ledgers again.
@@ -35,6 +39,10 @@ pub struct Verdict {
     pub contradicted: RangeSet,
     /// The ledgers that link up to a trusted hash.
     pub anchored: RangeSet,
+    /// The ledgers whose net entry changes equal the buckets that a header commits to. A value that
+    /// was overwritten within one bucket's span, of up to 32 ledgers, is not proven by that.
+    pub state_checked: RangeSet,
+    pub starting_state: Option<StartingState>,
     pub lake: Option<Standing>,
     pub sources: Vec<Standing>,
     /// How far it accounts for the log of written windows.
@@ -135,6 +143,9 @@ impl fmt::Display for Verdict {
                 f,
                 "A trusted hash contradicts {ledgers:.5}, until one that is trusted holds."
             )?;
+        }
+        for line in self.describe_state() {
+            writeln!(f, "{line}")?;
         }
         f.write_str(&self.anchoring())
     }

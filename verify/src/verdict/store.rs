@@ -73,6 +73,9 @@ pub(crate) async fn refresh(
         standing.recompute(&contents_of(&subject, survey, &written), &RangeSet::new(), now());
     }
     verdict.clip_anchored(survey);
+    verdict.forget_rewritten_state(&written);
+    let loaded = deployment.served.loaded_state().await?.map(|it| it.id);
+    verdict.starting_state = verdict.starting_state.filter(|it| Some(it.load) == loaded);
     verdict.ok &= !verdict.has_failure();
     Ok(verdict)
 }
@@ -100,6 +103,7 @@ pub(crate) async fn record(
         verdict.at = outcome.audit.at;
         verdict.ok = ok && !verdict.has_failure();
         verdict.anchor(outcome);
+        verdict.add_state(outcome, &written);
         verdict.clip_anchored(survey);
         let json = serde_json::to_value(&verdict).unwrap_or_default();
         let problem = match audit.put_verdict(&json, stored.revision).await {

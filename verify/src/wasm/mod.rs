@@ -1,9 +1,10 @@
 //! Which code contracts ran, as far as the lake shows it, and whether that code is audited.
 //!
 //! A contract's code is known only within a run of stored ledgers in which it was upgraded or its
-//! instance entry changed. Everywhere else it is unknown, and never taken to be attested.
+//! instance entry changed, or which the starting state leads into. Everywhere else it is unknown, and never taken to be attested.
 
 mod audit;
+mod loaded;
 mod sighting;
 mod timeline;
 
@@ -17,7 +18,7 @@ use ledgerproof_ingest::{
     Error, Pipeline, Workers,
     lake::Lake,
     reader::{LedgerReader, Unavailable},
-    served::SettingsChange,
+    served::{Served, SettingsChange},
 };
 
 pub use self::{
@@ -26,6 +27,7 @@ pub use self::{
 };
 pub(crate) use self::{
     audit::{Exposure, audit},
+    loaded::add_loaded,
     sighting::Sighting,
     timeline::Timelines,
 };
@@ -40,6 +42,7 @@ const LEDGERS_PER_LOOKUP: u32 = 5_000_000;
 /// A contract's code over all the lake's ledgers, ascending.
 pub async fn history(pipeline: &Pipeline, contract: ContractId) -> Result<Vec<CodeSpan>> {
     let mut log = CodeHistory::open(pipeline).await?;
+    add_loaded(&mut log.timelines, pipeline.served(), &[contract], &log.limits).await?;
     log.read(&[contract], &log.timelines.seen.clone()).await?;
     log.refuse_damage()?;
     let sources = sources(pipeline).await?;
@@ -54,7 +57,7 @@ pub async fn drift(pipeline: &Pipeline, range: LedgerRange) -> Result<Vec<CodeSp
     let mut log = CodeHistory::open(pipeline).await?;
     let mut spans = Vec::new();
     for (source, registry) in sources(pipeline).await? {
-        spans.extend(log.audit(&source, &registry, range).await?);
+        spans.extend(log.audit(pipeline.served(), &source, &registry, range).await?);
     }
     log.refuse_damage()?;
     spans.retain(|span| span.attestation != Attestation::Attested);
@@ -75,7 +78,8 @@ pub async fn unattested(
     if pipeline.lake().is_none() {
         return Ok(Vec::new());
     }
-    let mut spans = CodeHistory::open(pipeline).await?.audit(source, registry, range).await?;
+    let mut log = CodeHistory::open(pipeline).await?;
+    let mut spans = log.audit(pipeline.served(), source, registry, range).await?;
     spans.retain(|span| span.attestation == Attestation::Unattested);
     Ok(spans)
 }
@@ -124,6 +128,7 @@ impl CodeHistory {
 
     async fn audit(
         &mut self,
+        served: &Served,
         source: &Projector,
         registry: &Announced,
         range: LedgerRange,
@@ -146,7 +151,9 @@ impl CodeHistory {
         let activity: Vec<_> = activity.into_iter().filter_map(since_admitted).collect();
         let active: BTreeSet<_> = activity.iter().map(|(contract, _)| *contract).collect();
         let ledgers: RangeSet = activity.iter().map(|(_, ledgers)| *ledgers).collect();
-        self.read(&Vec::from_iter(active), &ledgers.intersection(&self.timelines.seen)).await?;
+        let active = Vec::from_iter(active);
+        add_loaded(&mut self.timelines, served, &active, &self.limits).await?;
+        self.read(&active, &ledgers.intersection(&self.timelines.seen)).await?;
         Ok(audit(source, &activity, &self.timelines))
     }
 

@@ -65,6 +65,23 @@ impl Sighting {
         events.chain(ledger.changes.iter().filter_map(|row| Self::of_change(row, limits))).collect()
     }
 
+    /// An instance entry that nothing changed at this place.
+    pub(super) fn of_instance(
+        contract: ContractId,
+        at: (LedgerSeq, u32),
+        entry: &[u8],
+        limits: &Limits,
+    ) -> Option<Self> {
+        let code = code_in(entry, limits)?;
+        Some(Self {
+            contract,
+            at,
+            before: Some(code),
+            after: code,
+            evidence: Evidence::Uncommitted,
+        })
+    }
+
     pub(crate) fn ledger(&self) -> LedgerSeq {
         self.at.0
     }

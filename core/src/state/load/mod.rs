@@ -49,6 +49,7 @@ impl LoadScope {
         };
         for (name, settings) in sources {
             scope.assets = scope.assets.union(&settings.watch);
+            scope.accounts.extend(&settings.accounts);
             if !settings.contracts.is_empty() {
                 scope.added.insert(name.clone(), settings.contracts.clone());
             }

@@ -126,7 +126,7 @@ fn mainnets_pools_are_found_from_their_instances_with_their_reserves() {
         let of = |source: &str| pools.iter().filter(|it| it[0] == source).count();
         assert_eq!((of("aquarius"), of("soroswap"), pools.len()), (11, 2, 13));
         assert!(pools.iter().all(|it| it[1][1].is_string() && it[2][1].is_string()));
-        assert!(pools.iter().any(|it| it[2] == json!(["2878287178081", "669484823269"])));
+        assert!(pools.iter().any(|it| it[2] == json!(["2880160358153", "669050713458"])));
         assert_eq!(loaded.factory_history("soroswap"), CHECKPOINT.next());
         assert!(loaded.factory_history("aquarius") < Some(CHECKPOINT));
     });

@@ -28,6 +28,11 @@ pub(super) struct Coverage {
     /// The source that the request named, or else all that are enabled or have rows here.
     sources: Vec<String>,
     pub(super) gaps: Vec<Gap>,
+    /// Only for answers that are read from entry changes: the ledgers whose net changes `verify` has
+    /// held to the bucket list. That proves each balance as of a checkpoint, and no balance that was
+    /// overwritten within 32 ledgers. At most the first hundred ranges.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    state_checked: Option<Vec<Range>>,
 }
 
 /// Consecutive ledgers, both ends included.
@@ -136,6 +141,7 @@ impl Coverage {
             ledgers: range.map(Into::into),
             sources: asked.iter().map(|(name, _)| (*name).clone()).collect(),
             gaps: Vec::new(),
+            state_checked: None,
         };
         let Some(range) = range else { return Ok((answer.await?, coverage)) };
         // A transaction's rows all lie in its own ledger.
@@ -166,6 +172,13 @@ impl Coverage {
         found.extend(corrupt_restores::gaps(call, basis, &asked, &kept).await?);
         let answer = answer.await?;
         found.extend(after_read::gaps(call, &question, &asked, &kept).await?);
+        if basis.tables.contains(&ServedTable::Holdings) {
+            let served = call.api.stores.pipeline().served();
+            let checked = call.snapshot.verdict().state_checked_for("holdings", served).await?;
+            let checked = checked.within(range);
+            coverage.state_checked =
+                Some(checked.ranges().take(MAX_RANGES).map(Into::into).collect());
+        }
 
         let mut merged = BTreeMap::<_, RangeSet>::new();
         for (name, reason, ledgers) in found {

@@ -5,6 +5,7 @@ mod deployment;
 mod exchanges;
 mod lists;
 mod movements;
+mod starting_supply;
 mod stream;
 mod supply;
 

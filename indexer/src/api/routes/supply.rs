@@ -5,7 +5,7 @@ use ledgerproof_ingest::bucket::FIRST_EXPORTED;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{deployment::asset_name, lists::TRANSFERS};
+use super::{deployment::asset_name, lists::TRANSFERS, starting_supply::FromState};
 use crate::api::{
     coverage::{Basis, Coverage, Question},
     database::ends,
@@ -40,8 +40,14 @@ struct Supply {
     /// Why `net_change` is null, which it can be only on the basis of holdings.
     reason: Option<NoClaim>,
     /// The supply after the last ledger. Null unless coverage is complete from the network's first
-    /// ledger; and always null for `native`, which the first ledger already had.
+    /// ledger, or from a starting state that has this asset. For `native` it needs such a state and
+    /// the basis of holdings, and leaves out the fee pool.
     total: Option<String>,
+    /// The checkpoint of the starting state that `total` rests on, if it rests on one.
+    starting_ledger: Option<u32>,
+    /// How many hold some after the last ledger. Null unless `total` rests on a starting state and
+    /// on holdings.
+    holders: Option<i64>,
     /// Null, as are the next two, on the basis of holdings.
     minted: Option<String>,
     burned: Option<String>,
@@ -84,9 +90,12 @@ async fn supply(call: Call) -> Result<Supply> {
     let summed = span.closed(call.snapshot.stored);
     let [first, last] = summed.map_or([1, 0], ends);
     let query = sqlx::query_as(sql).bind(asset.to_string()).bind(first).bind(last);
-    let sums = Coverage::around(&call, Question::new(basis, span), call.api.database.one(query));
-    let ((net_change, minted, burned, clawed_back), coverage): ((Option<String>, _, _, _), _) =
-        sums.await?;
+    let read = async {
+        let sums: (Option<String>, _, _, _) = call.api.database.one(query).await?;
+        Ok((sums, FromState::read(&call, asset, of_holdings, summed).await?))
+    };
+    let (((net_change, minted, burned, clawed_back), from_state), coverage) =
+        Coverage::around(&call, Question::new(basis, span), read).await?;
 
     let name = asset_name(&call, asset).await?;
     let is_native = asset_key("native", &call.snapshot.network()) == Ok(asset);
@@ -104,9 +113,23 @@ async fn supply(call: Call) -> Result<Supply> {
     let net_change = if reason.is_none() { net_change } else { None };
     let has_baseline =
         summed.is_some_and(|it| it.first() <= FIRST_EXPORTED) && !is_native && sees_all;
-    let total = if has_baseline && coverage.complete { net_change.clone() } else { None };
-    let asset = asset.to_string();
-    Ok(Supply { asset, name, net_change, reason, total, minted, burned, clawed_back, coverage })
+    // A starting state too has every balance only of a classic asset. Fees are not transfers.
+    let is_whole = if is_native { of_holdings } else { is_named || name.is_some() };
+    let from_state = from_state.filter(|_| is_whole && coverage.complete);
+    let from_genesis = if has_baseline && coverage.complete { net_change.clone() } else { None };
+    Ok(Supply {
+        asset: asset.to_string(),
+        name,
+        net_change,
+        reason,
+        starting_ledger: from_state.as_ref().map(|it| it.checkpoint.0),
+        holders: from_state.as_ref().and_then(|it| it.holders),
+        total: from_state.map(|it| it.total).or(from_genesis),
+        minted,
+        burned,
+        clawed_back,
+        coverage,
+    })
 }
 
 async fn has_holdings(call: &Call, asset: ContractId) -> Result<bool> {

@@ -19,6 +19,7 @@ use crate::{
     Error, Workers,
     lake::{IndexSum, Lake, SUMMED_LEDGERS},
     served::{Served, ServedState},
+    state::StateHasher,
 };
 
 /// About 50 busy ledgers.
@@ -58,7 +59,7 @@ pub struct TableHasher {
 }
 
 impl TableHasher {
-    fn new(table: &'static str) -> Self {
+    pub(crate) fn new(table: &'static str) -> Self {
         Self { table, rows: 0, hasher: Sha256::new() }
     }
 
@@ -88,7 +89,11 @@ impl TableHasher {
         self.add(row);
     }
 
-    fn add_records(&mut self, records: &[Record], is_included: impl Fn(&Record) -> bool) {
+    pub(crate) fn add_records(
+        &mut self,
+        records: &[Record],
+        is_included: impl Fn(&Record) -> bool,
+    ) {
         for record in records.iter().filter(|record| is_included(record)) {
             let values = record.fields().map(|(_, value)| value.to_string() + "\n");
             self.add(values.collect::<String>());
@@ -153,9 +158,23 @@ pub(super) async fn compute(
             None => Ok(None),
         }
     };
-    let (lake, served) = futures::try_join!(lake, served_digest(served, range))?;
+    let (lake, mut tables) = futures::try_join!(lake, served_digest(served, range))?;
+    tables.extend(state_digest(served, range).await?);
     let (lake, index) = lake.unzip();
-    Ok(Digest { lake, index, served })
+    Ok(Digest { lake, index, served: tables })
+}
+
+/// Of the starting state, if its checkpoint is in the range or just before it.
+async fn state_digest(served: &Served, range: LedgerRange) -> Result<Vec<TableDigest>, Error> {
+    let Some(store) = served.store().starting_state() else { return Ok(Vec::new()) };
+    while let Some(loaded) = store.loaded().await?.filter(|it| it.starts(range)) {
+        let digests = StateHasher::of_stored(store, loaded.id).await?;
+        // A newer load deletes the rows of this one.
+        if store.loaded().await? == Some(loaded) {
+            return Ok(digests);
+        }
+    }
+    Ok(Vec::new())
 }
 
 async fn lake_digest(
