@@ -18,6 +18,7 @@ pub mod rollup;
 pub mod served;
 pub mod sources;
 pub mod state;
+pub mod statement;
 pub mod table;
 pub mod text;
 mod token;

@@ -3,6 +3,7 @@
 //! Each of the three stores stands behind a narrow trait. The protocols that keep their data whole
 //! are written once above those traits, in [`lake`] and [`served`], and the [`Pipeline`] drives them.
 
+pub mod accounts;
 mod anchor;
 pub mod archive;
 pub mod bucket;

@@ -13,5 +13,6 @@ mod movements;
 mod proofs;
 mod sources;
 mod state;
+mod statements;
 mod support;
 mod walker;

@@ -25,6 +25,7 @@ const QUOTED_CHARS: usize = 64;
 
 pub(super) const HASH_PATTERN: &str = "^[0-9a-fA-F]{64}$";
 pub(super) const ADDRESS_PATTERN: &str = "^([GCL][A-Z2-7]{55}|B[A-Z2-7]{57})$";
+const PARTY: &str = "([GCL][A-Z2-7]{55}|B[A-Z2-7]{57}|[MW][A-Z2-7]{68})";
 
 #[derive(Clone)]
 pub(super) struct Param {
@@ -42,6 +43,8 @@ pub(super) enum Accepts {
     Time,
     Hash,
     Address,
+    /// An address, muxed or not.
+    Party,
     /// Separated by commas, and muxed or not.
     Addresses,
     Contract,
@@ -86,6 +89,7 @@ impl Accepts {
             Self::Time => text.parse::<When>().map(|_| text.into()),
             Self::Hash => canonicalize::<Hash>(text),
             Self::Address => canonicalize::<Address>(text),
+            Self::Party => canonicalize::<Party>(text),
             Self::Addresses => distinct_addresses(text),
             Self::Contract => canonicalize::<ContractId>(text),
             Self::Asset => asset().map_err(|error| error.to_string()),
@@ -112,9 +116,9 @@ impl Accepts {
             Self::Time => example("2026-03-01T12:00:00Z"),
             Self::Hash => matching(HASH_PATTERN),
             Self::Address => matching(ADDRESS_PATTERN),
+            Self::Party => matching(&format!("^{PARTY}$")),
             Self::Addresses => {
-                let one = "([GCL][A-Z2-7]{55}|B[A-Z2-7]{57}|[MW][A-Z2-7]{68})";
-                matching(&format!("^{one}(, ?{one}){{0,{}}}$", MAX_ADDRESSES - 1))
+                matching(&format!("^{PARTY}(, ?{PARTY}){{0,{}}}$", MAX_ADDRESSES - 1))
             }
             Self::Contract => matching("^C[A-Z2-7]{55}$"),
             Self::Asset | Self::AssetOrSymbol => example("native"),

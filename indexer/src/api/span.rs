@@ -74,18 +74,20 @@ impl Span {
 
     /// What all of [`Self::params`] allow together.
     pub(super) async fn asked(call: &Call) -> Result<Self> {
-        let params = &call.params;
-        let first = params.get("from")?;
-        let last = params.get("to")?;
+        let (first, last) = Self::numbered(&call.params)?;
+        let timed = Self::of_times(call, Times::asked(&call.params)?).await?;
+        Ok(Self { first: first.max(timed.first), last: last.into_iter().chain(timed.last).min() })
+    }
+
+    /// The ends that `ledger`, `from` and `to` give.
+    pub(super) fn numbered(params: &Params) -> Result<(Option<LedgerSeq>, Option<LedgerSeq>)> {
+        let first: Option<LedgerSeq> = params.get("from")?;
+        let last: Option<LedgerSeq> = params.get("to")?;
         let only = params.get("ledger")?;
         if first.zip(last).is_some_and(|(first, last)| last < first) {
             return Err(Problem::parameter("to", "it is before `from`"));
         }
-        let timed = Self::of_times(call, Times::asked(params)?).await?;
-        Ok(Self {
-            first: first.max(only).max(timed.first),
-            last: [last, only, timed.last].into_iter().flatten().min(),
-        })
+        Ok((first.max(only), last.into_iter().chain(only).min()))
     }
 
     pub(super) async fn of_times(call: &Call, Times { since, until }: Times) -> Result<Self> {

@@ -3,7 +3,8 @@ use std::{env, path::Path};
 use anyhow::{Context as _, Result, anyhow};
 use clap::{CommandFactory, FromArgMatches};
 use ledgerproof_containers::Stack;
-use ledgerproof_core::LedgerRange;
+use ledgerproof_core::{Address, LedgerRange};
+use ledgerproof_fixtures::Plan;
 
 use crate::{
     Cli,
@@ -18,7 +19,7 @@ const DELETE_A_TRADE: &str =
 const CHANGE_A_FEE: &str =
     "ALTER TABLE transactions UPDATE fee_charged = 1 WHERE ledger = 1050 AND tx_index = 0";
 
-/// Generate a chain, ingest and verify it, damage it, and repair it
+/// Generate a chain, ingest and verify it, print a statement, damage it, and repair it
 ///
 /// It runs on servers of its own in a temporary folder, and leaves nothing behind. It never touches
 /// the stores that the settings name.
@@ -57,6 +58,11 @@ async fn play(context: &Context) -> Result<()> {
     run(&["ingest", "chain", "--watch", "all"], Exit::Done).await?;
     run(&["verify", "chain"], Exit::Done).await?;
     let original = digest().await?;
+
+    output::print("\n# One trader's XLM, from the opening balance to the closing one.")?;
+    let trader = Address::from(&Plan::default().trader(0)).to_string();
+    run(&["statement", &trader, "--asset", "native", "--from", "1030", "--to", "1030"], Exit::Done)
+        .await?;
 
     output::print("\n# Someone loses a trade and changes a fee. Finding out needs no bucket.")?;
     run(&["sql", "served", DELETE_A_TRADE], Exit::Done).await?;

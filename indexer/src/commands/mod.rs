@@ -25,6 +25,7 @@ mod serve;
 mod sql;
 mod stack;
 mod state;
+mod statement;
 mod status;
 mod summary;
 mod verify;
@@ -52,6 +53,7 @@ pub(crate) enum Command {
     Sql(sql::Args),
     Serve(serve::Args),
     Anchor(anchor::Args),
+    Statement(statement::Args),
     Prove(prove::Args),
     CheckProof(check_proof::Args),
     State(state::Args),
@@ -84,6 +86,7 @@ impl Command {
             Self::Sql(args) => args.run(context).await,
             Self::Serve(args) => args.run(context).await,
             Self::Anchor(args) => args.run(context).await,
+            Self::Statement(args) => args.run(context).await,
             Self::Prove(args) => args.run(context).await,
             Self::CheckProof(args) => args.run(context),
             Self::State(args) => args.run(context).await,

@@ -29,6 +29,7 @@ mod refusals;
 mod servers;
 mod settings;
 mod state;
+mod statements;
 mod support;
 mod tls;
 mod typed_values;

@@ -8,9 +8,13 @@ use crate::support::Indexer;
 fn the_demo_finds_and_mends_its_damage_and_ignores_the_users_stores() {
     let indexer = Indexer::unconfigured().with("LEDGERPROOF_SERVED", "not even a URL");
     let shown = indexer.with("LEDGERPROOF_SOURCE", "no such").ok(&["demo"]);
-    for expected in
-        ["gates passed", "chain: ledger 1050", "reconcile: ledger 1040", "original digest"]
-    {
+    for expected in [
+        "gates passed",
+        "the lines add up",
+        "chain: ledger 1050",
+        "reconcile: ledger 1040",
+        "original digest",
+    ] {
         assert!(shown.contains(expected), "no {expected:?} in\n{shown}");
     }
 }

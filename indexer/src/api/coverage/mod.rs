@@ -3,6 +3,7 @@
 mod after_read;
 mod basis;
 mod corrupt_restores;
+mod indexed;
 mod watched;
 
 use std::collections::BTreeMap;
@@ -83,6 +84,12 @@ enum Reason {
     CorruptRestore,
     /// An older release wrote these ledgers, and kept no record of what the answer depends on.
     OlderRelease,
+    /// The lake keeps only their index, or a damaged copy, and no bucket gave them.
+    Unreadable,
+    /// An address's movements of a classic asset differ from the change of its entry.
+    Unbalanced,
+    /// A token's events for an address are not borne out by an entry under the usual key.
+    UncheckedToken,
 }
 
 /// What a request asks about, beyond its parameters.

@@ -5,7 +5,10 @@ use ledgerproof_core::table::{Json, Record};
 use serde::{Deserialize, Serialize};
 
 use super::key::KeyColumn;
-use crate::api::params::Params;
+use crate::api::{
+    params::Params,
+    problem::{Problem, Result},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -61,7 +64,54 @@ impl Start {
 
 /// The order in which a page is shown, the order in which its rows are found, and from where.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Cursor(pub(super) Order, pub(super) Order, pub(super) Start);
+struct Cursor(Order, Order, Start);
+
+/// What a request's `order` and `cursor` ask for.
+pub(super) struct Paging {
+    shown: Order,
+    pub(super) walked: Order,
+    pub(super) start: Option<Start>,
+}
+
+impl Paging {
+    pub(super) fn asked(params: &Params, key: &[KeyColumn]) -> Result<Self> {
+        let order = Order::asked(params);
+        let Some(cursor) = params.text("cursor") else {
+            let order = order.unwrap_or(Order::Asc);
+            return Ok(Self { shown: order, walked: order, start: None });
+        };
+        let Cursor(shown, walked, start) = decode(cursor).ok_or_else(foreign_cursor)?;
+        if order.is_some_and(|order| order != shown) {
+            return Err(Problem::parameter(
+                "order",
+                "the cursor is from a page in the other order",
+            ));
+        }
+        Ok(Self { shown, walked, start: Some(start.checked(key).ok_or_else(foreign_cursor)?) })
+    }
+
+    /// Puts the walked rows in the order to show, and gives the next and the previous page's cursors.
+    pub(super) fn turn(
+        &self,
+        rows: &mut [Record],
+        rest: Option<Start>,
+    ) -> (Option<String>, Option<String>) {
+        let Self { shown, walked, ref start } = *self;
+        let onward = rest.map(|start| encode(&Cursor(shown, walked, start)));
+        let back =
+            start.as_ref().map(|it| encode(&Cursor(shown, walked.reversed(), it.reversed())));
+        if shown == walked {
+            (onward, back)
+        } else {
+            rows.reverse();
+            (back, onward)
+        }
+    }
+}
+
+pub(super) fn foreign_cursor() -> Problem {
+    Problem::parameter("cursor", "it is not one that this route gave")
+}
 
 /// The cursor of a list that only pages forwards: whether it descends, and the last key given.
 #[derive(Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Routes that give rows a page at a time. A [`List`] is all that one needs to be declared.
 
+mod by_ledger;
 mod cursor;
 mod key;
 mod walk;
@@ -7,12 +8,17 @@ mod walk;
 use std::sync::Arc;
 
 use axum::Json;
-use ledgerproof_core::{Hash, rollup::Period, table::Record};
+use ledgerproof_core::{
+    Hash,
+    rollup::Period,
+    table::{Column, Record},
+};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde::Serialize;
 
-use self::cursor::Cursor;
+use self::cursor::Paging;
 pub(super) use self::{
+    by_ledger::LedgerPager,
     cursor::{ForwardCursor, Order, Start, decode, encode},
     key::{KeyColumn, KeyType},
     walk::{Found, Predicate, Relation, Walk},
@@ -22,7 +28,7 @@ use super::{
     locate::locate,
     openapi,
     params::{Accepts, Param, Params},
-    problem::{Problem, Result},
+    problem::Result,
     route::{Call, Route},
     span::{Span, Times},
 };
@@ -100,12 +106,38 @@ pub(super) fn page_rows(call: &Call) -> Result<u32> {
     Ok(call.params.get("limit")?.unwrap_or(default))
 }
 
+pub(super) fn paging_params() -> [Param; 3] {
+    [
+        Accepts::OneOf(vec!["asc", "desc"]).named("order", "`asc` unless a cursor says otherwise."),
+        Accepts::Limit.named("limit", "The most rows on the page: 100 by default."),
+        Accepts::Text.named("cursor", "A page's `next` or `previous`. Repeat its filters."),
+    ]
+}
+
+pub(super) fn page_schema(
+    generator: &mut SchemaGenerator,
+    name: &str,
+    columns: &[Column],
+) -> Schema {
+    let cursor = |about| json_schema!({"type": ["string", "null"], "description": about});
+    json_schema!({
+        "type": "object",
+        "required": ["data", "next", "previous", "coverage"],
+        "properties": {
+            "data": {"type": "array", "items": openapi::row(generator, name, columns)},
+            "next": cursor("Null at the end. A short or empty page is not the end."),
+            "previous": cursor("Null at the beginning."),
+            "coverage": generator.subschema_for::<Coverage>(),
+        },
+    })
+}
+
 impl From<List> for Route {
     fn from(list: List) -> Self {
         let params = list.params();
         let list = Arc::new(list);
-        let described = list.clone();
-        let reply = move |generator: &mut _| described.schema(generator);
+        let Relation { name, columns, .. } = list.relation;
+        let reply = move |generator: &mut _| page_schema(generator, name, columns);
         Self::described(list.path, list.summary, params, reply, move |call| {
             let list = list.clone();
             async move { list.page(&call).await.map(Json) }
@@ -121,28 +153,7 @@ impl List {
             Extent::Times => Times::params().into(),
             Extent::Present => Vec::new(),
         };
-        let paging = [
-            Accepts::OneOf(vec!["asc", "desc"])
-                .named("order", "`asc` unless a cursor says otherwise."),
-            Accepts::Limit.named("limit", "The most rows on the page: 100 by default."),
-            Accepts::Text.named("cursor", "A page's `next` or `previous`. Repeat its filters."),
-        ];
-        filters.chain(extent).chain(paging).collect()
-    }
-
-    fn schema(&self, generator: &mut SchemaGenerator) -> Schema {
-        let Relation { name, columns, .. } = self.relation;
-        let cursor = |about| json_schema!({"type": ["string", "null"], "description": about});
-        json_schema!({
-            "type": "object",
-            "required": ["data", "next", "previous", "coverage"],
-            "properties": {
-                "data": {"type": "array", "items": openapi::row(generator, name, columns)},
-                "next": cursor("Null at the end. A short or empty page is not the end."),
-                "previous": cursor("Null at the beginning."),
-                "coverage": generator.subschema_for::<Coverage>(),
-            },
-        })
+        filters.chain(extent).chain(paging_params()).collect()
     }
 
     async fn page(&self, call: &Call) -> Result<Page> {
@@ -151,7 +162,7 @@ impl List {
             Some(hash) => Some(locate(call, hash).await?),
             None => None,
         };
-        let (shown, mut walk) = self.walk(call, transaction.as_ref().map(|it| it.outer))?;
+        let (paging, mut walk) = self.walk(call, transaction.as_ref().map(|it| it.outer))?;
         let span = match self.extent {
             Extent::Ledgers => Span::asked(call).await?,
             Extent::Times => {
@@ -175,41 +186,21 @@ impl List {
         let question =
             Question { transaction: transaction.as_ref(), ..Question::new(self.basis, span) };
         let (Found { mut rows, rest }, coverage) = Coverage::around(call, question, read).await?;
-        let onward = rest.map(|start| encode(&Cursor(shown, walk.order, start)));
-        let back =
-            walk.start.map(|it| encode(&Cursor(shown, walk.order.reversed(), it.reversed())));
-        let (next, previous) = if shown == walk.order {
-            (onward, back)
-        } else {
-            rows.reverse();
-            (back, onward)
-        };
+        let (next, previous) = paging.turn(&mut rows, rest);
         Ok(Page { data: rows, next, previous, coverage })
     }
 
-    /// The order to show, and the walk that the filters and the cursor ask for. Rows carry a
+    /// The paging, and the walk that the filters and the cursor ask for. Rows carry a
     /// transaction's outer hash.
-    fn walk<'a>(&'a self, call: &'a Call, tx_hash: Option<Hash>) -> Result<(Order, Walk<'a>)> {
+    fn walk<'a>(&'a self, call: &'a Call, tx_hash: Option<Hash>) -> Result<(Paging, Walk<'a>)> {
         let params = &call.params;
         let mut walk = Walk::new(&self.relation, page_rows(call)?);
         for filter in &self.filters {
             filter.narrow(&mut walk, params, tx_hash);
         }
-        let order = Order::asked(params);
-        let Some(cursor) = params.text("cursor") else {
-            walk.order = order.unwrap_or(Order::Asc);
-            return Ok((walk.order, walk));
-        };
-        let foreign = || Problem::parameter("cursor", "it is not one that this route gave");
-        let Cursor(shown, walked, start) = decode(cursor).ok_or_else(foreign)?;
-        if order.is_some_and(|order| order != shown) {
-            return Err(Problem::parameter(
-                "order",
-                "the cursor is from a page in the other order",
-            ));
-        }
-        walk.start = Some(start.checked(&self.relation.key).ok_or_else(foreign)?);
-        walk.order = walked;
-        Ok((shown, walk))
+        let paging = Paging::asked(params, &self.relation.key)?;
+        walk.start.clone_from(&paging.start);
+        walk.order = paging.walked;
+        Ok((paging, walk))
     }
 }

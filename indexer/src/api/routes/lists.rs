@@ -47,7 +47,7 @@ pub(super) fn all() -> Vec<List> {
     vec![trades(), candles(), prices(), latest_prices(), transfers(), events(), contracts()]
 }
 
-fn trades() -> List {
+pub(super) fn trades() -> List {
     const SIDES: &[&str] = &["sold_asset", "bought_asset"];
     List {
         path: "/v1/trades",

@@ -1,5 +1,6 @@
 //! Every route under `/v1`.
 
+mod accounts;
 mod chain;
 mod deployment;
 mod exchanges;
@@ -16,6 +17,7 @@ pub(super) fn all() -> Vec<Route> {
     let others = [movements::list().into(), supply::route(), stream::route()];
     lists
         .chain(others)
+        .chain(accounts::routes())
         .chain(chain::routes())
         .chain(deployment::routes())
         .chain(exchanges::routes())

@@ -19,12 +19,13 @@ fn schemathesis_finds_no_server_error_or_mismatch() {
     let server = Server::start(&indexer, &["--request-timeout", "120"]);
     let trade = &server.get("/v1/trades")["data"][0];
     let hash = plain(&trade["tx_hash"]);
+    let taker = plain(&trade["taker"]);
     let ledger = &trade["ledger"];
     let (base, quote) = (plain(&trade["sold_asset"]), plain(&trade["bought_asset"]));
     // Values that are stored, so that replies have rows in them to check.
     let stored = format!(
         "[parameters]\n'path.hash' = '{hash}'\n'path.ledger' = {ledger}\n\
-         'query.base' = '{base}'\n'query.quote' = '{quote}'\n"
+         'query.base' = '{base}'\n'query.quote' = '{quote}'\n'path.address' = '{taker}'\n"
     );
     indexer.write("schemathesis.toml", stored);
 

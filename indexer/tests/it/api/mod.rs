@@ -1,5 +1,6 @@
 //! `serve`, asked over HTTP.
 
+mod accounts;
 mod chain;
 mod complete;
 mod conformance;

@@ -1,0 +1,223 @@
+//! A statement as tables, CSV or JSON.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use ledgerproof_core::{
+    Amount,
+    consensus::Anchored,
+    statement::{AssetSummary, Line, NoBalance, Selection, Statement},
+    table::{Json, Record},
+};
+use ledgerproof_services::statement::ResultSink;
+use serde::Serialize;
+use serde_json::json;
+
+use super::spool::Spool;
+use crate::output::{self, Closed, RowFormat, RowPrinter};
+
+/// The columns of a line. The amounts are filled in last, when the asset's scale is known.
+const COLUMNS: [&str; 8] =
+    ["time", "ledger", "kind", "change", "balance", "counterparty", "memo", "transaction"];
+const CHANGE: usize = 3;
+const BALANCE: usize = 4;
+/// CSV has every asset in one table.
+const ASSET_COLUMNS: [&str; 3] = ["name", "asset", "unit"];
+
+const JSON_BUFFER_BYTES: usize = 64 << 10;
+/// How many of a gap's ranges the verdict lists.
+const RANGES_SHOWN: usize = 10;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub(super) enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+}
+
+pub(super) struct Printer {
+    format: Format,
+    selection: Selection,
+}
+
+impl Printer {
+    pub(super) fn new(format: Format, selection: Selection) -> Self {
+        Self { format, selection }
+    }
+
+    /// What is kept of a line until it is printed.
+    pub(super) fn cells(&self, line: &Line) -> Vec<Json> {
+        if self.format == Format::Json {
+            return line.values(None);
+        }
+        let movement = &line.movement;
+        vec![
+            line.closed_at.to_string().into(),
+            movement.ledger.0.into(),
+            if movement.is_fill { "trade" } else { movement.kind.name() }.into(),
+            Json::Null,
+            Json::Null,
+            line.counterparty(self.selection.party).map(|party| party.to_string()).into(),
+            movement.memo.map(|memo| memo.to_string()).into(),
+            movement.tx_hash.to_string().into(),
+        ]
+    }
+
+    pub(super) fn print(
+        &self,
+        statement: &Statement,
+        anchor: Option<&Anchored>,
+        mut spool: Spool,
+    ) -> Result<()> {
+        let verdict = verdict(statement, &self.selection, anchor);
+        output::ignore_closed(match self.format {
+            Format::Table => print_tables(statement, &verdict, &mut spool),
+            Format::Csv => print_csv(statement, &mut spool),
+            Format::Json => print_json(statement, anchor, &mut spool),
+        })?;
+        // A file's reader may never look at the exit status.
+        if self.format == Format::Csv || (self.format == Format::Json && !statement.complete) {
+            for line in verdict {
+                if statement.complete { tracing::info!("{line}") } else { tracing::warn!("{line}") }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn print_tables(statement: &Statement, verdict: &[String], spool: &mut Spool) -> Result<()> {
+    output::print(format!("Statement of {}, ledgers {}", statement.address, statement.ledgers))?;
+    for asset in &statement.assets {
+        let scale = if asset.decimals.is_some() { "" } else { ", in smallest units" };
+        output::print(format!("\n{}{scale}", title(asset)))?;
+        let mut table = RowPrinter::new(RowFormat::Table);
+        table.columns(COLUMNS.map(String::from).into());
+        let printed = print_rows(asset, spool, &[], &unknown(asset).into(), &mut table);
+        table.finish().and(printed)?;
+    }
+    output::print(format!("\n{}", verdict.join("\n")))
+}
+
+fn print_csv(statement: &Statement, spool: &mut Spool) -> Result<()> {
+    let mut csv = RowPrinter::new(RowFormat::Csv);
+    csv.columns(COLUMNS.into_iter().chain(ASSET_COLUMNS).map(String::from).collect());
+    let printed = statement.assets.iter().try_for_each(|asset| {
+        let unit = if asset.decimals.is_some() { "whole" } else { "smallest" };
+        let about = [json!(asset.name), json!(asset.asset), unit.into()];
+        print_rows(asset, spool, &about, &Json::Null, &mut csv)
+    });
+    csv.finish().and(printed)
+}
+
+/// An asset's opening balance, lines and closing balance, each followed by `about`.
+fn print_rows(
+    asset: &AssetSummary,
+    spool: &mut Spool,
+    about: &[Json],
+    unknown_end: &Json,
+    out: &mut RowPrinter,
+) -> Result<()> {
+    let units = |amount: Amount| Json::from(in_units(amount, asset.decimals.unwrap_or(0)));
+    let mut print = |mut cells: Vec<Json>, change: Json, balance: Json| {
+        cells.splice(CHANGE..=BALANCE, [change, balance]);
+        cells.extend_from_slice(about);
+        if out.row(cells).is_break() { Err(anyhow::Error::from(Closed)) } else { Ok(()) }
+    };
+    let end = |kind: &str| {
+        COLUMNS.map(|column| if column == "kind" { kind.into() } else { Json::Null }).into()
+    };
+    let end_balance = |balance: Option<Amount>| balance.map_or_else(|| unknown_end.clone(), units);
+    print(end("opening"), Json::Null, end_balance(asset.opening))?;
+    let mut running = asset.running_balance();
+    spool.drain(asset.asset, |change, cells| {
+        print(cells, units(change.into()), running.after(change).map_or(Json::Null, units))
+    })?;
+    print(end("closing"), Json::Null, end_balance(asset.closing))
+}
+
+/// One document, written a line at a time.
+fn print_json(statement: &Statement, anchor: Option<&Anchored>, spool: &mut Spool) -> Result<()> {
+    #[derive(Serialize)]
+    struct Head<'a> {
+        #[serde(flatten)]
+        statement: &'a Statement,
+        anchor: Option<String>,
+    }
+    let mut out = String::new();
+    let anchor = anchor.map(ToString::to_string);
+    open_list(&Head { statement, anchor }, "assets", &mut out)?;
+    for (index, asset) in statement.assets.iter().enumerate() {
+        out.push_str(if index == 0 { "" } else { "," });
+        open_list(asset, "lines", &mut out)?;
+        let mut running = asset.running_balance();
+        let mut separator = "";
+        spool.drain(asset.asset, |change, mut values| {
+            values.pop();
+            values.push(json!(running.after(change)));
+            out.push_str(std::mem::replace(&mut separator, ","));
+            output::json_line(&Record::new(Line::columns(), values), &mut out)?;
+            if out.len() > JSON_BUFFER_BYTES {
+                output::write(&std::mem::take(&mut out))?;
+            }
+            Ok(())
+        })?;
+        out.push_str("]}\n");
+    }
+    output::write(&(out + "]}\n"))
+}
+
+/// Appends an object that is left open, at the start of a last field that is a list.
+fn open_list(object: &impl Serialize, field: &str, out: &mut String) -> Result<()> {
+    output::json_line(object, out)?;
+    out.truncate(out.len() - "}\n".len());
+    out.extend([",\"", field, "\":[\n"]);
+    Ok(())
+}
+
+fn title(asset: &AssetSummary) -> String {
+    match &asset.name {
+        Some(name) if name.issuer().is_none() => "XLM".to_owned(),
+        Some(name) => name.to_string(),
+        None => asset.asset.to_string(),
+    }
+}
+
+fn unknown(asset: &AssetSummary) -> &'static str {
+    match asset.reason {
+        Some(NoBalance::Issuer) => "none (issuer)",
+        Some(NoBalance::Filtered) => "none (filtered)",
+        Some(NoBalance::NotSeen) | None => "unknown",
+    }
+}
+
+fn verdict(statement: &Statement, selection: &Selection, anchor: Option<&Anchored>) -> Vec<String> {
+    let mut lines = Vec::from_iter(anchor.map(|anchor| format!("anchored: {anchor}")));
+    if !statement.all_assets && *selection == Selection::all(selection.party.address.into()) {
+        lines.push("An asset that lay still in and around this period may not be listed.".into());
+    }
+    for gap in &statement.gaps {
+        let asset = statement.assets.iter().find(|it| Some(it.asset) == gap.asset);
+        let asset = asset.map(|asset| format!(" of {}", title(asset))).unwrap_or_default();
+        let ledgers = &gap.ledgers;
+        lines.push(format!("{}{asset}, {ledgers:.RANGES_SHOWN$}: {}", gap.reason, gap.detail));
+    }
+    lines.push(if statement.complete {
+        format!(
+            "complete: every ledger of {} is accounted for, and the lines add up",
+            statement.ledgers
+        )
+    } else {
+        "INCOMPLETE: lines may be missing".to_owned()
+    });
+    lines
+}
+
+/// Smallest units as whole ones, with every decimal place.
+fn in_units(amount: Amount, decimals: u8) -> String {
+    let places = usize::from(decimals);
+    let digits = format!("{:01$}", amount.abs(), places + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - places);
+    let sign = if amount.is_negative() { "-" } else { "" };
+    let point = if fraction.is_empty() { "" } else { "." };
+    format!("{sign}{whole}{point}{fraction}")
+}
