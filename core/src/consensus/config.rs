@@ -49,7 +49,8 @@ impl Validators {
             return Err(invalid("a key is in the quorum set twice, so its vote would count twice"));
         }
         let passphrase = config.get("NETWORK_PASSPHRASE").map(|value| {
-            value.as_str().ok_or_else(|| invalid("NETWORK_PASSPHRASE is not in quotes"))
+            let text = value.as_str().filter(|text| !text.is_empty());
+            text.ok_or_else(|| invalid("NETWORK_PASSPHRASE is empty, or is not in quotes"))
         });
         let network = passphrase.transpose()?.map(Network::from_passphrase);
         Ok(Self { name: name.to_owned(), network, quorum })

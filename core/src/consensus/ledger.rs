@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use stellar_xdr::{
-    LedgerHeader, LedgerUpgrade, StellarValueExt, TransactionEnvelope, TransactionResult,
-    TransactionResultSet,
+    LedgerHeader, StellarValueExt, TransactionEnvelope, TransactionResult, TransactionResultSet,
 };
 
 use super::{TxSet, encode, tx_set};
-use crate::{Hash, LedgerSeq, Limits, Network, Timestamp, text::printable, xdr};
+use crate::{Hash, LedgerSeq, Network, Timestamp, movements, text::printable};
 
 const GENESIS: LedgerSeq = LedgerSeq(1);
 
@@ -40,21 +39,13 @@ impl Header {
             _ => Timestamp::from_seconds(value.close_time.0),
         }
     }
-
-    /// The newest protocol that its transactions can have run under: an upgrade comes after them.
-    pub fn applied_protocol(&self) -> u32 {
-        let upgrades = self.xdr.scp_value.upgrades.iter().any(|upgrade| {
-            let upgrade = xdr::decode(upgrade.as_slice(), &Limits::default());
-            matches!(upgrade, Ok(LedgerUpgrade::Version(_)))
-        });
-        self.xdr.ledger_version.saturating_sub(upgrades.into())
-    }
 }
 
 /// A ledger whose set and results match its header.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArchivedLedger {
     pub header: Header,
+    /// The newest that its transactions can have run under.
     pub applied_protocol: u32,
     /// In the order in which they were applied.
     pub transactions: Vec<ArchivedTx>,
@@ -80,7 +71,7 @@ pub enum LedgerError {
 
 impl ArchivedLedger {
     /// An archive has no record for a ledger without transactions, and the header must confirm
-    /// that. Needs [`Limits::stack_bytes`] of stack.
+    /// that. Needs [`Limits::stack_bytes`](crate::Limits::stack_bytes) of stack.
     pub fn check(
         header: Header,
         set: Option<TxSet>,
@@ -88,7 +79,7 @@ impl ArchivedLedger {
         network: &Network,
     ) -> Result<Self, LedgerError> {
         let ledger = header.ledger();
-        let applied_protocol = header.applied_protocol();
+        let applied_protocol = movements::applied_protocol(&header.xdr);
         // Nothing was agreed or applied there, and its header has zeros for both hashes.
         if ledger == GENESIS {
             return Ok(Self { header, applied_protocol, transactions: Vec::new() });

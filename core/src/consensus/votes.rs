@@ -1,6 +1,9 @@
 //! Counts the votes for one ledger.
 
-use std::{collections::BTreeMap, collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use ed25519_dalek::{Signature, VerifyingKey};
 use stellar_xdr::{
@@ -74,7 +77,10 @@ impl fmt::Display for Ignored {
             (self.other_ledger, "for another ledger"),
             (self.strangers, "by keys that are not on the list"),
             (self.undecided, "only PREPARE or NOMINATE"),
-            (self.bad_signatures, "with a signature that is false or for another network"),
+            (
+                self.bad_signatures,
+                "with a signature that is false or under another network passphrase",
+            ),
             (self.repeated, "repeated"),
             (self.other_value, "for another value"),
         ];

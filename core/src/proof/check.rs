@@ -17,6 +17,7 @@ impl Proof {
         let trusted = anchor.ok_or(ProofError::Untrusted { trusted, last: self.to.sequence })?;
         let mut derived = rows::derive(&ledger, &self.claims, &self.network, limits)?;
         let undecoded = std::mem::take(&mut derived.undecoded);
+        let gaps = std::mem::take(&mut derived.gaps);
         let (rows, unsupported) = self.compare(derived)?;
         Ok(Verdict {
             trusted,
@@ -37,6 +38,7 @@ impl Proof {
             rows,
             unsupported,
             undecoded,
+            gaps,
         })
     }
 

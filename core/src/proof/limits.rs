@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{Proof, ProofError, file::Claims};
 use crate::lake::{LakeLedger, OperationRow};
 
-/// The most that a proof's file may take. One of a busy ledger takes 300 KB with its votes.
+/// The most that a proof's file may take. One of a busy ledger takes 330 KB with its votes.
 pub const MAX_PROOF_BYTES: usize = 64 << 20;
 
 /// A full file of true rows has fewer. A value can take 300 times its text in memory.

@@ -12,6 +12,7 @@ mod error;
 mod file;
 mod json;
 mod limits;
+mod movements;
 mod rows;
 mod stated;
 mod verdict;

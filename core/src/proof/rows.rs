@@ -28,6 +28,7 @@ pub const PROVABLE_TABLES: &[ServedTable] = &[
     ServedTable::ProtocolEvents,
     ServedTable::TokenTransfers,
     ServedTable::Announcements,
+    ServedTable::Movements,
 ];
 
 /// Where members are put down as announced, so that they count in every ledger.
@@ -38,12 +39,13 @@ const EVERYTHING: Needs =
 
 #[derive(Default)]
 pub(super) struct Derived {
-    /// In chain order.
     pub(super) rows: Vec<CheckedRow>,
     /// Further rows, which come out only with the export's entry changes or events taken away.
     pub(super) without_export: Vec<CheckedRow>,
     /// Why some of the transaction's events gave no row.
     pub(super) undecoded: Vec<String>,
+    /// Where hashed bytes do not give all the movements.
+    pub(super) gaps: Vec<String>,
     pub(super) versions: BTreeMap<String, u32>,
 }
 
@@ -69,10 +71,14 @@ pub(super) fn derive(
             (settings, _) => projector(&settings.clone().unwrap_or_default())?,
         };
         derived.versions.insert(name.clone(), claimed.version());
+        if name == ServedTable::Movements.name() {
+            derived.add_movements(ledger, network, limits);
+            continue;
+        }
         let own = shipped.map(|shipped| Unclaimed::derive(&shipped, &tx)).unwrap_or_default();
         derived.add(&claimed, claims, &own, &tx);
     }
-    derived.rows.sort_by(|a, b| a.row.text("id").cmp(&b.row.text("id")));
+    derived.rows.sort_by(CheckedRow::order);
     Ok(derived)
 }
 

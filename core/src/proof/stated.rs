@@ -50,7 +50,7 @@ impl Proof {
         }
         let stated_only = rows.split_off(always_shown);
         rows.extend(stated_only.into_iter().filter(|row| row.stated));
-        rows.sort_by(|a, b| a.row.text("id").cmp(&b.row.text("id")));
+        rows.sort_by(CheckedRow::order);
         Ok((rows, unsupported))
     }
 

@@ -1,12 +1,12 @@
 //! What a proof whose hashes hold does and does not show.
 
-use std::fmt;
+use std::{cmp::Ordering, fmt};
 
 use serde::Serialize;
 
 use super::{Checkpoint, ProofError};
 use crate::{
-    Hash, Network, Timestamp,
+    ClassicAsset, Hash, Network, Timestamp,
     consensus::Anchored,
     served::{ServedRow, ServedTable},
     table::{Json, Record, labels},
@@ -46,6 +46,8 @@ pub struct Verdict {
     pub unsupported: Vec<UnsupportedRow>,
     /// Why some events of admitted contracts gave no row.
     pub undecoded: Vec<String>,
+    /// Where money may have moved in ways that no hash covers.
+    pub gaps: Vec<String>,
 }
 
 /// A row that the file states, and that its contents do not give.
@@ -70,6 +72,9 @@ pub struct CheckedRow {
     /// The file states it. One that an earlier release wrote may not.
     pub stated: bool,
     pub row: Record,
+    /// For a movement of a classic asset, the name from which its `asset` derives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asset_name: Option<ClassicAsset>,
 }
 
 labels! {
@@ -106,7 +111,21 @@ impl Basis {
 impl CheckedRow {
     pub(super) fn new(row: &ServedRow, rests_on: Vec<Basis>) -> Self {
         let proven = !rests_on.iter().any(|it| matches!(it, Basis::Claim | Basis::Uncommitted));
-        Self { table: row.table(), proven, rests_on, stated: false, row: row.record() }
+        Self {
+            table: row.table(),
+            proven,
+            rests_on,
+            stated: false,
+            row: row.record(),
+            asset_name: None,
+        }
+    }
+
+    /// Chain order, with the movements last, since their ids are of another form.
+    pub(super) fn order(&self, other: &Self) -> Ordering {
+        let key =
+            |it: &Self| (it.table == ServedTable::Movements, it.row.text("id").map(str::to_owned));
+        key(self).cmp(&key(other))
     }
 
     pub(super) fn key(&self) -> (ServedTable, String, String) {
@@ -124,13 +143,19 @@ impl fmt::Display for CheckedRow {
         let text = |column| printable(self.row.text(column).unwrap_or_default());
         let bases: Vec<_> = self.rests_on.iter().map(|basis| basis.in_words()).collect();
         let note = if self.stated { "" } else { " (the file does not state it)" };
-        writeln!(f, "  {} {} {}{note}", text("source"), self.table, text("id"))?;
+        let is_movement = self.table == ServedTable::Movements;
+        let source = if is_movement { String::new() } else { text("source") + " " };
+        writeln!(f, "  {source}{} {}{note}", self.table, text("id"))?;
         writeln!(f, "      rests on {}", bases.join(", and on "))?;
         // The columns up to this one say where the row comes from, as the verdict already has.
-        let own = self.row.fields().skip_while(|(name, _)| *name != "event_index").skip(1);
+        let last_of_origin = if is_movement { "tx_index" } else { "event_index" };
+        let own = self.row.fields().skip_while(|(name, _)| *name != last_of_origin).skip(1);
         for (name, value) in own.filter(|(_, value)| !value.is_null()) {
             let value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             writeln!(f, "      {name:<14} {}", printable(&value))?;
+            if let Some(asset) = self.asset_name.as_ref().filter(|_| name == "asset") {
+                writeln!(f, "      {:<14} {asset}", "asset_name")?;
+            }
         }
         Ok(())
     }
@@ -200,6 +225,9 @@ impl fmt::Display for Verdict {
             writeln!(f, "  {row}")?;
         }
         self.write_rows(f, false)?;
+        for gap in &self.gaps {
+            writeln!(f, "  all that was moved by {gap}")?;
+        }
         for why in &self.undecoded {
             writeln!(f, "  an event that was not understood, by {}", printable(why))?;
         }

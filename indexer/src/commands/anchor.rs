@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::{
     context::Context,
-    exit::{Exit, usage},
+    exit::{Exit, ensure_usage, usage},
     ledgers::ledger_number,
     output::{self, Format},
 };
@@ -49,6 +49,7 @@ struct Answer<'a> {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
+        ensure_usage!(self.ledger != Some(LedgerSeq(0)), "ledgers are numbered from 1");
         let chosen = self.validators.map(|list| context.validators(&list)).transpose()?;
         let archive = context.archive(&self.archive).await?;
         // Pubnet's oldest archives name no network.

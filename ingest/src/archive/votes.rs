@@ -146,7 +146,9 @@ impl Archive {
     fn not_anchored(&self, ledger: LedgerSeq, lack: Option<VoteError>) -> ArchiveError {
         let has_votes = lack.is_some();
         let why = match (lack, self.tip()) {
-            (Some(lack), _) => lack.to_string(),
+            (Some(lack), _) => {
+                format!("{lack}. Add another archive, or give the validators of that time")
+            }
             (None, Some(tip)) if tip <= ledger => format!(
                 "that takes the votes for a later ledger, and the archive has only reached {tip}"
             ),

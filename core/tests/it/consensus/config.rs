@@ -123,6 +123,7 @@ fn a_refusal_names_the_place_and_repeats_no_secret() {
     let low = "QUALITY=\"LOW\"";
     let cases = [
         (String::new(), "neither [[VALIDATORS]] nor a [QUORUM_SET]"),
+        ("NETWORK_PASSPHRASE=''\n[QUORUM_SET]\nVALIDATORS=['<1>']".into(), "is empty"),
         ("NODE_SEED=SEED9".into(), "line 2 is not valid TOML"),
         ("SEED9=1\nSEED9=1".into(), "line 3 is not valid TOML"),
         ("[QUORUM_SET]\nVALIDATORS=['<1>', 'SEED9']".into(), "number 2 of its VALIDATORS, neither"),

@@ -57,7 +57,7 @@ fn each_vote_that_does_not_count_is_named() {
         (signed(1, 10, Pledges::Externalize(again)), "1 repeated"),
         (signed(2, 10, Pledges::Prepare(prepare)), "1 only PREPARE or NOMINATE"),
         (vote(2, 11, hash), "1 for another ledger"),
-        (moved, "1 with a signature that is false or for another network"),
+        (moved, "1 with a signature that is false or under another network passphrase"),
         (vote(2, 10, HEADER), "1 for another value"),
     ];
     for (second, why) in cases {

@@ -8,7 +8,7 @@ use ledgerproof_fixtures::{Format, Op, event, id, val};
 use serde_json::{Value, json};
 use stellar_xdr::ScVal;
 
-use super::{check, deployment_of, text, trade_proof};
+use super::{check, decoded, deployment_of, text, trade_proof};
 
 /// The proof of a call by which a stranger emits events with these bodies.
 fn proof_of(bodies: impl IntoIterator<Item = ScVal>) -> Result<Value, ProofError> {
@@ -74,8 +74,8 @@ fn each_gives_a_row_for_every_item_unless_they_would_all_repeat_something_large(
         let body = val::vec([val::bytes(vec![0; note_bytes]), val::vec(vec![val::u32(1); 20_000])]);
         check(&declaring(proof_of([body]).unwrap(), 1, "(note: bytes, each item: u32)")).unwrap()
     };
-    assert_eq!(verdict(100).rows.len(), 20_000);
+    assert_eq!(decoded(&verdict(100)).len(), 20_000);
     let refused = verdict(80_000);
-    assert_eq!(refused.rows, []);
+    assert!(decoded(&refused).is_empty());
     assert!(refused.undecoded[0].contains("128 times its own size"), "{refused}");
 }

@@ -4,6 +4,7 @@ mod files;
 mod forgeries;
 mod honest;
 mod limits;
+mod movements;
 mod released;
 mod unhashed;
 mod votes;
@@ -15,7 +16,7 @@ use ledgerproof_core::{
     ContractId, Hash, Limits, Network,
     lake::{LakeLedger, LedgerRow},
     project::{LedgerInput, Projector, SourceSettings, Watch},
-    proof::{Basis, PROVABLE_TABLES, Proof, ProofError, Registered, Verdict},
+    proof::{Basis, CheckedRow, PROVABLE_TABLES, Proof, ProofError, Registered, Verdict},
     registry::Announced,
     served::{ServedRow, ServedTable},
     sources,
@@ -59,7 +60,7 @@ impl Deployment {
     fn transactions(&self, source: &str, table: ServedTable) -> Vec<Hash> {
         let rows =
             self.rows.iter().filter(|row| (&*row.origin.source, row.table()) == (source, table));
-        let mut hashes: Vec<_> = rows.filter_map(|row| Some(row.place?.tx_hash)).collect();
+        let mut hashes: Vec<_> = rows.filter_map(ServedRow::tx_hash).collect();
         hashes.dedup();
         hashes
     }
@@ -92,7 +93,7 @@ impl Deployment {
     fn verdict(&self, tx: Hash) -> Verdict {
         let trusted = self.ledgers[self.position(tx)].head.hash;
         let verdict = check_against(&self.prove(tx, 0), trusted).unwrap();
-        let served = self.rows.iter().filter(|row| row.place.is_some_and(|it| it.tx_hash == tx));
+        let served = self.rows.iter().filter(|row| row.tx_hash() == Some(tx));
         let served = served.filter(|row| PROVABLE_TABLES.contains(&row.table()));
         let mut served: Vec<_> = served.map(|row| text(&row.record())).collect();
         let mut checked: Vec<_> = verdict.rows.iter().map(|it| text(&it.row)).collect();
@@ -156,6 +157,11 @@ fn root_of(source: &str) -> ContractId {
     let projector =
         sources::projector(source, &settings(), &Network::generated(), &Limits::default());
     projector.unwrap().describe().roots[0].1
+}
+
+/// A verdict's rows other than movements, of which every transaction has at least its fee.
+fn decoded(verdict: &Verdict) -> Vec<&CheckedRow> {
+    verdict.rows.iter().filter(|row| row.table != ServedTable::Movements).collect()
 }
 
 /// What a verdict's first row in a table rests on, and whether it calls that proven.

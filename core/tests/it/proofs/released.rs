@@ -10,7 +10,7 @@ use ledgerproof_fixtures::{Format, Op, event, id, val};
 use serde_json::{Value, json};
 
 use super::{
-    assert_committed_bytes_matter, check, deployment_of, last_hash, standing, trade_proof,
+    assert_committed_bytes_matter, check, decoded, deployment_of, last_hash, standing, trade_proof,
     verdict_against, with,
 };
 
@@ -89,7 +89,10 @@ fn a_row_that_only_an_earlier_decoder_gave_is_named_and_fails_nothing() {
 
     let verdict = check(&with(&other_rows, "/versions/sep41", 1)).unwrap();
     assert_eq!(standing(&verdict, TokenTransfers), (true, &[Basis::Ledger][..]));
-    assert_eq!((verdict.rows.len(), &verdict.unsupported[0].id), (1, &id.as_str().unwrap().into()));
+    assert_eq!(
+        (decoded(&verdict).len(), &verdict.unsupported[0].id),
+        (1, &id.as_str().unwrap().into())
+    );
     let text = verdict.to_string();
     assert!(text.split_once("Not proven").unwrap().1.contains("sep41 protocol_events"), "{text}");
 

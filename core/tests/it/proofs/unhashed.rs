@@ -7,7 +7,7 @@ use ledgerproof_core::{
 use ledgerproof_fixtures::{Format, Op, entry, event, id, val};
 use serde_json::json;
 
-use super::{chain, check, deployment_of, generated, root_of, standing, with};
+use super::{chain, check, decoded, deployment_of, generated, root_of, standing, with};
 
 const UNCOMMITTED: (bool, &[Basis]) = (false, &[Basis::Uncommitted]);
 
@@ -28,7 +28,7 @@ fn relay(function: &str, stored: u64) -> Op {
 #[test]
 fn a_relay_that_band_ignored_gives_no_price_and_no_forgery_proves_one() {
     let (deployment, tx) = deployment_of(Format::protocol(23), relay("relay", 6));
-    assert_eq!(deployment.verdict(tx).rows, []);
+    assert!(decoded(&deployment.verdict(tx)).is_empty());
     let withheld = with(&deployment.prove(tx, 0), "/uncommitted", json!([]));
     assert_eq!(standing(&check(&withheld).unwrap(), OracleUpdates), UNCOMMITTED);
 }

@@ -5,6 +5,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use axum::{
@@ -61,6 +62,7 @@ async fn serve(
     let app = app.route("/core/ledger/{*file}", file);
     tokio::spawn(async { axum::serve(listener, app).await });
     let mut options = ArchiveOptions { cache: Some(cache.path().into()), ..Default::default() };
+    options.bucket.timeout = Duration::from_mins(5);
     options.bucket.limits.ledger_bytes = 1 << 20;
     Archive::open(&[url.parse().unwrap()], &options).await.unwrap()
 }

@@ -110,7 +110,7 @@ async fn votes_are_pooled_and_too_few_anchor_nothing() {
     }
     let twice = first_checkpoint(&open(&[one.path(), one.path()]).await).await.unwrap_err();
     assert!(matches!(twice, ArchiveError::NotAnchored { has_votes: true, .. }), "{twice}");
-    assert!(twice.to_string().ends_with("1 counted, 1 repeated"), "{twice}");
+    assert!(twice.to_string().contains("1 counted, 1 repeated."), "{twice}");
     let pooled = open(&[one.path(), other.path()]).await;
     assert_eq!(first_checkpoint(&pooled).await.unwrap().len(), 64);
 
