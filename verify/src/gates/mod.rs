@@ -17,6 +17,7 @@ macro_rules! gates {
 gates! {
     chain,
     census,
+    balances,
     parity,
     timestamps,
     recognition,

@@ -92,14 +92,18 @@ impl DecodedLedger<'_> {
         LedgerSeq(self.header.value.ledger_seq)
     }
 
-    /// The newest protocol that the transactions can have run under: upgrades come after them.
     fn applied_protocol(&self) -> u32 {
-        let header = &self.header.value;
-        let is_upgraded = header.scp_value.upgrades.iter().any(|upgrade| {
-            matches!(xdr::decode(&upgrade.0, &self.decoder.limits), Ok(LedgerUpgrade::Version(_)))
-        });
-        header.ledger_version.saturating_sub(is_upgraded.into())
+        applied_protocol(&self.header.value, &self.decoder.limits)
     }
+}
+
+/// The newest protocol that a ledger's transactions can have run under: upgrades come after them.
+pub(crate) fn applied_protocol(header: &LedgerHeader, limits: &Limits) -> u32 {
+    let is_upgraded =
+        header.scp_value.upgrades.iter().any(|upgrade| {
+            matches!(xdr::decode(&upgrade.0, limits), Ok(LedgerUpgrade::Version(_)))
+        });
+    header.ledger_version.saturating_sub(is_upgraded.into())
 }
 
 /// A row that disagrees with its own header is no evidence against its neighbours.

@@ -31,6 +31,10 @@ fn pubnet_passes_every_gate_and_its_aquarius_builds_are_audited() {
         publish_report("report", &report);
         assert_ok(&report);
         assert_eq!((gate(&report, "chain").checked, gate(&report, "census").checked), (47, 47));
+        let balances = gate(&report, "balances");
+        let by_the_old_bug = balances.notes.kept().iter().filter(|it| it.contains("protocol 8"));
+        assert_eq!(balances.checked, 47);
+        assert!(by_the_old_bug.count() >= 4, "{report}");
 
         let spans = wasm::unattested(world.pipeline(), "aquarius", LedgerRange::ALL).await.unwrap();
         assert_eq!(spans, []);
@@ -67,6 +71,7 @@ fn every_other_export_passes() {
             let gates = vec![
                 gate_named("chain"),
                 gate_named("census"),
+                gate_named("balances"),
                 gate_named("parity"),
                 gate_named("reconcile"),
             ];

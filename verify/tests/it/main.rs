@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "tests")]
 
 mod anchors;
+mod balances;
 mod code;
 mod corpus;
 mod gates;

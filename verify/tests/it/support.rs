@@ -151,11 +151,15 @@ impl World {
     }
 
     pub(crate) async fn ingest(&self, within: LedgerRange) {
+        self.ingest_under(within, SettingsChange::default().watch(Watch::All)).await;
+    }
+
+    pub(crate) async fn ingest_under(&self, within: LedgerRange, settings: SettingsChange) {
         let bucket = &self.folder.bucket;
         let workers = &self.pipeline().options().workers;
         let ledgers = listed_ledgers(bucket, within, workers).await.unwrap();
         let mut ingest = Ingest::new(bucket.clone(), self.network.clone(), ledgers);
-        ingest.settings = SettingsChange::default().watch(Watch::All);
+        ingest.settings = settings;
         let report = self.pipeline().ingest(&ingest).await.unwrap();
         assert!(report.is_clean(), "{report:?}");
     }

@@ -1,0 +1,332 @@
+//! `balances` passes whatever a network can close, and fails damage that every other gate accepts.
+
+use ledgerproof_containers::testing::corpus;
+use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::ChangeStage};
+use ledgerproof_fixtures::{
+    Batching, Chain, Fill, LedgerParts, Op, Rarity, Stake, Tx, entry, event, id, list, repeat,
+    reseal, val, write_bucket,
+};
+use ledgerproof_report::Storage;
+use ledgerproof_verify::{VerifyOptions, VerifyReport};
+use stellar_xdr::{
+    Asset, ContractEvent, ContractEventBody, LedgerCloseMeta, LedgerEntryChange,
+    LedgerEntryChanges, LedgerEntryData, LiquidityPoolEntryBody, OperationMetaV2, ScVal,
+    TransactionMeta, TransactionMetaV4, TransactionResultMetaV1,
+};
+use tempfile::TempDir;
+
+use crate::support::{
+    FIRST, Folder, World, assert_ok, blamed, block_on, failed_gates, gate, gate_named, generated,
+    lake_rows, range, story,
+};
+
+// The transactions of a busy ledger.
+const PAYMENT: usize = 0;
+const SWAP: usize = 1;
+const WITHDRAWAL: usize = 2;
+const CLAIM: usize = 3;
+const CALL: usize = 4;
+
+fn usd() -> Asset {
+    id::asset("USD", &id::account("issuer"))
+}
+
+/// A transfer by the asset's contract, as alice might wish that it had been made.
+fn windfall(amount: i128) -> ContractEvent {
+    event::transfer(&Network::generated(), &usd(), id::account("bob"), id::account("alice"), amount)
+}
+
+fn busy_ledger(chain: &mut Chain) -> LedgerCloseMeta {
+    let [alice, bob] = ["alice", "bob"].map(id::account);
+    let [vault, imitator] = ["vault", "imitator"].map(id::contract);
+    let fill = Fill { sold: (Asset::Native, 400), bought: (usd(), 90) };
+    let fill = fill.by_pool(&id::pool(&[Asset::Native, usd()]));
+    let assets = [id::asset("EUR", &bob), usd()];
+    let stake =
+        Stake { holder: alice.clone(), shares: 5, assets, reserves: [90, 100], total_shares: 50 };
+    let gift = id::claimable_balance("gift");
+    let deposit = event::transfer(&Network::generated(), &usd(), &alice, vault, 7);
+    // It copies the asset's event and entry, with amounts that agree with nothing.
+    let imitation =
+        ContractEvent { contract_id: Some(stellar_xdr::Hash(imitator.0).into()), ..windfall(8) };
+    let call = Op::call(vault, "deposit", [])
+        .events([deposit, imitation])
+        .changes(entry::created(entry::contract_balance(imitator, vault, 9)));
+    let by_alice = |op| Tx::new(alice.clone(), [op]);
+    chain.close([
+        by_alice(Op::payment(bob.clone(), &usd(), 5)),
+        by_alice(Op::sell_offer(&Asset::Native, &usd(), [fill])),
+        by_alice(Op::withdraw(&stake)),
+        by_alice(Op::claim(&gift, &usd(), 50)),
+        by_alice(call).fee(900, Vec::new()).refund(200, Vec::new()).fee_bump(bob.clone()),
+    ])
+}
+
+fn applied(ledger: &mut LedgerCloseMeta, tx: usize) -> &mut TransactionResultMetaV1 {
+    let LedgerCloseMeta::V2(ledger) = ledger else { panic!("an old ledger") };
+    ledger.tx_processing.iter_mut().nth(tx).unwrap()
+}
+
+fn meta(ledger: &mut LedgerCloseMeta, tx: usize) -> &mut TransactionMetaV4 {
+    let TransactionMeta::V4(meta) = &mut applied(ledger, tx).tx_apply_processing else { panic!() };
+    meta
+}
+
+fn op(ledger: &mut LedgerCloseMeta, tx: usize) -> &mut OperationMetaV2 {
+    meta(ledger, tx).operations.iter_mut().next().unwrap()
+}
+
+/// Adds a stroop to an entry. The bank lists its own changes after those that an operation states.
+fn add_stroop(changes: &mut LedgerEntryChanges, index: usize) {
+    let (LedgerEntryChange::State(entry)
+    | LedgerEntryChange::Created(entry)
+    | LedgerEntryChange::Updated(entry)) = changes.0.iter_mut().nth(index).unwrap()
+    else {
+        panic!("no entry")
+    };
+    match &mut entry.data {
+        LedgerEntryData::Account(account) => account.balance += 1,
+        LedgerEntryData::Trustline(line) => line.balance += 1,
+        LedgerEntryData::ClaimableBalance(balance) => balance.amount += 1,
+        LedgerEntryData::LiquidityPool(pool) => {
+            let LiquidityPoolEntryBody::LiquidityPoolConstantProduct(pool) = &mut pool.body;
+            pool.reserve_b += 1;
+        }
+        LedgerEntryData::ContractData(data) => {
+            let ScVal::Map(Some(fields)) = &mut data.val else { panic!("no balance") };
+            let amount = &mut fields.0.iter_mut().next().unwrap().val;
+            *amount = val::i128(i128::try_from(amount.clone()).unwrap() + 1);
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+fn add_stroop_to_last(changes: &mut LedgerEntryChanges) {
+    add_stroop(changes, changes.len() - 1);
+}
+
+fn append(changes: &mut LedgerEntryChanges, more: Vec<LedgerEntryChange>) {
+    changes.0 = list(changes.iter().cloned().chain(more));
+}
+
+fn set_amount(event: &mut ContractEvent, amount: i128) {
+    let ContractEventBody::V0(body) = &mut event.body;
+    body.data = val::i128(amount);
+}
+
+/// What is done to a ledger, and words of a finding that it must cause.
+type Damage = (fn(&mut LedgerCloseMeta), &'static str);
+
+const DAMAGE: &[Damage] = &[
+    // One stroop, in each kind of entry and at each stage.
+    (|it| add_stroop_to_last(&mut op(it, PAYMENT).changes), "in USD:"),
+    (|it| add_stroop(&mut op(it, SWAP).changes, 1), "in native does not change by what was moved"),
+    (|it| add_stroop_to_last(&mut op(it, SWAP).changes), "the balance of L"),
+    (|it| add_stroop(&mut op(it, WITHDRAWAL).changes, 1), "the balance of G"),
+    (|it| add_stroop(&mut op(it, WITHDRAWAL).changes, 3), "the count of shares"),
+    (|it| add_stroop(&mut op(it, CLAIM).changes, 2), "does not change by what was moved"),
+    (|it| add_stroop_to_last(&mut op(it, CALL).changes), "the balance of C"),
+    (|it| add_stroop_to_last(&mut applied(it, PAYMENT).fee_processing), "by the fee"),
+    (|it| add_stroop_to_last(&mut meta(it, SWAP).tx_changes_before), "by the fee"),
+    (|it| add_stroop_to_last(&mut applied(it, CALL).post_tx_apply_fee_processing), "not conserved"),
+    (
+        |it| (0..2).for_each(|side| add_stroop(&mut meta(it, SWAP).tx_changes_before, side)),
+        "is not as its last change left it",
+    ),
+    // Changes, dropped and invented.
+    (|it| op(it, PAYMENT).changes.0 = list(op(it, PAYMENT).changes[2..].to_vec()), "in USD:"),
+    (|it| op(it, PAYMENT).changes.0 = list([]), "does not change by what was moved"),
+    (|it| op(it, CLAIM).changes.0 = list([]), "its movements cannot be derived"),
+    (|it| op(it, CALL).changes.0 = list([]), "the balance of C"),
+    (|it| applied(it, CLAIM).fee_processing.0 = list([]), "not conserved"),
+    (
+        |it| {
+            append(
+                &mut op(it, PAYMENT).changes,
+                entry::created(entry::account(&id::account("eve"), 1)),
+            )
+        },
+        "the entries' gains and losses differ",
+    ),
+    // Events, invented, changed and dropped.
+    (
+        |it| op(it, PAYMENT).events = list([op(it, PAYMENT).events[0].clone(), windfall(3)]),
+        "a movement that was not made",
+    ),
+    (
+        |it| {
+            let forged = ContractEvent {
+                contract_id: Some(stellar_xdr::Hash([7; 32]).into()),
+                ..windfall(3)
+            };
+            op(it, PAYMENT).events = list([op(it, PAYMENT).events[0].clone(), forged]);
+        },
+        "not that of a classic asset",
+    ),
+    (|it| op(it, SWAP).events.iter_mut().for_each(|it| set_amount(it, 90)), "an event differs"),
+    (|it| op(it, PAYMENT).events = list([]), "a movement has no event"),
+    (
+        |it| meta(it, CLAIM).events.iter_mut().for_each(|it| set_amount(&mut it.event, 99)),
+        "an event differs",
+    ),
+    (|it| meta(it, CALL).events = list(meta(it, CALL).events[..1].to_vec()), "an event differs"),
+];
+
+fn balances_alone() -> VerifyOptions {
+    VerifyOptions { gates: vec![gate_named("balances")], ..VerifyOptions::default() }
+}
+
+fn notes(report: &VerifyReport) -> String {
+    gate(report, "balances").notes.kept().join("\n")
+}
+
+/// The export is damaged before it is ingested, so the hashes, the digest and the bucket all agree.
+#[test]
+fn damage_that_every_other_gate_accepts_is_found_in_its_ledger() {
+    let mut chain = Chain::new(&Network::generated(), LedgerSeq(FIRST));
+    let mut ledgers = vec![busy_ledger(&mut chain)];
+    for (damage, _) in DAMAGE {
+        let mut ledger = busy_ledger(&mut chain);
+        damage(&mut ledger);
+        ledgers.push(ledger);
+    }
+    ledgers.push(busy_ledger(&mut chain));
+    block_on(async {
+        let world = World::of(&ledgers).await;
+        let report = world.verify(&VerifyOptions::default()).await;
+        assert_eq!(failed_gates(&report), ["balances"].into(), "{report}");
+        let last = FIRST + u32::try_from(DAMAGE.len()).unwrap();
+        assert_eq!(blamed(&report, "balances"), range(FIRST + 1, last).into(), "{report}");
+        for ((_, words), ledger) in DAMAGE.iter().zip(FIRST + 1..) {
+            let there = report.findings().filter(|(_, it)| it.ledger == Some(LedgerSeq(ledger)));
+            let found: Vec<_> = there.map(|(_, it)| it).collect();
+            assert!(found.iter().any(|it| it.message.contains(words)), "{words}: {found:#?}");
+            assert!(found.iter().all(|it| it.mend.starts_with("export the ledger again")));
+        }
+        let verdict = report.verdict.as_ref().unwrap();
+        assert_eq!(verdict.lake.as_ref().unwrap().complete_through, Some(LedgerSeq(FIRST)));
+
+        let report = world.without_lake().verify(&balances_alone()).await;
+        assert_eq!(blamed(&report, "balances"), range(FIRST + 1, last).into(), "{report}");
+        assert!(report.findings().all(|(_, it)| it.store == Storage::Bucket));
+    });
+}
+
+#[test]
+fn a_header_must_follow_from_the_previous_one_and_a_ledger_without_one_is_named() {
+    let mut chain = Chain::new(&Network::generated(), LedgerSeq(FIRST));
+    let mut ledgers = [(); 2].map(|()| busy_ledger(&mut chain));
+    let header = &mut ledgers[1].header_mut().header;
+    header.fee_pool += 1;
+    header.total_coins -= 1;
+    reseal(&mut ledgers[1], &Network::generated());
+    block_on(async {
+        let world = World::empty(Folder::of(&ledgers).await, Network::generated(), true);
+        world.ingest(range(FIRST + 1, FIRST + 1)).await;
+        let report = world.verify_alone(&balances_alone()).await;
+        assert_ok(&report);
+        assert!(notes(&report).ends_with(&format!("unchecked in {}", FIRST + 1)), "{report}");
+
+        world.ingest(range(FIRST, FIRST)).await;
+        let last = VerifyOptions { range: range(FIRST + 1, FIRST + 1), ..balances_alone() };
+        let report = world.verify_alone(&last).await;
+        let fields = report.findings().flat_map(|(_, it)| it.expected.keys());
+        assert_eq!(fields.collect::<Vec<_>>(), ["fee_pool", "total_coins"], "{report}");
+        assert_eq!(notes(&report), "");
+    });
+}
+
+#[test]
+fn a_forged_lake_fails_with_no_bucket_and_repair_mends_it() {
+    block_on(async {
+        let chain = generated(3);
+        let world = World::of(&chain).await;
+        let digest = world.digest().await;
+        let mut rows = lake_rows(&chain[1]);
+        let fee = rows.changes.iter_mut().find(|row| row.stage == ChangeStage::Fee).unwrap();
+        fee.after_xdr.clone_from(&fee.before_xdr);
+        world.forge([rows]).await;
+
+        let gates = ["chain", "balances"].map(gate_named).into();
+        let report = world.verify_alone(&VerifyOptions { gates, ..VerifyOptions::default() }).await;
+        assert_eq!(failed_gates(&report), ["balances"].into());
+        assert!(report.findings().all(|(_, it)| it.mend.starts_with("ledgerproof repair BUCKET")));
+        assert!(world.repair_from(Some(&world.folder), true).await.ok());
+        assert_eq!(world.digest().await, digest);
+        assert!(world.verify_alone(&VerifyOptions::default()).await.verdict.unwrap().ok);
+    });
+}
+
+/// Runs the gate on a whole bucket, with no lake and one source to keep that quick.
+async fn run_on(folder: Folder, network: Network) -> VerifyReport {
+    let world = World::empty(folder, network, false);
+    world.ingest_under(LedgerRange::ALL, story::only(&["sdex"])).await;
+    world.verify(&balances_alone()).await
+}
+
+#[test]
+fn ledgers_of_which_there_is_no_real_example_pass_and_fail_when_damaged() {
+    let run = async |ledgers: &[LedgerCloseMeta]| {
+        let dir = TempDir::new().unwrap();
+        write_bucket(dir.path(), &Network::pubnet(), Batching::default(), ledgers).unwrap();
+        run_on(Folder::at(dir.path()).await, Network::pubnet()).await
+    };
+    let mut ledgers = Rarity::ALL.map(Rarity::ledgers).concat();
+    block_on(async {
+        let report = run(&ledgers).await;
+        assert_ok(&report);
+        assert_eq!(gate(&report, "balances").checked, ledgers.len() as u64);
+
+        let mut damaged = RangeSet::new();
+        for ledger in ledgers.iter_mut().skip(1).step_by(2) {
+            damaged.insert(LedgerRange::single(LedgerSeq(ledger.header().header.ledger_seq)));
+            let TransactionMeta::V4(meta) = ledger.applied_mut().remove(0).1 else { panic!() };
+            let mut lists: Vec<_> = meta.operations.iter_mut().map(|op| &mut op.changes).collect();
+            lists.push(&mut meta.tx_changes_after);
+            let changes = lists.into_iter().find(|changes| !changes.is_empty()).unwrap();
+            let is_entry = |it: &LedgerEntryChange| !matches!(it, LedgerEntryChange::Removed(_));
+            add_stroop(changes, changes.iter().rposition(is_entry).unwrap());
+        }
+        assert_eq!(blamed(&run(&ledgers).await, "balances"), damaged);
+    });
+}
+
+#[test]
+fn a_repeated_chain_passes() {
+    let mut chain = Chain::new(&Network::generated(), LedgerSeq(FIRST));
+    let made = vec![busy_ledger(&mut chain), busy_ledger(&mut chain)];
+    let inflation = Rarity::Inflation.ledgers().to_vec();
+    let refund = Rarity::FeeBumpRefundInProtocol20.ledgers().to_vec();
+    let sources = [(Network::generated(), made), (Network::pubnet(), [inflation, refund].concat())];
+    block_on(async {
+        for (network, source) in sources {
+            let dir = TempDir::new().unwrap();
+            let source = source.iter().map(LedgerParts::bytes);
+            repeat(dir.path(), &network, Batching::default(), source, 9).unwrap();
+            let report = run_on(Folder::at(dir.path()).await, network).await;
+            assert_ok(&report);
+            assert_eq!(gate(&report, "balances").checked, 9);
+        }
+    });
+}
+
+/// `corpus.rs` runs the gate on `ledgers/` and `core-streams/`. The other regressions were made
+/// with fees that no entry pays.
+#[test]
+fn the_rest_of_the_corpus_passes() {
+    let Some(corpus) = corpus() else { return };
+    let chains = [
+        ("load-test/load-test-ledgers-v27.xdr.zstd", "Apply Load", 30),
+        ("history-archive/ledgers-it-covers", "testnet", 3),
+        ("regressions/ignored-band-relay", "generated", 1),
+        ("regressions/reserved-json-key", "generated", 1),
+    ];
+    block_on(async {
+        for (path, network, ledgers) in chains {
+            let report =
+                run_on(Folder::at(&corpus.join(path)).await, network.parse().unwrap()).await;
+            assert_ok(&report);
+            assert_eq!(gate(&report, "balances").checked, ledgers, "{path}");
+        }
+    });
+}
