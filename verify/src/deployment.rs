@@ -21,12 +21,13 @@ use crate::{
 };
 
 const UNCOMMITTED: &str = "No ledger header commits to entry changes, or to classic and fee \
-    events. They and the rows read from them are held only to the stored digest, and by census to \
-    the bucket.";
+    events. They and the rows read from them are held only to the stored digest, by census to \
+    the bucket, and by balances to the amounts that were moved.";
 
 const NET_CHANGES: &str = "The bucket list proves only each entry's last value in a span of up to \
     32 ledgers. Earlier values, which operation made a change, and classic and fee events are held \
-    only to the stored digest, and by census to the bucket.";
+    only to the stored digest, by census to the bucket, and by balances to the amounts that were \
+    moved.";
 
 #[derive(Clone)]
 pub(crate) struct Deployment {
