@@ -61,7 +61,7 @@ async fn play(context: &Context) -> Result<()> {
 
     output::print("\n# One trader's XLM, from the opening balance to the closing one.")?;
     let trader = Address::from(&Plan::default().trader(0)).to_string();
-    run(&["statement", &trader, "--asset", "native", "--from", "1030", "--to", "1030"], Exit::Done)
+    run(&["statement", &trader, "--asset", "native", "--from", "1033", "--to", "1035"], Exit::Done)
         .await?;
 
     output::print("\n# Someone loses a trade and changes a fee. Finding out needs no bucket.")?;

@@ -64,7 +64,7 @@ fn a_mainnet_trader_balances_in_every_asset_from_the_lake_or_from_the_bucket() {
     let thin = Indexer::new();
     thin.ok(&[&["ingest", &bucket, "--lake-keep", "index"], &DENSE[..]].concat());
     assert_eq!(statement(&thin, &[TRADER, &bucket], true), found);
-    assert_eq!(gaps(&statement(&thin, &[TRADER], false)), ["unreadable 63092984-63092985"]);
+    assert_eq!(gaps(&statement(&thin, &[TRADER], false)), ["unreadable 63092984-63092988"]);
 }
 
 /// Ledgers 100 to 105, which close five seconds apart from 2026-05-31T23:59:50Z. In each Alice gets
