@@ -32,6 +32,12 @@ pub const LAKE: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../lake/0003_index.sql"),
     },
+    Migration {
+        version: 4,
+        name: "wider_merges",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../lake/0004_wider_merges.sql"),
+    },
 ];
 
 /// Each step is applied in one transaction.

@@ -12,7 +12,7 @@ use ledgerproof_services::{Store, StoreError};
 
 use super::{
     ClickHouseLake,
-    row_binary::{self, Strkeys},
+    native::{Block, BlockColumn},
 };
 use crate::lake::{IndexTable, Target};
 
@@ -33,15 +33,24 @@ impl ClickHouseLake {
         if !ledgers.iter().any(|ledger| has_rows(target, ledger)) {
             return Ok(());
         }
-        let sql = format!("INSERT INTO {} ({}) FORMAT RowBinary", target.name(), columns(target));
+        let mut block = empty_block(target);
+        // A ledger's own rows have distinct keys, so there is nothing to merge as they go in.
+        let optimize = u8::from(!matches!(target, Target::Rows(_)));
+        let sql = format!(
+            "INSERT INTO {} ({}) SETTINGS optimize_on_insert = {optimize} FORMAT Native",
+            target.name(),
+            block.names(),
+        );
         let connection = self.connection().await?;
         let mut insert = connection.client().insert_formatted_with(sql);
         let mut rest = Vec::from(ledgers).into_iter();
         while rest.len() > 0 {
             let compression = connection.compression();
-            let encoded = self.workers.run(move || (piece(target, &mut rest, compression), rest));
+            let encoded = self
+                .workers
+                .run(move || (piece(target, &mut rest, &mut block, compression), rest, block));
             let piece;
-            (piece, rest) =
+            (piece, rest, block) =
                 encoded.await.map_err(|error| StoreError::refused(Store::Lake, error))?;
             connection
                 .finish(async {
@@ -69,66 +78,64 @@ fn has_rows(target: Target, ledger: &LakeLedger) -> bool {
     }
 }
 
-fn columns(target: Target) -> String {
-    let table = match target {
-        Target::Rows(table) => table,
-        Target::Index(IndexTable::Mentions) => return "ledger, address_prefix, role".to_owned(),
-        Target::Index(IndexTable::Hashes) | Target::TransactionHashes => {
-            return "ledger, hash_prefix".to_owned();
+fn empty_block(target: Target) -> Block {
+    let ledger = BlockColumn::new("ledger", "UInt32");
+    let prefix = |name| BlockColumn::new(name, "UInt64");
+    Block::new(match target {
+        Target::Rows(table) => {
+            let digest = (table != LakeTable::Ledgers).then(|| prefix("digest_prefix"));
+            table.columns().iter().map(BlockColumn::of).chain(digest).collect()
         }
-    };
-    let prefix = (table != LakeTable::Ledgers).then_some("digest_prefix");
-    table.columns().iter().map(|column| column.name).chain(prefix).collect::<Vec<_>>().join(", ")
+        Target::Index(IndexTable::Mentions) => {
+            vec![ledger, prefix("address_prefix"), BlockColumn::new("role", "UInt8")]
+        }
+        Target::Index(IndexTable::Hashes) | Target::TransactionHashes => {
+            vec![ledger, prefix("hash_prefix")]
+        }
+    })
 }
 
 fn piece(
     target: Target,
     ledgers: &mut impl Iterator<Item = Arc<LakeLedger>>,
+    block: &mut Block,
     compression: Compression,
 ) -> Result<Piece, ClientError> {
-    // The ledger that fills a piece overshoots it. Untouched capacity costs no memory.
-    let mut out = Vec::with_capacity(3 * PIECE_BYTES);
     for ledger in ledgers {
-        encode(target, &ledger, &mut out);
-        if out.len() >= PIECE_BYTES {
+        add_ledger(target, &ledger, block);
+        if block.bytes() >= PIECE_BYTES {
             break;
         }
     }
+    let out = block.take();
     if compression == Compression::None || out.is_empty() {
         return Ok(Piece::Plain(out.into()));
     }
     CompressedData::new(&out, compression).map(Piece::Compressed)
 }
 
-fn encode(target: Target, ledger: &LakeLedger, out: &mut Vec<u8>) {
-    fn children<R: Row>(rows: &[R], ledger: &LakeLedger, out: &mut Vec<u8>) {
-        let prefix = ledger.head.digest.prefix().to_le_bytes();
-        let mut strkeys = Strkeys::default();
+fn add_ledger(target: Target, ledger: &LakeLedger, block: &mut Block) {
+    fn rows<R: Row>(rows: &[R], ledger: &LakeLedger, block: &mut Block) {
+        let prefix = ledger.head.digest.prefix();
         for row in rows {
-            row_binary::encode(row, &mut strkeys, out);
-            out.extend_from_slice(&prefix);
+            block.add_row(row, prefix);
         }
     }
-    fn entries(table: IndexTable, ledger: &LakeLedger, out: &mut Vec<u8>) {
+    fn entries(table: IndexTable, ledger: &LakeLedger, block: &mut Block) {
         for entry in table.entries(ledger) {
-            out.extend_from_slice(&entry.ledger.0.to_le_bytes());
-            out.extend_from_slice(&entry.prefix.to_le_bytes());
-            if table == IndexTable::Mentions {
-                out.push(entry.role);
-            }
+            let (ledger, prefix) = (entry.ledger.0.to_le_bytes(), entry.prefix.to_le_bytes());
+            block.add_values(&[&ledger, &prefix, &[entry.role]]);
         }
     }
     match target {
-        Target::Rows(LakeTable::Ledgers) => {
-            row_binary::encode(&ledger.head, &mut Strkeys::default(), out);
-        }
-        Target::Rows(LakeTable::Transactions) => children(&ledger.transactions, ledger, out),
-        Target::Rows(LakeTable::Operations) => children(&ledger.operations, ledger, out),
-        Target::Rows(LakeTable::ContractEvents) => children(&ledger.events, ledger, out),
-        Target::Rows(LakeTable::EntryChanges) => children(&ledger.changes, ledger, out),
+        Target::Rows(LakeTable::Ledgers) => rows(std::slice::from_ref(&ledger.head), ledger, block),
+        Target::Rows(LakeTable::Transactions) => rows(&ledger.transactions, ledger, block),
+        Target::Rows(LakeTable::Operations) => rows(&ledger.operations, ledger, block),
+        Target::Rows(LakeTable::ContractEvents) => rows(&ledger.events, ledger, block),
+        Target::Rows(LakeTable::EntryChanges) => rows(&ledger.changes, ledger, block),
         // A view, which the server would refuse to insert into.
         Target::Rows(LakeTable::OperationResults) => {}
-        Target::TransactionHashes => entries(IndexTable::Hashes, ledger, out),
-        Target::Index(table) => entries(table, ledger, out),
+        Target::TransactionHashes => entries(IndexTable::Hashes, ledger, block),
+        Target::Index(table) => entries(table, ledger, block),
     }
 }

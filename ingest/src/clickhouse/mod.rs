@@ -6,6 +6,7 @@ mod code;
 mod index;
 mod insert;
 mod known_runs;
+mod native;
 mod row_binary;
 mod runs;
 mod schema;

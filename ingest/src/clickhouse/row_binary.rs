@@ -1,13 +1,13 @@
-//! ClickHouse's RowBinary format, to and from cells.
+//! ClickHouse's RowBinary format, read as cells.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::borrow::Cow;
 
 use bytes::Bytes;
 use ledgerproof_core::{
-    Address, Hash, LedgerSeq, Timestamp,
+    Hash, LedgerSeq, Timestamp,
     table::{Cell, Column, Kind, Row},
 };
-use ledgerproof_services::{Connection, Store, StoreError};
+use ledgerproof_services::{Store, StoreError};
 
 use crate::lake::Stored;
 
@@ -23,45 +23,6 @@ pub(super) fn sql_type(column: &Column) -> String {
         Kind::Xdr | Kind::Address | Kind::Text | Kind::Amount | Kind::Json => "String",
     };
     if column.nullable { format!("Nullable({plain})") } else { plain.to_owned() }
-}
-
-/// A cache of encoded addresses. Rows repeat the same few, and encoding one computes a checksum.
-#[derive(Default)]
-pub(super) struct Strkeys(HashMap<Address, Vec<u8>>);
-
-impl Strkeys {
-    fn encoded(&mut self, address: Address) -> &[u8] {
-        self.0.entry(address).or_insert_with(|| {
-            let mut encoded = Vec::with_capacity(64);
-            address.with_strkey(|key| Connection::encode_string(key.as_bytes(), &mut encoded));
-            encoded
-        })
-    }
-}
-
-pub(super) fn encode<R: Row>(row: &R, strkeys: &mut Strkeys, out: &mut Vec<u8>) {
-    let mut columns = R::COLUMNS.iter();
-    row.visit(
-        #[inline(always)]
-        |cell| {
-            if columns.next().is_some_and(|column| column.nullable) {
-                out.push(u8::from(matches!(cell, Cell::Null)));
-            }
-            match cell {
-                Cell::Null => {}
-                Cell::Bool(value) => out.push(value.into()),
-                Cell::Number(value) => out.extend_from_slice(&value.to_le_bytes()),
-                Cell::Fee(value) => out.extend_from_slice(&value.to_le_bytes()),
-                Cell::Time(value) => out.extend_from_slice(&value.millis().to_le_bytes()),
-                Cell::Hash(value) => out.extend_from_slice(&value.0),
-                Cell::Xdr(value) => Connection::encode_string(&value, out),
-                Cell::Text(value) => Connection::encode_string(value.as_bytes(), out),
-                Cell::Address(value) => out.extend_from_slice(strkeys.encoded(value)),
-                Cell::Amount(value) => Connection::encode_string(value.to_string().as_bytes(), out),
-                Cell::Json(value) => Connection::encode_string(value.to_string().as_bytes(), out),
-            }
-        },
-    );
 }
 
 /// Reads rows that each begin with their ledger and end with a 64-bit mark. XDR cells share the

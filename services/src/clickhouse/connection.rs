@@ -112,13 +112,18 @@ impl Connection {
     /// Appends a RowBinary string.
     #[inline]
     pub fn encode_string(bytes: &[u8], out: &mut Vec<u8>) {
-        let mut len = bytes.len();
+        Self::encode_length(bytes.len(), out);
+        out.extend_from_slice(bytes);
+    }
+
+    /// Appends a count, seven bits to a byte.
+    #[inline]
+    pub fn encode_length(mut len: usize, out: &mut Vec<u8>) {
         while len >= 0x80 {
             out.push(len.to_le_bytes()[0] | 0x80);
             len >>= 7;
         }
         out.push(len.to_le_bytes()[0]);
-        out.extend_from_slice(bytes);
     }
 }
 
