@@ -8,9 +8,9 @@ use ledgerproof_core::{
 };
 use ledgerproof_ingest::{lake::IndexSum, reader::UncheckedMeta};
 
-use crate::reference::ReferenceDecoder;
+use crate::reference::{DecodedLedger, ReferenceDecoder};
 
-pub(crate) struct LedgerCopies {
+pub(crate) struct LedgerCopies<'a> {
     pub(crate) ledger: LedgerSeq,
     /// `None` if the lake lacks the ledger or its body, or if it is unreadable.
     pub(crate) lake: Option<LakeCopy>,
@@ -23,7 +23,7 @@ pub(crate) struct LedgerCopies {
     /// Its entries in each table of the index.
     pub(crate) index_sums: Option<[IndexSum; 2]>,
     /// `None` if the bucket lacks the ledger, or was not read. An error says how it is damaged.
-    pub(crate) bucket: Option<Result<BucketCopy, String>>,
+    pub(crate) bucket: Option<Result<BucketCopy<'a>, String>>,
 }
 
 pub(crate) struct LakeCopy {
@@ -33,7 +33,8 @@ pub(crate) struct LakeCopy {
 }
 
 /// The rows that the reference decoder makes of the bucket's ledger.
-pub(crate) struct BucketCopy {
+pub(crate) struct BucketCopy<'a> {
+    decoded: DecodedLedger<'a>,
     pub(crate) rows: LakeLedger,
     /// If not, they have passed their hash checks.
     pub(crate) equals_lake: bool,
@@ -57,10 +58,16 @@ pub(crate) struct Predecessor<'a> {
     pub(crate) both_in_lake: bool,
 }
 
-impl LedgerCopies {
+impl<'a> LedgerCopies<'a> {
     /// The lake's rows, unless another release's extractor wrote them.
     pub(crate) fn current_rows(&self) -> Option<&LakeLedger> {
         self.lake.as_ref().map(|it| &it.rows).filter(|rows| is_current(rows))
+    }
+
+    /// The bucket's ledger, if it gives exactly the lake's rows. Decoding those would give it again.
+    pub(crate) fn decoded_twin(&self) -> Option<&DecodedLedger<'a>> {
+        let bucket = self.bucket.as_ref()?.as_ref().ok()?;
+        bucket.equals_lake.then_some(&bucket.decoded)
     }
 
     /// Whether the bucket has the same ledger from an export that leaves out some of the lake's rows.
@@ -82,7 +89,11 @@ impl LedgerCopies {
             && !offered.is_fuller_than(stored)
     }
 
-    pub(super) fn decode_bucket_copy(&mut self, meta: UncheckedMeta, decoder: &ReferenceDecoder) {
+    pub(super) fn decode_bucket_copy(
+        &mut self,
+        meta: UncheckedMeta,
+        decoder: &'a ReferenceDecoder,
+    ) {
         let stored = self.current_rows();
         let read = || {
             let meta = meta.map_err(|error| error.to_string())?;
@@ -100,7 +111,7 @@ impl LedgerCopies {
             if !equals_lake && let Some(broken) = ledger.broken_hashes().into_iter().next() {
                 return Err(broken.message);
             }
-            Ok(BucketCopy { rows, equals_lake })
+            Ok(BucketCopy { decoded: ledger, rows, equals_lake })
         };
         self.bucket = Some(read());
     }

@@ -13,11 +13,13 @@ mod mentions;
 mod rows;
 mod transaction;
 
+use std::{cell::RefCell, collections::BTreeMap};
+
 use bytes::Bytes;
 use ledgerproof_core::{
     Hash, LedgerSeq, Limits, Network,
     lake::{EntryChangeRow, EventStage, LedgerRow},
-    table::BadCell,
+    table::{BadCell, Label},
     xdr,
 };
 use stellar_xdr::{
@@ -129,8 +131,13 @@ fn count(items: usize) -> u32 {
 }
 
 /// The lake's spelling of an XDR enum's arm.
-fn label(arm: &str) -> ledgerproof_core::table::Label {
-    heck::ToSnakeCase::to_snake_case(arm).into()
+fn label(arm: &'static str) -> Label {
+    thread_local! {
+        /// A ledger has thousands of rows, and XDR a few dozen arms.
+        static SPELT: RefCell<BTreeMap<&'static str, Label>> = RefCell::default();
+    }
+    let spell = || heck::ToSnakeCase::to_snake_case(arm).into();
+    SPELT.with_borrow_mut(|spelt| spelt.entry(arm).or_insert_with(spell).clone())
 }
 
 /// Builds a lake row from all its columns, in order. A column that this reader does not know makes

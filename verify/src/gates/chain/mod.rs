@@ -102,7 +102,13 @@ fn check_lake_copy(context: &PassContext, copies: &LedgerCopies, seen: &mut Obse
     }
     let Some(lake) = &copies.lake else { return };
     let is_current = copies.current_rows().is_some();
-    let (findings, decoded) = rows::check(&lake.rows, lake.digest, is_current, &context.decoder);
+    let twin = (copies.decoded_twin())
+        .filter(|twin| lake.digest == lake.rows.head.digest && twin.broken_hashes().is_empty());
+    let (findings, from_rows) = match twin {
+        Some(_) => (Vec::new(), None),
+        None => rows::check(&lake.rows, lake.digest, is_current, &context.decoder),
+    };
+    let decoded = twin.or(from_rows.as_ref());
     if findings.is_empty() && !is_current {
         seen.skip_ledger(SkipReason::OtherExtractor, ledger);
         return;
@@ -117,7 +123,7 @@ fn check_lake_copy(context: &PassContext, copies: &LedgerCopies, seen: &mut Obse
         if let Some((decoded, stored)) = decoded.zip(copies.index_sums)
             && context.survey.lake_facts.indexed.contains(ledger)
         {
-            index::check_entries(&lake.rows, &decoded, stored, seen);
+            index::check_entries(&lake.rows, decoded, stored, seen);
         }
     }
     seen.compared_ledger(ledger);
