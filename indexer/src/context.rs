@@ -167,9 +167,7 @@ impl Context {
         location: Option<&Location>,
         pipeline: &Pipeline,
     ) -> Result<Option<Arc<dyn Bucket>>> {
-        let Some(location) = location else { return Ok(None) };
-        let bucket = self.bucket(location).await?;
-        hint_at_stored(&*bucket, pipeline).await?;
+        let Some(bucket) = self.bucket_behind(location, pipeline).await? else { return Ok(None) };
         let stored = pipeline.network().await?;
         let PipelineOptions { limits, workers, .. } = &self.options;
         identify_network(&bucket, LedgerRange::ALL, stored.as_ref(), None, limits, workers).await?;

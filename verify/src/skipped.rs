@@ -100,8 +100,8 @@ impl SkipReason {
             ),
             Self::IndexOnly => (
                 Warning,
-                "the lake keeps only their index, and no bucket gave the rest: nothing was compared \
-                 but their headers",
+                "the lake keeps only their index, and no bucket gave the rest: only their headers \
+                 were checked",
                 OTHER_BUCKET,
             ),
             Self::NotIndexed => (

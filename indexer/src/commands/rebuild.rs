@@ -2,7 +2,7 @@ use anyhow::{Result, anyhow};
 use ledgerproof_ingest::{Pipeline, Rebuild, RebuildPlan, SourcePlan, bucket::Location};
 use ledgerproof_verify::wasm;
 
-use super::summary::print_summary;
+use super::{summary::print_summary, wasm::warn_unsearched};
 use crate::{
     context::{Context, on_signal},
     exit::Exit,
@@ -147,6 +147,8 @@ fn describe_skipped(plan: &SourcePlan) -> Vec<String> {
 
 /// Logs where the plan's contracts are known to have run code that no audit lists.
 async fn has_unattested_code(pipeline: &Pipeline, plan: &RebuildPlan) -> Result<bool> {
+    warn_unsearched(pipeline, &plan.sources.iter().flat_map(|it| it.ledgers.ranges()).collect())
+        .await?;
     let mut found = false;
     for source in &plan.sources {
         let Some(range) = source.ledgers.span() else { continue };

@@ -1,6 +1,7 @@
 use anyhow::Result;
 use clap::Subcommand;
-use ledgerproof_core::ContractId;
+use ledgerproof_core::{ContractId, LedgerRange, RangeSet};
+use ledgerproof_ingest::Pipeline;
 use ledgerproof_services::statement::ResultSink;
 use ledgerproof_verify::wasm::{self, Attestation, CodeSpan};
 use serde_json::json;
@@ -35,7 +36,7 @@ enum Action {
     Drift {
         #[command(flatten)]
         range: RangeFlags,
-        /// Exit 1 if any code is known to be unattested
+        /// Exit 1 if any code is known to be unattested, or lies in ledgers that were only indexed
         #[arg(long)]
         strict: bool,
     },
@@ -45,12 +46,16 @@ impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
         let stores = context.stores().await?;
         let pipeline = stores.pipeline();
-        let (spans, strict) = match self.action {
-            Action::History { contract } => (wasm::history(pipeline, contract).await?, false),
+        let (spans, range, strict) = match self.action {
+            Action::History { contract } => {
+                (wasm::history(pipeline, contract).await?, LedgerRange::ALL, false)
+            }
             Action::Drift { range, strict } => {
-                (wasm::drift(pipeline, range.in_stores(pipeline).await?).await?, strict)
+                let range = range.in_stores(pipeline).await?;
+                (wasm::drift(pipeline, range).await?, range, strict)
             }
         };
+        let is_partial = warn_unsearched(pipeline, &range.into()).await?;
         let mut printer = RowPrinter::new(self.format);
         let names = [
             "source",
@@ -80,6 +85,20 @@ impl Args {
         );
         printer.finish()?;
         let has_drifted = spans.iter().any(|span| span.attestation == Attestation::Unattested);
-        Ok(Exit::unless_failed(!(strict && has_drifted)))
+        Ok(Exit::unless_failed(!(strict && (has_drifted || is_partial))))
     }
+}
+
+/// Code is looked for in whole ledgers only. Returns whether any of these is passed over, other
+/// than because retention has pruned it.
+pub(super) async fn warn_unsearched(pipeline: &Pipeline, ledgers: &RangeSet) -> Result<bool> {
+    let Some(lake) = pipeline.lake() else { return Ok(false) };
+    let index_only = lake.coverage(ledgers).await?.index_only;
+    if !index_only.is_empty() {
+        tracing::warn!(
+            "the code that ran in ledgers {index_only:.5} was not looked at, since the lake keeps \
+             only their index: `verify BUCKET --gate wasm` checks it"
+        );
+    }
+    Ok(!index_only.within(lake.facts().await?.kept()).is_empty())
 }

@@ -1,16 +1,23 @@
 //! The index is checked like any table, with or without the ledgers' bodies.
 
+use std::sync::Arc;
+
 use ledgerproof_core::{
     LedgerSeq, Limits, Network, RangeSet,
     lake::{Mention, Roles},
     movements,
 };
-use ledgerproof_ingest::{Ingest, lake::LakeKeep};
+use ledgerproof_ingest::{
+    Ingest, Pipeline, PostgresServed,
+    lake::{Lake, LakeKeep},
+};
 use ledgerproof_report::{Fault, Storage};
-use ledgerproof_verify::{VerifyOptions, VerifyReport};
+use ledgerproof_verify::{VerifyOptions, VerifyReport, verify};
 
 use crate::support::{
-    FIRST, Folder, World, assert_ok, block_on, gate, generated, lake_rows, range, small_chain,
+    FIRST, Folder, World, assert_ok, block_on, gate, gate_named, generated, lake_rows,
+    layer::{Connections, Cut},
+    range, small_chain,
 };
 
 const LEDGERS: u32 = 8;
@@ -153,4 +160,29 @@ fn a_ledger_mentions_both_sides_of_every_movement() {
         }
     }
     assert!(checked > 100, "{checked}");
+}
+
+#[test]
+fn a_run_of_many_windows_passes_over_each_table_of_the_index_once() {
+    block_on(async {
+        let world = World::empty(Folder::of(&small_chain(7)).await, Network::generated(), true);
+        for ledger in (FIRST..FIRST + 7).step_by(2) {
+            world.ingest(range(ledger, ledger)).await;
+        }
+        let stores = Connections {
+            lake: Some(Arc::new(world.stores.clickhouse().unwrap().clone())),
+            served: Arc::new(PostgresServed::new(world.stores.postgres().clone())),
+        };
+        let lake = stores.through(Cut::after(2, "index_sums")).lake.map(Lake::new);
+        let pipeline = Pipeline::new(
+            lake,
+            world.pipeline().served().clone(),
+            world.pipeline().options().clone(),
+        );
+        let options =
+            VerifyOptions { gates: vec![gate_named("chain")], ..VerifyOptions::default() };
+        let report = verify(&pipeline, None, &options, &|_| ()).await.unwrap();
+        assert_ok(&report);
+        assert!(gate(&report, "chain").tables.contains("lake.index_hashes"));
+    });
 }

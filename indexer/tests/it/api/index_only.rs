@@ -109,6 +109,7 @@ fn no_command_takes_a_changed_object_and_each_takes_a_reordered_one() {
     let indexer = Indexer::new();
     index_a_chain(&indexer);
     let digest = indexer.digest();
+    indexer.run(&["wasm", "drift", "--strict"]).exits(1).logs(&["1024-1033 was not looked at"]);
     let report = indexer.run(&["verify", "changed"]).exits(1).stdout;
     assert!(report.contains(CHANGED), "{report}");
     indexer.run(&["repair", "changed", "--write"]).exits(1);

@@ -89,6 +89,9 @@ impl Check for ChainCheck {
             Some(lake) => requests::check(context, lake, &mut seen).await?,
             None => seen.set_skip_reason("there is no lake, and no bucket was given"),
         }
+        if !context.work.intersection(&context.survey.lake.index_only).is_empty() {
+            seen.set_skip_reason(SkipReason::IndexOnly.why());
+        }
         end.add(seen);
         anchors::report_unused(context, end);
         Ok(())
