@@ -260,6 +260,13 @@ fn a_statement_of_2017_is_proven_from_the_validators_signatures() {
 }
 
 #[test]
+fn an_archive_takes_no_dates() {
+    let args = ["statement", TRADER, "--history-archive", "archive", "--validators", "testnet"];
+    let dated = storeless().run(&[&args[..], &["--since", "1d", "--to", "3"]].concat());
+    dated.exits(2).logs(&["cannot be used with"]);
+}
+
+#[test]
 fn a_call_whose_events_no_archive_has_is_named() {
     let Some(corpus) = corpus() else { return };
     let found = known_answer(&storeless(), &corpus, "testnet-2025", "testnet");

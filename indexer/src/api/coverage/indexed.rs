@@ -21,6 +21,7 @@ impl Coverage {
             ledgers: ledgers.map(Into::into),
             sources: Vec::new(),
             gaps: Vec::new(),
+            state_checked: None,
         };
         for (reason, ledgers) in merged {
             coverage.add(reason, None, ledgers);

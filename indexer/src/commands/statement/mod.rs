@@ -51,6 +51,7 @@ pub(crate) struct Args {
 
     /// Use no stores: read this history archive, and trust only the validators' votes in it
     #[arg(long, value_name = "ARCHIVE", requires_all = ["validators", "from", "to"])]
+    #[arg(conflicts_with_all = ["since", "until"])]
     history_archive: Vec<ArchiveLocation>,
 
     /// Whose votes count: pubnet, testnet, or the path of a stellar-core.cfg
