@@ -1,18 +1,23 @@
 //! The index's statements.
 
 use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
-use ledgerproof_services::StoreError;
+use ledgerproof_services::{Connection, StoreError};
 
 use super::{
     ClickHouseLake,
     store::{RANGES_PER_STATEMENT, any_of},
 };
-use crate::lake::{IndexEntry, IndexSum, IndexTable, LakeKeep, MentionQuery, Order};
+use crate::lake::{IndexEntry, IndexSum, IndexTable, LakeKeep, MentionQuery, Order, Target};
 
 type Result<T> = std::result::Result<T, StoreError>;
 
 /// Keeps a statement well under the server's `max_query_size`.
 const ENTRIES_PER_STATEMENT: usize = 4_000;
+
+/// A lookup reads about one granule of each part. Larger blocks, more threads and a separate step
+/// for the filter would each cost more than that read.
+const LOOKUP_SETTINGS: [(&str, &str); 3] =
+    [("max_block_size", "2048"), ("max_threads", "1"), ("optimize_move_to_prewhere", "0")];
 
 /// An entry's prefix and role, as a table has them.
 fn prefix_and_role(table: IndexTable) -> (&'static str, &'static str) {
@@ -55,17 +60,22 @@ impl ClickHouseLake {
     /// The ledgers under a prefix in `index_hashes` or `transaction_hashes`.
     pub(super) async fn select_by_hash(
         &self,
-        table: &str,
+        target: Target,
         prefix: u64,
         within: &RangeSet,
     ) -> Result<Vec<LedgerSeq>> {
+        let connection = match target {
+            Target::Index(_) => self.lookup_connection().await?,
+            _ => self.connection().await?.clone(),
+        };
+        let table = target.name();
         let mut ledgers = Vec::new();
         for filter in filters(within) {
             let sql = format!(
                 "SELECT DISTINCT ledger FROM {table} WHERE hash_prefix = {prefix} AND ({filter}) \
                  ORDER BY ledger LIMIT 100"
             );
-            ledgers.extend(self.fetch(&sql).await?.into_iter().map(LedgerSeq));
+            ledgers.extend(connection.fetch(&sql).await?.into_iter().map(LedgerSeq));
         }
         Ok(ledgers)
     }
@@ -84,9 +94,14 @@ impl ClickHouseLake {
             any_of(&[*range]),
             roles.bits(),
         );
-        // Each part gives a block before the limit applies, and one granule is plenty.
-        let connection = self.connection().await?.clone().with_setting("max_block_size", "2048");
-        Ok(connection.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+        Ok(self.lookup_connection().await?.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+    }
+
+    async fn lookup_connection(&self) -> Result<Connection> {
+        let connection = self.connection().await?.clone();
+        Ok(LOOKUP_SETTINGS
+            .iter()
+            .fold(connection, |it, (name, value)| it.with_setting(name, value)))
     }
 
     pub(super) async fn select_sums(

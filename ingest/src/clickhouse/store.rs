@@ -196,11 +196,12 @@ impl LakeStore for ClickHouseLake {
     }
 
     async fn bodies_with_hash(&self, prefix: u64, within: &RangeSet) -> Result<Vec<LedgerSeq>> {
-        self.select_by_hash(Target::TransactionHashes.name(), prefix, within).await
+        self.select_by_hash(Target::TransactionHashes, prefix, within).await
     }
 
     async fn ledgers_with_hash(&self, prefix: u64) -> Result<Vec<LedgerSeq>> {
-        self.select_by_hash(IndexTable::Hashes.name(), prefix, &LedgerRange::ALL.into()).await
+        self.select_by_hash(Target::Index(IndexTable::Hashes), prefix, &LedgerRange::ALL.into())
+            .await
     }
 
     async fn ledgers_mentioning(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>> {
