@@ -7,7 +7,7 @@ use stellar_xdr::{LedgerEntry, LedgerEntryData};
 use super::selection::sides;
 use crate::{
     Address, ClassicAsset, ContractId, LedgerSeq, Limits, Network, Party, Timestamp,
-    lake::{ChangeKind, EntryChangeRow, LakeLedger, TransactionRow},
+    lake::{ChangeKind, EntryChangeRow, Evidence, LakeLedger, TransactionRow},
     movements::{self, Movement},
     served::HeldIn,
     state::StateBalance,
@@ -68,6 +68,11 @@ impl Activity {
             entries: Some(entries),
             missing: derived.gaps.iter().map(ToString::to_string).collect(),
         }
+    }
+
+    /// Whether a movement's amount is under no hash.
+    pub fn has_unproven_amount(&self) -> bool {
+        self.movements.iter().any(|movement| movement.evidence != Evidence::Proven)
     }
 
     /// Adds to each reason for which movements are missing.

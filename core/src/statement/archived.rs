@@ -93,10 +93,13 @@ impl ArchivedActivity {
         activity.entries = None;
         let rewritten = meta.events.iter().filter(|row| row.evidence == Evidence::Unproven);
         let rewritten: BTreeSet<u32> = rewritten.map(|row| row.tx_index).collect();
+        // A false bucket can give any call such events, and so invent lines that cancel out.
+        let mut relied_on = self.underived.clone();
+        relied_on.extend(activity.movements.iter().map(|movement| movement.tx_index));
         let unproven = meta
             .transactions
             .iter()
-            .filter(|tx| rewritten.contains(&tx.tx_index) && self.underived.contains(&tx.tx_index));
+            .filter(|tx| rewritten.contains(&tx.tx_index) && relied_on.contains(&tx.tx_index));
         activity.missing.extend(unproven.map(|tx| {
             format!("transaction {}: the bucket has its call's events only rewritten", tx.tx_hash)
         }));

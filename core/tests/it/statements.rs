@@ -6,7 +6,7 @@ use ledgerproof_containers::testing::corpus;
 use ledgerproof_core::{
     Address, Amount, ClassicAsset, LedgerRange, LedgerSeq, Limits, Network, Party,
     consensus::{ArchivedLedger, ArchivedTx, Header},
-    lake::LakeLedger,
+    lake::{Evidence, LakeLedger},
     movements::{self, Basis},
     statement::{Activity, ArchivedActivity, Book, GapReason, Line, Selection, Statement, Step},
 };
@@ -332,4 +332,28 @@ fn an_archive_gives_a_holders_lines_or_says_that_they_need_the_meta() {
         }
         assert!(whole_without_meta > 0);
     });
+}
+
+#[test]
+fn a_bucket_cannot_add_lines_by_events_that_no_hash_covers() {
+    let network = Network::generated();
+    let token = id::contract("token");
+    let vault = id::contract("vault");
+    let event = |name| event::new(token, [val::sym(name), val::address(vault)], val::i128(6));
+    let call = Op::call(token, "churn", []).event(event("mint")).event(event("burn"));
+    let mut meta = rows(&chain(1).close([Tx::new(alice(), [call])]));
+    let holder = Address::from(vault);
+    let reader = ArchivedActivity::new(holder, &[], &network, &Limits::default());
+    let outcome = |meta: &LakeLedger| {
+        let activity = reader.complete(meta);
+        let is_unproven = activity.has_unproven_amount();
+        let (statement, lines) =
+            book(Selection::all(holder.into()), range(0, 0), &network, [Step::Ledger(activity)]);
+        (lines.len(), is_unproven, statement.complete)
+    };
+    assert_eq!(outcome(&meta), (2, false, true));
+    for event in meta.events.iter_mut().filter(|event| event.evidence == Evidence::Proven) {
+        event.evidence = Evidence::Unproven;
+    }
+    assert_eq!(outcome(&meta), (2, true, false));
 }

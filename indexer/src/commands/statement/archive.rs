@@ -73,6 +73,7 @@ pub(super) async fn read(
             let mut activity = reader.read(&ledger);
             if reader.needs_meta() {
                 activity = complete(activity, &ledger.header, &reader, meta.as_ref()).await?;
+                draft.printer.trusts_bucket |= activity.has_unproven_amount();
             }
             draft.add(Step::Ledger(activity))?;
             done.set(done.get() + 1);

@@ -7,6 +7,7 @@ use ledgerproof_core::{
     consensus::Anchored,
     statement::{AssetSummary, Line, NoBalance, Selection, Statement},
     table::{Json, Record},
+    text::printable,
 };
 use ledgerproof_services::statement::ResultSink;
 use serde::Serialize;
@@ -38,11 +39,13 @@ pub(super) enum Format {
 pub(super) struct Printer {
     format: Format,
     selection: Selection,
+    /// Whether an archive's statement took an amount on the bucket's word.
+    pub(super) trusts_bucket: bool,
 }
 
 impl Printer {
     pub(super) fn new(format: Format, selection: Selection) -> Self {
-        Self { format, selection }
+        Self { format, selection, trusts_bucket: false }
     }
 
     /// What is kept of a line until it is printed.
@@ -69,7 +72,12 @@ impl Printer {
         anchor: Option<&Anchored>,
         mut spool: Spool,
     ) -> Result<()> {
-        let verdict = verdict(statement, &self.selection, anchor);
+        let mut verdict = verdict(statement, &self.selection, anchor);
+        if self.trusts_bucket {
+            let why = "Some amounts are the bucket's word. Only their sum is checked, against the \
+                       checkpoints' balances.";
+            verdict.insert(0, why.to_owned());
+        }
         output::ignore_closed(match self.format {
             Format::Table => print_tables(statement, &verdict, &mut spool),
             Format::Csv => print_csv(statement, &mut spool),
@@ -191,7 +199,9 @@ fn unknown(asset: &AssetSummary) -> &'static str {
 }
 
 fn verdict(statement: &Statement, selection: &Selection, anchor: Option<&Anchored>) -> Vec<String> {
-    let mut lines = Vec::from_iter(anchor.map(|anchor| format!("anchored: {anchor}")));
+    let mut lines = Vec::from_iter(
+        anchor.map(|anchor| printable(&format!("anchored on {} at {anchor}", anchor.network))),
+    );
     if !statement.all_assets && *selection == Selection::all(selection.party.address.into()) {
         lines.push("An asset that lay still in and around this period may not be listed.".into());
     }
