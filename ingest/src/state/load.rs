@@ -125,7 +125,7 @@ impl Load {
         }
     }
 
-    /// Keeps the checkpoint's hash, so that no later ingest can bring another chain.
+    /// Keeps the checkpoint's hash in both stores, so that no later ingest can bring another chain.
     async fn bind_chain(&self, pipeline: &Pipeline) -> Result<(), Error> {
         let anchor = self.anchor();
         let ledger = LedgerRange::single(anchor.ledger);
@@ -138,7 +138,14 @@ impl Load {
             return Err(StateError::OtherChain(anchor.ledger).into());
         }
         tx.put_anchors(ledger, &[anchor]).await?;
-        Ok(tx.commit().await?)
+        tx.commit().await?;
+        // An ingest writes the lake first, and holds it only to its own anchors.
+        if let Some(lake) = pipeline.lake()
+            && lake.store().anchors(ledger).await?.is_empty()
+        {
+            lake.store().note_anchor(anchor).await?;
+        }
+        Ok(())
     }
 }
 

@@ -155,7 +155,10 @@ fn another_chain_is_refused_whichever_comes_first() {
 
     loaded.ok(&LOAD);
     loaded.run(&["ingest", "other"]).exits(1).logs(&["contradicts a stored anchor"]);
-    assert_eq!(loaded.sql("served", "SELECT ledger FROM ledgers").len(), 0);
+    for store in ["lake", "served"] {
+        assert_eq!(loaded.sql(store, "SELECT ledger FROM ledgers").len(), 0, "{store}");
+    }
+    loaded.ok(&["ingest", "chain", "--from", "64", "--to", "70"]);
 }
 
 #[test]
