@@ -31,7 +31,7 @@ impl Published {
     /// For each run of `ledgers`, its hashes in the newest published checkpoint that overlaps it.
     ///
     /// With `chosen` validators, every hash needs their votes. Otherwise the network's own list is
-    /// used, and only an archive that has no votes at all is taken at its word.
+    /// used, and an archive that has no votes at all still gives hashes to compare.
     pub(crate) async fn read(
         archive: &Archive,
         ledgers: &RangeSet,

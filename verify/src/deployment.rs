@@ -139,7 +139,8 @@ impl Deployment {
     /// of them only the newest is kept, since it implies the others.
     async fn store_anchors(&self, run: &mut VerifyRun) {
         let anchors = &run.outcome.anchors;
-        for ledger in Vec::from(anchors.ledgers()).into_iter().map(LedgerRange::last) {
+        let trusted = anchors.ledgers().difference(&anchors.unvoted);
+        for ledger in Vec::from(trusted).into_iter().map(LedgerRange::last) {
             let [hash, others @ ..] = anchors.given_for(ledger) else { continue };
             if others.iter().all(|other| other == hash)
                 && let Err(error) =

@@ -17,6 +17,9 @@ pub(crate) struct Anchors {
     /// Those that came from the archive.
     pub(crate) archived: RangeSet,
     pub(crate) published: Published,
+    /// Those of `archived` that lack the votes which their network has. They are compared, and
+    /// anchor nothing.
+    pub(crate) unvoted: RangeSet,
     /// Those of earlier runs, ascending.
     stored: Vec<Anchor>,
 }
@@ -36,6 +39,11 @@ impl Anchors {
                 Published::read(archive, work, survey.network(), options.validators.as_ref())
                     .await?;
             anchors.archived = published.anchors.iter().map(|anchor| anchor.ledger).collect();
+            if published.validators.is_some() {
+                let mut vouched: RangeSet = given.iter().map(|anchor| anchor.ledger).collect();
+                vouched.extend(published.signed.iter().map(|(ledgers, _)| *ledgers));
+                anchors.unvoted = anchors.archived.difference(&vouched);
+            }
             given.extend(&published.anchors);
             anchors.published = published;
         }

@@ -206,7 +206,7 @@ impl Walk<'_> {
             skipped: skipped::list(pass, &tally, &sound).await?,
             audit: audit::describe(context, period, digests, &confirmed_anchors),
             anchors: context.anchors.clone(),
-            confirmed_anchors,
+            confirmed_anchors: confirmed_anchors.difference(&context.anchors.unvoted),
             work: context.work.clone(),
             tally,
             sound,

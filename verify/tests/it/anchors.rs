@@ -229,8 +229,14 @@ fn testnets_own_archive_anchors_its_ledgers() {
 
         let report = world.verify(&options).await;
         assert_ok(&report);
-        assert!(report.to_string().contains("rest on its word alone"), "{report}");
-        assert_eq!(anchored(&report).to_string(), "4478, 4482, 4873");
+        assert!(report.to_string().contains("no votes to anchor them"), "{report}");
+        assert!(anchored(&report).is_empty(), "{report}");
+        assert!(world.pipeline().anchors().within(range(1, 5_000)).await.unwrap().is_empty());
+
+        let with_votes = archive.with_file_name("archives").join("testnet-2025");
+        let mut options = archived_at(with_votes.to_str().unwrap()).await;
+        options.range = range(4_478, 4_478);
+        assert_eq!(anchored(&world.verify(&options).await).to_string(), "4478");
     });
 }
 

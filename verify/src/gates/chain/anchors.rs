@@ -74,9 +74,9 @@ pub(super) fn report_unused(context: &PassContext, end: &mut PassEnd) {
             end.fail_run(finding, advice);
         }
     }
-    let unvoted = reached.ranges().filter(|run| anchors.published.votes_for(run.last()).is_none());
-    for run in unvoted.filter(|_| anchors.published.validators.is_some()) {
-        let what = format!("{archive} has no votes, so these ledgers rest on its word alone");
+    let unvoted = reached.intersection(&anchors.unvoted);
+    for run in unvoted.ranges() {
+        let what = format!("these ledgers agree with {archive}, but it has no votes to anchor them");
         let finding = heads().finding(Fault::Unknown, what).in_ledgers(run);
         seen.warnings.push(finding.mended_by("add a --history-archive that keeps votes"));
     }
