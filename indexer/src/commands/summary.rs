@@ -22,7 +22,8 @@ pub(super) fn print_summary(report: &FillReport, format: Format) -> Result<Exit>
     if !report.left_stale.is_empty() {
         let ledgers = &report.left_stale;
         tracing::error!(
-            "ledgers {ledgers:.50} are not in the lake: deriving them needs a bucket that has them"
+            "ledgers {ledgers:.50} are not in the lake, or only in its index: deriving them needs a \
+             bucket that has them"
         );
     }
     for (source, why) in &report.failed_sources {

@@ -38,8 +38,9 @@ pub(super) struct Fill<'a> {
     pub(super) archive: Option<Arc<dyn Bucket>>,
     /// What the stores are to hold, besides what either holds already.
     pub(super) wanted: RangeSet,
-    /// The ledgers that may be read from the bucket again just because a release changed a source.
-    /// That could be all of history, so only those that a command names are.
+    /// The ledgers that may be read from the bucket again just because a release changed a source,
+    /// or because only the lake's index has them. That could be all of history, so only those that
+    /// a command names are.
     pub(super) upgrades: RangeSet,
     /// Nothing outside it is looked at.
     pub(super) scope: LedgerRange,
@@ -186,7 +187,8 @@ impl<'a> Fill<'a> {
         let finished =
             current.union(&lake.index_only.difference(&lake.stale).difference(&bodies_due));
         let lacking = asked.difference(&finished);
-        let due = wanted.union(&stale).intersection(&unserved).difference(&deferred);
+        let named = wanted.union(&lake.index_only.intersection(&self.upgrades));
+        let due = named.union(&stale).intersection(&unserved).difference(&deferred);
         let from_bucket = wanted.intersection(&lacking).union(&due.difference(&current));
         Ok(Work {
             for_lake: from_bucket.intersection(&lacking),

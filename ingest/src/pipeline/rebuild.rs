@@ -86,7 +86,7 @@ impl Rebuild {
         {
             in_lake.extend(current_in_lake(pipeline, &elsewhere).await?.ranges());
         }
-        let known = written.union(&in_lake);
+        let known = written.union(&in_lake).union(&index_only(pipeline, self.range).await?);
         let mut plan = RebuildPlan::default();
         for (name, _) in state.enabled() {
             let due = match &self.sources[..] {
@@ -193,4 +193,11 @@ async fn store_settings(
 async fn current_in_lake(pipeline: &Pipeline, ledgers: &RangeSet) -> Result<RangeSet, Error> {
     let Some(lake) = pipeline.lake() else { return Ok(RangeSet::new()) };
     Ok(lake.coverage(ledgers).await?.current())
+}
+
+async fn index_only(pipeline: &Pipeline, range: LedgerRange) -> Result<RangeSet, Error> {
+    let Some(lake) = pipeline.lake() else { return Ok(RangeSet::new()) };
+    let facts = lake.facts().await?;
+    let bodiless = facts.index_only().within(facts.indexable()).within(range);
+    Ok(lake.coverage(&bodiless).await?.index_only)
 }

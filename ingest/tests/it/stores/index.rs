@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use ledgerproof_core::{Address, LedgerRange, LedgerSeq, Network, RangeSet, lake::Roles};
 use ledgerproof_fixtures::{Chain, id};
 use ledgerproof_ingest::{
-    Floors, Ingest, Pipeline, Retention,
+    Floors, Ingest, Pipeline, Rebuild, Retention,
     bucket::Bucket,
     lake::{Floor, IndexTable, Lake, LakeKeep, MentionQuery, Order},
     reader::{CheckedAgainst, Ledgers},
@@ -14,8 +14,8 @@ use ledgerproof_ingest::{
 use serde_json::json;
 
 use crate::support::{
-    deployment::{Deployment, clean, extracted, ingest_from, ingest_of, windows_of},
-    layer::Cut,
+    deployment::{Deployment, clean, extracted, ingest_from, ingest_of, rebuild, windows_of},
+    layer::{Connections, Cut},
     memory::{self, MemoryBucket, objects},
     story::{self, range},
 };
@@ -272,4 +272,25 @@ async fn a_backup_has_the_index_and_no_body_that_was_added_after_it_began() {
     assert_eq!(kept(&copy).await, (range(120, 123).into(), range(124, 129).into()));
     let after = copy.digest(LedgerRange::ALL).await.unwrap();
     assert_eq!((after.lake, after.index), (before.lake, before.index));
+}
+
+#[tokio::test]
+async fn a_new_served_tier_is_rebuilt_over_index_only_ledgers_or_told_that_it_lacks_them() {
+    let stores = memory::connect(true);
+    let first = stores.clone().pipeline(windows_of(4));
+    clean(first.ingest(&ingest_of(range(120, 123))).await.unwrap());
+    clean(first.ingest(&keeping(LakeKeep::Index, story::whole())).await.unwrap());
+    let served = memory::connect(false).served;
+    let pipeline = Connections { lake: stores.lake, served }.pipeline(windows_of(4));
+
+    let mut all = Rebuild::new(Vec::new(), LedgerRange::ALL);
+    all.settings = story::only(&story::SOURCES);
+    let index_only = RangeSet::from(range(124, 131));
+    assert_eq!(pipeline.plan_rebuild(&all).await.unwrap().sources[0].out_of_reach, index_only);
+    assert_eq!(rebuild(&pipeline, &all).await.unwrap().left_stale, index_only);
+
+    all.bucket = Some(ingest_of(story::whole()).bucket);
+    clean(rebuild(&pipeline, &all).await.unwrap());
+    let expected = first.digest(LedgerRange::ALL).await.unwrap();
+    assert_eq!(pipeline.digest(LedgerRange::ALL).await.unwrap(), expected);
 }
