@@ -47,6 +47,9 @@ pub struct Verdict {
     pub sources: Vec<Standing>,
     /// How far it accounts for the log of written windows.
     log_position: u64,
+    /// The lake had no bodies for these, so no run has checked any that it has now.
+    #[serde(skip_serializing_if = "RangeSet::is_empty")]
+    index_only: RangeSet,
 }
 
 impl Verdict {

@@ -69,8 +69,13 @@ pub(crate) async fn refresh(
             verdict.sources.push(known.unwrap_or_else(|| named(name)));
         }
     }
+    let index_only = std::mem::replace(&mut verdict.index_only, survey.lake.index_only.clone());
     for (subject, standing) in verdict.subjects(has_lake) {
-        standing.recompute(&contents_of(&subject, survey, &written), &RangeSet::new(), now());
+        let mut contents = contents_of(&subject, survey, &written);
+        if subject == Subject::Lake {
+            contents.rewritten = index_only.intersection(&survey.lake.held);
+        }
+        standing.recompute(&contents, &RangeSet::new(), now());
     }
     verdict.clip_anchored(survey);
     verdict.forget_rewritten_state(&written);

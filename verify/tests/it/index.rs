@@ -12,7 +12,7 @@ use ledgerproof_ingest::{
     lake::{Lake, LakeKeep},
 };
 use ledgerproof_report::{Fault, Storage};
-use ledgerproof_verify::{VerifyOptions, VerifyReport, verify};
+use ledgerproof_verify::{VerifyOptions, VerifyReport, stored_verdict, verify};
 
 use crate::support::{
     FIRST, Folder, World, assert_ok, block_on, gate, gate_named, generated, lake_rows,
@@ -184,5 +184,25 @@ fn a_run_of_many_windows_passes_over_each_table_of_the_index_once() {
         let report = verify(&pipeline, None, &options, &|_| ()).await.unwrap();
         assert_ok(&report);
         assert!(gate(&report, "chain").tables.contains("lake.index_hashes"));
+    });
+}
+
+#[test]
+fn bodies_that_are_added_after_a_run_are_checked_by_the_next_incremental_one() {
+    block_on(async {
+        let world = keeping(LakeKeep::Index).await;
+        assert_ok(&world.verify(&VerifyOptions::default()).await);
+        let later = range(FIRST + 4, FIRST + LEDGERS - 1).into();
+        let ingest = Ingest::new(world.folder.bucket.clone(), Network::generated(), later);
+        let ingest = Ingest { lake_keep: Some(LakeKeep::All), ..ingest };
+        assert!(world.pipeline().ingest(&ingest).await.unwrap().is_clean());
+        let verdict = stored_verdict(world.pipeline()).await.unwrap().unwrap();
+        assert_eq!(verdict.lake.unwrap().unverified, ingest.ledgers);
+
+        let incremental = VerifyOptions { incremental: true, ..VerifyOptions::default() };
+        let report = world.verify(&incremental).await;
+        assert!(gate(&report, "chain").tables.contains("lake.transactions"));
+        let verdict = stored_verdict(world.pipeline()).await.unwrap().unwrap();
+        assert_eq!(verdict.lake.unwrap().complete_through, Some(LedgerSeq(FIRST + LEDGERS - 1)));
     });
 }
