@@ -72,7 +72,9 @@ pub async fn prove(
     let ledger = match reader.ledger_with_transaction(tx_hash).await? {
         Ok(Some(found)) => found.rows,
         Ok(None) => {
-            let searched = lake.coverage(&LedgerRange::ALL.into()).await?.headers();
+            let stored = lake.coverage(&LedgerRange::ALL.into()).await?;
+            let indexed = lake.indexed(LedgerRange::ALL).await?;
+            let searched = stored.index_only.intersection(&indexed).union(&stored.held);
             return Err(ProveError::NotFound(tx_hash, searched));
         }
         Err(ledger) if ledger.is_damaged() => return Err(ProveError::Damaged(ledger)),

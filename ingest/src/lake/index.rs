@@ -143,10 +143,13 @@ impl Lake {
         self.store.ledgers_with_hash(hash.prefix()).await
     }
 
-    /// The same, among the whole ledgers that an earlier release wrote and that await indexing.
-    pub(crate) async fn unindexed_ledgers_with_hash(&self, hash: Hash) -> Result<Vec<LedgerSeq>> {
-        let unindexed = RangeSet::from(LedgerRange::ALL);
-        let unindexed = unindexed.difference(&self.indexed(LedgerRange::ALL).await?);
+    /// The same, among the whole ledgers outside `indexed`, which an earlier release wrote.
+    pub(crate) async fn unindexed_ledgers_with_hash(
+        &self,
+        hash: Hash,
+        indexed: &RangeSet,
+    ) -> Result<Vec<LedgerSeq>> {
+        let unindexed = RangeSet::from(LedgerRange::ALL).difference(indexed);
         self.store.bodies_with_hash(hash.prefix(), &unindexed).await
     }
 

@@ -1,6 +1,6 @@
 //! Finding a transaction's ledger through the index.
 
-use ledgerproof_core::{Hash, LedgerSeq};
+use ledgerproof_core::{Hash, LedgerRange, LedgerSeq};
 
 use super::{CheckedLedger, LakeFault, LedgerReader, Unavailable};
 use crate::Error;
@@ -23,10 +23,12 @@ impl LedgerReader {
     ) -> Result<Result<Option<CheckedLedger>, Unavailable>, Error> {
         let Some(lake) = &self.lake else { return Ok(Ok(None)) };
         let mut search = Search::default();
-        let indexed = lake.ledgers_with_hash(tx_hash).await?;
-        search.look_in(self, indexed, tx_hash).await?;
+        // First, so that a ledger which is indexed meanwhile does not fall between the searches.
+        let indexed = lake.indexed(LedgerRange::ALL).await?;
+        let candidates = lake.ledgers_with_hash(tx_hash).await?;
+        search.look_in(self, candidates, tx_hash).await?;
         if search.succeeded.is_none() {
-            let unindexed = lake.unindexed_ledgers_with_hash(tx_hash).await?;
+            let unindexed = lake.unindexed_ledgers_with_hash(tx_hash, &indexed).await?;
             search.look_in(self, unindexed, tx_hash).await?;
         }
         Ok(match search {

@@ -6,16 +6,17 @@ use futures::TryStreamExt;
 use ledgerproof_core::{Address, LedgerRange, LedgerSeq, Network, RangeSet, lake::Roles};
 use ledgerproof_fixtures::{Chain, id};
 use ledgerproof_ingest::{
-    Floors, Ingest, Pipeline, Rebuild, Retention,
+    Floors, Ingest, Pipeline, ProveError, Rebuild, Retention,
     bucket::Bucket,
     lake::{Floor, IndexTable, Lake, LakeKeep, MentionQuery, Order},
+    prove,
     reader::{CheckedAgainst, Ledgers},
 };
 use serde_json::json;
 
 use crate::support::{
     deployment::{Deployment, clean, extracted, ingest_from, ingest_of, rebuild, windows_of},
-    layer::{Connections, Cut},
+    layer::{Connections, Cut, Pause},
     memory::{self, MemoryBucket, objects},
     story::{self, range},
 };
@@ -293,4 +294,28 @@ async fn a_new_served_tier_is_rebuilt_over_index_only_ledgers_or_told_that_it_la
     clean(rebuild(&pipeline, &all).await.unwrap());
     let expected = first.digest(LedgerRange::ALL).await.unwrap();
     assert_eq!(pipeline.digest(LedgerRange::ALL).await.unwrap(), expected);
+}
+
+#[tokio::test]
+async fn a_hash_is_found_while_its_ledger_is_indexed_and_a_miss_names_only_what_was_searched() {
+    let stores = Deployment::lake_alone();
+    let pipeline = stores.pipeline();
+    stores.ingest(story::whole()).await;
+    forget_the_index(&stores).await;
+    stores.lake_sql("ALTER TABLE operations UPDATE body_xdr = '' WHERE ledger = 124").await;
+    let ledgers = extracted(&story::LEDGERS);
+
+    let pause = Pause::before("index_ranges");
+    let reader = stores.through(pause.clone()).reader();
+    let all = RangeSet::from(LedgerRange::ALL);
+    let lookup = reader.ledger_with_transaction(ledgers[7].transactions[0].tx_hash);
+    let (found, indexing) = tokio::join!(lookup, pause.during(pipeline.index_stored(&all)));
+    assert_eq!(indexing.unwrap().damaged, range(124, 124).into());
+    assert_eq!(found.unwrap().unwrap().unwrap().rows.sequence(), LedgerSeq(127));
+
+    // The damaged ledger then has neither a body nor entries.
+    pipeline.pruner().prune(Floors { lake: Some(LedgerSeq(126)), served: None }).await.unwrap();
+    let proof = prove(&pipeline, None, ledgers[4].transactions[0].tx_hash, None).await;
+    let Err(ProveError::NotFound(_, searched)) = proof else { panic!("it was found") };
+    assert_eq!(searched, RangeSet::from(vec![range(120, 123), range(125, 131)]));
 }
