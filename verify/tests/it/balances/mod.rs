@@ -38,12 +38,16 @@ fn damage_that_every_other_gate_accepts_is_found_in_its_ledger() {
     block_on(async {
         let world = World::of(&ledgers).await;
         let report = world.verify(&VerifyOptions::default()).await;
-        assert_eq!(failed_gates(&report), ["balances"].into(), "{report}");
+        // The one exception: a claim with no entry also keeps the source `movements` from its row.
+        let mut cases = DAMAGE.iter().zip(FIRST + 1..);
+        let claim = cases.find(|((_, words), _)| words.contains("cannot be derived")).unwrap().1;
+        assert_eq!(failed_gates(&report), ["balances", "recognition"].into(), "{report}");
+        assert_eq!(blamed(&report, "recognition"), range(claim, claim).into());
         let last = FIRST + u32::try_from(DAMAGE.len()).unwrap();
         assert_eq!(blamed(&report, "balances"), range(FIRST + 1, last).into(), "{report}");
         for ((_, words), ledger) in DAMAGE.iter().zip(FIRST + 1..) {
-            let there = report.findings().filter(|(_, it)| it.ledger == Some(LedgerSeq(ledger)));
-            let found: Vec<_> = there.map(|(_, it)| it).collect();
+            let all = gate(&report, "balances").findings.kept().iter();
+            let found: Vec<_> = all.filter(|it| it.ledger == Some(LedgerSeq(ledger))).collect();
             assert!(found.iter().any(|it| it.message.contains(words)), "{words}: {found:#?}");
             assert!(found.iter().all(|it| it.mend.starts_with("export the ledger again")));
         }
