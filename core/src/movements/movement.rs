@@ -85,8 +85,11 @@ impl Movement {
         }
     }
 
-    /// What it does to a holder's balance.
+    /// What it does to a holder's balance. An issuer has none, even if a call mints to it.
     pub fn change_for(&self, holder: Address) -> i128 {
+        if self.issuer() == Some(holder) {
+            return 0;
+        }
         match (self.from == Some(holder), self.to == Some(holder)) {
             (true, false) => self.amount.saturating_neg(),
             (false, true) => self.amount,

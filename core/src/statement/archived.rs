@@ -153,7 +153,8 @@ fn read_write_footprint(envelope: &TransactionEnvelope) -> &[LedgerKey] {
 fn holds_for(key: &LedgerKey, holder: Address) -> bool {
     match key {
         LedgerKey::Account(key) => Address::from(&key.account_id) == holder,
-        LedgerKey::Trustline(key) => Address::from(&key.account_id) == holder,
+        // As its owner, or as the issuer who is the other side of a mint or a burn.
+        LedgerKey::Trustline(key) => names(&encode(key), holder),
         LedgerKey::ContractData(key) => names(&encode(&key.key), holder),
         _ => false,
     }

@@ -196,7 +196,8 @@ impl Book {
         self.max_trustlines = max_trustlines.or(self.max_trustlines);
         // Once the known trustlines are all that there can be, every other classic balance is zero.
         if self.max_trustlines.is_some_and(|max| max as usize == self.trustlines.len()) {
-            let classic = self.assets.values_mut().filter(|book| book.name.is_some());
+            let others = self.assets.iter_mut().filter(|(key, _)| !self.trustlines.contains(*key));
+            let classic = others.map(|(_, book)| book).filter(|book| book.name.is_some());
             classic.chain([&mut self.unseen_classic]).for_each(|book| book.tally.infer_zero());
         }
     }

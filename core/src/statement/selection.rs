@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use crate::{
     Address, Amount, ClassicAsset, ContractId, Party, Timestamp,
-    movements::{Basis, Kind, Memo, Movement},
+    movements::{Kind, Memo, Movement},
     served::ServedTable,
     table::{Column, Json, Record},
 };
@@ -65,11 +65,9 @@ fn is_memo(memo: Memo, wanted: &str) -> bool {
 
 /// Whether the holder sent a movement, and whether it received it.
 ///
-/// An issuer is the unnamed side of its asset's mints, burns and clawbacks. Those in calls are not
-/// its own: whoever administers the asset's contract makes them, in ledgers that need not name it.
+/// An issuer is the unnamed side of its asset's mints, burns and clawbacks.
 pub(super) fn sides(movement: &Movement, holder: Address) -> (bool, bool) {
-    let is_issuer = movement.basis != Basis::Call
-        && !movement.corrects_restore
+    let is_issuer = !movement.corrects_restore
         && movement.classic.as_ref().and_then(ClassicAsset::issuer) == Some(holder);
     let is_return = matches!(movement.kind, Kind::Burn | Kind::Clawback);
     (

@@ -215,6 +215,31 @@ fn an_issuer_has_lines_and_no_balance_in_its_own_asset() {
 }
 
 #[test]
+fn an_issuer_has_the_mints_and_burns_of_calls_too() {
+    let issuer = id::account("issuer");
+    let network = Network::generated();
+    let call = |name: &str, holder: AccountId, amount: i128| {
+        let topics = [val::sym(name), val::address(holder)];
+        let event = event::of_asset(&network, &usd(), topics, val::i128(amount));
+        Tx::new(id::account("bob"), [Op::call(id::contract("bridge"), "run", []).event(event)])
+    };
+    let calls =
+        [call("mint", alice(), 30), call("burn", alice(), 8), call("mint", issuer.clone(), 5)];
+    let expected = ["native ? ? ok", "USD ? -30=? +8=? +0=? ? unchecked"];
+    check(of(&issuer), range(0, 0), &[chain(1).close(calls)], &expected);
+}
+
+#[test]
+fn a_trustline_whose_balance_was_lost_is_not_taken_for_empty() {
+    let mut chain = chain(1);
+    let seen = chain.close([pays(&usd(), 20)]);
+    let unbacked = chain.verbatim().close([is_paid(&usd(), 5)]);
+    let expected =
+        ["native 10000 -100=9900 9900 ok", "USD 500 -20=480 +5=? ? off", "unbalanced 701"];
+    check(of(&alice()), range(0, 1), &[seen, unbacked], &expected);
+}
+
+#[test]
 fn a_merged_account_closes_at_zero() {
     let merge = Op::new(
         OperationBody::AccountMerge(id::account("bob").into()),
