@@ -27,13 +27,17 @@ fn usd() -> Asset {
 
 /// Each ledger pays the exchange twice and the anchor once, among things that only look like that.
 fn write_chain(indexer: &Indexer, ledgers: u32) {
+    write_chain_with(indexer, ledgers, &[]);
+}
+
+fn write_chain_with(indexer: &Indexer, ledgers: u32, more: &[Tx]) {
     let [alice, bob, exchange, anchor] = ["alice", "bob", "exchange", "anchor"].map(id::account);
     let mut chain = Chain::new(&Network::generated(), LedgerSeq(FIRST));
     let close = |ledger: u32| {
         let memo = Memo::Text(format!("m{ledger}").try_into().unwrap());
         let by_alice = |op| Tx::new(alice.clone(), [op]).memo(memo.clone());
         let fill = Fill { sold: (Asset::Native, 7), bought: (usd(), 8) }.by_offer(&exchange, 1);
-        chain.close([
+        let usual = [
             by_alice(Op::payment(exchange.clone(), &Asset::Native, 1)),
             Tx::new(bob.clone(), [Op::payment(customer(ledger % 2), &usd(), 2)]),
             by_alice(Op::payment(exchange.clone(), &Asset::Native, 4)).failed(),
@@ -41,7 +45,8 @@ fn write_chain(indexer: &Indexer, ledgers: u32) {
             by_alice(Op::sell_offer(&Asset::Native, &usd(), [fill])),
             Tx::new(exchange.clone(), [Op::payment(customer(0), &Asset::Native, 6)]),
             by_alice(Op::payment(anchor.clone(), &usd(), 3)).fee_bump(bob.clone()),
-        ])
+        ];
+        chain.close(usual.into_iter().chain(more.iter().cloned()))
     };
     indexer.write_bucket("chain", &(FIRST..FIRST + ledgers).map(close).collect::<Vec<_>>());
 }
@@ -227,7 +232,8 @@ fn the_manuals_consumer_gets_each_deposit_once_through_kills_of_both_sides() {
     let program = page.split("```python\n").nth(1).unwrap().split("```").next().unwrap();
     let indexer = without_lake();
     let last = FIRST + ROUNDS * LEDGERS_PER_ROUND + 1;
-    write_chain(&indexer, last - FIRST + 1);
+    let own_mint = Tx::new(id::account("anchor"), [Op::payment(customer(0), &usd(), 9)]);
+    write_chain_with(&indexer, last - FIRST + 1, &[own_mint]);
     let ingest = |from: u32, to: u32| {
         let [from, to] = [from, to].map(|ledger| ledger.to_string());
         let range = ["--from", &from, "--to", &to, "--window", "4"];
