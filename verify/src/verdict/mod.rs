@@ -50,6 +50,9 @@ pub struct Verdict {
     /// The lake had no bodies for these, so no run has checked any that it has now.
     #[serde(skip_serializing_if = "RangeSet::is_empty")]
     index_only: RangeSet,
+    /// Likewise, it had no entries in the index for these.
+    #[serde(skip_serializing_if = "RangeSet::is_empty")]
+    unindexed: RangeSet,
 }
 
 impl Verdict {

@@ -69,11 +69,15 @@ pub(crate) async fn refresh(
             verdict.sources.push(known.unwrap_or_else(|| named(name)));
         }
     }
-    let index_only = std::mem::replace(&mut verdict.index_only, survey.lake.index_only.clone());
+    let indexed = &survey.lake_facts.indexed;
+    let with_new_bodies = verdict.index_only.intersection(&survey.lake.held);
+    let added_to = with_new_bodies.union(&verdict.unindexed.intersection(indexed));
+    verdict.index_only = survey.lake.index_only.clone();
+    verdict.unindexed = survey.lake.headers().difference(indexed);
     for (subject, standing) in verdict.subjects(has_lake) {
         let mut contents = contents_of(&subject, survey, &written);
         if subject == Subject::Lake {
-            contents.rewritten = index_only.intersection(&survey.lake.held);
+            contents.rewritten = added_to.clone();
         }
         standing.recompute(&contents, &RangeSet::new(), now());
     }

@@ -206,3 +206,20 @@ fn bodies_that_are_added_after_a_run_are_checked_by_the_next_incremental_one() {
         assert_eq!(verdict.lake.unwrap().complete_through, Some(LedgerSeq(FIRST + LEDGERS - 1)));
     });
 }
+
+#[test]
+fn ledgers_that_are_indexed_after_a_run_are_unverified_again() {
+    block_on(async {
+        let world = keeping(LakeKeep::All).await;
+        for table in ["index_hashes", "index_mentions", "index_ranges"] {
+            world.lake_sql(&format!("TRUNCATE TABLE {table}")).await;
+        }
+        let report = world.verify_alone(&VerifyOptions::default()).await;
+        assert!(report.verdict.unwrap().lake.unwrap().unverified.is_empty());
+
+        let all = RangeSet::from(range(FIRST, FIRST + LEDGERS - 1));
+        assert!(world.pipeline().index_stored(&all).await.unwrap().is_clean());
+        let verdict = stored_verdict(world.pipeline()).await.unwrap().unwrap();
+        assert_eq!(verdict.lake.unwrap().unverified, all);
+    });
+}
