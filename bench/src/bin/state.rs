@@ -104,7 +104,7 @@ fn gunzip_and_hash(file: &Path) -> io::Result<u64> {
 /// Writes a history archive of one checkpoint, and gives its buckets' files. Each bucket has twice
 /// the entries of the one before, and all its keys.
 fn generate(root: &Path, entries: u64) -> Result<Vec<PathBuf>> {
-    let write = |age| move || write_bucket(root, entries / 2, 1 << (BUCKETS - 1 - age));
+    let write = |age| move || write_bucket(root, entries / 2, 1_usize << (BUCKETS - 1 - age));
     let buckets = thread::scope(|scope| {
         let writers: Vec<_> = (0..BUCKETS).map(|age| scope.spawn(write(age))).collect();
         let written = writers.into_iter().map(|it| it.join().ok().context("a writer failed")?);

@@ -79,7 +79,7 @@ fn folding_cores_chains_from_genesis_gives_every_headers_hash() {
 fn the_top_buckets_hold_the_last_84_ledgers() {
     let spans = |checkpoint| top_spans(LedgerSeq(checkpoint)).map(|it| (it.first().0, it.last().0));
     let expected = [(126, 127), (124, 125), (116, 123), (108, 115), (76, 107), (44, 75)];
-    assert_eq!(Vec::from_iter(spans(127)), expected);
+    assert_eq!(spans(127).collect::<Vec<_>>(), expected);
     assert_eq!(spans(63).last(), Some((12, 43)));
 }
 
@@ -130,7 +130,7 @@ fn a_bucket_must_have_each_keys_last_value_and_know_whether_it_existed() {
     ];
     for (ledgers, expected) in cases {
         let agreeing = candidates.iter().filter(|(_, bucket)| differences(&ledgers, bucket) == 0);
-        assert_eq!(Vec::from_iter(agreeing.map(|(name, _)| *name)), expected, "{ledgers:?}");
+        assert_eq!(agreeing.map(|(name, _)| *name).collect::<Vec<_>>(), expected, "{ledgers:?}");
     }
     assert_eq!(differences(&[], &[live(&iterator(6, true))]), 0);
 }

@@ -17,8 +17,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(super) struct CheckpointFlags {
-    /// A history archive: a folder, https://host/path or s3://name/prefix. The votes of several
-    /// are pooled
+    /// A history archive: a folder, or an https or s3 URL. The votes of several are pooled
     #[arg(required = true)]
     archive: Vec<ArchiveLocation>,
 

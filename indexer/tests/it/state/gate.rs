@@ -130,8 +130,8 @@ fn real_changes_add_up_to_the_buckets_that_were_merged_ledger_by_ledger() {
     let network = Network::from_passphrase("(V) (;,,;) (V)");
     for name in ["standalone-evict-restore", "standalone-parallel-restore"] {
         let indexer = Indexer::without_lake();
-        let real = text(&corpus.join("ledgers").join(name));
-        let objects = fs::read_dir(real).unwrap().map(|it| it.unwrap().path());
+        let folder = text(&corpus.join("ledgers").join(name));
+        let objects = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
         let mut objects: Vec<_> =
             objects.filter(|it| it.extension().is_some_and(|it| it == "zst")).collect();
         objects.sort_by(|a, b| b.cmp(a));

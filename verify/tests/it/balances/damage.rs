@@ -132,7 +132,7 @@ pub(super) const DAMAGE: &[Damage] = &[
             append(
                 &mut op(it, PAYMENT).changes,
                 entry::created(entry::account(&id::account("eve"), 1)),
-            )
+            );
         },
         "the entries' gains and losses differ",
     ),
