@@ -12,12 +12,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::buckets::{DENSE_LEDGERS, FIRST};
 
-const TABLES: [&str; 6] = [
+const TABLES: [&str; 8] = [
     "ledger_entry_changes",
     "transactions",
     "operations",
     "contract_events",
     "transaction_hashes",
+    "index_hashes",
+    "index_mentions",
     "ledgers",
 ];
 
@@ -27,7 +29,7 @@ const LEDGERS_PER_INSERT: u32 = 100;
 /// Enough to keep the server busy while some wait for the disk.
 const INSERTS_AT_ONCE: usize = 6;
 
-/// Files of RowBinary, each with its table.
+/// Files in the Native format, each with its table.
 pub(crate) struct Bodies(Vec<(&'static str, PathBuf)>);
 
 impl Bodies {
@@ -42,7 +44,7 @@ impl Bodies {
                      SETTINGS max_threads = 1"
                 );
                 let path = folder.join(format!("{table}-{first}.bin"));
-                fs::write(&path, lake.query(&sql).fetch_bytes("RowBinary")?.collect().await?)?;
+                fs::write(&path, lake.query(&sql).fetch_bytes("Native")?.collect().await?)?;
                 // Or writing it back would slow the next contender's syncs.
                 fs::File::open(&path)?.sync_all()?;
                 bodies.push((table, path));
@@ -54,7 +56,7 @@ impl Bodies {
     /// Returns the ledgers loaded in a second.
     pub(crate) async fn load(&self, lake: &Client) -> Result<f64> {
         let insert = async |(table, path): &(&str, PathBuf)| {
-            let sql = format!("INSERT INTO {table} FORMAT RowBinary");
+            let sql = format!("INSERT INTO {table} SETTINGS optimize_on_insert = 0 FORMAT Native");
             let mut insert = lake.insert_formatted_with(sql);
             insert.send(tokio::fs::read(path).await?.into()).await?;
             anyhow::Ok(insert.end().await?)

@@ -1,6 +1,7 @@
 //! Measures the release binary beside it against each target. `cargo xtask bench` builds both.
 
 mod alone;
+mod archived;
 mod buckets;
 mod cpu;
 mod history;

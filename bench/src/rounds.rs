@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use crate::{
     alone::Bodies,
+    archived,
     buckets::{DENSE_LEDGERS, Folder, REAL_LEDGERS, SPARSE_LEDGERS, first_ledgers},
     cpu::Contenders,
     history, live,
@@ -39,7 +40,8 @@ const NEED_INGEST: &[Row] = &[
     Row::MemoryGrowth,
     Row::ServedSize,
 ];
-const IN_Z: &[Row] = &[Row::DecodeCpu, Row::Ingest, Row::IngestIndex, Row::Verify, Row::Balances];
+const IN_Z: &[Row] =
+    &[Row::DecodeCpu, Row::Ingest, Row::IngestIndex, Row::Verify, Row::Balances, Row::State];
 const OF_HISTORY: &[Row] = &[Row::Status, Row::Coverage, Row::VerifyStart];
 
 pub(crate) struct Bench<'a> {
@@ -65,6 +67,9 @@ impl<'a> Bench<'a> {
             contenders.measure(&mut samples)?;
             self.decode(&mut samples).await?;
             self.other_ingests(&stores, &mut samples).await?;
+            if self.wants(&[Row::State]) {
+                self.state_gate(&stores, &mut samples).await?;
+            }
             if self.wants(NEED_INGEST) {
                 self.fill_and_read(&stores, &mut samples).await?;
                 self.load_alone(&stores, &mut bodies, &mut samples).await?;
@@ -179,6 +184,18 @@ impl<'a> Bench<'a> {
                 samples.add(Quantity::BalancesCpuMs, all_cpu_ms(&eight, servers) - seven_ms);
             }
         }
+        Ok(())
+    }
+
+    async fn state_gate(&self, stores: &Stores, samples: &mut Samples) -> Result<()> {
+        let chain = archived::chain(&self.dense().await?, self.scratch.path())?;
+        self.ingest(stores, &chain, Duration::ZERO, "", samples).await?;
+        let cpu_ms = async |gates: &str| {
+            let words = format!("verify --gate {gates} --history-archive {}", archived::ARCHIVE);
+            let (verify, [lake, served]) = stores.measure(stores.run(&words)?).await?;
+            anyhow::Ok((verify.cpu_ms + lake + served) / f64::from(archived::LEDGERS))
+        };
+        samples.add(Quantity::StateCpuMs, cpu_ms("chain,state").await? - cpu_ms("chain").await?);
         Ok(())
     }
 

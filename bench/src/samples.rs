@@ -23,6 +23,7 @@ pub(crate) enum Quantity {
     IndexAllCpuMs,
     VerifyAllCpuMs,
     BalancesCpuMs,
+    StateCpuMs,
     IngestRate,
     IndexRate,
     IngestPeakMib,

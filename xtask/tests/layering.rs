@@ -37,7 +37,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
         ],
     ),
     ("golden", &[]),
-    ("bench", &["core", "services", "ingest", "verify", "fixtures", "containers", "feeds"]),
+    ("bench", &["core", "services", "ingest", "fixtures", "containers", "feeds"]),
     ("xtask", &["containers"]),
 ];
 

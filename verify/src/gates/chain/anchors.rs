@@ -76,7 +76,8 @@ pub(super) fn report_unused(context: &PassContext, end: &mut PassEnd) {
     }
     let unvoted = reached.intersection(&anchors.unvoted);
     for run in unvoted.ranges() {
-        let what = format!("these ledgers agree with {archive}, but it has no votes to anchor them");
+        let what =
+            format!("these ledgers agree with {archive}, but it has no votes to anchor them");
         let finding = heads().finding(Fault::Unknown, what).in_ledgers(run);
         seen.warnings.push(finding.mended_by("add a --history-archive that keeps votes"));
     }
