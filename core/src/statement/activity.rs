@@ -23,6 +23,8 @@ pub struct Activity {
     pub(super) movements: Vec<Movement>,
     /// `None` where entry changes are not known, or not trusted.
     pub(super) entries: Option<Entries>,
+    /// Tokens with an event that opens like a movement and names the holder, but cannot be read.
+    pub(super) unread_tokens: BTreeSet<ContractId>,
     /// Why some of the holder's movements may be missing.
     pub(super) missing: Vec<String>,
 }
@@ -61,11 +63,13 @@ impl Activity {
                 balance.before = balance.before.saturating_sub(correction.change_for(holder));
             }
         }
+        let unread = derived.unreadable.iter().filter(|event| event.parties.contains(&holder));
         Self {
             ledger: ledger.sequence(),
             closed_at: ledger.head.closed_at,
             movements,
             entries: Some(entries),
+            unread_tokens: unread.map(|event| event.token).collect(),
             missing: derived.gaps.iter().map(ToString::to_string).collect(),
         }
     }

@@ -78,7 +78,8 @@ impl ArchivedActivity {
             }
         }
         let closed_at = ledger.header.closed_at();
-        Activity { ledger: sequence, closed_at, movements, entries: None, missing }
+        let unread_tokens = BTreeSet::new();
+        Activity { ledger: sequence, closed_at, movements, entries: None, unread_tokens, missing }
     }
 
     /// Whether the last ledger read has movements that only its meta can give.

@@ -128,7 +128,7 @@ impl Book {
     }
 
     fn add_ledger(&mut self, activity: Activity) -> Vec<Line> {
-        let Activity { ledger, closed_at, movements, entries, missing } = activity;
+        let Activity { ledger, closed_at, movements, entries, unread_tokens, missing } = activity;
         let holder = self.selection.party.address;
         self.enter(ledger);
         self.is_cut = false;
@@ -144,6 +144,12 @@ impl Book {
             for (asset, balance) in &entries.balances {
                 let before = ledger.previous().unwrap_or(ledger);
                 self.see(*asset, balance.name.as_ref(), balance.before, before);
+            }
+            // They moved an unknown amount, and are listed although they give no line.
+            for token in unread_tokens {
+                let is_within = self.phase == Phase::Within;
+                self.asset(token, None).is_held |= is_within;
+                changes.insert(token, None);
             }
             changes.retain(|asset, sum| *sum != Some(0) && !entries.balances.contains_key(asset));
             unbacked.extend(changes.into_keys());

@@ -274,6 +274,20 @@ fn another_token_is_checked_only_against_an_entry_under_the_usual_key() {
 }
 
 #[test]
+fn a_transfer_that_cannot_be_read_is_a_gap_for_those_whom_it_names() {
+    let [token, payer, vault, other] = ["token", "payer", "vault", "other"].map(id::contract);
+    let topics = [val::sym("transfer"), val::address(payer), val::address(vault)];
+    let call = Op::call(token, "transfer", []).event(event::new(token, topics, val::u128(6)));
+    let ledgers = [chain(1).close([Tx::new(alice(), [call])])];
+    let all_of = |holder| Selection::all(Address::Contract(holder).into());
+    for holder in [payer, vault] {
+        let expected = ["token ? ? unchecked", "unchecked_token 700"];
+        check(all_of(holder), range(0, 0), &ledgers, &expected);
+    }
+    check(all_of(other), range(0, 0), &ledgers, &[]);
+}
+
+#[test]
 fn a_corrupt_restore_is_a_line() {
     let network = Network::pubnet();
     let [_, ledger] = Rarity::CorruptRestore.ledgers();
