@@ -1,6 +1,6 @@
 //! Which movements a statement lists, and the lines that they become.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use crate::{
     Address, Amount, ClassicAsset, ContractId, Party, Timestamp,
@@ -15,6 +15,8 @@ pub struct Selection {
     /// A muxed address selects the movements that name it, among those of its account.
     pub party: Party,
     pub asset: Option<ContractId>,
+    /// Assets that are neither listed nor checked.
+    pub except: BTreeSet<ContractId>,
     /// As a line shows it.
     pub memo: Option<String>,
 }
@@ -30,7 +32,7 @@ pub struct Line {
 
 impl Selection {
     pub fn all(party: Party) -> Self {
-        Self { party, asset: None, memo: None }
+        Self { party, asset: None, except: BTreeSet::new(), memo: None }
     }
 
     /// Whether it leaves out some of an asset's movements, so that no balance belongs to the rest.
@@ -39,7 +41,7 @@ impl Selection {
     }
 
     pub(super) fn has_asset(&self, asset: ContractId) -> bool {
-        self.asset.is_none_or(|only| only == asset)
+        self.asset.is_none_or(|only| only == asset) && !self.except.contains(&asset)
     }
 
     /// The change that a movement of the holder is listed with, if it is listed.

@@ -150,6 +150,35 @@ fn a_token_of_unknown_decimals_is_marked_and_one_without_an_entry_is_a_gap() {
 }
 
 #[test]
+fn tokens_that_a_stranger_sends_can_be_left_out_and_no_other_gap_with_them() {
+    let indexer = Indexer::new();
+    let alice = id::account("alice");
+    let tokens = ["spam", "more spam"].map(id::contract);
+    let spam = tokens.map(|token| {
+        let topics = [val::sym("mint"), val::address(&alice)];
+        let call = Op::call(token, "mint", []).event(event::new(token, topics, val::i128(1)));
+        Tx::new(id::account("mallory"), [call])
+    });
+    let paid = Tx::new(id::account("bob"), [Op::payment(alice.clone(), &Asset::Native, 7)]);
+    let mut chain = Chain::new(&Network::generated(), LedgerSeq(9));
+    indexer.write_bucket("chain", &[chain.close(spam), chain.close([paid])]);
+    indexer.ok(&["ingest", "chain"]);
+
+    let alice = Address::from(&alice).to_string();
+    let one = tokens[0].to_string();
+    let table = indexer.run(&["statement", &alice, "--except-asset", &one]).exits(1).stdout;
+    let both = table.split_once("--except-asset ").unwrap().1.trim();
+    let args = [&*alice, "--except-asset", both];
+    let rest = statement(&indexer, &args, true);
+    assert_eq!(list(&rest["assets"]).len(), 1);
+    assert_adds_up(&rest["assets"][0]);
+    let longer = statement(&indexer, &[&args[..], &["--to", "11"]].concat(), false);
+    assert_eq!(gaps(&longer), ["not_indexed 11-11"]);
+    let table = indexer.run(&["statement", &alice, "--to", "11"]).exits(1).stdout;
+    assert!(table.contains("INCOMPLETE: lines may be missing"), "{table}");
+}
+
+#[test]
 fn more_lines_than_are_buffered_come_back_in_order() {
     let indexer = Indexer::new();
     let alice = id::account("alice");

@@ -38,6 +38,10 @@ pub(crate) struct Args {
     #[arg(long)]
     asset: Option<String>,
 
+    /// Every asset but these, such as tokens that a stranger sent
+    #[arg(long, value_name = "ASSET", value_delimiter = ',', conflicts_with = "asset")]
+    except_asset: Vec<String>,
+
     /// Only movements with this memo: its text, its id, or its hash in hex
     #[arg(long, allow_hyphen_values = true)]
     memo: Option<String>,
@@ -85,7 +89,10 @@ impl Args {
     fn draft(&self, period: LedgerRange, checked: LedgerRange, network: &Network) -> Result<Draft> {
         let asset = self.asset.as_deref();
         let key = asset.map(|asset| asset_key(asset, network)).transpose()?;
-        let selection = Selection { party: self.address, asset: key, memo: self.memo.clone() };
+        let except = self.except_asset.iter().map(|asset| asset_key(asset, network));
+        let except = except.collect::<Result<_, _>>()?;
+        let selection =
+            Selection { party: self.address, asset: key, except, memo: self.memo.clone() };
         let printer = Printer::new(self.format, selection.clone());
         let mut book = Book::new(selection, period, checked, network);
         if let Some(name) = asset.and_then(|asset| asset.parse::<ClassicAsset>().ok()) {

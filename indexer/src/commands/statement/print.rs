@@ -1,11 +1,13 @@
 //! A statement as tables, CSV or JSON.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use clap::ValueEnum;
 use ledgerproof_core::{
-    Amount,
+    Amount, ContractId,
     consensus::Anchored,
-    statement::{AssetSummary, Line, NoBalance, Selection, Statement},
+    statement::{AssetSummary, Gap, GapReason, Line, NoBalance, Selection, Statement},
     table::{Json, Record},
     text::printable,
 };
@@ -202,7 +204,11 @@ fn verdict(statement: &Statement, selection: &Selection, anchor: Option<&Anchore
     let mut lines = Vec::from_iter(
         anchor.map(|anchor| printable(&format!("anchored on {} at {anchor}", anchor.network))),
     );
-    if !statement.all_assets && *selection == Selection::all(selection.party.address.into()) {
+    if !selection.except.is_empty() {
+        lines.push(format!("Left out: {}", with_commas(&selection.except)));
+    }
+    let Selection { party, asset, memo, .. } = selection;
+    if !statement.all_assets && party.muxed.is_none() && asset.is_none() && memo.is_none() {
         lines.push("An asset that lay still in and around this period may not be listed.".into());
     }
     for gap in &statement.gaps {
@@ -216,10 +222,29 @@ fn verdict(statement: &Statement, selection: &Selection, anchor: Option<&Anchore
             "complete: every ledger of {} is accounted for, and the lines add up",
             statement.ledgers
         )
+    } else if let Some(tokens) = sole_unchecked_tokens(statement).filter(|_| asset.is_none()) {
+        format!(
+            "INCOMPLETE, but only in tokens that cannot be checked, which anyone can send. The \
+             rest is complete: see it with --except-asset {}",
+            with_commas(&(&tokens | &selection.except))
+        )
     } else {
         "INCOMPLETE: lines may be missing".to_owned()
     });
     lines
+}
+
+/// `None` if the statement has any other fault.
+fn sole_unchecked_tokens(statement: &Statement) -> Option<BTreeSet<ContractId>> {
+    if statement.assets.iter().any(|asset| asset.balanced == Some(false)) {
+        return None;
+    }
+    let token = |gap: &Gap| gap.asset.filter(|_| gap.reason == GapReason::UncheckedToken);
+    statement.gaps.iter().map(token).collect()
+}
+
+fn with_commas(assets: &BTreeSet<ContractId>) -> String {
+    assets.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// Smallest units as whole ones, with every decimal place.

@@ -133,9 +133,9 @@ async fn fill(
 fn selected(call: &Call, period: LedgerRange, network: &Network) -> Result<Book> {
     let params = &call.params;
     let selection = Selection {
-        party: params.require("address")?,
         asset: params.get("asset")?,
         memo: params.get("memo")?,
+        ..Selection::all(params.require("address")?)
     };
     let mut book = Book::new(selection, period, period, network);
     if let Some(name) = params.as_typed("asset").and_then(|it| it.parse::<ClassicAsset>().ok()) {
