@@ -104,6 +104,8 @@ fn a_period_is_complete_only_where_the_index_has_all_of_it() {
         let found = statement(&indexer, &[&[&*alice], range].concat(), expected.is_empty());
         assert_eq!(gaps(&found), expected, "{range:?}");
     }
+    let csv = indexer.run(&["statement", &alice, "--format", "csv"]).exits(1).stdout;
+    assert!(csv.lines().last().unwrap().starts_with(r#",,gap,,,,"not_indexed, 104: "#), "{csv}");
     let june = statement(&indexer, &[&alice, "--since", "2026-06-01", "--to", "103"], true);
     assert_eq!(june["ledgers"], json!({"first": 102, "last": 103}));
     assert_eq!(june["assets"][0]["opening"], "25000201");

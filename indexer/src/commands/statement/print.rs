@@ -116,7 +116,28 @@ fn print_csv(statement: &Statement, spool: &mut Spool) -> Result<()> {
         let about = [json!(asset.name), json!(asset.asset), unit.into()];
         print_rows(asset, spool, &about, &Json::Null, &mut csv)
     });
+    let printed = printed.and_then(|()| print_gaps(statement, &mut csv));
     csv.finish().and(printed)
+}
+
+/// A file is passed on without its exit status, so it has to show what it lacks.
+fn print_gaps(statement: &Statement, csv: &mut RowPrinter) -> Result<()> {
+    for gap in &statement.gaps {
+        let asset = statement.assets.iter().find(|it| Some(it.asset) == gap.asset);
+        let cell = |column: &str| match column {
+            "kind" => "gap".into(),
+            "memo" => {
+                format!("{}, {:.RANGES_SHOWN$}: {}", gap.reason, gap.ledgers, gap.detail).into()
+            }
+            "name" => json!(asset.and_then(|it| it.name.as_ref())),
+            "asset" => json!(gap.asset),
+            _ => Json::Null,
+        };
+        if csv.row(COLUMNS.into_iter().chain(ASSET_COLUMNS).map(cell).collect()).is_break() {
+            return Err(Closed.into());
+        }
+    }
+    Ok(())
 }
 
 /// An asset's opening balance, lines and closing balance, each followed by `about`.
