@@ -153,6 +153,9 @@ fn tally<'a>(
 }
 
 /// `CONFIRM` counts too: its node has accepted the commit, and it is often the last that was heard.
+///
+/// Counters need not match. A node never leaves a value whose commit it has accepted, so while
+/// quorums share an honest node, no other value can get one.
 fn committed_value(pledges: &ScpStatementPledges) -> Option<&Value> {
     match pledges {
         ScpStatementPledges::Externalize(it) => Some(&it.commit.value),
