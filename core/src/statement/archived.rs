@@ -9,12 +9,13 @@ use stellar_xdr::{FeeBumpTransactionInnerTx, LedgerKey, TransactionEnvelope, Tra
 
 use super::activity::{Activity, names, own_movements};
 use crate::{
-    Address, ClassicAsset, Limits, Network,
+    Address, ClassicAsset, ContractId, Limits, Network,
     consensus::ArchivedLedger,
     decoder::value::encode,
     lake::{Evidence, LakeLedger},
     movements::{self, Derived, Deriver, Lacks, Movement, Transaction},
     state::StateBalance,
+    token,
 };
 
 /// Reads a holder's activity from consecutive ledgers. Needs [`Limits::stack_bytes`] of stack.
@@ -25,6 +26,8 @@ pub struct ArchivedActivity {
     deriver: Deriver,
     /// The claimable balances that name the holder, and whose contents are proven.
     claimable: BTreeMap<Address, (ClassicAsset, i64)>,
+    /// The contracts of the assets that the holder issues.
+    issued: BTreeSet<ContractId>,
     /// The transactions of the last ledger read whose movements need its meta.
     underived: BTreeSet<u32>,
 }
@@ -50,8 +53,15 @@ impl ArchivedActivity {
             limits: *limits,
             deriver: Deriver::new(network, limits),
             claimable,
+            issued: BTreeSet::new(),
             underived: BTreeSet::new(),
         }
+    }
+
+    /// The key of a contract's balance does not name the issuer, so an issuer needs its assets'
+    /// contracts. Take them from after the last ledger, since one can be deployed on the way.
+    pub fn issuing(self, issued: BTreeSet<ContractId>) -> Self {
+        Self { issued, ..self }
     }
 
     pub fn read(&mut self, ledger: &ArchivedLedger) -> Activity {
@@ -72,7 +82,9 @@ impl ArchivedActivity {
             let is_named = names(&envelope, self.holder) || names(&result, self.holder);
             derived.movements.iter().for_each(|it| self.track_claimable(it, is_named));
             movements.extend(own_movements(derived.movements, self.holder));
-            for gap in derived.gaps.iter().filter(|gap| concerns(gap, &tx.envelope, self.holder)) {
+            let (holder, issued) = (self.holder, &self.issued);
+            for gap in derived.gaps.iter().filter(|gap| concerns(gap, &tx.envelope, holder, issued))
+            {
                 missing.push(gap.to_string());
                 self.underived.insert(index);
             }
@@ -121,9 +133,16 @@ impl ArchivedActivity {
 }
 
 /// Whether what could not be derived can have moved the holder's money.
-fn concerns(gap: &movements::Gap, envelope: &TransactionEnvelope, holder: Address) -> bool {
+fn concerns(
+    gap: &movements::Gap,
+    envelope: &TransactionEnvelope,
+    holder: Address,
+    issued: &BTreeSet<ContractId>,
+) -> bool {
     match gap.lacks {
-        Lacks::Events => read_write_footprint(envelope).iter().any(|key| holds_for(key, holder)),
+        Lacks::Events => {
+            read_write_footprint(envelope).iter().any(|key| holds_for(key, holder, issued))
+        }
         Lacks::Balance(other) | Lacks::Pool(other) => holder == gap.actor || holder == other,
         // It pays from pools into new claimable balances, and the result names neither.
         Lacks::Revocation(trustor) => {
@@ -151,12 +170,17 @@ fn read_write_footprint(envelope: &TransactionEnvelope) -> &[LedgerKey] {
 }
 
 /// Whether the entry under a key can hold a balance of the holder's.
-fn holds_for(key: &LedgerKey, holder: Address) -> bool {
+fn holds_for(key: &LedgerKey, holder: Address, issued: &BTreeSet<ContractId>) -> bool {
     match key {
         LedgerKey::Account(key) => Address::from(&key.account_id) == holder,
         // As its owner, or as the issuer who is the other side of a mint or a burn.
         LedgerKey::Trustline(key) => names(&encode(key), holder),
-        LedgerKey::ContractData(key) => names(&encode(&key.key), holder),
+        LedgerKey::ContractData(key) => {
+            let contract = Address::from(&key.contract).contract();
+            let is_issued = contract.is_some_and(|it| issued.contains(&it));
+            (is_issued && token::balance_holder(&key.key).is_some())
+                || names(&encode(&key.key), holder)
+        }
         _ => false,
     }
 }

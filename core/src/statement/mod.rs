@@ -6,6 +6,7 @@
 mod activity;
 mod archived;
 mod book;
+mod holder;
 mod selection;
 mod summary;
 mod tally;
@@ -14,6 +15,7 @@ pub use self::{
     activity::{Activity, transactions_of},
     archived::ArchivedActivity,
     book::{Book, Step},
+    holder::HolderState,
     selection::{Line, Selection},
     summary::{AssetSummary, Gap, GapReason, NoBalance, RunningBalance, Statement},
 };

@@ -8,12 +8,16 @@ use ledgerproof_core::{
     consensus::{ArchivedLedger, ArchivedTx, Header},
     lake::{Evidence, LakeLedger},
     movements::{self, Basis},
-    statement::{Activity, ArchivedActivity, Book, GapReason, Line, Selection, Statement, Step},
+    state::StateEntry,
+    statement::{
+        Activity, ArchivedActivity, Book, GapReason, HolderState, Line, Selection, Statement, Step,
+    },
 };
-use ledgerproof_fixtures::{Chain, LedgerParts, Op, Rarity, Tx, entry, event, id, val};
+use ledgerproof_fixtures::{Chain, LedgerParts, Op, Rarity, Tx, encode, entry, event, id, val};
 use stellar_xdr::{
-    AccountId, AccountMergeResult, Asset, LedgerCloseMeta, LedgerEntryData, Memo, OperationBody,
-    OperationResultTr,
+    AccountId, AccountMergeResult, Asset, ContractExecutable, LedgerCloseMeta, LedgerEntry,
+    LedgerEntryData, Memo, OperationBody, OperationResultTr, ScContractInstance, ScMap, ScMapEntry,
+    ScVal, SorobanTransactionData, TransactionEnvelope, TransactionExt,
 };
 
 use crate::support::{FIRST, decode, extract_on, pubnet_ledger, rows, with_stack};
@@ -371,6 +375,46 @@ fn an_archive_gives_a_holders_lines_or_says_that_they_need_the_meta() {
         }
         assert!(whole_without_meta > 0);
     });
+}
+
+#[test]
+fn an_issuer_needs_the_meta_of_a_call_that_writes_a_contracts_balance_of_its_asset() {
+    let (network, limits) = (Network::generated(), Limits::default());
+    let issuer = id::account("issuer");
+    let [token, other, vault] = ["token", "other", "vault"].map(id::contract);
+    let Address::Account(key) = Address::from(&issuer) else { panic!("not an account") };
+    let info = val::vec([val::sym("AlphaNum4"), val::map([("issuer", val::bytes(key))])]);
+    let field = |name: &str, val| ScMapEntry { key: val::vec([val::sym(name)]), val };
+    let storage = vec![field("Admin", val::address(alice())), field("AssetInfo", info)];
+    let instance = ScVal::ContractInstance(ScContractInstance {
+        executable: ContractExecutable::StellarAsset,
+        storage: Some(ScMap(storage.try_into().unwrap())),
+    });
+    let instance = entry::persistent(token, ScVal::LedgerKeyContractInstance, instance);
+    let meta = rows(&chain(1).close([Tx::new(id::account("bob"), [Op::call(vault, "run", [])])]));
+
+    let needs_meta = |holder: &AccountId, written: &LedgerEntry| {
+        let holder = Address::from(holder);
+        let mut state = HolderState::default();
+        let xdr = encode(&instance);
+        state.add(holder, StateEntry { xdr: &xdr, archived: false }, &network, &limits).unwrap();
+        let mut data = SorobanTransactionData::default();
+        data.resources.footprint.read_write = vec![written.to_key()].try_into().unwrap();
+        let mut ledger = archived(&meta);
+        let TransactionEnvelope::Tx(signed) = &mut ledger.transactions[0].envelope else {
+            panic!("not a plain envelope")
+        };
+        signed.tx.ext = TransactionExt::V1(data);
+        let mut reader =
+            ArchivedActivity::new(holder, &[], &network, &limits).issuing(state.issued);
+        reader.read(&ledger);
+        reader.needs_meta()
+    };
+    let minted = entry::contract_balance(token, vault, 5);
+    assert!(needs_meta(&issuer, &minted));
+    assert!(!needs_meta(&alice(), &minted), "an admin is no side of a mint");
+    assert!(!needs_meta(&issuer, &entry::contract_balance(other, vault, 5)));
+    assert!(!needs_meta(&issuer, &instance));
 }
 
 #[test]

@@ -313,3 +313,15 @@ fn a_call_whose_events_no_archive_has_is_named() {
     let lacking = statement(&storeless(), &args, false);
     assert!(lacking["gaps"][0]["detail"].as_str().unwrap().ends_with("not in the bucket"));
 }
+
+#[test]
+fn an_issuers_statement_is_incomplete_where_a_call_changed_only_contracts_balances() {
+    let Some(corpus) = corpus() else { return };
+    // Ledger 789 changed a contract's balance of its BLND, and no trustline.
+    let issuer = "GATALTGTWIOT6BUDBCZM3Q4OQ4BO2COLOAZ7IYSKPLC2PMSOPPGF5V56";
+    let archive = text(&corpus.join("archives/testnet-2025"));
+    let args = [issuer, "--history-archive", &archive, "--validators", "testnet"];
+    let args = [&args[..], &["--from", "768", "--to", "831"]].concat();
+    let found = statement(&storeless(), &args, false);
+    assert!(gaps(&found).iter().all(|gap| gap.starts_with("needs_meta")), "{found:#}");
+}

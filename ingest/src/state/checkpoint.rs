@@ -5,6 +5,7 @@ use ledgerproof_core::{
     Address, Hash, LedgerSeq, Limits, Network,
     consensus::Header,
     state::{ListKind, Merge, StateBalance, StateEntry, bucket_list_hash},
+    statement::HolderState,
 };
 use stellar_xdr::LedgerEntryType;
 
@@ -77,21 +78,22 @@ impl Checkpoint {
         self.live.as_flattened()
     }
 
-    /// One holder's balances, by asset. Evicted ones count, since they can be restored.
-    pub async fn balances_of(
+    /// One holder's part, with its balances by asset. Evicted entries count, since they can be restored.
+    pub async fn of_holder(
         &self,
         holder: Address,
         network: &Network,
-    ) -> Result<Vec<StateBalance>, StateError> {
+    ) -> Result<HolderState, StateError> {
         let network = network.clone();
         let limits = self.limits;
-        let add = move |all: &mut Vec<StateBalance>, entry: StateEntry| {
-            all.extend(StateBalance::of_holder(holder, entry, &network, &limits)?);
+        let add = move |state: &mut HolderState, entry: StateEntry| {
+            state.add(holder, entry, &network, &limits)?;
             Ok(())
         };
-        let mut balances = self.scan(StateBalance::entry_types(holder), Vec::new(), add).await?;
-        balances.sort_by_key(|it| it.asset);
-        Ok(balances)
+        let types = StateBalance::entry_types(holder);
+        let mut state = self.scan(types, HolderState::default(), add).await?;
+        state.balances.sort_by_key(|it| it.asset);
+        Ok(state)
     }
 
     /// The entries of some types, in the order of their keys. They wait in a temporary file until

@@ -52,14 +52,16 @@ pub(super) async fn read(
     let state = async |ledger| {
         let header = anchored.header(ledger).await?;
         let checkpoint = Checkpoint::open(&archive, &header, &context.options).await?;
-        let balances = progress::of_archive(&archive, checkpoint.balances_of(holder, network));
-        anyhow::Ok(balances.await?)
+        let found = progress::of_archive(&archive, checkpoint.of_holder(holder, network));
+        anyhow::Ok(found.await?)
     };
     let balances = match opening {
-        Some(ledger) => state(ledger).await?,
+        Some(ledger) => state(ledger).await?.balances,
         None => Vec::new(),
     };
-    let mut reader = ArchivedActivity::new(holder, &balances, network, context.limits());
+    let last = state(closing).await?;
+    let mut reader =
+        ArchivedActivity::new(holder, &balances, network, context.limits()).issuing(last.issued);
     let mut opening = opening.map(|ledger| (ledger, balances));
 
     let done = Cell::new(0);
@@ -81,7 +83,7 @@ pub(super) async fn read(
         anyhow::Ok(())
     };
     progress::show("checking", || (done.get(), checked.len()), work).await?;
-    draft.add(Step::State { ledger: closing, balances: state(closing).await? })?;
+    draft.add(Step::State { ledger: closing, balances: last.balances })?;
     Ok((draft, anchored.anchor.clone()))
 }
 
