@@ -145,17 +145,11 @@ impl Book {
                 let before = ledger.previous().unwrap_or(ledger);
                 self.see(*asset, balance.name.as_ref(), balance.before, before);
             }
-            // They moved an unknown amount, and are listed although they give no line.
-            for token in unread_tokens {
-                let is_within = self.phase == Phase::Within;
-                self.asset(token, None).is_held |= is_within;
-                changes.insert(token, None);
-            }
             changes.retain(|asset, sum| *sum != Some(0) && !entries.balances.contains_key(asset));
             unbacked.extend(changes.into_keys());
         }
 
-        self.doubt(ledger, &missing, &unbacked);
+        self.doubt(ledger, &missing, &unbacked, &unread_tokens);
         let is_listed = self.phase == Phase::Within;
         let mut lines = Vec::new();
         for movement in movements {
@@ -164,7 +158,7 @@ impl Book {
             lines.extend(change.map(|change| Line { movement, closed_at, change }));
             self.is_cut = false;
         }
-        self.doubt(ledger, &missing, &unbacked);
+        self.doubt(ledger, &missing, &unbacked, &unread_tokens);
 
         if let Some(entries) = entries {
             self.see_entries(ledger, entries);
@@ -173,7 +167,13 @@ impl Book {
     }
 
     /// Puts a ledger's lines in a stretch of their own, when called before and after them.
-    fn doubt(&mut self, ledger: LedgerSeq, missing: &[String], unbacked: &[ContractId]) {
+    fn doubt(
+        &mut self,
+        ledger: LedgerSeq,
+        missing: &[String],
+        unbacked: &[ContractId],
+        unread: &BTreeSet<ContractId>,
+    ) {
         let ledgers = LedgerRange::single(ledger);
         if let Some(first) = missing.first() {
             self.cut();
@@ -185,6 +185,12 @@ impl Book {
             let reason = book.reason_for_mismatch();
             let detail = || format!("it moved in ledger {ledger}, and no entry shows a balance");
             self.gaps.add(reason, Some(*asset), ledgers, detail);
+        }
+        for token in unread {
+            self.asset(*token, None).tally.cut();
+            let detail =
+                || format!("an event of ledger {ledger} moves it, but has no readable amount");
+            self.gaps.add(GapReason::UnreadToken, Some(*token), ledgers, detail);
         }
     }
 

@@ -84,6 +84,15 @@ labels! {
         Unbalanced = "unbalanced",
         /// Another token's events are not borne out by an entry under the usual key.
         UncheckedToken = "unchecked_token",
+        /// Another token's event names the holder and opens like a movement, but cannot be read.
+        UnreadToken = "unread_token",
+    }
+}
+
+impl GapReason {
+    /// Whether any contract can cause it, in its own token alone.
+    pub fn is_of_token(self) -> bool {
+        matches!(self, Self::UncheckedToken | Self::UnreadToken)
     }
 }
 
@@ -171,9 +180,12 @@ impl AssetBook {
         } else {
             (!is_readable).then_some(NoBalance::NotSeen)
         };
+        let is_doubted = [GapReason::UncheckedToken, GapReason::UnreadToken]
+            .into_iter()
+            .any(|reason| gaps.has(reason, asset));
         let balanced = if gaps.has(GapReason::Unbalanced, asset) {
             Some(false)
-        } else if is_issued || !is_readable || gaps.has(GapReason::UncheckedToken, asset) {
+        } else if is_issued || !is_readable || is_doubted {
             None
         } else if let Some((opening, closing)) = self.ends() {
             Some(opening + self.closing.moved_since(self.opening) == closing)
@@ -212,8 +224,11 @@ impl Statement {
     ) -> Self {
         books.retain(|asset, book| {
             let is_idle_listed = (book.is_held || book.has_balance()) && !selection.is_partial();
-            selection.has_asset(*asset)
-                && (book.lines > 0 || is_idle_listed || gaps.has(GapReason::Unbalanced, *asset))
+            // What cannot be read may be among the lines that a filter asks for.
+            let may_lack_lines = [GapReason::Unbalanced, GapReason::UnreadToken]
+                .into_iter()
+                .any(|reason| gaps.has(reason, *asset));
+            selection.has_asset(*asset) && (book.lines > 0 || is_idle_listed || may_lack_lines)
         });
         let summaries = books.into_iter().map(|(key, book)| book.summary(key, selection, &gaps));
         let mut assets: Vec<_> = summaries.collect();

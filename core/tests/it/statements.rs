@@ -285,7 +285,7 @@ fn a_transfer_that_cannot_be_read_is_a_gap_for_those_whom_it_names() {
     let ledgers = [chain(1).close([Tx::new(alice(), [call])])];
     let all_of = |holder| Selection::all(Address::Contract(holder).into());
     for holder in [payer, vault] {
-        let expected = ["token ? ? unchecked", "unchecked_token 700"];
+        let expected = ["token ? ? unchecked", "unread_token 700"];
         check(all_of(holder), range(0, 0), &ledgers, &expected);
     }
     check(all_of(other), range(0, 0), &ledgers, &[]);

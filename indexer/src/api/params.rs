@@ -50,6 +50,8 @@ pub(super) enum Accepts {
     Contract,
     /// Either spelling, which becomes the asset's key.
     Asset,
+    /// Separated by commas.
+    Assets,
     /// An asset, or else any text.
     AssetOrSymbol,
     Source,
@@ -93,6 +95,10 @@ impl Accepts {
             Self::Addresses => distinct_addresses(text),
             Self::Contract => canonicalize::<ContractId>(text),
             Self::Asset => asset().map_err(|error| error.to_string()),
+            Self::Assets => {
+                let keys = text.split(',').map(|one| Self::Asset.check(one, snapshot, settings));
+                Ok(keys.collect::<std::result::Result<Vec<_>, _>>()?.join(","))
+            }
             Self::AssetOrSymbol => Ok(asset().unwrap_or_else(|_| text.into())),
             Self::Source => {
                 let why = "no such source: /v1/sources lists them".into();
@@ -121,7 +127,7 @@ impl Accepts {
                 matching(&format!("^{PARTY}(, ?{PARTY}){{0,{}}}$", MAX_ADDRESSES - 1))
             }
             Self::Contract => matching("^C[A-Z2-7]{55}$"),
-            Self::Asset | Self::AssetOrSymbol => example("native"),
+            Self::Asset | Self::Assets | Self::AssetOrSymbol => example("native"),
             Self::Source => example("soroswap"),
             Self::Kind => example("swap"),
             Self::Role => example("pool"),
@@ -219,6 +225,12 @@ impl Params {
 
     pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
         self.text(name).map(str::parse).transpose().map_err(|why| Problem::parameter(name, why))
+    }
+
+    /// The values of a parameter that separates them by commas.
+    pub(super) fn each<T: FromStr<Err: Display> + Ord>(&self, name: &str) -> Result<BTreeSet<T>> {
+        let values = self.text(name).into_iter().flat_map(|text| text.split(','));
+        values.map(|one| one.parse().map_err(|why| Problem::parameter(name, why))).collect()
     }
 
     pub(super) fn require<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T> {

@@ -43,7 +43,9 @@ fn pubnet_needs_no_configuration_and_gives_the_expected_rows() {
 
     let report = indexer.json(&["verify", &bucket, "--format", "json"]);
     for gate in report["gates"].as_array().unwrap() {
-        assert_eq!(gate["status"], "passed", "{gate}");
+        // The corpus has no archive of these ledgers.
+        let status = if gate["name"] == "state" { "skipped" } else { "passed" };
+        assert_eq!(gate["status"], status, "{gate}");
     }
     check_counts(&indexer, &bucket, &expected(&corpus, "pubnet.ledgers.jsonl"));
     let trades = expected(&corpus, "pubnet.trades.jsonl");

@@ -106,7 +106,10 @@ impl Verdict {
         if self.anchored.is_empty() {
             "No ledger is anchored to a trusted hash.".to_owned()
         } else {
-            format!("Anchored to a trusted hash: {:.5}.", self.anchored)
+            format!(
+                "Anchored to a trusted hash, by this run or an earlier one: {:.5}.",
+                self.anchored
+            )
         }
     }
 }

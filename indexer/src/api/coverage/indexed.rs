@@ -37,6 +37,7 @@ impl From<GapReason> for Reason {
             GapReason::Unreadable | GapReason::NeedsMeta => Self::Unreadable,
             GapReason::Unbalanced => Self::Unbalanced,
             GapReason::UncheckedToken => Self::UncheckedToken,
+            GapReason::UnreadToken => Self::UnreadToken,
         }
     }
 }

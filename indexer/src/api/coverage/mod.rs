@@ -90,6 +90,8 @@ enum Reason {
     Unbalanced,
     /// A token's events for an address are not borne out by an entry under the usual key.
     UncheckedToken,
+    /// A token's event names an address and opens like a movement, but cannot be read.
+    UnreadToken,
 }
 
 /// What a request asks about, beyond its parameters.

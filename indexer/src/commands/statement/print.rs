@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use ledgerproof_core::{
     Amount, ContractId,
     consensus::Anchored,
-    statement::{AssetSummary, Gap, GapReason, Line, NoBalance, Selection, Statement},
+    statement::{AssetSummary, Gap, Line, NoBalance, Selection, Statement},
     table::{Json, Record},
     text::printable,
 };
@@ -260,7 +260,7 @@ fn sole_unchecked_tokens(statement: &Statement) -> Option<BTreeSet<ContractId>> 
     if statement.assets.iter().any(|asset| asset.balanced == Some(false)) {
         return None;
     }
-    let token = |gap: &Gap| gap.asset.filter(|_| gap.reason == GapReason::UncheckedToken);
+    let token = |gap: &Gap| gap.asset.filter(|_| gap.reason.is_of_token());
     statement.gaps.iter().map(token).collect()
 }
 

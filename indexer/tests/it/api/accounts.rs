@@ -1,7 +1,7 @@
 //! `/v1/accounts`.
 
-use ledgerproof_core::Address;
-use ledgerproof_fixtures::id;
+use ledgerproof_core::{Address, LedgerSeq, Network};
+use ledgerproof_fixtures::{Chain, Op, Tx, event, id, val};
 use serde_json::{Value, json};
 
 use super::{Server, gaps, items, plain, without_lake};
@@ -85,4 +85,23 @@ fn ledgers_that_the_lake_does_not_keep_need_a_bucket() {
     let server = Server::start(&indexer, &["chain", "--request-timeout", "120"]);
     assert_eq!(gaps(&server.get(&path)), [""; 0]);
     assert_eq!(server.rows(&path).len(), 6);
+}
+
+#[test]
+fn a_transfer_that_cannot_be_read_is_a_gap_until_its_token_is_left_out() {
+    let indexer = Indexer::new();
+    let (alice, token) = (id::account("alice"), id::contract("token"));
+    let topics = [val::sym("transfer"), val::address(token), val::address(&alice)];
+    let call = Op::call(token, "transfer", []).event(event::new(token, topics, val::u128(6)));
+    let mut chain = Chain::new(&Network::generated(), LedgerSeq(9));
+    indexer.write_bucket("chain", &[chain.close([Tx::new(id::account("mallory"), [call])])]);
+    indexer.ok(&["ingest", "chain"]);
+
+    let server = Server::start(&indexer, &[]);
+    for route in ["?ledger=9", "/movements?from=9", "/statement?memo=any"] {
+        let path = format!("/v1/accounts/{}{route}", Address::from(&alice));
+        assert_eq!(server.get(&path)["coverage"]["gaps"][0]["reason"], "unread_token", "{route}");
+        let rest = server.get(&format!("{path}&except_asset=native,{token}"));
+        assert_eq!(rest["coverage"]["complete"], true, "{route}");
+    }
 }

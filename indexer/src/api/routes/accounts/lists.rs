@@ -18,7 +18,7 @@ use ledgerproof_ingest::{
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::Serialize;
 
-use super::{AssetName, fill, open, selected};
+use super::{AssetName, except_asset, fill, open, selected};
 use crate::api::{
     coverage::{Coverage, Range},
     list::{LedgerPager, page_schema, paging_params},
@@ -76,7 +76,11 @@ struct Search {
 pub(super) fn routes() -> [Route; 3] {
     let filters = || {
         let asset = Accepts::Asset.named("asset", "What moved.");
-        vec![asset, Accepts::Text.named("memo", "Its text, its id, or its hash in hex.")]
+        vec![
+            asset,
+            except_asset(),
+            Accepts::Text.named("memo", "Its text, its id, or its hash in hex."),
+        ]
     };
     let rows = |name: &'static str, columns: &'static [Column]| {
         move |generator: &mut SchemaGenerator| page_schema(generator, name, columns)

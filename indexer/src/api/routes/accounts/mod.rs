@@ -14,7 +14,7 @@ use serde::Serialize;
 use crate::api::{
     coverage::Coverage,
     list::{Filter, List},
-    params::Accepts,
+    params::{Accepts, Param},
     problem::{Problem, Result},
     route::{Call, Route},
 };
@@ -56,9 +56,14 @@ pub(super) fn routes() -> Vec<Route> {
         Accepts::Address.named("address", "An account, contract, pool or claimable balance.");
     let ledger =
         Accepts::Ledger.named("ledger", "After this ledger: the newest indexed by default.");
-    let params = vec![address.required(), ledger];
+    let params = vec![address.required(), ledger, except_asset()];
     let account = Route::new("/v1/accounts/{address}", "An address's balances", params, account);
     [account, trades().into()].into_iter().chain(lists::routes()).collect()
+}
+
+fn except_asset() -> Param {
+    let about = "Assets to leave out, such as tokens that a stranger sent, separated by commas.";
+    Accepts::Assets.named("except_asset", about)
 }
 
 fn trades() -> List {
@@ -83,7 +88,9 @@ async fn account(call: Call) -> Result<Account> {
     let period = LedgerRange::single(ledger);
     // The balances rest on earlier ledgers, so a fault in one of those is a gap here.
     let checked = period.hull(LedgerRange::single(LedgerSeq(0)));
-    let book = Book::new(Selection::all(address.into()), period, checked, &call.snapshot.network());
+    let except = call.params.each("except_asset")?;
+    let selection = Selection { except, ..Selection::all(address.into()) };
+    let book = Book::new(selection, period, checked, &call.snapshot.network());
     let _permit = call.api.lake_reads.acquire().await;
     let (statement, _) = fill(book, &accounts, address, period, NEARBY_LEDGERS).await?;
     let balance = |it: &AssetSummary| Holding {
@@ -133,9 +140,10 @@ async fn fill(
 fn selected(call: &Call, period: LedgerRange, network: &Network) -> Result<Book> {
     let params = &call.params;
     let selection = Selection {
+        party: params.require("address")?,
         asset: params.get("asset")?,
+        except: params.each("except_asset")?,
         memo: params.get("memo")?,
-        ..Selection::all(params.require("address")?)
     };
     let mut book = Book::new(selection, period, period, network);
     if let Some(name) = params.as_typed("asset").and_then(|it| it.parse::<ClassicAsset>().ok()) {
