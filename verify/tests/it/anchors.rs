@@ -202,13 +202,15 @@ fn a_busy_archive_is_asked_again_for_the_newest_checkpoint_that_it_has_published
             match file {
                 _ if log.len() % 3 != 0 => Err(StatusCode::SERVICE_UNAVAILABLE),
                 STATE => Ok(state(FIRST + 63)),
-                _ => Ok(checkpoint.clone()),
+                CHECKPOINT => Ok(checkpoint.clone()),
+                _ => Err(StatusCode::NOT_FOUND),
             }
         });
         let report = world.verify_alone(&archived_at(&url.await).await).await;
         assert_ok(&report);
         assert_eq!(anchored(&report), range(FIRST + 62, FIRST + 63).into());
-        assert_eq!(*asked.lock().unwrap(), [[STATE; 3], [CHECKPOINT; 3]].concat());
+        let buckets = "history/00/00/04/history-0000043f.json";
+        assert_eq!(*asked.lock().unwrap(), [[STATE; 3], [CHECKPOINT; 3], [buckets; 3]].concat());
     });
 }
 

@@ -42,7 +42,9 @@ fn a_sound_deployment_leaves_nothing_unchecked_and_each_gate_says_what_it_compar
         assert_ok(&report);
         assert_eq!(unchecked(&report), [""; 0]);
         for gate in &report.gates {
-            assert_eq!(gate.ledgers, Some(range(FIRST, FIRST + 3).into()), "{}", gate.name);
+            // No history archive is given.
+            let compared = (gate.name != "state").then(|| range(FIRST, FIRST + 3));
+            assert_eq!(gate.ledgers, Some(compared.into_iter().collect()), "{}", gate.name);
         }
         assert!(gate(&report, "chain").tables.contains("lake.transaction_hashes"));
         assert!(gate(&report, "reconcile").tables.contains("served.token_transfers"));
@@ -243,7 +245,7 @@ fn a_report_tells_an_auditor_what_was_checked_and_how_to_repeat_it() {
 
         let digest = world.digest().await;
         assert_eq!(audit.digests.lake, digest.lake);
-        assert_eq!(audit.digests.served, digest.served[..7]);
+        assert_eq!(audit.digests.served, digest.served[..8]);
         let at = audit.at.to_string();
         let facts = [audit.version, &at, &audit.command, "sep41"];
         for format in ["text", "json", "junit", "html"] {

@@ -134,7 +134,9 @@ fn every_fault_is_caught_where_it_is_and_repaired() {
         store_everything_twice(&trial.world).await;
         let report = trial.world.verify(&VerifyOptions::default()).await;
         assert_ok(&report);
-        assert!(report.gates.iter().all(|gate| gate.status() == GateStatus::Passed), "{report}");
+        // That one needs a history archive.
+        let others = report.gates.iter().filter(|gate| gate.status() != GateStatus::Passed);
+        assert_eq!(others.map(|gate| &*gate.name).collect::<Vec<_>>(), ["state"], "{report}");
         let verdict = report.verdict.as_ref().unwrap();
         let last = Some(LedgerSeq(FIRST + LEDGERS - 1));
         assert!(verdict.standings().all(|it| it.complete_through == last), "{report}");
