@@ -34,7 +34,8 @@ pub(super) fn inflate(
                 }
             }
         }
-        raw.shrink_to_fit();
+        // An exact fit would make the allocator copy most ledgers.
+        raw.shrink_to(2 * raw.len());
         Ok(Some(raw))
     })
 }
