@@ -21,7 +21,7 @@ pub mod state;
 pub mod statement;
 pub mod table;
 pub mod text;
-mod token;
+pub mod token;
 mod types;
 pub mod xdr;
 
@@ -30,6 +30,6 @@ pub use self::{
     limits::Limits,
     types::{
         Address, Amount, ClassicAsset, ContractId, Hash, LedgerRange, LedgerSeq, MuxedAddress,
-        Network, ParseError, Party, RangeSet, Timestamp,
+        Network, ParseError, Party, RangeSet, Timestamp, TypedAsset,
     },
 };

@@ -102,6 +102,12 @@ pub const SERVED: &[Migration] = &[
         oldest_binary: "0.2.0",
         sql: include_str!("../served/0010_starting_state.sql"),
     },
+    Migration {
+        version: 11,
+        name: "tokens_and_pools",
+        oldest_binary: "0.2.0",
+        sql: include_str!("../served/0011_tokens_and_pools.sql"),
+    },
 ];
 
 impl Migration {

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ClassicAsset, ContractId, Network, ParseError};
+use crate::{ContractId, Network, ParseError, TypedAsset};
 
 /// The assets whose transfers and holdings are kept.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub enum Watch {
 }
 
 impl Watch {
-    /// Each word is `all`, `none`, or an asset in either spelling. The result covers them all.
+    /// Each word is `all`, `none`, or an asset in any spelling. The result covers them all.
     pub fn parse(words: &[impl AsRef<str>], network: &Network) -> Result<Self, ParseError> {
         let words = || words.iter().map(|word| word.as_ref().trim());
         let assets = words().filter(|word| !["all", "none"].contains(word));
@@ -60,9 +60,7 @@ impl Watch {
     }
 }
 
-/// The key of an asset that is typed as `native`, `CODE:ISSUER` or its contract's address.
+/// The key of a [`TypedAsset`].
 pub fn asset_key(text: &str, network: &Network) -> Result<ContractId, ParseError> {
-    let classic = || text.parse::<ClassicAsset>().map(|asset| asset.contract_id(network));
-    (text.parse().or_else(|_| classic()))
-        .map_err(|_| ParseError::new(text, "an asset (native, CODE:ISSUER or C…)"))
+    text.parse::<TypedAsset>().map(|asset| asset.key(network))
 }

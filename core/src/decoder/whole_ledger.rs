@@ -1,11 +1,13 @@
 //! What the sources that read a whole ledger are shown.
 
+use std::collections::BTreeMap;
+
 use stellar_xdr::ReadXdr;
 
 use super::{Context, LedgerInput, Sink, Watch};
 use crate::{
     Address, ClassicAsset, ContractId, Network,
-    lake::{EntryChangeRow, EventRow, Evidence},
+    lake::{ChangeKind, EntryChangeRow, EventRow, Evidence},
     movements::{Derived, Deriver, Gap, Movement, Unreadable},
     served::{self, Fact, Origin, ServedRow, Undecoded, UndecodedReason},
     xdr,
@@ -20,10 +22,20 @@ pub(crate) struct WholeLedger<'a, 'p> {
 }
 
 impl<'a> WholeLedger<'a, '_> {
-    /// In the order that the ledger applied them, those of fees and failed transactions too.
-    pub(crate) fn changes(&self) -> impl Iterator<Item = &'a EntryChangeRow> + use<'a> {
-        let needs = self.context.needs;
-        self.ledger.changes.iter().filter(move |row| needs.takes_change(row))
+    /// The first and last change of each wanted entry, in the order of the first. Those of fees and
+    /// failed transactions count. An eviction does not: it archives an entry as it is.
+    pub(crate) fn changed_entries(
+        &self,
+        is_wanted: impl Fn(&EntryChangeRow) -> bool,
+    ) -> Vec<(&'a EntryChangeRow, &'a EntryChangeRow)> {
+        let mut ends = BTreeMap::<&[u8], (&EntryChangeRow, &EntryChangeRow)>::new();
+        let shown = self.ledger.changes.iter().filter(|row| self.context.needs.takes_change(row));
+        for row in shown.filter(|row| row.change != ChangeKind::Evicted && is_wanted(row)) {
+            ends.entry(&row.key_xdr).or_insert((row, row)).1 = row;
+        }
+        let mut ends: Vec<_> = ends.into_values().collect();
+        ends.sort_by_key(|(first, _)| first.position);
+        ends
     }
 
     pub(crate) fn events(&self) -> impl Iterator<Item = &'a EventRow> + use<'a> {

@@ -6,8 +6,10 @@ mod holdings;
 mod movements;
 mod oracle_updates;
 mod origin;
+mod pool_reserves;
 mod protocol_events;
 mod token_transfers;
+mod tokens;
 mod trades;
 
 use std::sync::LazyLock;
@@ -20,8 +22,10 @@ pub use self::{
     movements::MovementRow,
     oracle_updates::OracleUpdate,
     origin::{Origin, Place},
+    pool_reserves::PoolReserves,
     protocol_events::ProtocolEvent,
     token_transfers::{TokenTransfer, TransferKind},
+    tokens::TokenRow,
     trades::Trade,
 };
 use crate::{
@@ -87,13 +91,15 @@ served_tables! {
     /// What the registry is derived from.
     Announcements = "announcements" of Announcement,
     Movements = "movements" of MovementRow,
+    Tokens = "tokens" of TokenRow,
+    PoolReserves = "pool_reserves" of PoolReserves,
 }
 
 impl ServedTable {
-    /// Whether its rows have a [`Place`]. A holding sums up a whole ledger, and a fee is of no
-    /// operation.
+    /// Whether its rows have a [`Place`]. A row about an entry sums up a whole ledger, and a fee is
+    /// of no operation.
     pub(crate) fn has_place(self) -> bool {
-        !matches!(self, Self::Holdings | Self::Movements)
+        !matches!(self, Self::Holdings | Self::Movements | Self::Tokens | Self::PoolReserves)
     }
 
     fn with_origin(self, own: &[Column]) -> Vec<Column> {

@@ -43,6 +43,7 @@ mod defindex;
 mod holdings;
 mod movements;
 mod phoenix;
+mod pool_reserves;
 mod redstone;
 mod reflector;
 mod rozo;
@@ -52,6 +53,7 @@ mod sorocredit;
 mod soroswap;
 mod soroswap_router;
 mod sushiswap_v3;
+mod tokens;
 mod upshift;
 
 const BUILT_IN: &[Source] = &[
@@ -77,6 +79,8 @@ const BUILT_IN: &[Source] = &[
     sep41::SOURCE,
     holdings::SOURCE,
     movements::SOURCE,
+    tokens::SOURCE,
+    pool_reserves::SOURCE,
 ];
 
 /// The tables of an exchange whose pools come from a factory.

@@ -1,9 +1,16 @@
-//! The habits of token contracts: where they keep a balance, and what their events do to one.
+//! The habits of token contracts: where they keep their metadata and balances, and what their
+//! events do to a balance.
 
 pub(crate) mod corrupt_restores;
+mod description;
+mod metadata;
 
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal};
 
+pub use self::{
+    description::{Provenance, Sighting, TokenDescription},
+    metadata::{MAX_DECIMALS, Metadata, MetadataLayout},
+};
 use crate::{Address, Amount, ClassicAsset, Network, decoder::value, served::TransferKind};
 
 /// The holder, if a storage key is `["Balance", holder]`.

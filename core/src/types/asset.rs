@@ -7,6 +7,8 @@ use stellar_xdr::{
 
 use super::{Address, ContractId, Hash, Network, ParseError, written_as_text};
 
+const LUMENS: &str = "XLM";
+
 /// An asset of the classic ledger, written `native` or `CODE:ISSUER`.
 ///
 /// A byte of the code that is not a letter or digit is written `\xNN`, so that every name gives
@@ -15,6 +17,13 @@ use super::{Address, ContractId, Hash, Network, ParseError, written_as_text};
 pub struct ClassicAsset(Asset);
 
 impl ClassicAsset {
+    pub const NATIVE: Self = Self(Asset::Native);
+
+    /// As people call it. Anyone can issue an asset under any code, `XLM` included.
+    pub fn code(&self) -> String {
+        self.to_string().split_once(':').map_or(LUMENS, |(code, _)| code).to_owned()
+    }
+
     /// The asset's one key: the address of its contract, deployed or not.
     pub fn contract_id(&self, network: &Network) -> ContractId {
         const FROM_ASSET: i32 = 1;
@@ -111,3 +120,49 @@ impl FromStr for ClassicAsset {
 }
 
 written_as_text!(ClassicAsset);
+
+/// An asset as a user writes it: `XLM` or `native`, `CODE:ISSUER`, or its contract's address.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TypedAsset {
+    Classic(ClassicAsset),
+    Contract(ContractId),
+}
+
+impl TypedAsset {
+    pub fn key(&self, network: &Network) -> ContractId {
+        match self {
+            Self::Classic(asset) => asset.contract_id(network),
+            Self::Contract(contract) => *contract,
+        }
+    }
+
+    pub fn into_classic(self) -> Option<ClassicAsset> {
+        match self {
+            Self::Classic(asset) => Some(asset),
+            Self::Contract(_) => None,
+        }
+    }
+}
+
+impl fmt::Display for TypedAsset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Classic(asset) => asset.fmt(f),
+            Self::Contract(contract) => contract.fmt(f),
+        }
+    }
+}
+
+impl FromStr for TypedAsset {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text == LUMENS {
+            return Ok(Self::Classic(ClassicAsset::NATIVE));
+        }
+        (text.parse().map(Self::Contract).or_else(|_| text.parse().map(Self::Classic)))
+            .map_err(|_| ParseError::new(text, "an asset (XLM, native, CODE:ISSUER or C…)"))
+    }
+}
+
+written_as_text!(TypedAsset);

@@ -12,7 +12,7 @@ mod timestamp;
 pub use self::{
     address::{Address, ContractId},
     amount::Amount,
-    asset::ClassicAsset,
+    asset::{ClassicAsset, TypedAsset},
     hash::Hash,
     muxed::{MuxedAddress, Party},
     network::Network,

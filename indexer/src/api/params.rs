@@ -6,7 +6,9 @@ use std::{
     str::FromStr,
 };
 
-use ledgerproof_core::{Address, ContractId, Hash, Party, project::asset_key};
+use ledgerproof_core::{
+    Address, ClassicAsset, ContractId, Hash, Party, TypedAsset, project::asset_key,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -99,6 +101,8 @@ impl Accepts {
                 let keys = text.split(',').map(|one| Self::Asset.check(one, snapshot, settings));
                 Ok(keys.collect::<std::result::Result<Vec<_>, _>>()?.join(","))
             }
+            // To an oracle, `XLM` is a symbol of its own.
+            Self::AssetOrSymbol if text == "XLM" => Ok(text.into()),
             Self::AssetOrSymbol => Ok(asset().unwrap_or_else(|_| text.into())),
             Self::Source => {
                 let why = "no such source: /v1/sources lists them".into();
@@ -218,9 +222,11 @@ impl Params {
         self.values.get(name).map(String::as_str)
     }
 
-    /// As the client wrote it, before it was canonicalized.
-    pub(super) fn as_typed(&self, name: &str) -> Option<&str> {
-        self.as_typed.iter().find(|(given, _)| given == name).map(|(_, text)| text.as_str())
+    /// Those of a parameter's assets that the client gave by their classic names.
+    pub(super) fn classic(&self, name: &str) -> Vec<ClassicAsset> {
+        let typed = self.as_typed.iter().filter(|(given, _)| given == name);
+        let assets = typed.flat_map(|(_, text)| text.split(','));
+        assets.filter_map(|it| it.trim().parse::<TypedAsset>().ok()?.into_classic()).collect()
     }
 
     pub(super) fn get<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {

@@ -16,7 +16,7 @@ pub(crate) struct SourceFlags {
     #[arg(long, value_name = "SOURCE", env = "LEDGERPROOF_SOURCE", value_delimiter = ',')]
     pub(crate) source: Vec<String>,
 
-    /// Keep transfers, movements and holdings of these assets (native, CODE:ISSUER or C…) too, or of `all`.
+    /// Keep transfers, movements and holdings of these assets (XLM, CODE:ISSUER or C…) too, or of `all`.
     /// Remembered; `prune --keep-assets` narrows it [default: as before; at first, none]
     #[arg(long, value_name = "ASSET", env = "LEDGERPROOF_WATCH", value_delimiter = ',')]
     pub(crate) watch: Vec<String>,

@@ -269,6 +269,6 @@ impl ServedFacts {
 
     /// What is known of contracts and balances is built up over all of history, so it stays.
     pub fn prunes(table: ServedTable) -> bool {
-        !matches!(table, ServedTable::Announcements | ServedTable::Holdings)
+        !matches!(table, ServedTable::Announcements | ServedTable::Holdings | ServedTable::Tokens)
     }
 }

@@ -12,7 +12,7 @@ const KEY_TEXT_AT: usize = 60;
 const KEY_AT: usize = 4;
 
 /// Most of a ledger's contract data is large, and no balance.
-pub(super) fn may_hold_balance(row: &EntryChangeRow) -> bool {
+pub(in crate::sources) fn may_hold_balance(row: &EntryChangeRow) -> bool {
     match HeldIn::named(&row.entry_type) {
         Some(HeldIn::ContractData) => {
             row.key_xdr.get(KEY_TEXT_AT..).is_some_and(|text| text.starts_with(b"Balance"))

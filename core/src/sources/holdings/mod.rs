@@ -6,7 +6,8 @@ mod entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use self::balance::{Balance, Token};
-use self::entry::{may_hold_balance, read};
+pub(super) use self::entry::may_hold_balance;
+use self::entry::read;
 use crate::{
     Address, Amount, ContractId,
     decoder::{Admission, Decoder, Needs, Scope, Source, WholeLedger},
@@ -88,13 +89,8 @@ struct EntryHistory<'a> {
 }
 
 impl<'a> EntryHistory<'a> {
-    /// In the order of their first changes. Evicting an entry archives it, balance and all.
+    /// In the order of their first changes.
     fn all(ledger: &WholeLedger<'a, '_>) -> Vec<Self> {
-        let mut ends = BTreeMap::<&[u8], (&EntryChangeRow, &EntryChangeRow)>::new();
-        let changes = ledger.changes().filter(|row| may_hold_balance(row));
-        for row in changes.filter(|row| row.change != ChangeKind::Evicted) {
-            ends.entry(&row.key_xdr).or_insert((row, row)).1 = row;
-        }
         let span = |(first, last): (&'a EntryChangeRow, &EntryChangeRow)| {
             let is_restored = first.change == ChangeKind::Restored;
             let opening = if is_restored { &first.after_xdr } else { &first.before_xdr };
@@ -103,9 +99,7 @@ impl<'a> EntryHistory<'a> {
             });
             Self { first, before, after }
         };
-        let mut spans: Vec<_> = ends.into_values().map(span).collect();
-        spans.sort_by_key(|span| span.first.position);
-        spans
+        ledger.changed_entries(may_hold_balance).into_iter().map(span).collect()
     }
 
     /// A removal's key may not name the asset, so then the entry before it does.

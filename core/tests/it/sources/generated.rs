@@ -22,7 +22,7 @@ pub(super) fn projectors() -> impl Iterator<Item = Projector> {
 #[test]
 fn each_source_finds_what_was_planted_and_nothing_of_its_impostors() {
     let (ledgers, planted) = generated();
-    assert_eq!(projectors().count(), 22);
+    assert_eq!(projectors().count(), 24);
     for projector in projectors() {
         let (source, found) = (&**projector.name(), project(&projector, ledgers));
         let count = |of| table(&found, of).len() as u64;

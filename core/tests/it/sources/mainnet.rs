@@ -148,9 +148,10 @@ fn a_classic_assets_holdings_change_by_its_mints_less_its_burns() {
 
 #[test]
 fn the_strangers_swap_in_ledger_51000294_gives_no_trade() {
-    for source in
-        sources::names().iter().filter(|name| *name != "sdex" && !sources::watches_assets(name))
-    {
+    let of_the_ledger = ["sdex", "tokens", "pool_reserves"];
+    let admits =
+        |name: &&String| !of_the_ledger.contains(&&***name) && !sources::watches_assets(name);
+    for source in sources::names().iter().filter(admits) {
         let Some(projection) = projected(source) else { return };
         assert!(projection.rows.iter().all(|row| row.origin.ledger.0 != 51_000_294), "{source}");
     }

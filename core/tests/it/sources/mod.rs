@@ -4,6 +4,7 @@ mod aquarius;
 mod captures;
 mod corrupt_restores;
 mod declared;
+mod entries;
 mod exchanges;
 mod generated;
 mod harness;

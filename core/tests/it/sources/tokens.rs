@@ -135,7 +135,7 @@ fn an_asset_is_watched_in_either_spelling() {
     assert_eq!([parse(&[]), parse(&["none"])], [Ok(Watch::None), Ok(Watch::None)]);
     assert_eq!(
         parse(&["all", "USDC"]),
-        Err(r#""USDC" is not an asset (native, CODE:ISSUER or C…)"#.into())
+        Err(r#""USDC" is not an asset (XLM, native, CODE:ISSUER or C…)"#.into())
     );
 }
 

@@ -1,6 +1,6 @@
 //! How much of an asset came into being, and how much there is where that can be known.
 
-use ledgerproof_core::{ClassicAsset, ContractId, project::asset_key, served::ServedTable};
+use ledgerproof_core::{ContractId, project::asset_key, served::ServedTable};
 use ledgerproof_ingest::bucket::FIRST_EXPORTED;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -99,8 +99,7 @@ async fn supply(call: Call) -> Result<Supply> {
 
     let name = asset_name(&call, asset).await?;
     let is_native = asset_key("native", &call.snapshot.network()) == Ok(asset);
-    let is_named =
-        call.params.as_typed("asset").is_some_and(|it| it.parse::<ClassicAsset>().is_ok());
+    let is_named = !call.params.classic("asset").is_empty();
     // Holdings see every balance only of a classic asset.
     let sees_all = !of_holdings || is_native || is_named || name.is_some();
     let reason = if net_change.is_none() {

@@ -5,7 +5,7 @@ mod spool;
 
 use anyhow::Result;
 use ledgerproof_core::{
-    ClassicAsset, LedgerRange, Network, Party,
+    LedgerRange, Network, Party, TypedAsset,
     project::asset_key,
     statement::{Book, Selection, Step},
 };
@@ -95,7 +95,8 @@ impl Args {
             Selection { party: self.address, asset: key, except, memo: self.memo.clone() };
         let printer = Printer::new(self.format, selection.clone());
         let mut book = Book::new(selection, period, checked, network);
-        if let Some(name) = asset.and_then(|asset| asset.parse::<ClassicAsset>().ok()) {
+        if let Some(name) = asset.and_then(|asset| asset.parse::<TypedAsset>().ok()?.into_classic())
+        {
             book.name_asset(&name, network);
         }
         Ok(Draft { book, printer, spool: Spool::new()? })

@@ -4,7 +4,7 @@ mod lists;
 
 use futures::TryStreamExt;
 use ledgerproof_core::{
-    Address, ClassicAsset, LedgerRange, LedgerSeq, Network,
+    Address, LedgerRange, LedgerSeq, Network,
     statement::{AssetSummary, Book, Line, NoBalance, Selection, Statement},
 };
 use ledgerproof_ingest::accounts::Accounts;
@@ -146,7 +146,7 @@ fn selected(call: &Call, period: LedgerRange, network: &Network) -> Result<Book>
         memo: params.get("memo")?,
     };
     let mut book = Book::new(selection, period, period, network);
-    if let Some(name) = params.as_typed("asset").and_then(|it| it.parse::<ClassicAsset>().ok()) {
+    if let Some(name) = params.classic("asset").pop() {
         book.name_asset(&name, network);
     }
     Ok(book)
