@@ -114,7 +114,7 @@ impl SkipReason {
             }
             Self::ServedPruned => (
                 Explained,
-                "retention has pruned their rows; holdings stay, and are compared only with the lake",
+                "retention has pruned their rows; holdings and tokens stay, and are compared only with the lake",
                 "none",
             ),
             Self::BeingWritten => {

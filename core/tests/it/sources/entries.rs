@@ -1,5 +1,7 @@
 //! The sources that read tokens' metadata and pools' reserves from entry changes.
 
+use std::collections::BTreeSet;
+
 use ledgerproof_core::{
     ContractId,
     served::ServedTable::{PoolReserves, Tokens},
@@ -60,7 +62,7 @@ fn mainnet_shows_three_tokens_and_one_is_the_vaults() {
     let Some(ledgers) = pubnet_ledgers() else { return };
     let rows = table(&project(&Bench::of("tokens").projector(), ledgers), Tokens);
     let vault = rows.iter().find(|it| it["ledger"] == 63_092_996).unwrap();
-    assert_eq!(rows.len(), 3);
+    assert_eq!(rows.iter().map(|it| it["asset"].as_str()).collect::<BTreeSet<_>>().len(), 3);
     assert_eq!(
         json!([vault["asset"], vault["decimals"], vault["name"], vault["symbol"]]),
         json!([
