@@ -11,6 +11,7 @@ pub mod lake;
 pub mod layout;
 mod limits;
 pub mod movements;
+pub mod price;
 pub mod project;
 pub mod proof;
 pub mod registry;

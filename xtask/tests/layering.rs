@@ -62,6 +62,7 @@ const PURE_CRATES: &[&str] = &[
     "hex",
     "jiff",
     "num-bigint",
+    "num-rational",
     "rangemap",
     "serde",
     "serde_json",

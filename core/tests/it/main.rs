@@ -10,6 +10,7 @@ mod hash_checks;
 mod hash_checks_rewrites;
 mod layout;
 mod movements;
+mod prices;
 mod proofs;
 mod sources;
 mod state;
