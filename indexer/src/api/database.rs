@@ -62,6 +62,13 @@ impl Database {
         query.fetch_all(&self.pool).await.map_err(|error| self.map_error(error))
     }
 
+    pub(super) async fn all<T: for<'r> FromRow<'r, PgRow> + Send + Unpin>(
+        &self,
+        query: QueryAs<'_, sqlx::Postgres, T, PgArguments>,
+    ) -> Result<Vec<T>> {
+        query.fetch_all(&self.pool).await.map_err(|error| self.map_error(error))
+    }
+
     /// For a statement that always gives one row.
     pub(super) async fn one<T: for<'r> FromRow<'r, PgRow> + Send + Unpin>(
         &self,

@@ -3,6 +3,7 @@
 //! Each [`Route`](route::Route) is declared once, in [`routes`]. The router, the checks on its
 //! parameters and the OpenAPI document are all made from that declaration.
 
+mod command;
 mod coverage;
 mod database;
 mod guard;
@@ -13,22 +14,35 @@ mod locate;
 mod openapi;
 mod page;
 mod params;
+mod pricer;
 mod problem;
 mod route;
 mod routes;
 mod snapshot;
 mod span;
+mod tokens;
+mod warm;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{Router, http::StatusCode, middleware};
+use ledgerproof_core::{TypedAsset, price::PriceSettings, token::Metadata};
 use ledgerproof_ingest::{Stores, bucket::Bucket};
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{
+    net::TcpListener,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::guard::Token;
-use self::{database::Database, problem::Problem, snapshot::Snapshots};
+use self::{database::Database, pricer::Moments, problem::Problem, snapshot::Snapshots};
+pub(crate) use self::{
+    guard::Token,
+    routes::{
+        markets::Markets,
+        price::{AsOf, OnePrice},
+    },
+};
 use crate::{ops, status::Monitor};
 
 /// Each holds a whole ledger in memory.
@@ -43,6 +57,8 @@ pub(crate) struct Settings {
     pub(crate) max_page_rows: u32,
     /// For a request, and for each of its statements.
     pub(crate) timeout: Duration,
+    pub(crate) prices: PriceSettings,
+    pub(crate) tokens: BTreeMap<TypedAsset, Metadata>,
 }
 
 /// What all requests share.
@@ -54,6 +70,8 @@ pub(crate) struct Api {
     monitor: Arc<Monitor>,
     database: Database,
     snapshots: Snapshots,
+    moments: Moments,
+    demand: warm::Demand,
     lake_reads: Semaphore,
     streams: Arc<Semaphore>,
     stop: CancellationToken,
@@ -71,6 +89,8 @@ impl Api {
             database: Database::beside(stores.postgres(), settings.timeout).await?,
             monitor: Monitor::new(stores.clone()).into(),
             snapshots: Snapshots::default(),
+            moments: Moments::default(),
+            demand: warm::Demand::default(),
             lake_reads: Semaphore::new(MAX_LAKE_READS),
             streams: Semaphore::new(MAX_STREAMS).into(),
             settings,
@@ -95,6 +115,11 @@ impl Api {
             () = overdue => {}
         }
         Ok(())
+    }
+
+    fn admit_stream(&self) -> problem::Result<OwnedSemaphorePermit> {
+        let permit = self.streams.clone().try_acquire_owned();
+        permit.map_err(|_| Problem::unavailable("too many streams are open"))
     }
 
     fn router(self: &Arc<Self>) -> Router {

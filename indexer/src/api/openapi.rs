@@ -43,7 +43,7 @@ fn document(routes: &[Route], settings: &Settings) -> Value {
             "title": "ledgerproof",
             "version": env!("CARGO_PKG_VERSION"),
             "description": "Stellar data, with how far it is indexed. Amounts are strings that \
-                count an asset's smallest units, hashes are hex, and times are RFC 3339 in UTC.",
+                count an asset's smallest units unless they are said to be whole, hashes are hex, and times are RFC 3339 in UTC.",
         },
         "paths": paths,
         "security": if settings.token.is_some() { json!([{"token": []}]) } else { json!([]) },

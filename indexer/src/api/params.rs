@@ -7,7 +7,7 @@ use std::{
 };
 
 use ledgerproof_core::{
-    Address, ClassicAsset, ContractId, Hash, Party, TypedAsset, project::asset_key,
+    Address, ClassicAsset, ContractId, Hash, Party, TypedAsset, price::Currency, project::asset_key,
 };
 use serde_json::{Value, json};
 
@@ -50,10 +50,11 @@ pub(super) enum Accepts {
     /// Separated by commas, and muxed or not.
     Addresses,
     Contract,
-    /// Either spelling, which becomes the asset's key.
+    /// Any spelling, which becomes the asset's key.
     Asset,
     /// Separated by commas.
     Assets,
+    AssetOrCurrency,
     /// An asset, or else any text.
     AssetOrSymbol,
     Source,
@@ -76,10 +77,11 @@ impl Accepts {
         snapshot: &Snapshot,
         settings: &Settings,
     ) -> std::result::Result<String, String> {
-        let asset = || asset_key(text, &snapshot.network()).map(|key| key.to_string());
+        let asset = || canonical_asset(text, snapshot);
         let number = || if text.starts_with('+') { None } else { text.parse::<u32>().ok() };
         let unless = |is_good: bool, why: String| if is_good { Ok(text.into()) } else { Err(why) };
-        let is_long = !matches!(self, Self::Addresses) && text.chars().count() > MAX_VALUE_CHARS;
+        let is_long = !matches!(self, Self::Addresses | Self::Assets)
+            && text.chars().count() > MAX_VALUE_CHARS;
         if text.is_empty() || text.contains('\0') || is_long {
             return Err(format!("expected 1 to {MAX_VALUE_CHARS} characters, none of them NUL"));
         }
@@ -96,11 +98,13 @@ impl Accepts {
             Self::Party => canonicalize::<Party>(text),
             Self::Addresses => distinct_addresses(text),
             Self::Contract => canonicalize::<ContractId>(text),
-            Self::Asset => asset().map_err(|error| error.to_string()),
-            Self::Assets => {
-                let keys = text.split(',').map(|one| Self::Asset.check(one, snapshot, settings));
-                Ok(keys.collect::<std::result::Result<Vec<_>, _>>()?.join(","))
-            }
+            Self::Asset => asset(),
+            Self::Assets => several_assets(text, snapshot),
+            Self::AssetOrCurrency if Currency::named(text).is_some() => Ok(text.into()),
+            Self::AssetOrCurrency => asset().map_err(|why| {
+                let names: Vec<_> = Currency::ALL.iter().map(|it| it.name()).collect();
+                format!("{why}. The currencies are {}", names.join(", "))
+            }),
             // To an oracle, `XLM` is a symbol of its own.
             Self::AssetOrSymbol if text == "XLM" => Ok(text.into()),
             Self::AssetOrSymbol => Ok(asset().unwrap_or_else(|_| text.into())),
@@ -131,7 +135,9 @@ impl Accepts {
                 matching(&format!("^{PARTY}(, ?{PARTY}){{0,{}}}$", MAX_ADDRESSES - 1))
             }
             Self::Contract => matching("^C[A-Z2-7]{55}$"),
-            Self::Asset | Self::Assets | Self::AssetOrSymbol => example("native"),
+            Self::Asset | Self::AssetOrSymbol => example("native"),
+            Self::Assets => json!({"type": "string", "minLength": 1, "examples": ["XLM"]}),
+            Self::AssetOrCurrency => example("USD"),
             Self::Source => example("soroswap"),
             Self::Kind => example("swap"),
             Self::Role => example("pool"),
@@ -145,6 +151,28 @@ fn canonicalize<T: FromStr<Err: Display> + Display>(
     text: &str,
 ) -> std::result::Result<String, String> {
     text.parse::<T>().map(|value| value.to_string()).map_err(|error| error.to_string())
+}
+
+fn canonical_asset(text: &str, snapshot: &Snapshot) -> std::result::Result<String, String> {
+    let is_code = text.len() <= 12 && text.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    let hint = if text.contains(',') {
+        "; it takes one, and /v1/price/batch and /v1/assets take several"
+    } else if is_code {
+        "; anyone can issue an asset under a code, so it needs its issuer"
+    } else {
+        ""
+    };
+    asset_key(text, &snapshot.network())
+        .map(|key| key.to_string())
+        .map_err(|why| format!("{why}{hint}"))
+}
+
+fn several_assets(text: &str, snapshot: &Snapshot) -> std::result::Result<String, String> {
+    if text.split(',').count() > MAX_ADDRESSES {
+        return Err(format!("expected at most {MAX_ADDRESSES} assets"));
+    }
+    let all = text.split(',').map(|one| canonical_asset(one.trim(), snapshot));
+    Ok(all.collect::<std::result::Result<Vec<_>, _>>()?.join(","))
 }
 
 fn distinct_addresses(text: &str) -> std::result::Result<String, String> {
@@ -234,7 +262,10 @@ impl Params {
     }
 
     /// The values of a parameter that separates them by commas.
-    pub(super) fn each<T: FromStr<Err: Display> + Ord>(&self, name: &str) -> Result<BTreeSet<T>> {
+    pub(super) fn each<T: FromStr<Err: Display>, C: FromIterator<T>>(
+        &self,
+        name: &str,
+    ) -> Result<C> {
         let values = self.text(name).into_iter().flat_map(|text| text.split(','));
         values.map(|one| one.parse().map_err(|why| Problem::parameter(name, why))).collect()
     }

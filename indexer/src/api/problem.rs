@@ -12,6 +12,8 @@ use ledgerproof_services::{StoreError, describe};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::exit::Exit;
+
 pub(super) const MEDIA_TYPE: &str = "application/problem+json";
 
 pub(super) type Result<T> = std::result::Result<T, Problem>;
@@ -78,6 +80,22 @@ impl Problem {
         }
         tracing::warn!("{ledger}");
         Self::unavailable(ledger)
+    }
+
+    /// Only an edit by hand can have stored it.
+    pub(super) fn bad_number(stored: &str) -> Self {
+        tracing::error!("{stored:?} is stored where it cannot be; run `ledgerproof repair`");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "the served tier is damaged")
+    }
+
+    /// As a command reports it.
+    pub(super) fn into_failure(self) -> anyhow::Error {
+        let exit = match self.status {
+            400 => Exit::Usage,
+            503 => Exit::Unreachable,
+            _ => Exit::Failed,
+        };
+        exit.because(anyhow::Error::msg(self.detail))
     }
 
     /// The cause goes to the log alone, as it can name the operator's hosts.

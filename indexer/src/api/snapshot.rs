@@ -112,6 +112,28 @@ impl Snapshot {
         &self.verdict.0
     }
 
+    pub(super) fn verdict_revision(&self) -> u64 {
+        self.verdict.1
+    }
+
+    /// The enabled sources that have trades.
+    pub(super) fn venues(&self) -> impl Iterator<Item = &str> {
+        let trades = |it: &Description| it.tables.contains(&ServedTable::Trades);
+        let all = self
+            .sources
+            .iter()
+            .filter(move |(_, it)| it.enabled && it.description.as_deref().is_some_and(trades));
+        all.map(|(name, _)| name.as_str())
+    }
+
+    /// Whether a source has all these ledgers' rows, and none is stale or has failed.
+    pub(super) fn is_current(&self, source: &str, ledgers: LedgerRange) -> bool {
+        self.sources.get(source).is_some_and(|it| {
+            let kept = it.covered.within(self.facts.kept(ServedTable::Trades)).within(ledgers);
+            kept.difference(&it.stale).difference(&it.failed).len() == ledgers.len()
+        })
+    }
+
     pub(super) fn network(&self) -> Network {
         network_of(&self.facts)
     }

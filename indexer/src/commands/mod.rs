@@ -13,8 +13,10 @@ mod follow;
 #[cfg_attr(not(feature = "hypercore"), path = "hypercore_absent.rs")]
 mod hypercore;
 mod ingest;
+mod markets;
 mod migrate;
 mod mirror;
+mod price;
 mod prove;
 mod prune;
 mod rebuild;
@@ -52,6 +54,8 @@ pub(crate) enum Command {
     Digest(digest::Args),
     Sql(sql::Args),
     Serve(serve::Args),
+    Price(price::Args),
+    Markets(markets::Args),
     Anchor(anchor::Args),
     Statement(statement::Args),
     Prove(prove::Args),
@@ -85,6 +89,8 @@ impl Command {
             Self::Digest(args) => args.run(context).await,
             Self::Sql(args) => args.run(context).await,
             Self::Serve(args) => args.run(context).await,
+            Self::Price(args) => args.run(context).await,
+            Self::Markets(args) => args.run(context).await,
             Self::Anchor(args) => args.run(context).await,
             Self::Statement(args) => args.run(context).await,
             Self::Prove(args) => args.run(context).await,

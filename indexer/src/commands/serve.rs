@@ -63,6 +63,8 @@ impl Args {
             timeout: Duration::from_secs(
                 seconds.map_or(DEFAULT_TIMEOUT_SECONDS, Into::into).into(),
             ),
+            prices: file.prices.clone(),
+            tokens: file.tokens.clone(),
         };
         let listener = TcpListener::bind(address).await;
         let listener = listener.with_context(|| format!("cannot listen on {address}"))?;

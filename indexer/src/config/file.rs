@@ -9,7 +9,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ledgerproof_core::{Hash, Network, project::Declaration, sources};
+use ledgerproof_core::{
+    Hash, Network, TypedAsset, price::PriceSettings, project::Declaration, sources, token::Metadata,
+};
 use ledgerproof_ingest::lake::LakeKeep;
 use ledgerproof_services::text;
 use serde::Deserialize;
@@ -50,6 +52,9 @@ pub(crate) struct Config {
     pub(crate) sources: BTreeMap<String, Declaration>,
     /// By source, the hashes of code that the user has audited.
     pub(super) audited: BTreeMap<String, BTreeSet<Hash>>,
+    pub(crate) prices: PriceSettings,
+    /// What the user knows of tokens, which overrides what the chain shows.
+    pub(crate) tokens: BTreeMap<TypedAsset, Metadata>,
 }
 
 impl Config {
@@ -99,6 +104,13 @@ impl Config {
         for name in config.audited.keys() {
             let is_known = config.sources.contains_key(name) || sources::names().contains(name);
             ensure!(is_known, "[audited]: there is no source {name:?}");
+        }
+        for asset in config.tokens.keys() {
+            let is_contract = matches!(asset, TypedAsset::Contract(_));
+            ensure!(
+                is_contract,
+                "[tokens]: {asset} is a classic asset, which always has 7 decimals"
+            );
         }
         Ok(config)
     }

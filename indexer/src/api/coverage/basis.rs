@@ -30,6 +30,12 @@ impl Caveat {
              AND (base, quote) IN (($3, $4), ($4, $3))",
     );
 
+    pub(in crate::api) const ANY_DIRTY_CANDLES: Self = Self(
+        Reason::Stale,
+        "SELECT min(first_ledger), max(last_ledger) FROM dirty_candles \
+         WHERE last_ledger >= $1 AND first_ledger <= $2",
+    );
+
     pub(in crate::api) const DIRTY_PRICES: Self =
         Self(Reason::Stale, "SELECT min($1::bigint), max($2::bigint) FROM dirty_prices");
 

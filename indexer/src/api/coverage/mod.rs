@@ -6,7 +6,7 @@ mod corrupt_restores;
 mod indexed;
 mod watched;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use ledgerproof_core::{LedgerRange, RangeSet, served::ServedTable, sources};
 use schemars::JsonSchema;
@@ -21,7 +21,7 @@ const MAX_RANGES: usize = 100;
 
 /// How far the store can vouch for the whole request, on every page of it.
 #[derive(Serialize, JsonSchema)]
-pub(super) struct Coverage {
+pub(crate) struct Coverage {
     /// True if no row is lacking: within `ledgers` and for `sources`, what is absent did not happen.
     pub(super) complete: bool,
     /// The ledgers asked about. An end that the request left open is the store's.
@@ -38,7 +38,7 @@ pub(super) struct Coverage {
 
 /// Consecutive ledgers, both ends included.
 #[derive(Clone, Copy, Serialize, JsonSchema)]
-pub(super) struct Range {
+pub(crate) struct Range {
     pub(super) first: u32,
     last: u32,
 }
@@ -203,6 +203,18 @@ impl Coverage {
         Ok((answer, coverage))
     }
 
+    pub(crate) fn is_complete(&self) -> bool {
+        self.complete
+    }
+
+    /// Whether whole ledgers among these may be missing or wrong. The other gaps are of single
+    /// contracts, and any stranger can cause one.
+    pub(super) fn lacks(&self, ledgers: LedgerRange) -> bool {
+        let is_whole =
+            |it| matches!(it, Reason::Pruned | Reason::NotIndexed | Reason::Stale | Reason::Failed);
+        self.gaps.iter().any(|gap| is_whole(gap.reason) && !gap.all.within(ledgers).is_empty())
+    }
+
     /// The part of the ledgers whose rows retention has deleted.
     pub(super) fn pruned(&self) -> Option<LedgerRange> {
         let pruned = self.gaps.iter().filter(|gap| gap.reason == Reason::Pruned);
@@ -274,5 +286,11 @@ async fn needs_history(
 impl From<LedgerRange> for Range {
     fn from(range: LedgerRange) -> Self {
         Self { first: range.first().0, last: range.last().0 }
+    }
+}
+
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.first, self.last)
     }
 }

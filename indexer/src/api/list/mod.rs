@@ -14,9 +14,9 @@ use ledgerproof_core::{
     table::{Column, Record},
 };
 use schemars::{Schema, SchemaGenerator, json_schema};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
-use self::cursor::Paging;
+use self::cursor::{Paging, foreign_cursor};
 pub(super) use self::{
     by_ledger::LedgerPager,
     cursor::{ForwardCursor, Order, Start, decode, encode},
@@ -93,8 +93,8 @@ pub(super) enum Extent {
 }
 
 #[derive(Serialize)]
-struct Page {
-    data: Vec<Record>,
+pub(super) struct Page {
+    pub(super) data: Vec<Record>,
     next: Option<String>,
     previous: Option<String>,
     coverage: Coverage,
@@ -112,6 +112,17 @@ pub(super) fn paging_params() -> [Param; 3] {
         Accepts::Limit.named("limit", "The most rows on the page: 100 by default."),
         Accepts::Text.named("cursor", "A page's `next` or `previous`. Repeat its filters."),
     ]
+}
+
+/// For a list that is in one order, and only pages forwards.
+pub(super) fn forward_params() -> [Param; 2] {
+    let [_, limit, cursor] = paging_params();
+    [limit, Param { about: "A page's `next`. Repeat its filters.", ..cursor }]
+}
+
+/// What such a list's `next` was made from.
+pub(super) fn page_start<T: DeserializeOwned>(params: &Params) -> Result<Option<T>> {
+    params.text("cursor").map(|it| decode(it).ok_or_else(foreign_cursor)).transpose()
 }
 
 pub(super) fn page_schema(
@@ -140,13 +151,13 @@ impl From<List> for Route {
         let reply = move |generator: &mut _| page_schema(generator, name, columns);
         Self::described(list.path, list.summary, params, reply, move |call| {
             let list = list.clone();
-            async move { list.page(&call).await.map(Json) }
+            async move { list.page(&call, page_rows(&call)?).await.map(Json) }
         })
     }
 }
 
 impl List {
-    fn params(&self) -> Vec<Param> {
+    pub(super) fn params(&self) -> Vec<Param> {
         let filters = self.filters.iter().map(|filter| filter.param().clone());
         let extent = match self.extent {
             Extent::Ledgers => Span::params(),
@@ -156,13 +167,13 @@ impl List {
         filters.chain(extent).chain(paging_params()).collect()
     }
 
-    async fn page(&self, call: &Call) -> Result<Page> {
+    pub(super) async fn page(&self, call: &Call, limit: u32) -> Result<Page> {
         self.basis.require_watched(call)?;
         let transaction = match call.params.get("tx_hash")? {
             Some(hash) => Some(locate(call, hash).await?),
             None => None,
         };
-        let (paging, mut walk) = self.walk(call, transaction.as_ref().map(|it| it.outer))?;
+        let (paging, mut walk) = self.walk(call, limit, transaction.as_ref().map(|it| it.outer))?;
         let span = match self.extent {
             Extent::Ledgers => Span::asked(call).await?,
             Extent::Times => {
@@ -192,9 +203,14 @@ impl List {
 
     /// The paging, and the walk that the filters and the cursor ask for. Rows carry a
     /// transaction's outer hash.
-    fn walk<'a>(&'a self, call: &'a Call, tx_hash: Option<Hash>) -> Result<(Paging, Walk<'a>)> {
+    fn walk<'a>(
+        &'a self,
+        call: &'a Call,
+        limit: u32,
+        tx_hash: Option<Hash>,
+    ) -> Result<(Paging, Walk<'a>)> {
         let params = &call.params;
-        let mut walk = Walk::new(&self.relation, page_rows(call)?);
+        let mut walk = Walk::new(&self.relation, limit);
         for filter in &self.filters {
             filter.narrow(&mut walk, params, tx_hash);
         }

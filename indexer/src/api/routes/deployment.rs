@@ -10,7 +10,6 @@ use serde::Serialize;
 use crate::{
     api::{
         coverage::Range,
-        params::Accepts,
         problem::{Problem, Result},
         route::{Call, Route},
         snapshot,
@@ -48,20 +47,10 @@ struct Decoder {
     kinds: Vec<String>,
 }
 
-#[derive(Serialize, JsonSchema)]
-struct Asset {
-    /// The address of its contract, by which every row names it.
-    asset: String,
-    /// `native` or `CODE:ISSUER`. Null unless it is a classic asset that the store has seen.
-    name: Option<String>,
-}
-
-pub(super) fn routes() -> [Route; 3] {
-    let in_path = Accepts::Asset.named("asset", "In either spelling.").required();
+pub(super) fn routes() -> [Route; 2] {
     let coverage = "Coverage, lag and the verdict, for each store and source";
     [
         Route::new("/v1/sources", "Every source, and what it writes", Vec::new(), list_sources),
-        Route::new("/v1/assets/{asset}", "Both spellings of an asset", vec![in_path], asset),
         Route::described("/v1/coverage", coverage, Vec::new(), status_schema, status),
     ]
 }
@@ -87,11 +76,6 @@ async fn list_sources(call: Call) -> Result<Sources> {
         }),
     };
     Ok(Sources { data: call.snapshot.sources.iter().map(source).collect() })
-}
-
-async fn asset(call: Call) -> Result<Asset> {
-    let asset: ContractId = call.params.require("asset")?;
-    Ok(Asset { name: asset_name(&call, asset).await?, asset: asset.to_string() })
 }
 
 pub(super) async fn asset_name(call: &Call, asset: ContractId) -> Result<Option<String>> {

@@ -1,50 +1,28 @@
 //! The lists, and which index serves each of their filters.
 
 use ledgerproof_core::{
-    Amount, Timestamp,
     registry::ContractRow,
-    rollup::Period,
     served::{ServedTable, TransferKind},
-    table::{Column, Row},
+    table::Row,
 };
 
 use crate::api::{
     coverage::{Basis, Caveat},
     list::{
         Extent,
-        Filter::{self, Argument, Indexed, Scanned},
+        Filter::{self, Indexed, Scanned},
         List, Relation,
     },
     params::{Accepts, Param},
 };
 
-const TRADES: Basis = Basis::of(&[ServedTable::Trades]);
+pub(super) const TRADES: Basis = Basis::of(&[ServedTable::Trades]);
 const PRICES: Basis = Basis::of(&[ServedTable::OracleUpdates]);
 pub(super) const TRANSFERS: Basis =
     Basis::of(&[ServedTable::TokenTransfers]).with(Caveat::CLASSIC_EVENTS);
 
-/// What `market_candles` gives. Its prices are decimals, and null if every trade was dust.
-const MARKET_CANDLES: &[Column] = &[
-    Column::of::<Timestamp>("starts_at"),
-    Column::of::<Option<String>>("open"),
-    Column::of::<Option<String>>("high"),
-    Column::of::<Option<String>>("low"),
-    Column::of::<Option<String>>("close"),
-    Column::of::<Option<String>>("vwap"),
-    Column::of::<Amount>("base_volume"),
-    Column::of::<Amount>("quote_volume"),
-    Column::of::<u32>("trades"),
-    Column::of::<u32>("first_ledger"),
-    Column::of::<u32>("last_ledger"),
-];
-
-/// The rows that `market_candles` merges.
-const MARKET_ROWS: &str = r#"FROM candles
-    WHERE base = least($1 COLLATE "C", $2) AND quote = greatest($1 COLLATE "C", $2) AND period = $3
-    AND (source = $4 OR $4 IS NULL AND source NOT IN (SELECT source FROM sources WHERE NOT enabled))"#;
-
 pub(super) fn all() -> Vec<List> {
-    vec![trades(), candles(), prices(), latest_prices(), transfers(), events(), contracts()]
+    vec![trades(), prices(), latest_prices(), transfers(), events(), contracts()]
 }
 
 pub(super) fn trades() -> List {
@@ -70,26 +48,6 @@ pub(super) fn trades() -> List {
         ],
         extent: Extent::Ledgers,
         basis: TRADES,
-    }
-}
-
-fn candles() -> List {
-    let periods = Accepts::OneOf(Period::ALL.iter().map(|period| period.name()).collect());
-    List {
-        path: "/v1/candles",
-        summary: "One market's candles, in smallest units of the quote for one of the base",
-        relation: Relation {
-            grouped_from: Some(MARKET_ROWS),
-            ..Relation::new("market_candles", MARKET_CANDLES, &["starts_at"])
-        },
-        filters: vec![
-            Argument(Accepts::Asset.named("base", "The asset that is priced.").required()),
-            Argument(Accepts::Asset.named("quote", "The asset that it is priced in.").required()),
-            Argument(periods.named("period", "Each candle's length.").required()),
-            Argument(source()),
-        ],
-        extent: Extent::Times,
-        basis: TRADES.of_enabled_sources().with(Caveat::DIRTY_CANDLES),
     }
 }
 

@@ -1,11 +1,16 @@
 //! Every route under `/v1`.
 
 mod accounts;
+mod assets;
+mod candles;
 mod chain;
 mod deployment;
 mod exchanges;
 mod lists;
+pub(super) mod markets;
 mod movements;
+mod pools;
+pub(super) mod price;
 mod starting_supply;
 mod stream;
 mod supply;
@@ -17,6 +22,9 @@ pub(super) fn all() -> Vec<Route> {
     let others = [movements::list().into(), supply::route(), stream::route()];
     lists
         .chain(others)
+        .chain([candles::route(), markets::route(), pools::route()])
+        .chain(price::routes())
+        .chain(assets::routes())
         .chain(accounts::routes())
         .chain(chain::routes())
         .chain(deployment::routes())

@@ -34,7 +34,7 @@ pub(crate) struct Args {
     /// Where to read the ledgers that the lake does not keep, or the events that an archive lacks
     bucket: Option<Location>,
 
-    /// Only this asset: native, CODE:ISSUER or C…
+    /// Only this asset: XLM, CODE:ISSUER or C…
     #[arg(long)]
     asset: Option<String>,
 

@@ -35,8 +35,8 @@ fn schemathesis_finds_no_server_error_or_mismatch() {
     command.args(["run", &format!("{}/v1/openapi.json", server.url), "--checks", "all"]);
     // No schema can say that an address has a good checksum, or that a cursor is the server's.
     command.args(["--exclude-checks", "positive_data_acceptance"]);
-    // It never ends.
-    command.args(["--exclude-path", "/v1/stream"]);
+    // They never end.
+    command.args(["--exclude-path-regex", "/stream$"]);
     command.args(["--phases", "examples,fuzzing", "--seed", "1", "--max-examples", &examples]);
     command.args(["--suppress-health-check", "all", "--request-timeout", "120"]);
     Process::start(command).wait().exits(0);

@@ -13,6 +13,7 @@ mod map_keys;
 mod movements;
 mod operation;
 mod page;
+mod prices;
 mod scale;
 mod stream;
 mod supply;

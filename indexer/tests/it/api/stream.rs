@@ -24,14 +24,17 @@ pub(super) struct Reader {
 impl Reader {
     /// Also reads the `ready` event.
     pub(super) fn open(server: &Server, query: &str, last_event_id: &str) -> (Self, Event) {
-        let request = server.request(Method::GET, &format!("/v1/stream?{query}"));
-        let request = request.header("Last-Event-ID", last_event_id);
-        let response = server.runtime.block_on(request.send()).unwrap();
-        assert_eq!(response.headers()["content-type"], "text/event-stream");
-        let mut reader = Self { response, unread: Vec::new() };
+        let mut reader = Self::at(server, &format!("/v1/stream?{query}"), last_event_id);
         let ready = reader.next(server);
         assert_eq!(ready.name, "ready");
         (reader, ready)
+    }
+
+    pub(super) fn at(server: &Server, path: &str, last_event_id: &str) -> Self {
+        let request = server.request(Method::GET, path).header("Last-Event-ID", last_event_id);
+        let response = server.runtime.block_on(request.send()).unwrap();
+        assert_eq!(response.headers()["content-type"], "text/event-stream");
+        Self { response, unread: Vec::new() }
     }
 
     pub(super) fn next(&mut self, server: &Server) -> Event {

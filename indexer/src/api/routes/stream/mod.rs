@@ -55,8 +55,7 @@ async fn open(call: Call) -> Result<impl IntoResponse> {
     let selection = Selection::asked(&call.params)?;
     selection.require_kept(&call)?;
     let place = starting_position(&call).await?;
-    let permit = call.api.streams.clone().try_acquire_owned();
-    let permit = permit.map_err(|_| Problem::unavailable("too many streams are open"))?;
+    let permit = call.api.admit_stream()?;
     let stopped = call.api.stop.clone().cancelled_owned();
     let (events, mut queue) = mpsc::channel(QUEUED_EVENTS);
     tokio::spawn(async move {
