@@ -6,7 +6,7 @@ use crate::shell::{self, cargo};
 
 /// A first argument that names one of these runs it instead of the indexer's benchmark.
 const OTHERS: &[&str] =
-    &["api", "index", "mirror", "state", "statement", "hypercore", "hypercore-day"];
+    &["api", "index", "mirror", "prices", "state", "statement", "hypercore", "hypercore-day"];
 
 pub(crate) fn run(arguments: &[OsString]) -> anyhow::Result<()> {
     let named = OTHERS.iter().find(|name| arguments.first().is_some_and(|first| first == **name));

@@ -1,20 +1,17 @@
 //! Fills an empty served tier with trades that are spread as pubnet's are.
 
 use anyhow::{Context, Result, ensure};
-use ledgerproof_core::{Address, ContractId, Hash, LedgerRange, LedgerSeq, Network, sources};
+use ledgerproof_core::{Address, ContractId, LedgerRange, LedgerSeq, Network};
 use ledgerproof_ingest::{PostgresServed, served::ServedStore};
 use ledgerproof_services::Postgres;
 use sqlx::Executor;
+
+use super::store::{LEDGERS, declare_indexed, ends, strkeys};
 
 const TRADES_PER_LEDGER: u32 = 70;
 /// The trades lie on both sides of this ledger, and so in two partitions.
 const MIDDLE_LEDGER: u32 = 60_000_000;
 const LEDGERS_PER_STATEMENT: u32 = 2_000;
-
-const LEDGERS: &str = "INSERT INTO ledgers SELECT ledger, \
-        encode(sha256(int8send(ledger)), 'hex'), encode(sha256(int8send(ledger - 1)), 'hex'), \
-        to_timestamp(1470000000 + ledger * 5), true \
-    FROM generate_series($1, $2) AS ledger";
 
 /// Loads about this many trades, unless the database has some already. Gives their ledgers.
 pub(crate) async fn load(url: &str, trades: u32) -> Result<LedgerRange> {
@@ -40,28 +37,12 @@ pub(crate) async fn load(url: &str, trades: u32) -> Result<LedgerRange> {
     let pools = strkeys("pool", 500, contract);
     let mut connection = pool.acquire().await?;
     connection.execute("SELECT setseed(0.5)").await?;
-    let ends = |range: LedgerRange| [range.first(), range.last()].map(|end| i64::from(end.0));
     for [first, last] in range.chunks(LEDGERS_PER_STATEMENT).map(ends) {
         sqlx::query(LEDGERS).bind(first).bind(last).execute(&mut *connection).await?;
         let insert = sqlx::query(include_str!("trades.sql")).bind(first).bind(last);
         let insert = insert.bind(i64::from(TRADES_PER_LEDGER)).bind(&assets).bind(&accounts);
         insert.bind(&pools).execute(&mut *connection).await?;
     }
-    let [first, last] = ends(range);
-    let progress = sqlx::query(
-        "WITH named AS (UPDATE facts SET network = $1), known AS ( \
-             INSERT INTO sources (source, enabled, version, settings, revision, registry_revision) \
-             SELECT unnest($2), true, 1, '{}', 1, 1) \
-         INSERT INTO coverage SELECT unnest($2), $3, $4, 1, 1, false",
-    );
-    let progress = progress.bind(network.passphrase()).bind(sources::names());
-    progress.bind(first).bind(last).execute(&mut *connection).await?;
-    connection.execute("VACUUM ANALYZE").await?;
+    declare_indexed(&mut connection, &network, range).await?;
     Ok(range)
-}
-
-/// Addresses end to end, so that SQL can pick one by its offset.
-fn strkeys(kind: &str, count: u32, address: impl Fn([u8; 32]) -> Address) -> Vec<u8> {
-    let key = |index: u32| Hash::of([kind.as_bytes(), &index.to_be_bytes()]).0;
-    (0..count).flat_map(|index| address(key(index)).to_string().into_bytes()).collect()
 }

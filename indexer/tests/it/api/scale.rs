@@ -2,6 +2,8 @@
 
 #[path = "../../../../bench/src/bin/api/load.rs"]
 mod load;
+#[path = "../../../../bench/src/bin/api/store.rs"]
+mod store;
 
 use ledgerproof_containers::testing::eventually;
 use serde_json::Value;
