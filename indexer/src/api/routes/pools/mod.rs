@@ -122,7 +122,7 @@ async fn pool(call: &Call, pricer: &Pricer<'_>, found: Found) -> Result<Pool> {
         let smallest = found.reserves.as_ref().and_then(|it| it.amounts.get(place)).cloned();
         let units = smallest.as_deref().map(|it| token.units(it)).transpose()?;
         let worth = if units.is_some() { pricer.worth(Node::Asset(asset)).await? } else { None };
-        let dollars = worth.zip(units).map(|(worth, units)| worth.dollars.convert(&units));
+        let dollars = worth.zip(units).and_then(|(worth, units)| worth.value(&units));
         total = total.zip(dollars.as_ref()).map(|(total, dollars)| total + dollars);
         // A state names no asset of a classic pool, but that it is in one shows its decimals.
         let decimals =

@@ -93,6 +93,22 @@ fn a_token_of_nine_decimals_is_priced_in_whole_units_and_an_unseen_one_not_at_al
 }
 
 #[test]
+fn a_price_values_no_reserve_far_beyond_what_was_traded_at_it() {
+    let (minted, usdc) = (id::contract("minted"), key(&issued("USDC")));
+    let (_indexer, server) = eight_hours(|turn| {
+        // At the traded price, the first reserve would be worth $4 billion.
+        let amounts = [1_000_000_000, 41_320_000_000];
+        let reserves = [amounts[0] * 1_000_000, amounts[1]];
+        let swaps = (0..4).map(|it| swap(&it.to_string(), [minted, usdc], amounts, reserves));
+        let deployed = (turn == 0).then(|| deploy(minted, 9, "MINT", "Minted"));
+        deployed.into_iter().chain(swaps).collect()
+    });
+    assert_firm(&server.get(&format!("/v1/price?asset={minted}")), 4_132.0);
+    let pool = &server.get(&format!("/v1/pools?asset={minted}"))["data"][0];
+    assert_eq!(json!([pool["usd_value"], pool["reason"]]), json!([null, "unknown_price"]));
+}
+
+#[test]
 fn a_fill_of_a_few_stroops_sets_no_price() {
     let usdc = issued("USDC");
     let (_indexer, server) = eight_hours(|_| {
