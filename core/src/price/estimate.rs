@@ -75,14 +75,7 @@ impl Estimate {
     /// The order of the fills does not matter. Without floors, the quote has no dollar price.
     /// `None` if no fill has some of both sides.
     pub fn of(fills: &[Fill], floors: Option<&Floors>) -> Option<Self> {
-        let scale = ten_to(RANK_DIGITS);
-        let priced = fills
-            .iter()
-            .enumerate()
-            .filter(|(_, it)| it.base.is_positive() && it.quote.is_positive());
-        let rank = |fill: &Fill| &fill.quote.0 * &scale / &fill.base.0 + 1_u8;
-        let ranked: Vec<_> =
-            priced.map(|(position, fill)| Ranked { position, fill, rank: rank(fill) }).collect();
+        let ranked = ranked(fills);
         let all: Trades = ranked.iter().collect();
         let (kept, dropped) = split(&all, floors);
         let Some(floors) = floors else { return Self::from_kept(&kept, Some(Doubt::Unvalued)) };
@@ -112,6 +105,16 @@ impl Floors {
     /// In the quote.
     pub fn dollars(&self, count: u32) -> Units {
         self.per_dollar.convert(&Units::whole(count))
+    }
+
+    /// Whether most of these fills' value lies over `percent` from a price, and makes another.
+    pub fn outweigh(&self, fills: &[Fill], price: &Price, percent: u32) -> bool {
+        let ranked = ranked(fills);
+        let is_near = |it: &&Ranked| {
+            Price::of(&it.fill.quote, &it.fill.base).is_some_and(|it| it.is_within(percent, price))
+        };
+        let (near, far): (Trades, Trades) = ranked.iter().partition(is_near);
+        volume(&far) > volume(&near) && self.has_rival(far)
     }
 
     /// Why these trades are too few to make a price.
@@ -163,6 +166,15 @@ impl Floors {
         let against = weight(&outside);
         (against > weight(&inside) && against >= self.dollars(MIN_MOVE_DOLLARS)).then_some(outside)
     }
+}
+
+/// The fills that have some of both sides.
+fn ranked(fills: &[Fill]) -> Vec<Ranked<'_>> {
+    let scale = ten_to(RANK_DIGITS);
+    let priced =
+        fills.iter().enumerate().filter(|(_, it)| it.base.is_positive() && it.quote.is_positive());
+    let rank = |fill: &Fill| &fill.quote.0 * &scale / &fill.base.0 + 1_u8;
+    priced.map(|(position, fill)| Ranked { position, fill, rank: rank(fill) }).collect()
 }
 
 /// The trades within the band around the median, and the others. The band is a ratio, so it is as

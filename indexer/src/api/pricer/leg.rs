@@ -7,8 +7,16 @@ use ledgerproof_core::{
     price::{Doubt, Estimate, Floors, Price, Units},
 };
 
-use super::{DAY, Node, Pricer, WINDOWS, Worth, books::Book, fills::Window};
+use super::{
+    DAY, Node, Pricer, WINDOWS, Worth,
+    books::{Activity, Book},
+    fills::Window,
+};
 use crate::api::problem::Result;
+
+/// A few quiet minutes are cheap to fill with trades, so a price is also held to longer windows:
+/// their minutes, and the percentage by which most of their trades may differ from it.
+const HELD_TO: [(u32, u32); 2] = [(60, 10), (DAY, 25)];
 
 /// Its quote is the side that it is valued by.
 pub(in crate::api) struct Leg {
@@ -111,7 +119,18 @@ impl Pricer<'_> {
                 break;
             }
         }
-        let Some((minutes, window, estimate)) = found else { return Ok(None) };
+        let Some((minutes, window, mut estimate)) = found else { return Ok(None) };
+        if let Some(floors) = floors.as_ref().filter(|_| estimate.doubt.is_none()) {
+            let price = &estimate.price;
+            for (longer, percent) in HELD_TO.into_iter().filter(|it| it.0 > minutes) {
+                if !averages_near(&activity, sides, longer, price, percent)
+                    && floors.outweigh(&self.window(&books, longer).await?.fills, price, percent)
+                {
+                    estimate.doubt = Some(Doubt::Moved);
+                    break;
+                }
+            }
+        }
 
         let is_small = dollars(DAY).is_some_and(|it| it < Units::whole(settings.min_market_usd));
         let doubt = if !activity.is_steady || is_small {
@@ -134,6 +153,18 @@ impl Pricer<'_> {
             day_dollars: dollars(DAY),
         })))
     }
+}
+
+/// Spares reading a long window: to bring its average near a false price, one must outtrade it.
+fn averages_near(
+    activity: &Activity,
+    sides: [Node; 2],
+    minutes: u32,
+    price: &Price,
+    percent: u32,
+) -> bool {
+    let [base, quote] = sides.map(|side| activity.volume(side, minutes));
+    Price::of(quote, base).is_some_and(|average| average.is_within(percent, price))
 }
 
 fn by_venue(window: &Window, kept: &[usize]) -> BTreeMap<(String, Option<String>), Traded> {

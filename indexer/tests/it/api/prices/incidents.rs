@@ -194,3 +194,17 @@ fn a_market_that_is_one_persons_has_no_price() {
     assert_eq!(answer["indicative"], "100");
     assert_doubted(&price(&server, &ore, ""), "disputed");
 }
+
+#[test]
+fn a_crowd_that_fills_a_quiet_window_cannot_replace_the_price() {
+    let usdc = issued("USDC");
+    // Each brings $12,000: at a hundred times the price, at a tenth of it, and a fifth above it.
+    for lumens in [60, 60_000, 5_000] {
+        let (_indexer, server) = eight_hours(|turn| match turn {
+            LAST_TURN => crowd((&XLM, lumens), (&usdc, 1_500)),
+            _ => xlm_market(),
+        });
+        assert_firm(&price(&server, &XLM, "&at=2026-06-01T07:41:00Z"), 0.25);
+        assert_doubted(&price(&server, &XLM, ""), "moved");
+    }
+}
