@@ -16,6 +16,7 @@ pub mod project;
 pub mod proof;
 pub mod registry;
 pub mod rollup;
+pub mod rpc;
 pub mod served;
 pub mod sources;
 pub mod state;

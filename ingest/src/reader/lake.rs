@@ -127,6 +127,12 @@ fn has_its_headers_time(row: &LedgerRow) -> bool {
 }
 
 impl Lake {
+    /// A ledger's `ledgers` row, of which only `header_xdr`, `hash` and `closed_at` are checked.
+    pub async fn header(&self, ledger: LedgerSeq) -> Result<Result<LedgerRow, Unavailable>, Error> {
+        let headers = stored_headers(self, LedgerRange::single(ledger)).await?;
+        Ok(headers.map(|mut headers| headers.remove(0)))
+    }
+
     /// The first stored ledger that closed at `time` or later. A damaged time can move that
     /// boundary only to a place next to its own ledger, so the ledgers on both sides are checked.
     pub async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>, Error> {

@@ -12,6 +12,7 @@ mod lake;
 mod ledgers;
 mod links;
 mod listing;
+mod meta;
 mod outcome;
 mod search;
 mod unchecked;
