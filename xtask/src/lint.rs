@@ -13,6 +13,8 @@ const REQUIREMENTS: &str = "ci/lint-requirements.txt";
 
 /// The fuzz targets are a workspace of their own.
 const FUZZ: &str = "--manifest-path=fuzz/Cargo.toml";
+/// So is the program that tests `/rpc` with Stellar's client.
+const RPC_CLIENT: &str = "--manifest-path=ci/rpc-client/Cargo.toml";
 
 /// Runs every check, the quick ones first, and fails at the end if any did.
 pub(crate) fn run() -> anyhow::Result<()> {
@@ -20,6 +22,7 @@ pub(crate) fn run() -> anyhow::Result<()> {
     let checks = [
         ("rustfmt", cargo(&["fmt", "--all", "--check"])),
         ("rustfmt of fuzz", cargo(&["fmt", FUZZ, "--check"])),
+        ("rustfmt of the RPC client", cargo(&["fmt", RPC_CLIENT, "--check"])),
         ("rustfmt of the gates", gates_format()?),
         ("ruff check", command(tools.join("ruff"), &["check"])),
         ("ruff format", command(tools.join("ruff"), &["format", "--diff"])),

@@ -291,9 +291,10 @@ fn the_verifier_names_its_gates_only_in_their_folder() {
     }
 }
 
-/// Ingest reads saved replies as files. Asking a server takes a request, and only capture has one.
+/// Ingest reads saved replies as files. Asking a server takes a request, and only capture and the
+/// `/rpc` route have one.
 #[test]
-fn rpc_is_for_capture_alone() {
+fn ingest_never_asks_an_rpc_server() {
     let shipped =
         ["core", "ingest", "verify", "fixtures", "indexer"].map(|it| root().join(it).join("src"));
     let files: Vec<_> = shipped.iter().flat_map(|dir| rust_files(dir)).collect();
@@ -301,7 +302,9 @@ fn rpc_is_for_capture_alone() {
         let found = files.iter().filter(|file| fs::read_to_string(file).unwrap().contains(word));
         found.map(|file| file.strip_prefix(root()).unwrap()).collect()
     };
-    assert_eq!(mentioning("\"jsonrpc\""), [Path::new("fixtures/src/capture/rpc.rs")]);
+    let mut speakers = mentioning("\"jsonrpc\"");
+    speakers.retain(|file| !file.starts_with("indexer/src/api/rpc"));
+    assert_eq!(speakers, [Path::new("fixtures/src/capture/rpc.rs")]);
     let is_capture =
         |file: &&Path| file.iter().any(|part| part == "capture" || part == "capture.rs");
     assert!(mentioning("RpcUrl").iter().all(is_capture), "{:?}", mentioning("RpcUrl"));

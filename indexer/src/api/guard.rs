@@ -4,13 +4,13 @@
 use anyhow::Result;
 use axum::{
     extract::{Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, Method, StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use ledgerproof_core::Hash;
 
-use super::{page, problem::Problem};
+use super::{page, problem::Problem, rpc};
 
 use crate::exit::ensure_usage;
 
@@ -49,7 +49,10 @@ pub(super) async fn guard(
     next: Next,
 ) -> Response {
     let path = request.uri().path();
-    let is_open = token.is_none() || page::has(path) || PROBES.contains(&path);
+    let is_rpc = path == rpc::PATH;
+    // A browser's preflight carries no token.
+    let is_preflight = is_rpc && request.method() == Method::OPTIONS;
+    let is_open = token.is_none() || page::has(path) || PROBES.contains(&path) || is_preflight;
     let mut response = if is_open || Token::of(&request) == token {
         next.run(request).await
     } else {
@@ -62,6 +65,10 @@ pub(super) async fn guard(
         (header::CACHE_CONTROL, "no-store"),
     ] {
         response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    if is_rpc {
+        let any_origin = HeaderValue::from_static("*");
+        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, any_origin);
     }
     response
 }

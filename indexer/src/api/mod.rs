@@ -1,4 +1,4 @@
-//! The HTTP API and the status page. Nothing here writes to a store.
+//! The HTTP API, Stellar RPC and the page. Nothing here writes to a store.
 //!
 //! Each [`Route`](route::Route) is declared once, in [`routes`]. The router, the checks on its
 //! parameters and the OpenAPI document are all made from that declaration.
@@ -18,6 +18,7 @@ mod pricer;
 mod problem;
 mod route;
 mod routes;
+mod rpc;
 mod snapshot;
 mod span;
 mod tokens;
@@ -42,6 +43,7 @@ pub(crate) use self::{
         markets::Markets,
         price::{AsOf, OnePrice},
     },
+    rpc::Upstream,
 };
 use crate::{ops, status::Monitor};
 
@@ -57,6 +59,7 @@ pub(crate) struct Settings {
     pub(crate) max_page_rows: u32,
     /// For a request, and for each of its statements.
     pub(crate) timeout: Duration,
+    pub(crate) rpc_upstream: Option<Upstream>,
     pub(crate) prices: PriceSettings,
     pub(crate) tokens: BTreeMap<TypedAsset, Metadata>,
 }
@@ -127,6 +130,7 @@ impl Api {
         let document = openapi::router(&declared, &self.settings);
         let router = declared.into_iter().fold(document, |router, it| it.mount(router, self));
         (router.merge(page::router()).merge(ops::router(self.monitor.clone())))
+            .merge(rpc::router(self.clone()))
             .fallback(async || Problem::not_found("no such route: /v1/openapi.json lists them"))
             .method_not_allowed_fallback(async || {
                 Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this API is read-only: use GET")

@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{Api, Settings, Token},
+    api::{Api, Settings, Token, Upstream},
     context::{Context, on_signal},
     exit::Exit,
 };
@@ -22,7 +22,7 @@ const DEFAULT_TIMEOUT_SECONDS: u16 = 15;
 
 /// Serve the read-only HTTP API, and a status page
 ///
-/// The routes are described at /v1/openapi.json. Only proofs need the lake.
+/// The routes are described at /v1/openapi.json. Stellar RPC's history methods are at /rpc.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -30,7 +30,7 @@ Examples:
   ledgerproof serve s3://my-galexie/pubnet
   LEDGERPROOF_TOKEN=$(cat token) ledgerproof serve --listen 0.0.0.0:8080")]
 pub(crate) struct Args {
-    /// Read for the ledgers of which the lake keeps only the index
+    /// Read for the meta in RPC replies, and for ledgers of which the lake keeps only the index
     bucket: Option<Location>,
 
     /// An IP address and a port; port 0 takes any that is free [default: 127.0.0.1:8080]
@@ -48,6 +48,10 @@ pub(crate) struct Args {
     /// Give up on a request, and on its statements, after this long [default: 15]
     #[arg(long, value_name = "SECONDS", env = "LEDGERPROOF_REQUEST_TIMEOUT")]
     request_timeout: Option<NonZeroU16>,
+
+    /// A Stellar RPC server, for the methods that /rpc does not answer itself
+    #[arg(long, value_name = "URL", env = "LEDGERPROOF_RPC_UPSTREAM", hide_env_values = true)]
+    rpc_upstream: Option<String>,
 }
 
 impl Args {
@@ -57,8 +61,10 @@ impl Args {
         let token = self.token.as_deref().or(file.token.as_deref()).map(Token::new).transpose()?;
         let rows = self.max_page_rows.or(file.max_page_rows);
         let seconds = self.request_timeout.or(file.request_timeout);
+        let upstream = self.rpc_upstream.as_deref().or(file.rpc_upstream.as_deref());
         let settings = Settings {
             token,
+            rpc_upstream: upstream.map(Upstream::new).transpose()?,
             max_page_rows: rows.map_or(DEFAULT_MAX_PAGE_ROWS, NonZeroU32::get),
             timeout: Duration::from_secs(
                 seconds.map_or(DEFAULT_TIMEOUT_SECONDS, Into::into).into(),

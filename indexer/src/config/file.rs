@@ -48,6 +48,7 @@ pub(crate) struct Config {
     pub(crate) token: Option<String>,
     pub(crate) max_page_rows: Option<NonZeroU32>,
     pub(crate) request_timeout: Option<NonZeroU16>,
+    pub(crate) rpc_upstream: Option<String>,
     /// Sources of the user's own, by name.
     pub(crate) sources: BTreeMap<String, Declaration>,
     /// By source, the hashes of code that the user has audited.

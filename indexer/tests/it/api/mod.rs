@@ -14,6 +14,7 @@ mod movements;
 mod operation;
 mod page;
 mod prices;
+mod rpc;
 mod scale;
 mod stream;
 mod supply;
