@@ -2,12 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ledgerproof_services::http;
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Child,
-};
+use tokio::process::Child;
 
 use crate::{
     buckets::{FIRST, Folder, first_ledgers},
@@ -95,9 +92,6 @@ async fn add_history(stores: &Stores) -> Result<()> {
 
 /// The server, and the address of its `/v1/coverage`.
 async fn serve(stores: &Stores) -> Result<(Child, String)> {
-    let mut server = stores.run("serve --listen 127.0.0.1:0")?.spawn_with_log()?;
-    let mut log = BufReader::new(server.stderr.as_mut().context("no log")?).lines();
-    let line = log.next_line().await?.unwrap_or_default();
-    let (_, url) = line.split_once("serving on ").with_context(|| line.clone())?;
-    Ok((server, format!("{}/v1/coverage", url.trim())))
+    let (server, url) = stores.run("serve --listen 127.0.0.1:0")?.serve().await?;
+    Ok((server, format!("{url}/v1/coverage")))
 }

@@ -14,7 +14,10 @@ use nix::sys::{
     time::TimeValLike,
 };
 use serde::{Deserialize, Serialize};
-use tokio::process::Command;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::{Child, Command},
+};
 
 use crate::samples::float;
 
@@ -101,10 +104,19 @@ impl Run {
     }
 
     /// The process ends when the result is dropped.
-    pub(crate) fn spawn_with_log(self) -> Result<tokio::process::Child> {
+    pub(crate) fn spawn_with_log(self) -> Result<Child> {
         let (program, arguments) = self.words.split_first().context("no program")?;
         let mut command = self.command(program);
         Ok(command.args(arguments).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?)
+    }
+
+    /// Starts a `serve` command, and gives the process and its URL.
+    pub(crate) async fn serve(self) -> Result<(Child, String)> {
+        let mut server = self.spawn_with_log()?;
+        let mut log = BufReader::new(server.stderr.as_mut().context("no log")?).lines();
+        let line = log.next_line().await?.unwrap_or_default();
+        let (_, url) = line.split_once("serving on ").with_context(|| line.clone())?;
+        Ok((server, url.trim().to_owned()))
     }
 
     /// None of the user's settings or credentials reach it.

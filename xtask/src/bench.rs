@@ -5,8 +5,17 @@ use std::ffi::OsString;
 use crate::shell::{self, cargo};
 
 /// A first argument that names one of these runs it instead of the indexer's benchmark.
-const OTHERS: &[&str] =
-    &["api", "index", "mirror", "prices", "state", "statement", "hypercore", "hypercore-day"];
+const OTHERS: &[&str] = &[
+    "api",
+    "index",
+    "mirror",
+    "prices",
+    "rpc",
+    "state",
+    "statement",
+    "hypercore",
+    "hypercore-day",
+];
 
 pub(crate) fn run(arguments: &[OsString]) -> anyhow::Result<()> {
     let named = OTHERS.iter().find(|name| arguments.first().is_some_and(|first| first == **name));
