@@ -48,9 +48,10 @@ impl Upstream {
     /// Gives the reply as it came. A call is never repeated, since it may send a transaction.
     pub(super) async fn forward(&self, request: &str, network: Option<&Network>) -> Result<String> {
         let _permit = self.calls.try_acquire().map_err(|_| failed("has too many calls open"))?;
-        if let Some(network) = network {
-            self.is_of_our_network.get_or_try_init(|| self.check_network(network)).await?;
-        }
+        let network = network.ok_or_else(|| {
+            RpcError::internal("the stores name no network yet: run `ledgerproof ingest`")
+        })?;
+        self.is_of_our_network.get_or_try_init(|| self.check_network(network)).await?;
         self.post(request.to_owned()).await
     }
 

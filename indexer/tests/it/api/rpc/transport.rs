@@ -108,3 +108,13 @@ fn other_methods_go_to_an_upstream_of_the_same_network_whose_url_stays_secret() 
     let refused = indexer.run(&["serve", "--rpc-upstream", "provider-key"]).exits(2);
     assert!(!refused.logs(&["must be an http://"]).stderr.contains("provider-key"));
 }
+
+#[test]
+fn nothing_is_forwarded_while_the_stores_name_no_network() {
+    let runtime = Runtime::new().unwrap();
+    let indexer = Indexer::new();
+    let (url, called) = upstream(&runtime, Network::testnet());
+    let server = serve(&indexer, &["--rpc-upstream", &url]);
+    server.refuses("sendTransaction", &json!({}), -32_603, "the stores name no network yet");
+    assert!(called.lock().unwrap().is_empty());
+}
