@@ -14,6 +14,7 @@ pub mod movements;
 pub mod price;
 pub mod project;
 pub mod proof;
+pub mod readable;
 pub mod registry;
 pub mod rollup;
 pub mod rpc;

@@ -12,6 +12,7 @@ mod merge;
 mod record;
 mod tables;
 
+pub(crate) use self::tables::trusted_asset;
 pub use self::{
     balance::StateBalance,
     fold::{Difference, NetChange, NetChanges},

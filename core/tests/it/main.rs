@@ -12,6 +12,7 @@ mod layout;
 mod movements;
 mod prices;
 mod proofs;
+mod readable;
 mod sources;
 mod state;
 mod statements;

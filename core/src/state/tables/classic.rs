@@ -44,7 +44,7 @@ pub(super) fn trustline(it: &TrustLineEntry, network: Option<&Network>, common: 
         TrustLineEntryExt::V0 => Liabilities::default(),
         TrustLineEntryExt::V1(extension) => extension.liabilities.clone(),
     };
-    let classic = trusted(&it.asset);
+    let classic = trusted_asset(&it.asset);
     let asset = match &it.asset {
         TrustLineAsset::PoolShare(pool) => Some(Address::LiquidityPool(pool.0.0)),
         _ => classic.as_ref().zip(network).map(|(it, network)| it.contract_id(network).into()),
@@ -120,7 +120,7 @@ pub(super) fn pool(it: &LiquidityPoolEntry, network: Option<&Network>, common: &
 }
 
 /// `None` for a pool's shares.
-pub(super) fn trusted(asset: &TrustLineAsset) -> Option<ClassicAsset> {
+pub(crate) fn trusted_asset(asset: &TrustLineAsset) -> Option<ClassicAsset> {
     let asset = match asset.clone() {
         TrustLineAsset::Native => Asset::Native,
         TrustLineAsset::CreditAlphanum4(asset) => Asset::CreditAlphanum4(asset),

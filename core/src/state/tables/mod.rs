@@ -8,6 +8,7 @@ use stellar_xdr::{
     LedgerEntry, LedgerEntryData, LedgerEntryExt, LedgerEntryType, LedgerKey, TrustLineAsset,
 };
 
+pub(crate) use self::classic::trusted_asset;
 pub(super) use self::contracts::executable;
 use super::StateEntry;
 use crate::{
@@ -111,7 +112,7 @@ pub fn describe_key(key: &LedgerKey) -> String {
         LedgerKey::Trustline(it) => {
             let asset = match &it.asset {
                 TrustLineAsset::PoolShare(pool) => pool.to_string(),
-                other => classic::trusted(other).map(|it| it.to_string()).unwrap_or_default(),
+                other => trusted_asset(other).map(|it| it.to_string()).unwrap_or_default(),
             };
             format!("trustline {} {asset}", it.account_id)
         }
