@@ -11,6 +11,7 @@ mod ops;
 mod output;
 mod progress;
 mod status;
+mod tables;
 
 use std::process::ExitCode;
 

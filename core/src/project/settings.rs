@@ -59,12 +59,14 @@ pub struct AddedContract {
 impl SourceSettings {
     /// Whether the two differ at most in which code is audited, which shapes no row.
     pub fn gives_same_rows(&self, other: &Self) -> bool {
-        let unaudited = |settings: &Self| {
-            let mut settings = Self { audited: BTreeSet::new(), ..settings.clone() };
-            settings.declaration.iter_mut().for_each(|declared| declared.audited.clear());
-            settings
-        };
-        unaudited(self) == unaudited(other)
+        self.unaudited() == other.unaudited()
+    }
+
+    /// Only what shapes rows.
+    pub fn unaudited(&self) -> Self {
+        let mut settings = Self { audited: BTreeSet::new(), ..self.clone() };
+        settings.declaration.iter_mut().for_each(|declared| declared.audited.clear());
+        settings
     }
 
     pub fn watches_nothing(&self) -> bool {

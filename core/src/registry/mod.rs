@@ -8,6 +8,8 @@ mod shipped;
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 pub use self::entry::{Announcement, ContractRow, Member, Reason};
 pub(crate) use self::shipped::Shipped;
 use crate::{
@@ -20,7 +22,7 @@ use crate::{
 pub(crate) type Listed = BTreeMap<ContractId, Member>;
 
 /// Each contract's earliest announcement, for one source.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Announced(BTreeMap<ContractId, (LedgerSeq, Member)>);
 
 impl Announced {

@@ -25,6 +25,11 @@ impl Record {
         self.columns.iter().map(|column| column.name).zip(&self.values)
     }
 
+    /// In the order of the columns.
+    pub fn into_values(self) -> Vec<Value> {
+        self.values
+    }
+
     /// Null where there is no such column.
     pub fn get(&self, column: &str) -> &Value {
         self.fields().find(|(name, _)| *name == column).map_or(&Value::Null, |(_, value)| value)

@@ -26,6 +26,7 @@ impl Api {
             token: None,
             max_page_rows: u32::MAX,
             timeout: TIMEOUT,
+            rpc_upstream: None,
             prices: context.config.prices.clone(),
             tokens: context.config.tokens.clone(),
         };

@@ -11,10 +11,7 @@ use ledgerproof_ingest::{
 use ledgerproof_services::Retry;
 use ledgerproof_services::StoreError;
 
-use super::{
-    BUCKET_HELP, decode::report_missing, follow::FollowFlags, prune, summary::print_summary,
-    watching,
-};
+use super::{BUCKET_HELP, follow::FollowFlags, prune, summary::print_summary, watching};
 use crate::{
     config::{RetentionFlags, SourceFlags},
     context::{Context, on_signal},
@@ -22,6 +19,7 @@ use crate::{
     ledgers::{RangeFlags, held_by},
     output::{Format, counted},
     progress,
+    tables::report_missing,
 };
 
 /// How long a follower's start waits for the served tier, to compare the settings with those stored.

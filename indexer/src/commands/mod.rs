@@ -8,6 +8,7 @@ mod decode;
 mod demo;
 mod digest;
 mod exchanges;
+mod export;
 mod fixture;
 mod follow;
 #[cfg_attr(not(feature = "hypercore"), path = "hypercore_absent.rs")]
@@ -46,6 +47,7 @@ const BUCKET_HELP: &str = "Where the ledgers are: a galexie store (s3://name/pre
 pub(crate) enum Command {
     Demo(demo::Args),
     Decode(decode::Args),
+    Export(export::Args),
     Ingest(ingest::Args),
     Verify(verify::Args),
     Repair(repair::Args),
@@ -79,6 +81,7 @@ impl Command {
     pub(crate) async fn run(self, context: &Context) -> Result<Exit> {
         match self {
             Self::Decode(args) => args.run(context).await,
+            Self::Export(args) => args.run(context).await,
             Self::Ingest(args) => args.run(context).await,
             Self::Demo(args) => args.run(context).await,
             Self::Verify(args) => args.run(context).await,

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub(crate) use self::{
     log::{LogFormat, error, start_logging},
-    rows::{RowFormat, RowPrinter, table},
+    rows::{RowFormat, RowPrinter, escape_csv_formula, table},
 };
 
 /// For a command with one result.

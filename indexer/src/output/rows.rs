@@ -1,6 +1,7 @@
 //! Rows as a table, CSV or JSON lines.
 
 use std::{
+    borrow::Cow,
     io::{self, BufWriter, Stdout, Write},
     ops::ControlFlow,
 };
@@ -80,7 +81,7 @@ impl RowPrinter {
 
     fn write_csv(&mut self, fields: impl Iterator<Item = String>) -> Result<()> {
         let mut line = csv::Writer::from_writer(Vec::new());
-        line.write_record(fields.map(|field| escape_csv_formula(&field)))?;
+        line.write_record(fields.map(|field| escape_csv_formula(&field).into_owned()))?;
         self.out.write_all(&line.into_inner()?).map_err(write_error)
     }
 
@@ -128,10 +129,13 @@ fn text(value: &Json) -> String {
 
 /// A spreadsheet runs a field that starts like a formula, so such a field gets a `'` in front.
 /// Line breaks are CSV's to quote; other control characters are spelled out.
-fn escape_csv_formula(field: &str) -> String {
+pub(crate) fn escape_csv_formula(field: &str) -> Cow<'_, str> {
     let is_number = field.strip_prefix('-').is_some_and(|digits| {
         !digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
     });
     let guard = if field.starts_with(['=', '+', '-', '@']) && !is_number { "'" } else { "" };
-    guard.to_owned() + &field.split('\n').map(printable).collect::<Vec<_>>().join("\n")
+    if guard.is_empty() && field.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return field.into();
+    }
+    (guard.to_owned() + &field.split('\n').map(printable).collect::<Vec<_>>().join("\n")).into()
 }
