@@ -13,6 +13,7 @@ mod corpus;
 mod crashes;
 mod determinism;
 mod exchanges;
+mod export;
 mod following;
 mod frozen;
 mod huge_store;
