@@ -4,6 +4,7 @@ mod alone;
 mod archived;
 mod buckets;
 mod cpu;
+mod export;
 mod history;
 mod live;
 mod process;

@@ -10,7 +10,7 @@ use crate::{
     archived,
     buckets::{DENSE_LEDGERS, Folder, REAL_LEDGERS, SPARSE_LEDGERS, first_ledgers},
     cpu::Contenders,
-    history, live,
+    export, history, live,
     process::{Cost, Run, sibling},
     rows::Row,
     s3::S3,
@@ -66,6 +66,9 @@ impl<'a> Bench<'a> {
             eprintln!("round {round} of {rounds}");
             contenders.measure(&mut samples)?;
             self.decode(&mut samples).await?;
+            if self.wants(export::ROWS) {
+                export::measure(self.scratch.path(), &self.dense().await?, &mut samples).await?;
+            }
             self.other_ingests(&stores, &mut samples).await?;
             if self.wants(&[Row::State]) {
                 self.state_gate(&stores, &mut samples).await?;
@@ -275,7 +278,7 @@ impl<'a> Bench<'a> {
     }
 }
 
-fn per_dense_ledger(ms: f64) -> f64 {
+pub(crate) fn per_dense_ledger(ms: f64) -> f64 {
     ms / f64::from(DENSE_LEDGERS)
 }
 

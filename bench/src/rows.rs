@@ -33,6 +33,9 @@ pub(crate) enum Row {
     Sparse,
     Rebuild,
     Decode,
+    Export,
+    ExportDetails,
+    ExportMemory,
     SlowBucket,
     LakeSize,
     ServedSize,
@@ -85,6 +88,11 @@ impl Row {
             Self::Sparse => ("Sparse history: rate against dense", AtLeast(20.0), "×"),
             Self::Rebuild => ("`rebuild` of `aquarius`: rate against ingest", AtLeast(20.0), "×"),
             Self::Decode => ("`decode`: two cores against one", AtLeast(1.7), "×"),
+            Self::Export => ("`export` of `trades`: CPU against `decode`", AtMost(1.5), "×"),
+            Self::ExportDetails => ("The same of `operation_details`", AtMost(1.5), "×"),
+            Self::ExportMemory => {
+                ("`export`: peak memory for four times the range", AtMost(1.1), "×")
+            }
             Self::SlowBucket => ("100 ms a request: rate against no delay", AtLeast(0.8), "×"),
             Self::LakeSize => ("Whole lake on disk against the objects", AtMost(1.75), "×"),
             Self::ServedSize => return ("Served tier on disk, for each ledger", None, "KB"),
@@ -133,6 +141,9 @@ impl Row {
             Self::Sparse => ratio(Q::SparseRate, Q::IngestRate, RATE),
             Self::Rebuild => ratio(Q::RebuildRate, Q::IngestRate, RATE),
             Self::Decode => ratio(Q::TwoCoreRate, Q::OneCoreRate, RATE),
+            Self::Export => ratio(Q::TradesExportMs, Q::TradesDecodeMs, "ms"),
+            Self::ExportDetails => ratio(Q::DetailsExportMs, Q::DetailsDecodeMs, "ms"),
+            Self::ExportMemory => ratio(Q::LongExportPeakMib, Q::ExportPeakMib, "MiB"),
             Self::SlowBucket => ratio(Q::SlowBucketRate, Q::IngestRate, RATE),
             Self::LakeSize => ratio(Q::LakeKb, Q::BucketKb, "KB"),
             Self::ServedSize => Ok((samples.median(Q::ServedKb)?, "the dense chain".into())),

@@ -49,6 +49,12 @@ pub(crate) enum Quantity {
     LongCoverageMs,
     ShortVerifyMs,
     LongVerifyMs,
+    TradesDecodeMs,
+    TradesExportMs,
+    DetailsDecodeMs,
+    DetailsExportMs,
+    ExportPeakMib,
+    LongExportPeakMib,
 }
 
 #[derive(Default, Serialize)]
