@@ -29,6 +29,8 @@ pub(super) struct Folder {
     format: Format,
     files: BTreeSet<LedgerRange>,
     manifest: Manifest,
+    /// The ledgers whose files are out of date as soon as they are written.
+    distrusted: RangeSet,
     /// Held until the process ends, however it does.
     lock: Option<File>,
 }
@@ -47,6 +49,7 @@ impl Folder {
             format,
             files: BTreeSet::new(),
             manifest: Manifest { settings, ..Manifest::default() },
+            distrusted: RangeSet::new(),
             lock: None,
         };
         folder.take_lock()?;
@@ -154,6 +157,12 @@ impl Folder {
         self.manifest.outdated = self.manifest.outdated.union(&self.held().intersection(ledgers));
     }
 
+    /// Their files are written, but saved as outdated, so that even after a kill the next run
+    /// replaces them.
+    pub(super) fn distrust(&mut self, ledgers: &RangeSet) {
+        self.distrusted = ledgers.clone();
+    }
+
     pub(super) fn log_position(&self) -> u64 {
         self.manifest.log_position
     }
@@ -198,10 +207,12 @@ impl Folder {
 
     pub(super) fn save(&self) -> Result<()> {
         let path = self.bookkeeping("json");
+        let outdated = self.manifest.outdated.union(&self.distrusted);
+        let manifest = Manifest { outdated, ..self.manifest.clone() };
         let write = || {
             let draft = self.bookkeeping("json.partial");
             let mut file = File::create(&draft)?;
-            file.write_all(&serde_json::to_vec_pretty(&self.manifest)?)?;
+            file.write_all(&serde_json::to_vec_pretty(&manifest)?)?;
             file.sync_all()?;
             fs::rename(draft, &path)?;
             File::open(self.path.join(BOOKKEEPING))?.sync_all()

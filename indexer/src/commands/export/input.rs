@@ -66,6 +66,10 @@ impl Input {
         let sources = sources_of(args.table, &state, &network, context)?;
         let wanted = args.range.in_buckets(context, &[&scan.bucket], &network).await?;
         ensure!(!wanted.is_empty(), "found no ledger to export in {}", scan.bucket.name());
+        let gaps = wanted.span().map(RangeSet::from).unwrap_or_default().difference(&wanted);
+        if !gaps.is_empty() {
+            tracing::warn!("the bucket lacks ledgers {gaps:.5}");
+        }
         let reader = Reader::Bucket(scan);
         let failed = RangeSet::new();
         Ok(Self { table: args.table, network, state, sources, wanted, failed, reader })

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 /// Everything besides the ledgers that shapes rows, by name. All of a table's files share it.
 pub(super) type Settings = BTreeMap<String, String>;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub(super) settings: Settings,
     /// The ledgers whose rows may have changed since their file was written.

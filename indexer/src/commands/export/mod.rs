@@ -82,6 +82,7 @@ impl Args {
             None => Input::of_stores(&self, context).await?,
         };
         let mut folder = Folder::open(&self.out, self.table, self.format, input.settings()?)?;
+        folder.distrust(&input.failed);
         input.mark_changes(&mut folder).await?;
         let held = folder.held().intersection(&input.wanted);
 
@@ -101,7 +102,6 @@ impl Args {
                 "the files of ledgers {elsewhere:.10} are out of date: export them again"
             );
         }
-        folder.mark_outdated(&input.failed);
         folder.save()?;
         self.report(&input, &totals, &held.difference(&totals.ledgers).difference(&lacking))?;
         if !lacking.is_empty() {
