@@ -6,6 +6,7 @@ mod candles;
 mod chain;
 mod deployment;
 mod exchanges;
+mod holders;
 mod lists;
 pub(super) mod markets;
 mod movements;
@@ -14,6 +15,7 @@ pub(super) mod price;
 mod starting_supply;
 mod stream;
 mod supply;
+mod transaction_movements;
 
 use super::route::Route;
 
@@ -27,6 +29,7 @@ pub(super) fn all() -> Vec<Route> {
         .chain(assets::routes())
         .chain(accounts::routes())
         .chain(chain::routes())
+        .chain([transaction_movements::route(), holders::route()])
         .chain(deployment::routes())
         .chain(exchanges::routes())
         .collect()

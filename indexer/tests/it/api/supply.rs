@@ -2,10 +2,10 @@
 
 use ledgerproof_core::{ContractId, LedgerSeq, Network};
 use ledgerproof_fixtures::{Chain, LedgerParts, Op, Tx, entry, event, id, list, val};
-use serde_json::json;
+use serde_json::{Value, json};
 use stellar_xdr::{LedgerCloseMeta, LedgerEntry, ScVal, TransactionMeta};
 
-use super::{Server, gaps, without_lake};
+use super::{Server, gaps, items, without_lake};
 use crate::support::Indexer;
 
 /// Where protocol 23 could restore a corrupt balance.
@@ -114,4 +114,34 @@ fn an_unreadable_transfer_is_a_gap_in_its_own_tokens_transfers_only() {
         "INSERT INTO undecoded SELECT undecoded.* FROM undecoded, generate_series(1, 10000)";
     indexer.ok(&["sql", "served", flood]);
     check(format!("/v1/transfers?asset={plain}"), &[]);
+}
+
+#[test]
+fn holders_have_their_last_balances_and_an_unreadable_one_is_not_zero() {
+    let token = id::contract("token");
+    let [small, large, gone, odd] = ["small", "large", "gone", "odd"].map(id::contract);
+    let held = |holder, stored| {
+        entry::persistent(token, val::vec([val::sym("Balance"), val::address(holder)]), stored)
+    };
+    let created = [(small, 900), (large, 100), (gone, 500)]
+        .map(|(holder, amount)| held(holder, val::i128(amount)))
+        .into_iter()
+        .chain([held(odd, val::bytes([1]))]);
+    let later = [
+        entry::updated(held(small, val::i128(900)), held(small, val::i128(90))),
+        entry::removed(held(gone, val::i128(500))),
+    ];
+    let (_stores, server) = serving(&ledger_each([
+        Op::call(token, "f", []).changes(created.flat_map(entry::created)),
+        Op::call(token, "f", []).changes(later.concat()),
+    ]));
+    let reply = server.get(&format!("/v1/assets/{token}/holders"));
+    let row = |it: &Value| json!([it["holder"], it["balance"], it["reason"], it["ledger"]]);
+    let due = [
+        json!([large, "100", null, FIRST]),
+        json!([small, "90", null, FIRST + 1]),
+        json!([odd, null, "unknown_layout", FIRST]),
+    ];
+    assert_eq!(items(&reply["data"]).iter().map(row).collect::<Vec<_>>(), due);
+    assert_eq!(reply["starting_ledger"], Value::Null);
 }

@@ -80,6 +80,11 @@ fn an_asset_that_is_watched_later_is_not_whole_until_the_state_is_loaded_again()
         supply(&indexer, &queries),
         json!([["42", null, 63], ["3999999100", 4, 63], unknown])
     );
+    let holders = Server::start(&indexer, &[]).get("/v1/assets/XLM/holders");
+    let balance = |it: &Value| it["balance"].as_str().unwrap().parse::<i64>().unwrap();
+    let balances: Vec<_> = holders["data"].as_array().unwrap().iter().map(balance).collect();
+    assert_eq!((balances.len(), balances.iter().sum()), (4, 3_999_999_100_i64));
+    assert!(balances.iter().rev().is_sorted() && holders["starting_ledger"] == 63, "{holders}");
     assert_eq!(indexer.sql("served", "SELECT DISTINCT load FROM state_balances_by_load").len(), 1);
 }
 
