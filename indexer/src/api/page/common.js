@@ -14,21 +14,21 @@ export const html = (tag, attributes, ...children) =>
 export const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-export const empty = (text) => html("p", { class: "empty" }, text);
-
 export const row = (tag, cells) => html("tr", {}, ...cells.map((cell) => html(tag, {}, cell)));
 
 export class NeedsToken extends Error {}
 
-export async function get(path, params = {}) {
+export async function request(path, params = {}) {
   const token = sessionStorage.getItem("token");
   const headers = token ? { Authorization: `Bearer ${token}` } : {};
   const response = await fetch(`v1/${path}?${new URLSearchParams(params)}`, { headers });
-  if (response.status === 401) throw new NeedsToken();
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.detail);
-  return body;
+  if (response.status === 401) throw new NeedsToken("The server needs a token.");
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => ({}));
+  throw new Error(problem.detail ?? `The server answered ${response.status}.`);
 }
+
+export const get = async (path, params) => (await request(path, params)).json();
 
 export const number = (value) => value.toLocaleString("en");
 
@@ -39,6 +39,10 @@ export function duration(seconds) {
   const [unit, length] = units.find(([, length]) => seconds >= 2 * length) ?? ["second", 1];
   return counted(Math.floor(Math.max(seconds, 0) / length), unit);
 }
+
+export const short = (key) => `${key.slice(0, 5)}…${key.slice(-4)}`;
+
+export const words = (name) => name.replaceAll("_", " ");
 
 export const utc = (time) => `${time.slice(0, 10)} ${time.slice(11, 19)} UTC`;
 

@@ -31,10 +31,12 @@ export async function showExchanges({ markets }) {
   const rowOf = async (it) => row("td", [it.venue, it.pair, await (it.venue === "ecb" ? lastRates : lastTrade)(it), state(it)]);
   const rows = await Promise.all(markets.slice(0, SHOWN_MARKETS).map(rowOf));
   byId("exchanges").replaceChildren(html("table", {}, row("th", ["Venue", "Pair", "Last", "State"]), ...rows));
+  const silent = markets.filter(({ fresh }) => !fresh).length;
+  byId("venues").textContent = `${counted(markets.length, "market")}${silent ? `, ${silent} silent` : ""}`;
   byId("off-chain").hidden = !markets.length;
   return markets.filter((it) => it.venue !== "ecb").map(({ venue, pair }) => {
     const [base, quote] = pair.split("/");
     const candles = (params) => get("exchanges/candles", { venue, pair, ...params });
-    return [`${pair} on ${venue}`, { unit: `${quote} for one ${base}, off chain`, candles }];
+    return [`${pair} on ${venue}`, { unit: `${quote} for one ${base}`, candles, readFrom: "Off chain: it rests on the exchange's word." }];
   });
 }

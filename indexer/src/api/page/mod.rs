@@ -1,20 +1,36 @@
-//! The status page. Its files hold no data: the browser asks `/v1` for that, with the token.
+//! The page. Its files hold no data: the browser asks `/v1` for that, with the token.
 
 use axum::{Router, http::header, routing::get};
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+macro_rules! script {
+    ($name:literal) => {
+        (concat!("/page/", $name), "text/javascript; charset=utf-8", include_str!($name))
+    };
+}
 
 /// Each file's path, media type and content.
-const FILES: [(&str, &str, &str); 9] = [
+const FILES: &[(&str, &str, &str)] = &[
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/page/icon.svg", "image/svg+xml", include_str!("icon.svg")),
-    ("/page/main.js", SCRIPT, include_str!("main.js")),
-    ("/page/common.js", SCRIPT, include_str!("common.js")),
-    ("/page/standing.js", SCRIPT, include_str!("standing.js")),
-    ("/page/markets.js", SCRIPT, include_str!("markets.js")),
-    ("/page/exchanges.js", SCRIPT, include_str!("exchanges.js")),
-    ("/page/chart.js", SCRIPT, include_str!("chart.js")),
+    script!("account.js"),
+    script!("asset.js"),
+    script!("assets.js"),
+    script!("basis.js"),
+    script!("candles.js"),
+    script!("chart.js"),
+    script!("common.js"),
+    script!("events.js"),
+    script!("exchanges.js"),
+    script!("ledger.js"),
+    script!("main.js"),
+    script!("markets.js"),
+    script!("parts.js"),
+    script!("ranges.js"),
+    script!("search.js"),
+    script!("standing.js"),
+    script!("trades.js"),
+    script!("transaction.js"),
 ];
 
 pub(super) fn has(path: &str) -> bool {
@@ -22,7 +38,7 @@ pub(super) fn has(path: &str) -> bool {
 }
 
 pub(super) fn router() -> Router {
-    FILES.into_iter().fold(Router::new(), |router, (path, media_type, content)| {
+    FILES.iter().fold(Router::new(), |router, &(path, media_type, content)| {
         router.route(path, get(([(header::CONTENT_TYPE, media_type)], content)))
     })
 }

@@ -1,12 +1,12 @@
-// The headline, the figures, the findings, and each source's coverage and verdict.
+// The verdict, what is wrong, the figures, and each source's coverage.
 
-import { byId, counted, duration, empty, html, number, row, utc } from "./common.js";
+import { byId, counted, duration, html, number, row, utc } from "./common.js";
+import { empty, figures, link } from "./parts.js";
+import { single, size, spelled, union } from "./ranges.js";
 
 // What a ledger can be to a source, and its tone. A source is as bad as the first that it has.
 const STATES = { failed: "bad", missing: "absent", stale: "warn", unverified: "plain", verified: "good" };
-const SHOWN_RANGES = 3;
-
-const size = (ranges) => ranges.reduce((sum, { first, last }) => sum + last - first + 1, 0);
+const SHOWN_NAMES = 3;
 
 // Counts each ledger once, under the first of the states that has it.
 function tally(rangesByState) {
@@ -17,23 +17,6 @@ function tally(rangesByState) {
     return [state, size(seen) - before];
   });
   return Object.fromEntries(counts);
-}
-
-function union(ranges) {
-  const merged = [];
-  for (const { first, last } of ranges.toSorted((a, b) => a.first - b.first)) {
-    const open = merged.at(-1);
-    if (open && first <= open.last + 1) open.last = Math.max(open.last, last);
-    else merged.push({ first, last });
-  }
-  return merged;
-}
-
-function spelled(ranges) {
-  const one = ({ first, last }) => (first === last ? `${first}` : `${first}–${last}`);
-  const more = ranges.length - SHOWN_RANGES;
-  const shown = ranges.slice(0, SHOWN_RANGES).map(one).join(", ");
-  return `ledger${size(ranges) === 1 ? "" : "s"} ${shown}${more > 0 ? ` and ${more} more ranges` : ""}`;
 }
 
 // The lake and each source in use, with what the verdict says of it.
@@ -56,7 +39,7 @@ function subjects({ lake, served, verdict }) {
 }
 
 // Sources with the same trouble in the same ledgers share a finding.
-function findings(all, { lake, lake_error }) {
+function findings(all, { lake, lake_error, verdict }) {
   const found = new Map();
   const add = (name, tone, what, ranges, mend) => {
     if (!ranges?.length) return;
@@ -71,15 +54,20 @@ function findings(all, { lake, lake_error }) {
     add(name, "warn", "stale", stale, name === "lake" ? "ledgerproof ingest BUCKET" : "ledgerproof rebuild --stale");
     add(name, "warn", "unattested code ran", standing?.unattested, "ledgerproof verify --gate wasm");
   }
-  const links = lake?.broken_links.map((ledger) => ({ first: ledger, last: ledger }));
-  add("lake", "bad", "broken link", links, "ledgerproof repair BUCKET");
+  add("lake", "bad", "broken link", lake?.broken_links.map(single), "ledgerproof repair BUCKET");
+  add("chain", "bad", "a trusted hash is contradicted", verdict?.contradicted, "ledgerproof verify");
+  add("served tier", "bad", "nothing to check the rows against", verdict?.unvouched, "ledgerproof verify BUCKET");
   const others = [lake_error, lake?.broken_parts.length && `${counted(lake.broken_parts.length, "part")} set aside as broken`];
   const ofLake = others.filter(Boolean).map((text) => ({ tone: "bad", text, names: ["lake"] }));
-  return [...ofLake, ...found.values()].toSorted((a, b) => (b.tone === "bad") - (a.tone === "bad"));
+  const listed = [...ofLake, ...found.values()];
+  if (verdict?.ok === false && !listed.some(({ tone }) => tone === "bad")) {
+    listed.push({ tone: "bad", text: "the last run did not pass", mend: "ledgerproof verify", names: ["verify"] });
+  }
+  return listed.toSorted((a, b) => (b.tone === "bad") - (a.tone === "bad"));
 }
 
 function headline({ served, verdict }, all, found) {
-  if (found.some(({ tone }) => tone === "bad") || verdict?.ok === false) return ["bad", "Something needs attention"];
+  if (found.some(({ tone }) => tone === "bad")) return ["bad", "Something needs attention"];
   if (served.newest === null) return ["absent", "Nothing is indexed yet"];
   if (found.length) return ["warn", "Indexed, with warnings"];
   if (!verdict) return ["plain", "Indexed, and not yet verified"];
@@ -87,21 +75,20 @@ function headline({ served, verdict }, all, found) {
   return ["good", "Everything indexed is verified"];
 }
 
-function figures({ at, served, verdict, bucket }, all) {
+function totals({ at, served, verdict, bucket }, all) {
   const stored = union(served.sources.flatMap((it) => [...it.covered, ...it.stale]));
   const doubted = union(all.flatMap(({ ranges: { verified, ...others } }) => Object.values(others).flat()));
   const verified = size(union([...stored, ...doubted])) - size(doubted);
   const behind = bucket?.newest && Math.max(bucket.newest - (served.newest ?? 0), 0);
   const ago = verdict && duration((Date.parse(at) - Date.parse(verdict.at)) / 1000);
-  return [
-    ["Newest ledger", served.newest && number(served.newest), served.newest_closed_at && utc(served.newest_closed_at)],
+  return figures([
+    ["Newest ledger", served.newest && link("ledger", served.newest, number(served.newest)), served.newest_closed_at && utc(served.newest_closed_at)],
     ["Lag", served.lag_seconds === null ? null : duration(served.lag_seconds),
       typeof behind === "number" ? `${counted(behind, "ledger")} behind the bucket` : "since that ledger closed"],
     ["Ledgers indexed", number(size(stored)),
       served.pruned_below ? `pruned below ${number(served.pruned_below)}` : `in ${counted(stored.length, "range")}`],
-    ["Ledgers verified", verdict && number(verified), verdict ? `last run ${ago} ago` : "no verdict"],
-  ].map(([name, value, note]) =>
-    html("div", {}, html("dt", {}, name), html("dd", {}, value ?? "–", html("small", {}, note ?? ""))));
+    ["Ledgers verified", verdict && number(verified), verdict ? `last run ${ago} ago` : "ledgerproof verify has not run"],
+  ]);
 }
 
 function sourceRow({ name, counts, state, covered, standing }, described) {
@@ -123,7 +110,7 @@ function sourceRow({ name, counts, state, covered, standing }, described) {
 }
 
 function findingItem({ tone, names, text, mend }) {
-  const who = names.length > SHOWN_RANGES ? counted(names.length, "source") : names.join(", ");
+  const who = names.length > SHOWN_NAMES ? counted(names.length, "source") : names.join(", ");
   const subject = html("strong", { title: names.join(", ") }, who);
   return html("li", { class: `dot ${tone}` }, subject, `: ${text}`, html("code", {}, mend ?? ""));
 }
@@ -135,19 +122,18 @@ export function showStanding(status, described) {
   const { verdict, summary, served } = status;
   const anchoring = verdict?.anchored.length ? `Anchored to a trusted hash: ${spelled(verdict.anchored)}.` : "No ledger is anchored to a trusted hash.";
   byId("network").textContent = status.network ?? "";
-  byId("headline").className = `dot ${tone}`;
-  byId("headline").textContent = title;
+  for (const id of ["headline", "verdict"]) Object.assign(byId(id), { className: `dot ${tone}`, textContent: title });
   byId("subhead").textContent = served.newest === null
     ? "Run ledgerproof ingest, and this page will fill by itself."
     : `${summary[0].toUpperCase()}${summary.slice(1)}. ${anchoring}`;
-  byId("figures").replaceChildren(...figures(status, all));
+  byId("figures").replaceChildren(totals(status, all));
+  byId("wrong").hidden = !found.length;
+  byId("findings").replaceChildren(...found.map(findingItem));
 
-  const none = !verdict ? "None so far. ledgerproof verify has not run."
-    : verdict.ok ? "None. The last run passed." : "A failure stands. ledgerproof verify shows it.";
-  byId("findings").replaceChildren(...(found.length ? found.map(findingItem) : [html("li", { class: "quiet" }, none)]));
-
+  const byState = Map.groupBy(all.filter(({ state }) => state), ({ state }) => state);
+  byId("tally").textContent = [...byState].map(([state, { length }]) => `${length} ${state}`).join(", ");
   const rows = all.filter(({ state }) => state).map((it) => sourceRow(it, described));
-  byId("sources").replaceChildren(rows.length ? html("table", {}, ...rows) : empty("No source has written a ledger."));
+  byId("sources").replaceChildren(rows.length ? html("table", {}, html("tbody", {}, ...rows)) : empty("No source has written a ledger."));
   const key = ([state, tone]) => html("span", { class: `dot ${tone}` }, state);
   byId("legend").replaceChildren(...(rows.length ? Object.entries(STATES).toReversed().map(key) : []));
 }

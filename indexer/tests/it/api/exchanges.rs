@@ -1,6 +1,6 @@
 //! The off-chain feed's routes.
 
-use super::{Server, items, page, plain};
+use super::{Server, browser::Browser, items, plain};
 use crate::exchanges::backfilled;
 
 #[test]
@@ -25,8 +25,9 @@ fn exchange_trades_candles_and_rates_are_paged_and_shown_beside_their_freshness(
     assert!(rates.len() == 11 && rates.iter().all(|it| it["rate"] == "1.0825"), "{rates:?}");
     assert_eq!(items(&server.get("/v1/exchanges")["markets"]).len(), 2);
 
-    if page::has_chromium() {
-        let shown = ["XLM/USD on coinbase", "1.0825 USD", r#"class="candle"#];
-        page::shows(&page::rendered(&indexer, &server, ""), &shown);
+    if let Some(mut browser) = Browser::start() {
+        browser.open(&server, "").click("Exchanges and rates");
+        browser.shows(&["XLM/USD on coinbase", "1.0825 USD", "the exchange's word"]);
+        assert!(browser.count(".candle") > 0);
     }
 }

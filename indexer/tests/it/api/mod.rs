@@ -1,6 +1,7 @@
 //! `serve`, asked over HTTP.
 
 mod accounts;
+mod browser;
 mod chain;
 mod complete;
 mod conformance;

@@ -3,6 +3,7 @@
 mod candles;
 mod incidents;
 mod mainnet;
+mod page;
 mod planted;
 mod tokens;
 
