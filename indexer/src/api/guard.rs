@@ -53,7 +53,13 @@ pub(super) async fn guard(
     // A browser's preflight carries no token.
     let is_preflight = is_rpc && request.method() == Method::OPTIONS;
     let is_open = token.is_none() || page::has(path) || PROBES.contains(&path) || is_preflight;
-    let mut response = if is_open || Token::of(&request) == token {
+    // Otherwise any page that the operator opens could read the stores and spend the upstream's quota.
+    let is_from_stranger =
+        is_rpc && token.is_none() && request.headers().contains_key(header::ORIGIN);
+    let mut response = if is_from_stranger {
+        let why = "a web page may call /rpc only if the server has a --token";
+        Problem::new(StatusCode::FORBIDDEN, why).into_response()
+    } else if is_open || Token::of(&request) == token {
         next.run(request).await
     } else {
         let problem = Problem::new(StatusCode::UNAUTHORIZED, "send `Authorization: Bearer TOKEN`");

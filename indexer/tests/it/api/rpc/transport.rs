@@ -47,11 +47,12 @@ fn requests_are_held_to_json_rpc() {
 }
 
 #[test]
-fn a_page_of_any_origin_can_call_with_the_token() {
+fn a_page_of_any_origin_can_call_only_with_a_token() {
     let indexer = Indexer::new();
     let server = serve(&indexer, &["--token", "secret"]);
     let call = json!({"jsonrpc": "2.0", "id": 1, "method": "getHealth"});
-    let post = || server.request(Method::POST, "/rpc").json(&call);
+    let post =
+        || server.request(Method::POST, "/rpc").header("origin", "https://example.org").json(&call);
     let preflight = server.send(server.request(Method::OPTIONS, "/rpc"));
     assert_eq!(preflight.headers["access-control-allow-headers"], "*, authorization");
     let [refused, answered] = [post(), post().bearer_auth("secret")].map(|it| server.send(it));
@@ -60,6 +61,10 @@ fn a_page_of_any_origin_can_call_with_the_token() {
         assert_eq!(reply.headers["access-control-allow-origin"], "*");
     }
     assert!(!server.ask("/v1/trades").headers.contains_key("access-control-allow-origin"));
+
+    let open = serve(&indexer, &[]);
+    let from_page = open.request(Method::POST, "/rpc").header("origin", "https://example.org");
+    open.send(from_page.json(&call)).is_problem(403, "--token");
 }
 
 /// A server of this network that echoes each call's `params`. Gives its URL, and the methods called.
