@@ -245,7 +245,7 @@ fn a_report_tells_an_auditor_what_was_checked_and_how_to_repeat_it() {
 
         let digest = world.digest().await;
         assert_eq!(audit.digests.lake, digest.lake);
-        assert_eq!(audit.digests.served, digest.served[..8]);
+        assert_eq!(audit.digests.served, digest.served[..10]);
         let at = audit.at.to_string();
         let facts = [audit.version, &at, &audit.command, "sep41"];
         for format in ["text", "json", "junit", "html"] {

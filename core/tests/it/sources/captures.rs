@@ -184,7 +184,9 @@ fn expected_rows(expect: &Value) -> Vec<Value> {
         });
         for (name, value) in row {
             let Some(text) = value.as_str() else { continue };
+            // The labels write the lumen as `native`. `XLM` is an oracle's symbol.
             if name.ends_with("asset")
+                && text != "XLM"
                 && let Ok(key) = asset_key(&text.replace('-', ":"), &Network::pubnet())
             {
                 *value = json!(key);
