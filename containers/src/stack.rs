@@ -82,7 +82,7 @@ impl Stack {
     }
 
     /// Whether anything was ever started here.
-    pub(crate) fn exists(&self) -> bool {
+    pub fn exists(&self) -> bool {
         self.folder.join(LOCK).exists()
     }
 

@@ -6,6 +6,7 @@
 
 pub mod consensus;
 mod decoder;
+pub mod draft;
 mod extract;
 pub mod lake;
 pub mod layout;

@@ -1,4 +1,4 @@
-//! Makes text safe to show on a terminal.
+//! Text for people, which is safe to show on a terminal.
 
 use std::fmt::Write;
 
@@ -11,6 +11,11 @@ pub fn printable(text: &str) -> String {
 /// The same JSON, as safe as [`printable`] text. Its only line feeds are those between values.
 pub fn printable_json(json: &str) -> String {
     escape(json, |c| c != '\n' && is_unsafe(c))
+}
+
+/// A count with its noun, in the plural unless it is one.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Control characters, invisible ones, those that reorder text, and those that XML forbids.

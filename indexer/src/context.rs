@@ -75,6 +75,17 @@ impl Context {
         Ok(stores)
     }
 
+    /// For a command that can do without: the stores and their network, if they hold anything. It
+    /// starts no local server that has never run.
+    pub(crate) async fn filled_stores(&self) -> Result<Option<(Stores, Network)>> {
+        let names_lake = self.flags.lake.as_ref().is_some_and(|url| url != "none");
+        if !names_lake && self.flags.served.is_none() && !Stack::at(self.home()).exists() {
+            return Ok(None);
+        }
+        let stores = self.stores().await?;
+        Ok(stores.pipeline().network().await?.map(|network| (stores, network)))
+    }
+
     /// Both stores, which need not be up yet.
     pub(crate) async fn unchecked_stores(&self) -> Result<Stores> {
         let unnamed = [(&self.flags.lake, Service::Lake), (&self.flags.served, Service::Served)];

@@ -73,6 +73,9 @@ pub struct Finding {
     pub found: Map<String, Json>,
     /// The command that mends it.
     pub mend: String,
+    /// Lines that `mend` says to add to the settings file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub settings: Option<String>,
 }
 
 impl Finding {
@@ -94,6 +97,7 @@ impl Finding {
             expected: Map::new(),
             found: Map::new(),
             mend: String::new(),
+            settings: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ledgerproof_core::RangeSet;
+use ledgerproof_core::{RangeSet, text::counted};
 use serde::{Serialize, Serializer};
 
 use crate::Finding;
@@ -138,11 +138,6 @@ impl GateReport {
         parts.extend(counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, it)| counted(n, it)));
         parts.join(", ")
     }
-}
-
-/// A count with its noun, in the plural unless it is one.
-pub fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 impl Serialize for GateReport {

@@ -12,13 +12,13 @@ use std::str::FromStr;
 
 use ledgerproof_core::{
     RangeSet,
-    text::{printable, printable_json},
+    text::{counted, printable, printable_json},
 };
 use serde::Serialize;
 
 pub use self::{
     finding::{Fault, Finding, Storage, as_text, excerpt},
-    gate::{Capped, GateReport, GateStatus, counted},
+    gate::{Capped, GateReport, GateStatus},
     sections::{AuditSection, CoverageChart, CoverageRow, LedgerState, NoSection, VerdictSection},
     unchecked::Unchecked,
 };

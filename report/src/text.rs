@@ -87,6 +87,10 @@ impl Finding {
         printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 
+    pub(crate) fn settings_lines(&self) -> Vec<String> {
+        self.settings.iter().flat_map(|it| it.lines()).map(printable).collect()
+    }
+
     /// Each column with its expected and its found value, where it has one.
     pub(crate) fn differences(&self) -> Vec<(String, Option<String>, Option<String>)> {
         let only_found = self.found.keys().filter(|name| !self.expected.contains_key(*name));
@@ -111,6 +115,9 @@ impl fmt::Display for Finding {
         }
         if !self.mend.is_empty() {
             write!(f, "\n  mend      {}", printable(&self.mend))?;
+        }
+        for line in self.settings_lines() {
+            write!(f, "\n            {line}")?;
         }
         Ok(())
     }

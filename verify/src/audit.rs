@@ -6,9 +6,10 @@ use ledgerproof_core::{
     Hash, LedgerSeq, Network, RangeSet, Timestamp,
     consensus::Anchored,
     project::{SourceSettings, Watch},
+    text::counted,
 };
 use ledgerproof_ingest::Digest;
-use ledgerproof_report::{AuditSection, counted};
+use ledgerproof_report::AuditSection;
 use serde::Serialize;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network, RangeSet};
+use ledgerproof_core::{LedgerRange, LedgerSeq, Limits, Network, RangeSet, text::counted};
 use ledgerproof_ingest::{
     Anchor, Error, Pipeline, Workers, bucket::Bucket, lake::Lake, served::Served,
 };
-use ledgerproof_report::counted;
 use ledgerproof_services::describe;
 
 use crate::{

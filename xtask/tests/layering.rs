@@ -46,6 +46,7 @@ const MUST_NOT_NAME: &[(&str, &[&str])] = &[
     ("proof", &[]),
     ("lib.rs", &[]),
     ("state", &["proof"]),
+    ("draft", &["proof"]),
     ("project", &["sources", "proof"]),
     ("sources/setup.rs", &["proof"]),
     ("sources", &["project", "proof"]),
@@ -59,6 +60,7 @@ const PURE_CRATES: &[&str] = &[
     "bytes",
     "ed25519-dalek",
     "ethnum",
+    "heck",
     "hex",
     "jiff",
     "num-bigint",
@@ -71,6 +73,7 @@ const PURE_CRATES: &[&str] = &[
     "stellar-xdr",
     "thiserror",
     "toml",
+    "wasmparser",
     "zstd",
 ];
 

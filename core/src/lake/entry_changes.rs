@@ -1,4 +1,5 @@
 use bytes::Bytes;
+use stellar_xdr::ScValType;
 
 use crate::{
     ContractId, LedgerSeq,
@@ -25,6 +26,16 @@ row! {
         before_xdr: Option<Bytes>,
         /// `LedgerEntry`.
         after_xdr: Option<Bytes>,
+    }
+}
+
+impl EntryChangeRow {
+    /// Whether the entry is a contract's instance, which names its code.
+    pub fn is_of_instance(&self) -> bool {
+        // An instance's key is its type, its contract's address, this tag and its durability.
+        const TAG_AT: usize = 40;
+        let tag = (ScValType::LedgerKeyContractInstance as i32).to_be_bytes();
+        self.contract.is_some() && self.key_xdr.get(TAG_AT..).is_some_and(|it| it.starts_with(&tag))
     }
 }
 

@@ -19,9 +19,9 @@ const FACTORY: &str = "factory";
 const CONTRACT: &str = "contract";
 
 /// Far below the 1,600 columns of a Postgres view.
-const MAX_FIELDS: usize = 200;
+pub(crate) const MAX_FIELDS: usize = 200;
 /// Every event of a source's contracts is tried against each of its patterns.
-const MAX_EVENTS: usize = 256;
+pub(crate) const MAX_EVENTS: usize = 256;
 const MAX_PATTERN_BYTES: usize = 64 << 10;
 /// Postgres's prefix, and the served tier's other tables, whose names begin those of their
 /// partitions and indexes.
@@ -66,6 +66,9 @@ pub struct Declaration {
     /// Contracts whose creation events admit others.
     pub factories: BTreeSet<ContractId>,
     pub events: Vec<DeclaredEvent>,
+    /// Whether it also reads what an asset's contract emits for classic operations.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub classic_events: bool,
     /// The hashes of the code that its contracts may run. With none it needs no audit.
     pub audited: BTreeSet<Hash>,
 }
@@ -107,6 +110,9 @@ impl Declaration {
         if let Some(contract) = contracts.chain(self.factories.difference(&later.factories)).next()
         {
             return Some(format!("the contract {contract}"));
+        }
+        if self.classic_events && !later.classic_events {
+            return Some("the classic events".to_owned());
         }
         let mut events = self.events.iter().enumerate();
         let (_, event) = events.find(|(place, event)| later.events.get(*place) != Some(event))?;
@@ -169,7 +175,22 @@ impl Declaration {
 }
 
 impl DeclaredEvent {
-    fn shape(&self) -> Result<Shape, ShapeError> {
+    /// Its table of the settings file, ending with a line feed.
+    pub fn to_toml(&self, source: &str) -> String {
+        let keys: String = self.keys().map(|key| key + "\n").collect();
+        format!("[[sources.{source}.events]]\n{keys}")
+    }
+
+    /// Each as `key = value`, without those that have their default.
+    pub fn keys(&self) -> impl Iterator<Item = String> {
+        let texts = [("name", &self.name), ("topics", &self.topics), ("body", &self.body)];
+        let texts = texts.into_iter().chain(self.announces.iter().map(|it| ("announces", it)));
+        let values = texts.map(|(key, text)| (key, toml::Value::from(text.as_str())));
+        let recursive = self.recursive.then_some(("recursive", toml::Value::Boolean(true)));
+        values.chain(recursive).map(|(key, value)| format!("{key} = {value}"))
+    }
+
+    pub(crate) fn shape(&self) -> Result<Shape, ShapeError> {
         check_name(&self.name)?;
         if self.name == UNNAMED {
             return Err(ShapeError::new("that name is for the events that have no other"));

@@ -15,6 +15,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use self::declaration::{MAX_EVENTS, MAX_FIELDS};
 use self::run::Lookalikes;
 pub use self::{
     declaration::{Declaration, DeclarationError, DeclaredEvent},
@@ -29,7 +30,10 @@ pub use crate::decoder::{
 };
 use crate::{
     Address, ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
-    decoder::{Context, Decoder, Sink, Source, shape::Shapes},
+    decoder::{
+        Context, Decoder, Sink, Source,
+        shape::{Shapes, Via},
+    },
     registry::{self, Announced, ContractRow, Member, Reason},
     served::{Annotations, Place, ServedRow, ServedTable},
     table::Label,
@@ -165,6 +169,15 @@ impl Projector {
         }
     }
 
+    pub(crate) fn shapes(&self) -> &Shapes {
+        &self.context.shapes
+    }
+
+    /// Whether it comes from the settings, where its user can change it.
+    pub fn is_declared(&self) -> bool {
+        self.is_declared
+    }
+
     /// The typed views of the source's rows in `protocol_events`.
     pub fn views(&self) -> Vec<View> {
         View::all(&self.context.name, &self.context.shapes)
@@ -204,12 +217,25 @@ impl Projector {
         self.context.listed.contains_key(contract)
     }
 
+    /// Whether it makes nothing of a ledger in which none of its contracts emits an event. A source
+    /// that reads calls does, and so does a built-in one with a factory, which notes strangers.
+    pub fn follows_emitters(&self) -> bool {
+        let has_only_events = self.context.shapes.0.iter().all(|shape| shape.via == Via::Event);
+        let is_listed = self.source.admission == Admission::AllowList;
+        self.is_declared || (is_listed && has_only_events && self.factory_history().is_none())
+    }
+
+    /// Every contract that is listed or announced.
+    pub fn contracts<'a>(&'a self, announced: &'a Announced) -> impl Iterator<Item = ContractId> {
+        self.context.listed.keys().copied().chain(announced.within(crate::LedgerRange::ALL))
+    }
+
     /// The tables that the source writes.
     pub fn tables(&self) -> &[ServedTable] {
         self.source.tables
     }
 
-    /// Derives the rows of consecutive ledgers. It uses only those of `announced` that precede the
+    /// Derives the rows of ascending ledgers, between which it would make nothing of any. It uses only those of `announced` that precede the
     /// first ledger, and finds the others itself, so the rows never depend on an earlier
     /// derivation of the same ledgers. Needs [`Limits::stack_bytes`] of stack.
     pub fn project(&self, ledgers: &[LedgerInput], announced: &Announced) -> Projection {

@@ -131,7 +131,7 @@ impl Projecting<'_> {
         }
         // The host's events are not the contract's own, so a source need not have their shapes.
         admitted.retain(|(row, event)| event.is_ok() || !row.is_system());
-        waiting.retain(|row| !row.is_system());
+        waiting.retain(|row| !row.is_system() && row.evidence != Evidence::Uncommitted);
         if self.lookalikes == Lookalikes::Listed {
             for row in waiting {
                 Lookalike::note(&mut self.projection.lookalikes, row, op);

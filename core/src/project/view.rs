@@ -4,23 +4,10 @@ use serde::Serialize;
 use stellar_xdr::ScVal;
 
 use crate::{
+    Amount,
     decoder::shape::{Handling, Pattern, Scalar, Shapes},
-    table::labels,
+    table::{Json, labels},
 };
-
-/// The columns of `protocol_events` that every view begins with.
-const FIXED: [&str; 10] = [
-    "id",
-    "ledger",
-    "closed_at",
-    "evidence",
-    "tx_hash",
-    "tx_index",
-    "op_index",
-    "event_index",
-    "contract",
-    "role",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct View {
@@ -52,20 +39,33 @@ labels! {
 }
 
 impl SqlType {
-    fn of(pattern: &Pattern) -> Self {
+    pub(crate) fn of(pattern: &Pattern) -> Self {
         use Scalar::{Address, Any, Bool, Bytes, Bytes32, Contract, I32, String, Symbol, U32};
         match pattern {
             Pattern::Optional(inner) => Self::of(inner),
             Pattern::Scalar(Bool) => Self::Boolean,
             Pattern::Scalar(U32 | I32) => Self::Bigint,
             Pattern::Scalar(Address | Contract | Bytes | Bytes32 | String | Symbol)
-            | Pattern::Literal(ScVal::String(_) | ScVal::Symbol(_)) => Self::Text,
+            | Pattern::Literal(ScVal::String(_) | ScVal::Symbol(_))
+            | Pattern::Enum(_)
+            | Pattern::Error(_) => Self::Text,
+            Pattern::Union(cases) if cases.iter().all(|(_, values)| values.is_empty()) => {
+                Self::Text
+            }
+            Pattern::Either(choices) => {
+                let types = || choices.iter().map(Self::of);
+                match types().reduce(Self::widened_to) {
+                    // Numbers, booleans and strings can all be read as text.
+                    Some(Self::Jsonb) if types().all(|it| it != Self::Jsonb) => Self::Text,
+                    widest => widest.unwrap_or(Self::Jsonb),
+                }
+            }
             Pattern::Scalar(scalar) if *scalar != Any => Self::Numeric,
             _ => Self::Jsonb,
         }
     }
 
-    fn widened_to(self, other: Self) -> Self {
+    pub(crate) fn widened_to(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
             (Self::Bigint | Self::Numeric, Self::Bigint | Self::Numeric) => Self::Numeric,
@@ -75,6 +75,20 @@ impl SqlType {
 }
 
 impl View {
+    /// The columns of `protocol_events` that every view begins with.
+    pub const FIXED: [&str; 10] = [
+        "id",
+        "ledger",
+        "closed_at",
+        "evidence",
+        "tx_hash",
+        "tx_index",
+        "op_index",
+        "event_index",
+        "contract",
+        "role",
+    ];
+
     pub(crate) fn all(source: &str, shapes: &Shapes) -> Vec<Self> {
         let mut views = Vec::<Self>::new();
         for shape in &shapes.0 {
@@ -106,7 +120,7 @@ impl View {
             return;
         }
         let mut column = name.to_owned();
-        while FIXED.contains(&&*column) || self.fields.iter().any(|it| it.column == column) {
+        while Self::FIXED.contains(&&*column) || self.fields.iter().any(|it| it.column == column) {
             column.push('_');
         }
         self.fields.push(ViewField { name: name.to_owned(), column, sql_type });
@@ -114,7 +128,7 @@ impl View {
 
     /// The `CREATE VIEW` statement. Postgres cannot change a view's columns, so drop it first.
     pub fn create_sql(&self) -> String {
-        let columns = FIXED.iter().map(|name| identifier(name));
+        let columns = Self::FIXED.iter().map(|name| identifier(name));
         let columns: Vec<_> = columns.chain(self.fields.iter().map(ViewField::sql)).collect();
         format!(
             "CREATE VIEW {} AS SELECT {} FROM protocol_events WHERE source = {} AND kind = {}",
@@ -127,6 +141,21 @@ impl View {
 }
 
 impl ViewField {
+    /// What the view shows for a row's `fields`. A `numeric` is a string of digits.
+    pub fn value(&self, fields: &Json) -> Json {
+        let stored = &fields[&self.name];
+        let text = || stored.as_str().map_or_else(|| stored.to_string(), str::to_owned);
+        match (self.sql_type, stored) {
+            (_, Json::Null)
+            | (SqlType::Jsonb, _)
+            | (SqlType::Boolean, Json::Bool(_))
+            | (SqlType::Bigint, Json::Number(_)) => stored.clone(),
+            (SqlType::Numeric, _) if text().parse::<Amount>().is_ok() => text().into(),
+            (SqlType::Text, _) => text().into(),
+            _ => Json::Null,
+        }
+    }
+
     /// A cast is guarded, since Postgres may try it on another kind's row, or on a stale one.
     fn sql(&self) -> String {
         let key = literal(&self.name);

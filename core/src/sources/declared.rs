@@ -1,15 +1,17 @@
 //! The decoder of every source that a user declares.
 
 use crate::decoder::{
-    Admission, DecodeError, Decoder, Event, Operation, Output, Source,
+    Admission, DecodeError, Decoder, Event, Needs, Operation, Output, Scope, Source,
     shape::{Handling, MAX_SQL_NAME, Shapes, UNNAMED},
     value,
 };
 
-pub(super) fn source(shapes: &Shapes) -> Source {
+pub(super) fn source(shapes: &Shapes, reads_classic_events: bool) -> Source {
     let has_factories = !shapes.announcing_roles().is_empty();
     let admission = if has_factories { Admission::Factory } else { Admission::AllowList };
+    let events = if reads_classic_events { Scope::All } else { Scope::Calls };
     Source {
+        needs: Needs { events, ..Needs::NOTHING },
         decoder: || Box::new(Declared),
         ..Source::new("", 1, admission, "Declared in the settings.")
     }

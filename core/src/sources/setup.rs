@@ -25,7 +25,7 @@ pub fn projector(
 ) -> Result<Projector, SourceError> {
     let (source, shapes) = if let Some(declaration) = &settings.declaration {
         let shapes = declared_shapes(name, declaration)?;
-        (declared::source(&shapes), shapes)
+        (declared::source(&shapes, declaration.classic_events), shapes)
     } else {
         let source = named(name).ok_or_else(|| unknown_source(name))?;
         (source, Shapes::from_table(source.events)?)

@@ -126,9 +126,8 @@ impl Api {
     }
 
     fn router(self: &Arc<Self>) -> Router {
-        let declared = routes::all();
-        let document = openapi::router(&declared, &self.settings);
-        let router = declared.into_iter().fold(document, |router, it| it.mount(router, self));
+        let document = openapi::router(self.clone());
+        let router = routes::all().into_iter().fold(document, |router, it| it.mount(router, self));
         (router.merge(page::router()).merge(ops::router(self.monitor.clone())))
             .merge(rpc::router(self.clone()))
             .fallback(async || Problem::not_found("no such route: /v1/openapi.json lists them"))

@@ -1,15 +1,22 @@
 //! The OpenAPI document, made from the routes and the tables' column declarations.
 
-use axum::{Router, body::Bytes, http::header, routing::get};
-use ledgerproof_core::table::{Column, Kind};
+use std::sync::Arc;
+
+use axum::{Json, Router, routing::get};
+use ledgerproof_core::{
+    project::View,
+    table::{Column, Kind},
+};
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 use serde_json::{Map, Value, json};
+use tokio::time::timeout;
 
 use super::{
-    Settings,
+    Api, Settings,
     params::{ADDRESS_PATTERN, HASH_PATTERN, Param},
     problem::{self, Problem},
     route::Route,
+    routes::{self, views},
 };
 
 const SCHEMAS: &str = "/components/schemas";
@@ -23,20 +30,37 @@ const PROBLEMS: [(&str, &str); 6] = [
     ("504", "It took longer than `request-timeout`."),
 ];
 
-pub(super) fn router(routes: &[Route], settings: &Settings) -> Router {
-    let body = Bytes::from(document(routes, settings).to_string());
-    let reply = ([(header::CONTENT_TYPE, "application/json")], body);
+pub(super) fn router(api: Arc<Api>) -> Router {
+    let reply = async move || {
+        // The fixed routes are described even while the served tier is down.
+        let snapshot =
+            timeout(api.settings.timeout, api.snapshot()).await.ok().and_then(Result::ok);
+        let sources = snapshot.iter().flat_map(|it| it.sources.values());
+        let declared = sources.filter(|it| it.settings.declaration.is_some());
+        let views = declared.filter_map(|it| it.description.as_ref()).flat_map(|it| &it.views);
+        Json(document(&routes::all(), views, &api.settings))
+    };
     Router::new().route("/v1/openapi.json", get(reply))
 }
 
-fn document(routes: &[Route], settings: &Settings) -> Value {
+/// Each of `declared` gets a path of its own, with its columns' types.
+fn document<'a>(
+    routes: &[Route],
+    declared: impl Iterator<Item = &'a View>,
+    settings: &Settings,
+) -> Value {
     let options = SchemaSettings::draft2020_12().with(|it| it.definitions_path = SCHEMAS.into());
     let mut generator = options.for_serialize().into_generator();
     let problem = json!({problem::MEDIA_TYPE: {"schema": generator.subschema_for::<Problem>()}});
     let problems = PROBLEMS
         .map(|(status, about)| (status.into(), json!({"description": about, "content": problem})));
     let path = |route: &Route| (route.path.into(), operation(route, settings, &mut generator));
-    let paths: Map<_, _> = routes.iter().map(path).collect();
+    let mut paths: Map<_, _> = routes.iter().map(path).collect();
+    let of_any_view = paths[views::PATH].clone();
+    for view in declared {
+        let path = views::PATH.replace("{source}", &view.source).replace("{kind}", &view.kind);
+        paths.insert(path, of_view(of_any_view.clone(), view, &mut generator));
+    }
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -55,6 +79,18 @@ fn document(routes: &[Route], settings: &Settings) -> Value {
     })
 }
 
+fn of_view(mut operation: Value, view: &View, generator: &mut SchemaGenerator) -> Value {
+    let get = &mut operation["get"];
+    get["operationId"] = format!("view_{}", view.name).into();
+    get["summary"] = format!("The rows of the view {}", view.name).into();
+    let parameters = get["parameters"].as_array().into_iter().flatten();
+    let in_query = parameters.filter(|it| it["in"] == "query").cloned();
+    get["parameters"] = in_query.chain(views::filter_params(view)).collect();
+    get["responses"]["200"]["content"]["application/json"]["schema"] =
+        views::page_schema(generator, &view.fields).into();
+    operation
+}
+
 fn operation(route: &Route, settings: &Settings, generator: &mut SchemaGenerator) -> Value {
     let parameter = |param: &Param| {
         let is_in_path = route.path.contains(&format!("{{{}}}", param.name));
@@ -71,11 +107,12 @@ fn operation(route: &Route, settings: &Settings, generator: &mut SchemaGenerator
     let problems = PROBLEMS.map(|(status, _)| {
         (status.to_owned(), json!({"$ref": format!("#/components/responses/{status}")}))
     });
-    let words = route.path.split('/').skip(2).filter(|word| !word.starts_with('{'));
+    // OpenAPI has no way to name a family.
+    let params = route.params.iter().filter(|param| param.prefix().is_none());
     json!({"get": {
-        "operationId": words.collect::<Vec<_>>().join("_"),
+        "operationId": route.id,
         "summary": route.summary,
-        "parameters": route.params.iter().map(parameter).collect::<Vec<_>>(),
+        "parameters": params.map(parameter).collect::<Vec<_>>(),
         "responses": problems.into_iter().chain([success]).collect::<Map<_, _>>(),
     }})
 }
@@ -93,7 +130,7 @@ pub(super) fn or_null(schema: &Schema) -> Schema {
     json_schema!({"anyOf": [schema, {"type": "null"}]})
 }
 
-fn cell(column: &Column) -> Value {
+pub(super) fn cell(column: &Column) -> Value {
     let of = |name: &str| if column.nullable { json!([name, "null"]) } else { json!(name) };
     let text = of("string");
     match column.kind {

@@ -63,6 +63,8 @@ pub(super) enum Accepts {
     Role,
     OneOf(Vec<&'static str>),
     Text,
+    /// Any number of texts, each under a name that starts as the parameter's does before its `*`.
+    Family,
 }
 
 impl Accepts {
@@ -115,7 +117,7 @@ impl Accepts {
             Self::OneOf(choices) => {
                 unless(choices.contains(&text), format!("expected one of {}", choices.join(", ")))
             }
-            Self::Kind | Self::Role | Self::Text => Ok(text.into()),
+            Self::Kind | Self::Role | Self::Text | Self::Family => Ok(text.into()),
         }
     }
 
@@ -142,7 +144,9 @@ impl Accepts {
             Self::Kind => example("swap"),
             Self::Role => example("pool"),
             Self::OneOf(choices) => json!({"type": "string", "enum": choices}),
-            Self::Text => json!({"type": "string", "minLength": 1, "maxLength": MAX_VALUE_CHARS}),
+            Self::Text | Self::Family => {
+                json!({"type": "string", "minLength": 1, "maxLength": MAX_VALUE_CHARS})
+            }
         }
     }
 }
@@ -187,6 +191,15 @@ impl Param {
     pub(super) fn required(self) -> Self {
         Self { required: true, ..self }
     }
+
+    /// What the names of a family start with.
+    pub(super) fn prefix(&self) -> Option<&'static str> {
+        self.name.strip_suffix('*').filter(|_| matches!(self.accepts, Accepts::Family))
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        self.prefix().map_or(self.name == name, |prefix| name.starts_with(prefix))
+    }
 }
 
 /// One request's parameters, from its path and its query.
@@ -204,14 +217,16 @@ impl Params {
         settings: &Settings,
     ) -> Result<Self> {
         let mut values = BTreeMap::new();
+        let mut names = BTreeSet::new();
         for (name, text) in &given {
-            let param = declared.iter().find(|param| param.name == *name);
+            let param = declared.iter().find(|param| param.is_called(name));
             let param = param.ok_or_else(|| unknown(name, declared))?;
             let value = param.accepts.check(text, snapshot, settings);
             let value = value.map_err(|why| Problem::parameter(name, why))?;
-            if values.insert(param.name, value).is_some() {
+            if !names.insert(name) {
                 return Err(Problem::parameter(name, "it is given twice"));
             }
+            values.insert(param.name, value);
         }
         let params = Self { values, as_typed: given };
         for param in declared {
@@ -248,6 +263,12 @@ impl Params {
 
     pub(super) fn text(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str)
+    }
+
+    /// Each name and value of a [family](Accepts::Family).
+    pub(super) fn family(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> {
+        let all = self.as_typed.iter().map(|(name, text)| (name.as_str(), text.as_str()));
+        all.filter(move |(name, _)| name.starts_with(prefix))
     }
 
     /// Those of a parameter's assets that the client gave by their classic names.

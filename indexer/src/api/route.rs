@@ -42,6 +42,8 @@ type Describe = dyn Fn(&mut SchemaGenerator) -> Schema + Send + Sync;
 
 pub(super) struct Route {
     pub(super) path: &'static str,
+    /// Its name in the OpenAPI document, and so in generated clients.
+    pub(super) id: String,
     pub(super) summary: &'static str,
     /// Those that the path names, and those of the query.
     pub(super) params: Vec<Param>,
@@ -79,7 +81,14 @@ impl Route {
         };
         let reply = Box::new(reply);
         let handler = Box::new(handler);
-        Self { path, summary, params, media_type: "application/json", reply, handler }
+        let words = path.split('/').skip(2).filter(|word| !word.starts_with('{'));
+        let id = words.collect::<Vec<_>>().join("_");
+        Self { path, id, summary, params, media_type: "application/json", reply, handler }
+    }
+
+    /// For a route whose path has the same words as another's.
+    pub(super) fn with_id(self, id: &str) -> Self {
+        Self { id: id.to_owned(), ..self }
     }
 
     pub(super) fn sending(self, media_type: &'static str) -> Self {

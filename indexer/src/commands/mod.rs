@@ -3,6 +3,7 @@
 mod anchor;
 mod backup;
 mod check_proof;
+mod checkpoint;
 mod completions;
 mod decode;
 mod demo;
@@ -25,6 +26,7 @@ mod registry;
 mod repair;
 mod restore;
 mod serve;
+mod source;
 mod sql;
 mod stack;
 mod state;
@@ -63,6 +65,7 @@ pub(crate) enum Command {
     Prove(prove::Args),
     CheckProof(check_proof::Args),
     State(state::Args),
+    Source(source::Args),
     Registry(registry::Args),
     Wasm(wasm::Args),
     Fixture(fixture::Args),
@@ -99,6 +102,7 @@ impl Command {
             Self::Prove(args) => args.run(context).await,
             Self::CheckProof(args) => args.run(context),
             Self::State(args) => args.run(context).await,
+            Self::Source(args) => args.run(context).await,
             Self::Registry(args) => args.run(context).await,
             Self::Fixture(args) => args.run(context).await,
             Self::Mirror(args) => args.run(context).await,

@@ -1,5 +1,4 @@
 mod decode;
-mod header;
 mod load;
 
 use anyhow::Result;

@@ -1,3 +1,6 @@
+mod extract;
+mod places;
+
 use anyhow::Result;
 use clap::Subcommand;
 use ledgerproof_core::{ContractId, LedgerRange, RangeSet};
@@ -13,7 +16,7 @@ use crate::{
     output::{RowFormat, RowPrinter},
 };
 
-/// See which code contracts ran, as far as the lake shows
+/// See which code contracts ran, and get that code
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ledgerproof wasm drift --since 7d")]
 pub(crate) struct Args {
@@ -30,7 +33,9 @@ enum Action {
     #[command(
         after_help = "Example:\n  ledgerproof wasm history CBQDHNBFBZYE4MKPWBSJOPIYLW4SFSXAXUTSXJN76GNKYVYPCKWC6QUK"
     )]
-    History { contract: ContractId },
+    History {
+        contract: ContractId,
+    },
     /// Where admitted contracts acted with unattested or unknown code
     #[command(after_help = "Example:\n  ledgerproof wasm drift --since 7d")]
     Drift {
@@ -40,22 +45,25 @@ enum Action {
         #[arg(long)]
         strict: bool,
     },
+    Extract(Box<extract::Args>),
 }
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let stores = context.stores().await?;
-        let pipeline = stores.pipeline();
+        let stores;
         let (spans, range, strict) = match self.action {
+            Action::Extract(args) => return Box::pin(args.run(context, self.format)).await,
             Action::History { contract } => {
-                (wasm::history(pipeline, contract).await?, LedgerRange::ALL, false)
+                stores = context.stores().await?;
+                (wasm::history(stores.pipeline(), contract).await?, LedgerRange::ALL, false)
             }
             Action::Drift { range, strict } => {
-                let range = range.in_stores(pipeline).await?;
-                (wasm::drift(pipeline, range).await?, range, strict)
+                stores = context.stores().await?;
+                let range = range.in_stores(stores.pipeline()).await?;
+                (wasm::drift(stores.pipeline(), range).await?, range, strict)
             }
         };
-        let is_partial = warn_unsearched(pipeline, &range.into()).await?;
+        let is_partial = warn_unsearched(stores.pipeline(), &range.into()).await?;
         let mut printer = RowPrinter::new(self.format);
         let names = [
             "source",

@@ -1,7 +1,7 @@
 //! Finds the ledgers that tell which code a contract ran.
 
 use async_trait::async_trait;
-use ledgerproof_core::{ContractId, LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_core::{ContractId, Hash, LedgerRange, LedgerSeq, RangeSet};
 use ledgerproof_services::StoreError;
 
 use super::ClickHouseLake;
@@ -16,6 +16,10 @@ const GIVEN_NEW_CODE: &str = "if(hex(substring(key_xdr, 41, 4)) = '00000014' \
     ifNull(contract, ''), '')";
 /// Likewise, that of `by_upgrade`.
 const UPGRADED: &str = "if(topic = 'executable_update', ifNull(contract, ''), '')";
+/// An upload's body is two tags, the code's length and the code.
+const IS_UPLOAD: &str = "startsWith(body_xdr, unhex('0000001800000002'))";
+const UPLOADED: &str =
+    "substring(body_xdr, 13, reinterpretAsUInt32(reverse(substring(body_xdr, 9, 4))))";
 
 #[async_trait]
 impl CodeLog for ClickHouseLake {
@@ -42,6 +46,26 @@ impl CodeLog for ClickHouseLake {
             list(of),
         );
         Ok(self.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+    }
+
+    async fn uploads(&self, of: Hash, range: LedgerRange) -> Result<RangeSet> {
+        let range = between(range);
+        let hash = format!("unhex('{of}')");
+        let entries = format!(
+            "ledger_entry_changes PREWHERE {range} AND entry_type = 'contract_code' \
+             WHERE substring(key_xdr, 5) = {hash} AND after_xdr IS NOT NULL"
+        );
+        let uploads = format!(
+            "operations PREWHERE {range} AND {IS_UPLOAD} WHERE SHA256({UPLOADED}) = {hash}"
+        );
+        for rows in [entries, uploads] {
+            let sql = format!("SELECT DISTINCT ledger FROM {rows} ORDER BY ledger LIMIT 4");
+            let ledgers: RangeSet = self.fetch(&sql).await?.into_iter().map(LedgerSeq).collect();
+            if !ledgers.is_empty() {
+                return Ok(ledgers);
+            }
+        }
+        Ok(RangeSet::new())
     }
 
     async fn activity(

@@ -1,6 +1,6 @@
 //! The index's statements.
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, lake::Roles};
 use ledgerproof_services::{Connection, StoreError};
 
 use super::{
@@ -95,6 +95,25 @@ impl ClickHouseLake {
             roles.bits(),
         );
         Ok(self.lookup_connection().await?.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+    }
+
+    pub(super) async fn select_by_emitters(
+        &self,
+        prefixes: &[u64],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        let mut ledgers = RangeSet::new();
+        for prefixes in prefixes.chunks(ENTRIES_PER_STATEMENT) {
+            let sql = format!(
+                "SELECT DISTINCT ledger FROM index_mentions WHERE address_prefix IN {prefixes:?} \
+                 AND {} AND role = {}",
+                any_of(&[range]),
+                Roles::EMITTER.bits(),
+            );
+            let found = self.lookup_connection().await?.fetch(&sql).await?;
+            ledgers.extend(found.into_iter().map(|ledger| LedgerRange::single(LedgerSeq(ledger))));
+        }
+        Ok(ledgers)
     }
 
     async fn lookup_connection(&self) -> Result<Connection> {

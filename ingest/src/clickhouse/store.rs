@@ -208,6 +208,14 @@ impl LakeStore for ClickHouseLake {
         self.select_by_address(query).await
     }
 
+    async fn ledgers_with_emitters(
+        &self,
+        prefixes: &[u64],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        self.select_by_emitters(prefixes, range).await
+    }
+
     async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
         self.select_index_ranges().await
     }

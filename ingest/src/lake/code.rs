@@ -1,7 +1,7 @@
 //! What the lake can tell of contracts' code.
 
 use async_trait::async_trait;
-use ledgerproof_core::{ContractId, LedgerRange, RangeSet};
+use ledgerproof_core::{ContractId, Hash, LedgerRange, RangeSet};
 use ledgerproof_services::{Store, StoreError};
 
 use super::Lake;
@@ -17,6 +17,10 @@ pub trait CodeLog: Send + Sync {
 
     /// For each contract, any one ledger that changed its instance entry.
     async fn instances(&self, of: &[ContractId], range: LedgerRange) -> Result<RangeSet>;
+
+    /// The first few ledgers that created or restored the code with this hash, or else that tried
+    /// to upload it. It scans the range.
+    async fn uploads(&self, of: Hash, range: LedgerRange) -> Result<RangeSet>;
 
     /// From the first to the last ledger in which each emitted an event or changed its data.
     async fn activity(

@@ -7,7 +7,7 @@ use std::{
 
 use futures::future::try_join_all;
 use ledgerproof_core::{
-    Address, Hash, LedgerRange, LedgerSeq, RangeSet,
+    Address, ContractId, Hash, LedgerRange, LedgerSeq, RangeSet,
     lake::{LakeLedger, Roles},
 };
 use ledgerproof_services::StoreError;
@@ -19,6 +19,9 @@ type Result<T> = std::result::Result<T, StoreError>;
 /// The index is sorted by prefix, so reading it by ledger scans a partition. Whoever reads it all
 /// takes [`Lake::index_sums`] for this many ledgers at a time, which is some 30 MB.
 pub const SUMMED_LEDGERS: u32 = 250_000;
+
+/// [`Lake::ledgers_with_emitters`] is asked about this many ledgers at a time, which is about a week.
+pub const SEARCHED_LEDGERS: u32 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IndexTable {
@@ -136,6 +139,16 @@ impl Lake {
         ledgers.retain(|ledger| indexed.contains(*ledger));
         let searched = RangeSet::from(range).difference(&rest.into_iter().collect());
         Ok(MentionPage { ledgers, rest, unindexed: searched.difference(&indexed) })
+    }
+
+    /// The ledgers of an indexed range in which any of these contracts may have emitted an event.
+    pub async fn ledgers_with_emitters(
+        &self,
+        contracts: &BTreeSet<ContractId>,
+        indexed: LedgerRange,
+    ) -> Result<RangeSet> {
+        let prefixes: Vec<_> = contracts.iter().map(|it| Address::from(*it).prefix()).collect();
+        self.store.ledgers_with_emitters(&prefixes, indexed).await
     }
 
     /// The indexed ledgers that may have a transaction, by its outer or inner hash. Ascending.

@@ -19,7 +19,7 @@ pub use self::{
     facts::{Floor, LakeFacts, LakeKeep},
     index::{
         IndexEntry, IndexSum, IndexSums, IndexTable, MentionPage, MentionQuery, Order,
-        SUMMED_LEDGERS,
+        SEARCHED_LEDGERS, SUMMED_LEDGERS,
     },
     read::{Contents, Leftover, UnreadableRow},
     store::{Count, LakeStore, Run, Stored, Target},

@@ -141,6 +141,10 @@ pub trait LakeStore: Send + Sync {
     /// Each once, whether or not it is noted as indexed.
     async fn ledgers_mentioning(&self, query: &MentionQuery) -> Result<Vec<LedgerSeq>>;
 
+    /// The same for the events of any of some contracts, by their prefixes.
+    async fn ledgers_with_emitters(&self, prefixes: &[u64], range: LedgerRange)
+    -> Result<RangeSet>;
+
     /// As [`Self::requests`], for each kind in turn.
     async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>>;
 

@@ -164,7 +164,7 @@ impl Backfill<'_> {
             }
             let piece =
                 LedgerRange::starting_at(piece.first()).chunks(size).next().unwrap_or(piece);
-            let lease = self.fill.lease("ingest", piece).await?;
+            let lease = self.fill.lease("ingest", size, piece).await?;
             // Whoever held the lease before may have done the work since this pass was planned.
             let work = match lease {
                 Some(_) => self.fill.work(&piece.into()).await?,

@@ -118,14 +118,16 @@ impl Deriver {
     }
 
     /// Derives a window again for the named sources only, under their present settings and registry.
+    /// Those may concern ledgers that were not read, so such a window is left for a later pass.
     pub(super) async fn refresh(
         &self,
         derived: Derived,
         names: &[String],
     ) -> Result<Derived, Error> {
         let (_, mut sources) = self.sources.load().await?;
-        let has_its_input =
-            |it: &ActiveSource| derived.needs.union(it.projector.needs()) == derived.needs;
+        let has_its_input = |it: &ActiveSource| {
+            derived.window.is_whole() && derived.needs.union(it.projector.needs()) == derived.needs
+        };
         sources.retain(|it| names.iter().any(|name| name == it.name()) && has_its_input(it));
         self.project(derived, sources).await
     }

@@ -9,13 +9,17 @@ use std::{
 use ledgerproof_core::{LedgerRange, Network, RangeSet};
 
 use super::{
-    FillReport, Pipeline, backfill::backfill, lake_writer::wait_for_tip, locked, rederive::rederive,
+    FillReport, Pipeline,
+    backfill::backfill,
+    lake_writer::wait_for_tip,
+    locked,
+    rederive::{rederive, rederive_by_index},
 };
 use crate::{
     Error,
     bucket::Bucket,
-    lake::{Lake, LakeCoverage},
-    served::{Lease, Served},
+    lake::{Lake, LakeCoverage, LakeFacts},
+    served::{ActiveSource, Lease, Served},
     workers::spawned,
 };
 
@@ -46,6 +50,8 @@ pub(super) struct Fill<'a> {
     pub(super) scope: LedgerRange,
     /// `None` for all.
     pub(super) only: Option<BTreeSet<String>>,
+    /// Named by the index, and not to be had. The other passes try the archive too, and say why not.
+    pub(super) unavailable_by_index: Mutex<RangeSet>,
     pub(super) report: Mutex<FillReport>,
 }
 
@@ -54,6 +60,8 @@ pub(super) struct Fill<'a> {
 pub(super) struct Work {
     pub(super) from_bucket: RangeSet,
     pub(super) from_lake: RangeSet,
+    /// Stored in both, and lacked only by sources for which the index says which to read.
+    pub(super) by_index: RangeSet,
     /// Those from the bucket that the lake was asked for and lacks. It must hold no others.
     pub(super) for_lake: RangeSet,
     /// Those from the bucket that are indexed, and so must have the stored digest.
@@ -68,6 +76,8 @@ struct Unserved {
     written: RangeSet,
     /// Those of them that are not worth reading from the bucket unasked.
     deferred: RangeSet,
+    /// Those that a source lacks which must read every ledger.
+    to_scan: RangeSet,
 }
 
 /// Whether a pass left work to the processes that have leased it.
@@ -90,6 +100,7 @@ impl<'a> Fill<'a> {
             upgrades: LedgerRange::ALL.into(),
             scope: LedgerRange::ALL,
             only: None,
+            unavailable_by_index: Mutex::default(),
             report: Mutex::default(),
         }
     }
@@ -126,6 +137,8 @@ impl<'a> Fill<'a> {
                 backfill(self, &work).await?
             } else if !work.from_lake.is_empty() {
                 rederive(self, &work.from_lake).await?
+            } else if !work.by_index.is_empty() {
+                rederive_by_index(self, &work.by_index).await?
             } else if wait_for_tip(self.lake, &self.pipeline.served, &work.from_bucket).await? {
                 PassOutcome::LeftToOthers
             } else {
@@ -138,7 +151,7 @@ impl<'a> Fill<'a> {
                 passes_without_progress = 0;
             }
             if passes_without_progress == MAX_PASSES_WITHOUT_PROGRESS {
-                let left = work.from_bucket.union(&work.from_lake);
+                let left = work.from_bucket.union(&work.from_lake).union(&work.by_index);
                 return Err(Error::Worker(format!("the stores do not keep ledgers {left:.5}")));
             }
             if outcome == PassOutcome::LeftToOthers {
@@ -172,29 +185,43 @@ impl<'a> Fill<'a> {
     pub(super) async fn work(&self, bounds: &RangeSet) -> Result<Work, Error> {
         let bounds = bounds.difference(&self.report().failed_ledgers());
         let wanted = self.wanted.intersection(&bounds);
-        let Unserved { all: unserved, written: stale, deferred } = self.unserved(&bounds).await?;
-        let (asked, bodies_due, lake) = match self.lake {
+        let Unserved { all: unserved, written: stale, deferred, to_scan } =
+            self.unserved(&bounds).await?;
+        let (asked, facts, lake) = match self.lake {
             Some(lake) => {
                 let facts = lake.facts().await?;
                 let kept = bounds.within(facts.indexable());
                 let coverage = lake.coverage(&wanted.union(&unserved).intersection(&kept)).await?;
-                (wanted.union(&facts.requested).intersection(&kept), facts.bodies_due(), coverage)
+                (wanted.union(&facts.requested).intersection(&kept), facts, coverage)
             }
-            None => (RangeSet::new(), RangeSet::new(), LakeCoverage::default()),
+            None => (RangeSet::new(), LakeFacts::default(), LakeCoverage::default()),
         };
         self.record_broken_links(&lake);
         let current = lake.current();
-        let finished =
-            current.union(&lake.index_only.difference(&lake.stale).difference(&bodies_due));
+        let index_only = lake.index_only.difference(&lake.stale);
+        let finished = current.union(&index_only.difference(&facts.bodies_due()));
         let lacking = asked.difference(&finished);
         let named = wanted.union(&lake.index_only.intersection(&self.upgrades));
         let due = named.union(&stale).intersection(&unserved).difference(&deferred);
         let from_bucket = wanted.intersection(&lacking).union(&due.difference(&current));
+        let for_lake = from_bucket.intersection(&lacking);
+        let from_lake = unserved.intersection(&current).difference(&lake.disputed());
+
+        let mut readable = from_lake.clone();
+        if self.bucket.is_some() {
+            let bodiless = from_bucket.intersection(&index_only).difference(&lake.disputed());
+            readable.extend(bodiless.difference(&for_lake).ranges());
+        }
+        let by_index = readable.intersection(&stale).intersection(&facts.indexed);
+        let by_index =
+            by_index.difference(&to_scan).difference(&locked(&self.unavailable_by_index));
+        let from_bucket = from_bucket.difference(&by_index);
         Ok(Work {
-            for_lake: from_bucket.intersection(&lacking),
             index_only: from_bucket.intersection(&lake.index_only),
-            from_lake: unserved.intersection(&current).difference(&lake.disputed()),
+            from_lake: from_lake.difference(&by_index),
+            for_lake,
             from_bucket,
+            by_index,
         })
     }
 
@@ -214,14 +241,17 @@ impl<'a> Fill<'a> {
             self.report().failed_sources.insert(name.into(), why.into());
         }
         let sources = sources.iter().filter(|source| self.writes_source(source.name()));
-        let lacking = sources.map(|source| bounds.difference(&state.fresh(source.name())));
-        let unserved: RangeSet = lacking.flat_map(Vec::from).collect();
+        let lacking =
+            |source: &ActiveSource| Vec::from(bounds.difference(&state.fresh(source.name())));
+        let unserved: RangeSet = sources.clone().flat_map(lacking).collect();
+        let to_scan =
+            sources.filter(|it| !it.projector.follows_emitters()).flat_map(lacking).collect();
         let written = state.covered_by_any().intersection(&unserved);
         let mut deferred = unserved.difference(&self.upgrades);
         if !deferred.is_empty() {
             deferred = deferred.intersection(&state.awaiting_upgrade());
         }
-        Ok(Unserved { all: unserved, written, deferred })
+        Ok(Unserved { all: unserved, written, deferred, to_scan })
     }
 
     fn record_broken_links(&self, lake: &LakeCoverage) {
@@ -259,10 +289,11 @@ impl<'a> Fill<'a> {
     pub(super) async fn lease(
         &self,
         work: &str,
+        size: u32,
         piece: LedgerRange,
     ) -> Result<Option<Lease>, Error> {
         let Some(served) = self.served else { return Ok(Some(Arc::new(()))) };
-        let size = self.pipeline.options.window_ledgers.max(1);
+        let size = size.max(1);
         let name = format!("{work} {size} {}", piece.first().0 / size);
         // The calling stream is not polled while a store is busy, and would then block the
         // connection that all leases share.

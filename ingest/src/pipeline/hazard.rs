@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use ledgerproof_core::{
-    LedgerSeq, RangeSet,
+    LedgerRange, LedgerSeq, RangeSet,
     served::{ServedRow, ServedTable},
     table::Record,
 };
@@ -105,7 +105,11 @@ pub(super) async fn compare(
     Replacement { state, window, writes, contracts }: Replacement<'_>,
 ) -> Result<Assessment, Error> {
     let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
-    let links = snapshot.links(window.range.with_neighbours()).await?;
+    let read: RangeSet = window.runs().map(|(run, _)| run).collect();
+    let mut links = Vec::new();
+    for around in Vec::from(read.ranges().map(LedgerRange::with_neighbours).collect::<RangeSet>()) {
+        links.extend(snapshot.links(around).await?);
+    }
     let mut poorer = Export::new(window.links.clone(), []).fuller_links(&links);
 
     let mut added = Vec::new();
@@ -113,7 +117,10 @@ pub(super) async fn compare(
     let mut changed = Vec::new();
     for &table in ServedTable::ALL {
         let Some(range) = window.range.intersection(state.facts.kept(table)) else { continue };
-        let stored = snapshot.rows_of(&names, table, range).await?;
+        let mut stored = Vec::new();
+        for run in Vec::from(read.within(range)) {
+            stored.extend(snapshot.rows_of(&names, table, run).await?);
+        }
         let rows = writes.iter().flat_map(|write| &write.projection.rows);
         let rows = rows.filter(|row| row.table() == table && range.contains(row.origin.ledger));
         if stored.is_empty() {

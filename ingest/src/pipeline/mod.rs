@@ -18,6 +18,7 @@ mod follow;
 mod hazard;
 mod history;
 mod index;
+mod index_walk;
 mod ingest;
 mod lake_writer;
 mod preview;

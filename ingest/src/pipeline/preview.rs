@@ -3,18 +3,20 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use ledgerproof_core::{
-    LedgerRange, LedgerSeq, lake::LakeLedger, project::LedgerInput, registry::Announced,
-};
+use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, registry::Announced};
 
 use super::{
     Hazard, Pipeline, Rebuild, RebuildPlan, SourcePlan,
     affected_rows::Contracts,
+    derive::{Derived, PendingSources},
     hazard::{Assessment, Replacement, compare},
+    index_walk::IndexWalk,
 };
 use crate::{
     Error,
-    served::{ActiveSource, Links, ServedState, SourceWrite, Window},
+    lake::SEARCHED_LEDGERS,
+    reader::{LedgerReader, Ledgers},
+    served::{ActiveSource, ServedState},
 };
 
 /// One source's rebuild, played through in memory.
@@ -39,23 +41,16 @@ pub(super) async fn preview(
         let Some(mut dry_run) = DryRun::start(pipeline, &state, &plan.source).await? else {
             continue;
         };
-        let mut windows = reader.stream(&plan.ledgers).await?;
-        while let Some(ledgers) = windows.try_next().await? {
-            for unavailable in &ledgers.unavailable {
-                if unavailable.is_damaged() {
-                    plan.withheld
-                        .entry(Hazard::DamagedLake)
-                        .or_default()
-                        .insert(unavailable.ledgers);
-                } else {
-                    plan.unreadable.insert(unavailable.ledgers);
-                }
-            }
-            for (range, rows) in ledgers.runs() {
-                plan.record(dry_run.assess(range, rows).await?);
-                pipeline.progress.update(|progress| progress.done += range.len());
-            }
+        let by_index = dry_run.by_index(&plan.ledgers).await?;
+        let mut rest = plan.ledgers.difference(&by_index);
+        // In order, since a contract is announced before its events.
+        for stretch in Vec::from(by_index).into_iter().flat_map(|it| it.chunks(SEARCHED_LEDGERS)) {
+            let later = rest.within(LedgerRange::starting_at(stretch.first()));
+            dry_run.scan(&reader, &rest.difference(&later), plan).await?;
+            dry_run.walk(&reader, stretch, plan).await?;
+            rest = later;
         }
+        dry_run.scan(&reader, &rest, plan).await?;
     }
     Ok(())
 }
@@ -84,23 +79,68 @@ impl<'a> DryRun<'a> {
         Ok(Some(Self { pipeline, state, source, contracts }))
     }
 
-    async fn assess(
-        &mut self,
-        range: LedgerRange,
-        ledgers: Vec<Arc<LakeLedger>>,
-    ) -> Result<Assessment, Error> {
-        let links = ledgers.iter().map(|ledger| ledger.head.link()).collect();
-        let window = &Window { range, links, stored_links: Links::Respect };
-        let source = self.source.clone();
-        let derive = move || {
-            let needs = source.projector.needs();
-            let inputs: Vec<_> = ledgers.iter().map(|it| LedgerInput::of(it, needs)).collect();
-            let projection = source.projector.project(&inputs, &source.announced);
-            SourceWrite { source, projection }
+    /// The ledgers of which a rebuild reads only those that the index names.
+    async fn by_index(&self, ledgers: &RangeSet) -> Result<RangeSet, Error> {
+        let Some(lake) = self.pipeline.lake().filter(|_| self.source.projector.follows_emitters())
+        else {
+            return Ok(RangeSet::new());
         };
-        let write = self.pipeline.options.workers.run(derive).await?;
-        let replacement =
-            Replacement { state: self.state, window, writes: &[&write], contracts: self.contracts };
+        let stored = lake.coverage(ledgers).await?;
+        let sound = stored.headers().difference(&stored.stale).difference(&stored.disputed());
+        Ok(sound
+            .intersection(&lake.facts().await?.indexed)
+            .intersection(&self.state.covered_by_any()))
+    }
+
+    async fn scan(
+        &mut self,
+        reader: &LedgerReader,
+        ledgers: &RangeSet,
+        plan: &mut SourcePlan,
+    ) -> Result<(), Error> {
+        let mut windows = reader.stream(ledgers).await?;
+        while let Some(ledgers) = windows.try_next().await? {
+            plan.record_unavailable(&ledgers);
+            for (range, rows) in ledgers.runs() {
+                let derived = self.pipeline.deriver().derive(range, rows, self.pending()).await?;
+                self.assess(derived, plan).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn walk(
+        &mut self,
+        reader: &LedgerReader,
+        range: LedgerRange,
+        plan: &mut SourcePlan,
+    ) -> Result<(), Error> {
+        let Some(lake) = self.pipeline.lake() else { return Ok(()) };
+        let mut walk = IndexWalk::new(self.pipeline, lake, reader, range);
+        while let Some(derived) =
+            walk.next(&self.pending(), |ledgers| plan.record_unavailable(ledgers)).await?
+        {
+            self.assess(derived, plan).await?;
+        }
+        Ok(())
+    }
+
+    fn pending(&self) -> PendingSources {
+        PendingSources { sources: vec![self.source.clone()], is_covered: true }
+    }
+
+    async fn assess(&mut self, derived: Derived, plan: &mut SourcePlan) -> Result<(), Error> {
+        let Derived { window, mut writes, failed, .. } = derived;
+        let Some(write) = writes.pop() else {
+            return Err(Error::Worker(failed.into_values().collect()));
+        };
+        let range = window.range;
+        let replacement = Replacement {
+            state: self.state,
+            window: &window,
+            writes: &[&write],
+            contracts: self.contracts,
+        };
         let snapshot = self.pipeline.served.store().snapshot().await?;
         let assessment = compare(snapshot, replacement).await?;
 
@@ -114,11 +154,23 @@ impl<'a> DryRun<'a> {
             self.source.announced = Arc::new(announced);
             self.contracts = Contracts::Outdated;
         }
-        Ok(assessment)
+        plan.record(assessment);
+        self.pipeline.progress.update(|progress| progress.done += range.len());
+        Ok(())
     }
 }
 
 impl SourcePlan {
+    fn record_unavailable(&mut self, read: &Ledgers) {
+        for unavailable in &read.unavailable {
+            if unavailable.is_damaged() {
+                self.withheld.entry(Hazard::DamagedLake).or_default().insert(unavailable.ledgers);
+            } else {
+                self.unreadable.insert(unavailable.ledgers);
+            }
+        }
+    }
+
     fn record(&mut self, Assessment { hazards, added, removed, changed, .. }: Assessment) {
         let is_written = |ledger: &&LedgerSeq| hazards.values().all(|it| !it.contains(**ledger));
         let count = |rows: &[LedgerSeq]| rows.iter().filter(is_written).count() as u64;

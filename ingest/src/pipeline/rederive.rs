@@ -10,8 +10,15 @@ use super::{
     FillReport,
     derive::{Derived, Deriver, PendingSources},
     fill::{Fill, PassOutcome},
+    index_walk::IndexWalk,
+    locked,
 };
-use crate::{Error, reader::LedgerReader, workers::spawned};
+use crate::{
+    Error,
+    lake::SEARCHED_LEDGERS,
+    reader::{LedgerReader, Ledgers},
+    workers::spawned,
+};
 
 /// What came of reading a window and deriving it.
 #[derive(Default)]
@@ -29,15 +36,18 @@ pub(super) async fn rederive(fill: &Fill<'_>, ledgers: &RangeSet) -> Result<Pass
     let pieces =
         stream::iter(Vec::from(ledgers.clone())).flat_map(|it| stream::iter(it.chunks(size)));
     let mut outcome = PassOutcome::Complete;
-    let leased = pieces
-        .take_until(pipeline.stop.cancelled())
-        .then(|piece| async move { Ok::<_, Error>((piece, fill.lease("derive", piece).await?)) })
-        .try_filter_map(|(piece, lease)| {
-            if lease.is_none() {
-                outcome = PassOutcome::LeftToOthers;
-            }
-            future::ok(lease.map(|lease| (piece, lease)))
-        });
+    let leased =
+        pieces
+            .take_until(pipeline.stop.cancelled())
+            .then(|piece| async move {
+                Ok::<_, Error>((piece, fill.lease("derive", size, piece).await?))
+            })
+            .try_filter_map(|(piece, lease)| {
+                if lease.is_none() {
+                    outcome = PassOutcome::LeftToOthers;
+                }
+                future::ok(lease.map(|lease| (piece, lease)))
+            });
     let windows = leased.map_ok(|(piece, lease)| {
         reader.windows(&piece.into()).map_ok(move |window| (window, lease.clone()))
     });
@@ -63,6 +73,47 @@ pub(super) async fn rederive(fill: &Fill<'_>, ledgers: &RangeSet) -> Result<Pass
         },
     );
     committed.await?;
+    Ok(outcome)
+}
+
+/// The same for sources that need only the ledgers in which their contracts emit.
+pub(super) async fn rederive_by_index(
+    fill: &Fill<'_>,
+    ledgers: &RangeSet,
+) -> Result<PassOutcome, Error> {
+    let pipeline = fill.pipeline;
+    let mut outcome = PassOutcome::Complete;
+    let Some(lake) = fill.lake else { return Ok(outcome) };
+    pipeline.progress.update(|progress| progress.planned = progress.done + ledgers.len());
+    let reader = pipeline.reader_with(fill.bucket.as_ref(), &fill.network);
+    for stretch in Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(SEARCHED_LEDGERS))
+    {
+        if pipeline.stop.is_cancelled() {
+            break;
+        }
+        let Some(_lease) = fill.lease("derive by index", SEARCHED_LEDGERS, stretch).await? else {
+            outcome = PassOutcome::LeftToOthers;
+            continue;
+        };
+        let mut walk = IndexWalk::new(pipeline, lake, &reader, stretch);
+        while let Some(rest) = walk.rest().filter(|_| !pipeline.stop.is_cancelled()) {
+            let mut pending =
+                pipeline.deriver().pending_sources(rest, |name| fill.writes_source(name)).await?;
+            pending.sources.retain(|source| source.projector.follows_emitters());
+            if pending.sources.is_empty() {
+                break;
+            }
+            let on_read = |ledgers: &Ledgers| fill.report().record_lake_damage(ledgers);
+            let Some(derived) = walk.next(&pending, on_read).await? else { break };
+            let range = derived.window.range;
+            let committed = pipeline.committer().commit(derived).await?;
+            let mut report = fill.report();
+            report.record_commit(committed);
+            report.rederived.insert(range);
+            pipeline.progress.update(|progress| progress.done += range.len());
+        }
+        locked(&fill.unavailable_by_index).extend(walk.unavailable.ranges());
+    }
     Ok(outcome)
 }
 

@@ -122,6 +122,12 @@ impl StateStore for PostgresServed {
         Ok(rows.map_err(|error| self.map_error(error))?.into_iter().filter_map(instance).collect())
     }
 
+    async fn code(&self, hash: Hash) -> Result<Option<Vec<u8>>> {
+        let query = sqlx::query_scalar("SELECT wasm FROM state_code WHERE hash = $1");
+        let found = query.bind(hash.to_string()).fetch_optional(self.pool().await?).await;
+        found.map_err(|error| self.map_error(error))
+    }
+
     async fn rows_after(
         &self,
         load: i64,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use ledgerproof_core::{
-    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet, Timestamp,
     lake::Link,
     project::View,
     registry::ContractRow,
@@ -24,6 +24,11 @@ use crate::{
 
 type Result<T> = std::result::Result<T, StoreError>;
 type Query<'q> = sqlx::query::Query<'q, sqlx::Postgres, PgArguments>;
+
+/// For the sources `$3`, from ledger `$1` to `$2`.
+const NOTE_ANNOTATED: &str = "UPDATE unannotated \
+    SET ledgers = ledgers - int8multirange(int8range($1, $2, '[]')) \
+    WHERE source = ANY($3) AND ledgers && int8range($1, $2, '[]')";
 
 pub(super) struct Tx {
     store: PostgresServed,
@@ -196,6 +201,32 @@ impl ServedTx for Tx {
         self.map_error(found)
     }
 
+    async fn ledgers_with_rows(
+        &mut self,
+        source: &str,
+        tables: &[ServedTable],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        let tables = tables.iter().map(|it| it.name()).chain([AnnotationTable::Undecoded.name()]);
+        let select = |table| {
+            format!("SELECT ledger FROM {table} WHERE ledger BETWEEN $1 AND $2 AND source = $3")
+        };
+        let query = sqlx::query_scalar(AssertSqlSafe(
+            tables.map(select).collect::<Vec<_>>().join(" UNION "),
+        ));
+        let (first, last) = bounds(range);
+        let found = query.bind(first).bind(last).bind(source).fetch_all(&mut *self.inner).await;
+        Ok(self
+            .map_error(found)?
+            .into_iter()
+            .map(|ledger| LedgerSeq(state::narrow(ledger)))
+            .collect())
+    }
+
+    async fn note_annotated(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {
+        self.execute(over(range, NOTE_ANNOTATED.into()).bind(sources)).await
+    }
+
     async fn delete_rows(
         &mut self,
         sources: &[String],
@@ -213,10 +244,8 @@ impl ServedTx for Tx {
             )
         };
         let deletes = window_tables().map(delete).collect::<Vec<_>>().join(", ");
-        let annotated = "annotated AS (UPDATE unannotated \
-            SET ledgers = ledgers - int8multirange(int8range($1, $2, '[]')) \
-            WHERE source = ANY($3) AND ledgers && int8range($1, $2, '[]'))";
-        let sql = format!("WITH {deletes}, {annotated}, {}", rollups::mark_deleted());
+        let marks = rollups::mark_deleted();
+        let sql = format!("WITH {deletes}, annotated AS ({NOTE_ANNOTATED}), {marks}");
         let floor = floor.map(|floor| i64::from(floor.0));
         self.execute(over(range, sql).bind(sources).bind(floor)).await
     }

@@ -22,9 +22,25 @@ use crate::{Error, anchor};
 #[derive(Clone)]
 pub(crate) struct Window {
     pub(crate) range: LedgerRange,
-    /// One for each ledger, or none to leave the window uncovered.
+    /// Those of the ledgers that were read, ascending. The index has shown that the others give no
+    /// rows, so they gain coverage, and keep their stored links.
     pub(crate) links: Vec<Link>,
     pub(crate) stored_links: Links,
+}
+
+impl Window {
+    /// Each run of ledgers that were read, with its links.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = (LedgerRange, &[Link])> {
+        let runs = self.links.chunk_by(|one, next| one.ledger.next() == Some(next.ledger));
+        runs.filter_map(|run| {
+            Some((LedgerRange::new(run.first()?.ledger, run.last()?.ledger)?, run))
+        })
+    }
+
+    /// Whether every ledger was read.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.links.len() as u64 == self.range.len()
+    }
 }
 
 /// What to do about the links that the store already has.
@@ -56,9 +72,7 @@ impl Served {
         window: &Window,
         writes: &[&SourceWrite],
     ) -> Result<Vec<Outcome>, Error> {
-        if !window.links.is_empty() {
-            self.store.prepare(window.range).await?;
-        }
+        self.store.prepare(window.range).await?;
         let mut tx = self.store.begin().await?;
         let locks: BTreeSet<_> =
             writes.iter().map(|it| Lock::Source(it.source.name().into())).collect();
@@ -74,7 +88,7 @@ impl Served {
             return Ok(writes.iter().map(|_| Outcome::Outdated).collect());
         }
 
-        replace_rows(tx.as_mut(), &state, window.range, &accepted).await?;
+        replace_rows(tx.as_mut(), &state, window, &accepted).await?;
         let mut outcomes = Vec::new();
         let mut coverage = BTreeMap::new();
         for write in writes {
@@ -91,9 +105,11 @@ impl Served {
         tx.put_coverage(&coverage).await?;
 
         tx.lock(&[Lock::Log]).await?;
-        write_links(tx.as_mut(), window).await?;
+        for (run, links) in window.runs() {
+            write_links(tx.as_mut(), run, links, window.stored_links).await?;
+        }
         let change = change(&state, window.range, coverage.into_keys().collect());
-        tx.log_change(&Change { covered: !window.links.is_empty(), ..change }).await?;
+        tx.log_change(&Change { covered: true, ..change }).await?;
         tx.commit().await?;
         Ok(outcomes)
     }
@@ -157,12 +173,17 @@ fn with_new_registry(stored: &SourceState) -> SourceState {
 async fn replace_rows(
     tx: &mut dyn ServedTx,
     state: &ServedState,
-    range: LedgerRange,
+    window: &Window,
     writes: &[&SourceWrite],
 ) -> Result<(), StoreError> {
     let names: Vec<_> = writes.iter().map(|write| write.source.name().to_owned()).collect();
     // Only a prune deletes below the floor, which may be there by damage.
-    tx.delete_rows(&names, range, state.facts.floor).await?;
+    for (run, _) in window.runs() {
+        tx.delete_rows(&names, run, state.facts.floor).await?;
+    }
+    if !window.is_whole() {
+        tx.note_annotated(&names, window.range).await?;
+    }
     for &table in ServedTable::ALL {
         let kept = state.facts.kept(table);
         let rows = writes.iter().flat_map(|write| &write.projection.rows);
@@ -227,39 +248,44 @@ fn covered(
     let is_narrowed = !coverage.narrowed().within(window.range).is_empty();
     let mark = if is_narrowed { Coverage::mark_narrowed } else { Coverage::mark_stale };
     affected.ranges().for_each(|range| mark(&mut coverage, range));
-    if window.links.is_empty() {
-        coverage.remove(window.range);
-    } else {
-        coverage.stamp(window.range, source.stamp);
-    }
+    coverage.stamp(window.range, source.stamp);
     coverage
 }
 
-async fn write_links(tx: &mut dyn ServedTx, window: &Window) -> Result<(), Error> {
-    let mut stored = tx.links(window.range.with_neighbours()).await?;
-    if window.stored_links == Links::Respect {
+async fn write_links(
+    tx: &mut dyn ServedTx,
+    range: LedgerRange,
+    links: &[Link],
+    stored_links: Links,
+) -> Result<(), Error> {
+    let mut stored = tx.links(range.with_neighbours()).await?;
+    if stored_links == Links::Respect {
         for record in &stored {
-            if let Some((offered, held)) = contradiction(window, record) {
+            if let Some((offered, held)) = contradiction(range, links, record) {
                 return Err(Error::Contradiction { store: Store::Served, offered, held });
             }
         }
     }
-    anchor::check_all(&tx.anchors(window.range.with_neighbours()).await?, &window.links)?;
-    if let Some(fuller) = Export::new(window.links.clone(), []).fuller_links(&stored).span() {
+    anchor::check_all(&tx.anchors(range.with_neighbours()).await?, links)?;
+    if let Some(fuller) = Export::new(links.iter().copied(), []).fuller_links(&stored).span() {
         return Err(Error::PoorerExport(fuller.first()));
     }
-    stored.retain(|record| record.ledger().is_some_and(|ledger| window.range.contains(ledger)));
-    if !stored.into_iter().eq(window.links.iter().map(Row::record)) {
-        tx.put_links(window.range, &window.links).await?;
+    stored.retain(|record| record.ledger().is_some_and(|ledger| range.contains(ledger)));
+    if !stored.into_iter().eq(links.iter().map(Row::record)) {
+        tx.put_links(range, links).await?;
     }
     Ok(())
 }
 
-/// The offered and the held ledger, if a stored link cannot be on the window's chain.
-fn contradiction(window: &Window, stored: &Record) -> Option<(LedgerSeq, LedgerSeq)> {
+/// The offered and the held ledger, if a stored link cannot be on the chain of a range's links.
+fn contradiction(
+    range: LedgerRange,
+    links: &[Link],
+    stored: &Record,
+) -> Option<(LedgerSeq, LedgerSeq)> {
     let held = stored.ledger()?;
-    let nearest = held.clamp(window.range.first(), window.range.last());
-    let offered = window.links.get((nearest.0 - window.range.first().0) as usize)?;
+    let nearest = held.clamp(range.first(), range.last());
+    let offered = links.get((nearest.0 - range.first().0) as usize)?;
     let (column, expected) = match held.cmp(&nearest) {
         std::cmp::Ordering::Less => ("hash", offered.previous_hash),
         std::cmp::Ordering::Equal => ("hash", offered.hash),

@@ -174,6 +174,17 @@ pub trait ServedTx: Send {
     /// Whether some sources have any row in a range.
     async fn has_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<bool>;
 
+    /// The ledgers of a range in which a source has rows in these tables, or something undecoded.
+    async fn ledgers_with_rows(
+        &mut self,
+        source: &str,
+        tables: &[ServedTable],
+        range: LedgerRange,
+    ) -> Result<RangeSet>;
+
+    /// Notes that some sources lack no annotation in a range. [`Self::delete_rows`] does so too.
+    async fn note_annotated(&mut self, sources: &[String], range: LedgerRange) -> Result<()>;
+
     /// Deletes some sources' rows in a range from every table, and marks rollups dirty. What
     /// retention would delete below `floor` stays.
     async fn delete_rows(

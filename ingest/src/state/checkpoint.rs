@@ -2,12 +2,15 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use ledgerproof_core::{
-    Address, Hash, LedgerSeq, Limits, Network,
+    Address, ContractId, Hash, LedgerSeq, Limits, Network,
     consensus::Header,
     state::{ListKind, Merge, StateBalance, StateEntry, bucket_list_hash},
     statement::HolderState,
 };
-use stellar_xdr::LedgerEntryType;
+use stellar_xdr::{
+    ContractDataDurability, LedgerEntryType, LedgerKey, LedgerKeyContractCode,
+    LedgerKeyContractData, ScAddress, ScVal,
+};
 
 use super::{Entries, StateError, spool::Spool};
 use crate::{
@@ -94,6 +97,33 @@ impl Checkpoint {
         let mut state = self.scan(types, HolderState::default(), add).await?;
         state.balances.sort_by_key(|it| it.asset);
         Ok(state)
+    }
+
+    /// The `LedgerEntry` of a contract's instance, evicted or not.
+    pub async fn instance(&self, of: ContractId) -> Result<Option<Vec<u8>>, StateError> {
+        self.find(LedgerKey::ContractData(LedgerKeyContractData {
+            contract: ScAddress::Contract(stellar_xdr::ContractId(of.0.into())),
+            key: ScVal::LedgerKeyContractInstance,
+            durability: ContractDataDurability::Persistent,
+        }))
+        .await
+    }
+
+    /// The `LedgerEntry` of the code with this hash, evicted or not.
+    pub async fn code(&self, hash: Hash) -> Result<Option<Vec<u8>>, StateError> {
+        self.find(LedgerKey::ContractCode(LedgerKeyContractCode { hash: hash.0.into() })).await
+    }
+
+    async fn find(&self, key: LedgerKey) -> Result<Option<Vec<u8>>, StateError> {
+        let types = [key.discriminant()];
+        let limits = self.limits;
+        let keep = move |found: &mut Option<_>, entry: StateEntry| {
+            if found.is_none() && entry.decode(&limits)?.to_key() == key {
+                *found = Some(entry.xdr.to_vec());
+            }
+            Ok(())
+        };
+        self.scan(&types, None, keep).await
     }
 
     /// The entries of some types, in the order of their keys. They wait in a temporary file until

@@ -56,6 +56,9 @@ pub trait StateStore: Send + Sync {
     /// These contracts' instance entries in the finished load, each after the checkpoint's ledger.
     async fn instances(&self, of: &[ContractId]) -> Result<Vec<(LedgerSeq, ContractId, Vec<u8>)>>;
 
+    /// What the finished load has under a code's hash. It is not checked.
+    async fn code(&self, hash: Hash) -> Result<Option<Vec<u8>>>;
+
     /// A page of a table's rows after a number, each with its own, ascending.
     async fn rows_after(
         &self,

@@ -6,11 +6,12 @@ use std::{
 };
 
 use ledgerproof_core::{
-    ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet,
-    lake::Evidence,
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Limits, RangeSet,
+    draft::Misfit,
+    lake::{EventRow, Evidence},
     project::{LedgerInput, Projection, Projector},
     registry::Announced,
-    served::{AnnotationTable, ServedTable, UndecodedReason},
+    served::{AnnotationTable, Place, ServedTable, UndecodedReason},
     table::Record,
 };
 
@@ -45,6 +46,7 @@ pub(crate) struct SourceDerivation<'a> {
     /// The window that the ledgers are in.
     pub(crate) window: LedgerRange,
     pub(crate) ledgers: LedgerRange,
+    pub(crate) inputs: &'a [LedgerInput],
     pub(crate) projection: &'a Projection,
     /// The emitter and the ledger of each call's event whose emitter was admitted by then.
     pub(crate) admitted_events: Vec<(ContractId, LedgerSeq)>,
@@ -54,6 +56,28 @@ impl SourceDerivation<'_> {
     /// Those of a window's ascending inputs that belong to these ledgers.
     pub(crate) fn select<'i>(&self, inputs: &'i [LedgerInput]) -> &'i [LedgerInput] {
         within(inputs, self.ledgers)
+    }
+
+    /// Why the event at a place fits none of the source's patterns, if it does not.
+    pub(crate) fn misfit(
+        &self,
+        ledger: LedgerSeq,
+        place: Place,
+        limits: &Limits,
+    ) -> Option<Misfit> {
+        let is_at_place = |event: &&EventRow| {
+            (event.tx_index, event.op_index, Some(event.event_index))
+                == (place.tx_index, Some(place.op_index), place.event_index)
+        };
+        let input = within(self.inputs, LedgerRange::single(ledger)).first()?;
+        let event = input.events().iter().find(is_at_place)?;
+        let Deriver { projector, registry, .. } = self.source;
+        Misfit::of(
+            projector,
+            &projector.contract_row(&event.contract?, registry)?.role,
+            event,
+            limits,
+        )
     }
 }
 
@@ -143,7 +167,8 @@ impl Deriver {
         for run in ledgers.ranges() {
             self.take_stored_before(run.first());
             self.stored.retain(|row| row.ledger().is_some_and(|ledger| ledger > run.last()));
-            let projection = self.projector.survey(within(&window.inputs, run), &self.registry);
+            let inputs = within(&window.inputs, run);
+            let projection = self.projector.survey(inputs, &self.registry);
             self.registry.learn(&projection.rows);
             derived.add(&projection);
             if !window.is_checked {
@@ -155,6 +180,7 @@ impl Deriver {
                 source: self,
                 window: window.range,
                 ledgers: run,
+                inputs,
                 projection: &projection,
                 admitted_events: self.admitted_events(input, run),
             };

@@ -10,9 +10,9 @@ mod targets;
 
 use std::{fmt, sync::Arc};
 
-use ledgerproof_core::{RangeSet, text::printable};
+use ledgerproof_core::{RangeSet, text::counted, text::printable};
 use ledgerproof_ingest::{Pipeline, bucket::Bucket};
-use ledgerproof_report::{Capped, GateStatus, Unchecked, counted};
+use ledgerproof_report::{Capped, GateStatus, Unchecked};
 
 use self::apply::Repairer;
 pub use self::plan::RepairPlan;

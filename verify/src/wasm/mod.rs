@@ -4,6 +4,7 @@
 //! instance entry changed, or which the starting state leads into. Everywhere else it is unknown, and never taken to be attested.
 
 mod audit;
+mod find;
 mod loaded;
 mod sighting;
 mod timeline;
@@ -23,6 +24,7 @@ use ledgerproof_ingest::{
 
 pub use self::{
     audit::{Attestation, CodeSpan},
+    find::{Wasm, last_known_code},
     sighting::Code,
 };
 pub(crate) use self::{

@@ -10,11 +10,8 @@ use ledgerproof_core::{
 use serde::{Serialize, Serializer};
 use stellar_xdr::{
     ContractEvent, ContractEventBody, ContractExecutable, LedgerEntry, LedgerEntryData, ScVal,
-    ScValType,
 };
 
-/// An instance's key is its type, its contract's address, this tag and its durability.
-const KEY_TAG_AT: usize = 40;
 const UPGRADE_TOPIC: &str = "executable_update";
 
 /// What a contract runs.
@@ -37,6 +34,32 @@ impl fmt::Display for Code {
             Self::NamedBy(owner) => write!(f, "code that {owner} names"),
             Self::Unrecognised => f.write_str("code of a kind that this release does not know"),
         }
+    }
+}
+
+impl Code {
+    /// What an instance's `LedgerEntry` names.
+    pub fn of_instance(entry: &[u8], limits: &Limits) -> Option<Self> {
+        let LedgerEntryData::ContractData(data) =
+            xdr::decode::<LedgerEntry>(entry, limits).ok()?.data
+        else {
+            return None;
+        };
+        let ScVal::ContractInstance(instance) = data.val else { return None };
+        Some(match instance.executable {
+            ContractExecutable::Wasm(hash) => Self::Wasm(Hash(hash.0)),
+            ContractExecutable::StellarAsset => Self::Asset,
+            ContractExecutable::ExternalRef(named) => {
+                Self::NamedBy((&named.executable_owner).into())
+            }
+        })
+    }
+
+    /// What a contract runs once a ledger has closed, if that ledger shows it.
+    pub fn after(ledger: &LakeLedger, contract: ContractId, limits: &Limits) -> Option<Self> {
+        let own = Sighting::all_in(ledger, limits).into_iter().filter(|it| it.contract == contract);
+        // Headers commit to the events of upgrades, and not to entry changes.
+        own.max_by_key(|it| (it.evidence != Evidence::Uncommitted, it.at)).map(|it| it.after)
     }
 }
 
@@ -72,7 +95,7 @@ impl Sighting {
         entry: &[u8],
         limits: &Limits,
     ) -> Option<Self> {
-        let code = code_in(entry, limits)?;
+        let code = Code::of_instance(entry, limits)?;
         Some(Self {
             contract,
             at,
@@ -104,34 +127,17 @@ impl Sighting {
     }
 
     fn of_change(row: &EntryChangeRow, limits: &Limits) -> Option<Self> {
-        let tag = (ScValType::LedgerKeyContractInstance as i32).to_be_bytes();
-        let contract = row.contract?;
-        if !row.key_xdr.get(KEY_TAG_AT..)?.starts_with(&tag) {
-            return None;
-        }
-        let after = code_in(row.after_xdr.as_ref()?, limits)?;
+        let contract = row.contract.filter(|_| row.is_of_instance())?;
+        let after = Code::of_instance(row.after_xdr.as_ref()?, limits)?;
         let before = match (row.change, &row.before_xdr) {
             (ChangeKind::Created, _) => None,
-            (_, Some(entry)) => Some(code_in(entry, limits)?),
+            (_, Some(entry)) => Some(Code::of_instance(entry, limits)?),
             // Nothing changes an entry while it is archived.
             (_, None) => Some(after),
         };
         let at = (row.ledger, row.position);
         Some(Self { contract, at, before, after, evidence: Evidence::Uncommitted })
     }
-}
-
-fn code_in(entry: &[u8], limits: &Limits) -> Option<Code> {
-    let LedgerEntryData::ContractData(data) = xdr::decode::<LedgerEntry>(entry, limits).ok()?.data
-    else {
-        return None;
-    };
-    let ScVal::ContractInstance(instance) = data.val else { return None };
-    Some(match instance.executable {
-        ContractExecutable::Wasm(hash) => Code::Wasm(Hash(hash.0)),
-        ContractExecutable::StellarAsset => Code::Asset,
-        ContractExecutable::ExternalRef(named) => Code::NamedBy((&named.executable_owner).into()),
-    })
 }
 
 /// An upgrade event has an executable as a list of its kind and what that kind needs.

@@ -36,7 +36,7 @@ pub(crate) struct Fields {
 
 impl Fields {
     /// One row, or one for each item of an `each`. Every value must fit its pattern.
-    pub(super) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Result<Vec<Self>, DecodeError> {
+    pub(crate) fn rows(parts: [(&Pattern, &ScVal); 2]) -> Result<Vec<Self>, DecodeError> {
         let mut shared = Self::default();
         let mut each = None;
         for (pattern, value) in parts {
@@ -72,7 +72,12 @@ impl Fields {
 
     fn collect<'a>(&mut self, pattern: &'a Pattern, value: &ScVal, each: &mut Option<Each<'a>>) {
         match (pattern, value) {
-            (Pattern::Field(name, _), _) => self.named.push((name.clone(), value.clone())),
+            (Pattern::Field(name, inner), _) => self.named.push((name.clone(), inner.spell(value))),
+            (Pattern::Either(choices), _) => {
+                if let Some(choice) = choices.iter().find(|choice| choice.fits(value)) {
+                    self.collect(choice, value, each);
+                }
+            }
             (Pattern::Optional(inner), _) => self.collect(inner, value, each),
             (Pattern::Packed(inner), _) => {
                 self.collect(inner, &unpack(value).unwrap_or(ScVal::Void), each);

@@ -2,9 +2,11 @@
 //!
 //! `docs/declared-sources.md` describes the patterns, and [`table`] the built-in sources' files.
 
+mod display;
 mod fields;
-mod parse;
+pub(crate) mod parse;
 mod pattern;
+mod spell;
 mod table;
 
 use std::collections::BTreeSet;
@@ -14,7 +16,7 @@ use stellar_xdr::ScVal;
 pub use self::parse::ShapeError;
 pub(crate) use self::{
     fields::Fields,
-    pattern::{Pattern, Scalar},
+    pattern::{Case, Pattern, Scalar},
 };
 use super::DecodeError;
 use crate::{
@@ -39,8 +41,8 @@ pub(crate) struct Shape {
     pub(crate) admits: Option<Admits>,
     /// The topics and the body, as they were written.
     pub(crate) text: (String, String),
-    topics: Pattern,
-    body: Pattern,
+    pub(crate) topics: Pattern,
+    pub(crate) body: Pattern,
     /// Fields that the source's decoder works out.
     adds: Pattern,
 }
@@ -107,8 +109,11 @@ impl Shape {
 
     pub(crate) fn admitting(self, admits: Admits) -> Result<Self, ShapeError> {
         let name = admits.contract.as_str();
-        if !self.fields().contains(&(name, &Pattern::Scalar(Scalar::Contract))) {
-            return Err(ShapeError::new(format!("there is no field `{name}: contract`")));
+        let has = |scalar| self.fields().contains(&(name, &Pattern::Scalar(scalar)));
+        if !has(Scalar::Contract) && !has(Scalar::Address) {
+            return Err(ShapeError::new(format!(
+                "there is no field `{name}: contract` or `{name}: address`"
+            )));
         }
         if self.repeats() > 0 {
             return Err(ShapeError::new("an event that announces a contract cannot use `each`"));
@@ -148,7 +153,7 @@ impl Shape {
             ["transfer", "mint", "burn"].iter().any(|name| self.topics.starts_with(name));
         matches!(self.handling, Handling::Recorded | Handling::Piece | Handling::Fills(_))
             && !(of_tokens && self.topics.items().len() > 1)
-            && self.body.as_field().is_none_or(|(_, body)| *body != Pattern::Scalar(Scalar::Any))
+            && self.body.as_field().is_none_or(|(_, body)| *body != Pattern::ANY)
     }
 }
 
@@ -212,7 +217,7 @@ impl Shapes {
         self.0.iter().filter(fits).filter(|shape| shape.via == Via::Event && shape.is_distinctive())
     }
 
-    fn of<'a>(&'a self, role: &str, via: Via) -> impl Iterator<Item = &'a Shape> {
+    pub(crate) fn of<'a>(&'a self, role: &str, via: Via) -> impl Iterator<Item = &'a Shape> {
         self.0.iter().filter(move |shape| shape.via == via && shape.roles.iter().any(|r| r == role))
     }
 }

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use stellar_xdr::{ScString, ScSymbol, ScVal};
 
-use super::{Pattern, Scalar};
+use super::{Pattern, Scalar, pattern::Case};
 
 /// Far deeper than any event, and shallow enough for any stack.
 const MAX_DEPTH: u32 = 24;
+
+const KEYWORDS: [&str; 7] = ["_", "each", "xdr", "text", "enum", "error", "union"];
 
 /// Why a declared shape cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -22,15 +24,25 @@ impl ShapeError {
 
 type Parsed<T = Pattern> = Result<T, ShapeError>;
 
-pub(super) fn pattern(text: &str) -> Parsed {
+pub(crate) fn pattern(text: &str) -> Parsed {
     Parser::whole(text, Parser::item)
 }
 
 /// A tuple without its brackets, as topics are written.
-pub(super) fn items(text: &str) -> Parsed {
+pub(crate) fn items(text: &str) -> Parsed {
     Parser::whole(text, Parser::items)
 }
 
+/// Whether a field can be called so.
+pub(super) fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphabetic()) && text.chars().all(is_in_word)
+}
+
+pub(crate) fn is_in_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+#[derive(Clone, Copy)]
 struct Parser<'a> {
     rest: &'a str,
     depth: u32,
@@ -73,23 +85,28 @@ impl<'a> Parser<'a> {
         if self.depth > MAX_DEPTH {
             return Err(ShapeError::new(format!("patterns nest at most {MAX_DEPTH} deep")));
         }
-        let value = self.required()?;
+        let mut choices = vec![self.required()?];
+        while self.eat("|") {
+            choices.push(self.required()?);
+        }
         self.depth -= 1;
+        let value = <[_; 1]>::try_from(choices).map_or_else(Pattern::Either, |[only]| only);
         Ok(if self.eat("?") { Pattern::Optional(value.into()) } else { value })
     }
 
     fn required(&mut self) -> Parsed {
         if self.eat("()") {
-            Ok(Pattern::Literal(ScVal::Void))
+            Ok(Pattern::VOID)
         } else if self.eat("(") {
             self.until(")", Self::items)
+        } else if self.eat("[]") {
+            Ok(Pattern::Tuple(Vec::new(), None))
         } else if self.eat("[") {
             Ok(Pattern::List(self.until("]", Self::value)?.into()))
         } else if self.eat("{") {
             self.until("}", Self::map)
-        } else if let Some(text) = self.quoted('\'')? {
-            let symbol = text.try_into().map_err(|_| too_long(text))?;
-            Ok(Pattern::Literal(ScVal::Symbol(ScSymbol(symbol))))
+        } else if let Some(symbol) = self.symbol()? {
+            Ok(Pattern::Literal(ScVal::Symbol(symbol)))
         } else if let Some(text) = self.quoted('"')? {
             let string = text.as_bytes().try_into().map_err(|_| too_long(text))?;
             Ok(Pattern::Literal(ScVal::String(ScString(string))))
@@ -101,7 +118,7 @@ impl<'a> Parser<'a> {
     fn named_type(&mut self) -> Parsed {
         let word = self.word();
         let scalar = Scalar::NAMED.iter().find(|(name, _)| *name == word);
-        if scalar.is_none() && !["_", "each", "xdr"].contains(&word) {
+        if scalar.is_none() && !KEYWORDS.contains(&word) {
             let types = Scalar::NAMED.map(|(name, _)| name).join(", ");
             return Err(self.expected(&format!("a 'symbol', a \"string\" or a type ({types})")));
         }
@@ -110,14 +127,58 @@ impl<'a> Parser<'a> {
             (_, Some((_, scalar))) => Pattern::Scalar(*scalar),
             ("each", _) => Pattern::Each(self.item()?.into()),
             ("xdr", _) => Pattern::Packed(self.item()?.into()),
+            ("text", _) => {
+                Pattern::text(self.symbol()?.ok_or_else(|| self.expected("a 'symbol'"))?)
+            }
+            ("enum", _) => Pattern::Enum(self.cases(Self::number)?),
+            ("error", _) if !self.rest.starts_with('(') => Pattern::Error(Vec::new()),
+            ("error", _) => Pattern::Error(self.cases(Self::number)?),
+            ("union", _) => Pattern::Union(self.cases(Self::case_values)?),
             _ => Pattern::Skip,
         })
     }
 
+    fn cases<T>(&mut self, meaning: fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<Case<T>>> {
+        self.bracketed(|parser| {
+            let name = parser.word();
+            if name.is_empty() {
+                return Err(parser.expected("the name of a case"));
+            }
+            parser.eat(name);
+            Ok((name.into(), meaning(parser)?))
+        })
+    }
+
+    /// Takes `= 7`.
+    fn number(&mut self) -> Parsed<u32> {
+        self.require("=")?;
+        let digits = self.word();
+        let number = digits.parse().map_err(|_| self.expected("a number of 32 bits"))?;
+        self.eat(digits);
+        Ok(number)
+    }
+
+    fn case_values(&mut self) -> Parsed<Vec<Pattern>> {
+        if self.rest.starts_with('(') { self.bracketed(Self::value) } else { Ok(Vec::new()) }
+    }
+
+    /// Takes `(item, item)`.
+    fn bracketed<T>(&mut self, item: impl Fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.require("(")?;
+        let mut items = Vec::new();
+        while !self.rest.starts_with(')') {
+            items.push(item(self)?);
+            if !self.eat(",") {
+                break;
+            }
+        }
+        self.require(")").map(|()| items)
+    }
+
     fn map(&mut self) -> Parsed {
         let mut members = Vec::new();
-        while let Some(key) = self.name()? {
-            members.push((key.clone(), field(key, self.value()?)));
+        while let Some(member) = self.member()? {
+            members.push(member);
             if !self.eat(",") {
                 break;
             }
@@ -129,6 +190,26 @@ impl<'a> Parser<'a> {
         Ok(Pattern::Dictionary((key, self.value()?).into()))
     }
 
+    /// Takes `key: P`, `'key' as name: P` or `'key': P`, if one comes next.
+    fn member(&mut self) -> Parsed<Option<Case<Pattern>>> {
+        if let Some(key) = self.name()? {
+            return Ok(Some((key.clone(), field(key, self.value()?))));
+        }
+        let before = *self;
+        let Some(key) = self.quoted('\'')? else { return Ok(None) };
+        let pattern = if self.eat(":") {
+            self.value()?
+        } else if self.eat("as ") {
+            let name = self.name()?.ok_or_else(|| self.expected("a name and `:`"))?;
+            field(name, self.value()?)
+        } else {
+            // It is the key of a dictionary.
+            *self = before;
+            return Ok(None);
+        };
+        Ok(Some((key.into(), pattern)))
+    }
+
     /// Takes `name:`, if that comes next.
     fn name(&mut self) -> Parsed<Option<Arc<str>>> {
         let word = self.word();
@@ -136,7 +217,7 @@ impl<'a> Parser<'a> {
         let Some(rest) = after.and_then(|after| after.strip_prefix(':')) else {
             return Ok(None);
         };
-        if !word.starts_with(|first: char| first.is_ascii_alphabetic()) {
+        if !is_name(word) {
             return Err(self.expected("a name that starts with a letter"));
         }
         self.rest = rest.trim_start();
@@ -144,8 +225,12 @@ impl<'a> Parser<'a> {
     }
 
     fn word(&self) -> &'a str {
-        let ends_word = |c: char| !c.is_ascii_alphanumeric() && c != '_';
-        self.rest.split(ends_word).next().unwrap_or_default()
+        self.rest.split(|c| !is_in_word(c)).next().unwrap_or_default()
+    }
+
+    fn symbol(&mut self) -> Parsed<Option<ScSymbol>> {
+        let symbol = |text: &str| text.try_into().map(ScSymbol).map_err(|_| too_long(text));
+        self.quoted('\'')?.map(symbol).transpose()
     }
 
     fn quoted(&mut self, quote: char) -> Parsed<Option<&'a str>> {
@@ -160,7 +245,11 @@ impl<'a> Parser<'a> {
 
     fn until(&mut self, end: &str, parse: fn(&mut Self) -> Parsed) -> Parsed {
         let inner = parse(self)?;
-        if self.eat(end) { Ok(inner) } else { Err(self.expected(&format!("`{end}`"))) }
+        self.require(end).map(|()| inner)
+    }
+
+    fn require(&mut self, token: &str) -> Parsed<()> {
+        if self.eat(token) { Ok(()) } else { Err(self.expected(&format!("`{token}`"))) }
     }
 
     fn eat(&mut self, token: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use stellar_xdr::{ScAddress, ScMap, ScVal};
+use stellar_xdr::{ScAddress, ScMap, ScString, ScSymbol, ScVal};
 
 use crate::{Limits, decoder::value, xdr};
 
@@ -15,11 +15,19 @@ pub(crate) enum Pattern {
     Scalar(Scalar),
     /// `pattern?`
     Optional(Box<Self>),
+    /// `one | other`, or `text 'word'`
+    Either(Vec<Self>),
+    /// `enum(Name = 1, Other = 2)`
+    Enum(Vec<Case<u32>>),
+    /// `error(Name = 1, Other = 2)`
+    Error(Vec<Case<u32>>),
+    /// `union(Name, Other(value, value))`
+    Union(Vec<Case<Vec<Self>>>),
     /// `[item]`
     List(Box<Self>),
     /// `{key => value}`
     Dictionary(Box<(Self, Self)>),
-    /// `(item, item, ...rest)`
+    /// `(item, item, ...rest)`, or `[]`
     Tuple(Vec<Self>, Option<Box<Self>>),
     /// `{key: pattern, key: pattern}`
     Struct(Vec<(Arc<str>, Self)>),
@@ -31,7 +39,10 @@ pub(crate) enum Pattern {
     Packed(Box<Self>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A name, and what it stands for.
+pub(crate) type Case<T> = (Arc<str>, T);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scalar {
     Any,
     Address,
@@ -71,7 +82,7 @@ impl Scalar {
         ("symbol", Self::Symbol),
     ];
 
-    fn fits(self, value: &ScVal) -> bool {
+    pub(crate) fn fits(self, value: &ScVal) -> bool {
         match (self, value) {
             (Self::Bytes32, ScVal::Bytes(bytes)) => bytes.len() == 32,
             (Self::Any, _)
@@ -95,9 +106,24 @@ impl Scalar {
 }
 
 impl Pattern {
-    pub(super) fn fits(&self, value: &ScVal) -> bool {
+    pub(crate) const VOID: Self = Self::Literal(ScVal::Void);
+    pub(crate) const ANY: Self = Self::Scalar(Scalar::Any);
+
+    /// Fits a Symbol, and a String of the same text.
+    pub(crate) fn text(symbol: ScSymbol) -> Self {
+        let string = symbol.as_slice().try_into().map(|it| ScVal::String(ScString(it)));
+        let both = [ScVal::Symbol(symbol)].into_iter().chain(string);
+        Self::Either(both.map(Self::Literal).collect())
+    }
+
+    pub(crate) fn fits(&self, value: &ScVal) -> bool {
         match (self, value) {
-            (Self::Skip, _) | (Self::Optional(_), ScVal::Void) => true,
+            (Self::Skip, _)
+            | (Self::Optional(_), ScVal::Void)
+            | (Self::Error(_), ScVal::Error(_)) => true,
+            (Self::Either(choices), _) => choices.iter().any(|choice| choice.fits(value)),
+            (Self::Enum(cases), ScVal::U32(number)) => name_of(cases, *number).is_some(),
+            (Self::Union(cases), _) => union_case(cases, value).is_some(),
             (Self::Literal(literal), _) => literal == value,
             (Self::Scalar(scalar), _) => scalar.fits(value),
             (Self::Optional(inner) | Self::Field(_, inner), _) => inner.fits(value),
@@ -121,44 +147,62 @@ impl Pattern {
         }
     }
 
-    /// Whether the rest of a tuple, which is `_` or a named list, can hold an item.
-    fn takes(&self, value: &ScVal) -> bool {
-        match self.as_field() {
-            Some((_, Self::List(item))) => item.fits(value),
-            _ => true,
+    /// For the rest of a tuple, which is `_` or a named list: the pattern of that list's items.
+    pub(super) fn rest_item(&self) -> Option<&Self> {
+        match self.as_field()? {
+            (_, Self::List(item)) => Some(item),
+            _ => None,
         }
     }
 
+    /// Whether the rest of a tuple can hold an item.
+    fn takes(&self, value: &ScVal) -> bool {
+        self.rest_item().is_none_or(|item| item.fits(value))
+    }
+
     /// The pattern and those inside it, down to the fields.
-    pub(super) fn parts(&self) -> Vec<&Self> {
+    pub(crate) fn parts(&self) -> Vec<&Self> {
         let inner: Vec<&Self> = match self {
             Self::Optional(inner) | Self::Each(inner) | Self::Packed(inner) => vec![inner],
             Self::Tuple(items, rest) => items.iter().chain(rest.as_deref()).collect(),
             Self::Struct(members) => members.iter().map(|(_, pattern)| pattern).collect(),
+            Self::Either(choices) => choices.iter().collect(),
             _ => Vec::new(),
         };
         [self].into_iter().chain(inner.into_iter().flat_map(Self::parts)).collect()
     }
 
-    pub(super) fn as_field(&self) -> Option<(&str, &Self)> {
+    pub(crate) fn as_field(&self) -> Option<(&str, &Self)> {
         match self {
             Self::Field(name, pattern) => Some((name, pattern)),
             _ => None,
         }
     }
 
-    pub(super) fn items(&self) -> &[Self] {
+    pub(crate) fn items(&self) -> &[Self] {
         match self {
             Self::Tuple(items, _) => items,
             _ => &[],
         }
     }
 
-    /// The text of a symbol or string literal.
-    pub(super) fn literal(&self) -> Option<&[u8]> {
+    /// The text of a symbol or string literal, or of both.
+    pub(crate) fn literal(&self) -> Option<&[u8]> {
         match self {
             Self::Literal(literal) => value::text_bytes(literal),
+            Self::Either(choices) => {
+                let text = choices.first()?.literal()?;
+                choices.iter().all(|choice| choice.literal() == Some(text)).then_some(text)
+            }
             _ => None,
+        }
+    }
+
+    /// Whether it fits only texts that it spells out.
+    pub(crate) fn is_literal(&self) -> bool {
+        match self {
+            Self::Either(choices) => choices.iter().all(Self::is_literal),
+            _ => self.literal().is_some(),
         }
     }
 
@@ -172,14 +216,32 @@ impl Pattern {
         topic.is_empty() || first.is_none_or(|literal| literal == topic.as_bytes())
     }
 
-    pub(super) fn has_literals_of(&self, topics: &ScVal) -> bool {
-        let literals = self.items().iter().enumerate().filter(|(_, it)| it.literal().is_some());
+    pub(crate) fn has_literals_of(&self, topics: &ScVal) -> bool {
+        let literals = self.items().iter().enumerate().filter(|(_, it)| it.is_literal());
         let mut literals = literals.peekable();
         literals.peek().is_some()
             && literals.all(|(index, literal)| {
                 value::items(topics).get(index).is_some_and(|topic| literal.fits(topic))
             })
     }
+}
+
+pub(super) fn name_of(cases: &[Case<u32>], number: u32) -> Option<&str> {
+    cases.iter().find(|(_, it)| *it == number).map(|(name, _)| &**name)
+}
+
+/// The case that a value is of, and the values after its name.
+pub(super) fn union_case<'a>(
+    cases: &'a [Case<Vec<Pattern>>],
+    value: &'a ScVal,
+) -> Option<(&'a Case<Vec<Pattern>>, &'a [ScVal])> {
+    let [ScVal::Symbol(tag), values @ ..] = value::items(value) else { return None };
+    let case = cases.iter().find(|(name, patterns)| {
+        name.as_bytes() == tag.as_slice()
+            && patterns.len() == values.len()
+            && patterns.iter().zip(values).all(|(pattern, value)| pattern.fits(value))
+    })?;
+    Some((case, values))
 }
 
 /// A struct's member. One that is absent reads as Void.

@@ -7,14 +7,14 @@ use std::{
 };
 
 use ledgerproof_core::{
-    ContractId,
+    ContractId, Network,
     project::Declaration,
     served::ServedTable::{Announcements, ProtocolEvents},
     sources::{self, check_declared},
 };
-use ledgerproof_fixtures::{event, id, val};
+use ledgerproof_fixtures::{Op, event, id, val};
 use serde_json::json;
-use stellar_xdr::{ContractEvent, ScVal};
+use stellar_xdr::{Asset, ContractEvent, ScVal};
 
 use super::harness::{Bench, pick};
 
@@ -23,10 +23,11 @@ const SHOP: ContractId = ContractId([2; 32]);
 const MANUAL: &str = include_str!("../../../../docs/declared-sources.md");
 
 fn example() -> &'static str {
-    MANUAL.split("```toml").nth(1).and_then(|rest| rest.split("```").next()).unwrap()
+    let mut blocks = MANUAL.split("```toml").skip(1).filter_map(|rest| rest.split("```").next());
+    blocks.find(|block| block.contains("[sources.market]")).unwrap()
 }
 
-fn parse(text: &str) -> Result<BTreeMap<String, Declaration>, String> {
+pub(super) fn parse(text: &str) -> Result<BTreeMap<String, Declaration>, String> {
     let mut file: BTreeMap<String, _> = toml::from_str(text).map_err(|error| error.to_string())?;
     let declared = file.remove("sources").unwrap();
     check_declared(&declared).map_err(|error| error.to_string())?;
@@ -201,4 +202,21 @@ fn a_declaration_takes_the_place_of_a_source_that_was_built_in_later() {
     bench.settings.declaration = parse(&text).unwrap().remove("chainlink");
     let found = bench.emit([opened(FACTORY, SHOP), sale(SHOP, val::i128(1))]);
     assert_eq!(pick(&found, ProtocolEvents, &["kind"]), json!([["opened"], ["upgraded"]]));
+}
+
+#[test]
+fn an_assets_classic_events_are_read_on_request() {
+    let lumens = id::asset_contract(&Network::pubnet(), &Asset::Native);
+    let paid = event::transfer(&Network::pubnet(), &Asset::Native, FACTORY, SHOP, 1);
+    let payment = Op::payment(id::account("bob"), &Asset::Native, 1).event(paid);
+    let section = |key| format!("[sources.market]\ncontracts = ['{lumens}']\n{key}");
+    let [without, with] = ["", "classic_events = true"].map(|key| market(&section(key)));
+    assert_eq!(without.run(payment.clone()).rows, []);
+    let rows = pick(&with.run(payment), ProtocolEvents, &["kind", "evidence"]);
+    assert_eq!(rows, json!([["transfer", "uncommitted"]]));
+    let [without, with] = [without, with].map(|it| it.settings.declaration.unwrap());
+    assert_eq!(
+        (without.dropped_by(&with), with.dropped_by(&without)),
+        (None, Some("the classic events".into()))
+    );
 }

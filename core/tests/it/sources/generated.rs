@@ -11,7 +11,7 @@ use ledgerproof_core::{
     sources,
 };
 
-use super::harness::{Bench, generated, leaves, pick, project, projector, table};
+use super::harness::{Bench, generated, leaves, pick, project, projector, pubnet_ledgers, table};
 
 pub(super) fn projectors() -> impl Iterator<Item = Projector> {
     let on_generated =
@@ -105,4 +105,21 @@ fn the_chain_has_an_upgrade_a_pool_from_before_it_and_balances_that_cannot_be_re
     assert!(reasons("aquarius", ServedTable::Announcements).iter().eq(["announced", "derived"]));
     let unknown = ["entry_not_found", "unknown_layout"];
     assert!(reasons("holdings", ServedTable::Holdings).iter().eq(unknown));
+}
+
+#[test]
+fn a_source_that_follows_emitters_makes_nothing_of_other_ledgers() {
+    let on_pubnet = sources::names().into_iter().map(|name| Bench::of(&name).projector());
+    let on_pubnet = on_pubnet.map(|it| (it, pubnet_ledgers().unwrap_or_default()));
+    let all = projectors().map(|it| (it, &generated().0[..])).chain(on_pubnet);
+    let mut passed_over = 0;
+    for (source, ledgers) in all.filter(|(it, _)| it.follows_emitters()) {
+        let contracts: Vec<_> = source.contracts(&Announced::default()).map(Some).collect();
+        let mut named = ledgers.to_vec();
+        named.retain(|it| it.events().iter().any(|event| contracts.contains(&event.contract)));
+        passed_over += ledgers.len() - named.len();
+        assert_eq!(project(&source, &named), project(&source, ledgers), "{}", source.name());
+    }
+    assert!(passed_over > 0);
+    assert!(!Bench::of("soroswap_router").projector().follows_emitters());
 }

@@ -168,8 +168,10 @@ impl Coverage {
         for &(name, source) in &asked {
             let mut own = Vec::from(of_progress(call, &question, (name, source), &kept).await?);
             own.push((Reason::Pruned, RangeSet::from(range).difference(&kept)));
+            let reads_classic_events = sources::watches_assets(name)
+                || source.settings.declaration.as_ref().is_some_and(|it| it.classic_events);
             if let Some((reason, ledgers)) = &caveat
-                && (sources::watches_assets(name) || *reason != Reason::NoClassicEvents)
+                && (reads_classic_events || *reason != Reason::NoClassicEvents)
             {
                 own.push((*reason, ledgers.intersection(&source.covered)));
             }

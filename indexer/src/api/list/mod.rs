@@ -93,11 +93,18 @@ pub(super) enum Extent {
 }
 
 #[derive(Serialize)]
-pub(super) struct Page {
-    pub(super) data: Vec<Record>,
+pub(super) struct Page<Row = Record> {
+    pub(super) data: Vec<Row>,
     next: Option<String>,
     previous: Option<String>,
     coverage: Coverage,
+}
+
+impl Page {
+    pub(super) fn map<Row>(self, row: impl Fn(&Record) -> Row) -> Page<Row> {
+        let Self { data, next, previous, coverage } = self;
+        Page { data: data.iter().map(row).collect(), next, previous, coverage }
+    }
 }
 
 /// The most rows that a request's page may have.
@@ -130,12 +137,17 @@ pub(super) fn page_schema(
     name: &str,
     columns: &[Column],
 ) -> Schema {
+    let row = openapi::row(generator, name, columns);
+    page_of(generator, &row)
+}
+
+pub(super) fn page_of(generator: &mut SchemaGenerator, row: &Schema) -> Schema {
     let cursor = |about| json_schema!({"type": ["string", "null"], "description": about});
     json_schema!({
         "type": "object",
         "required": ["data", "next", "previous", "coverage"],
         "properties": {
-            "data": {"type": "array", "items": openapi::row(generator, name, columns)},
+            "data": {"type": "array", "items": row},
             "next": cursor("Null at the end. A short or empty page is not the end."),
             "previous": cursor("Null at the beginning."),
             "coverage": generator.subschema_for::<Coverage>(),
@@ -168,12 +180,23 @@ impl List {
     }
 
     pub(super) async fn page(&self, call: &Call, limit: u32) -> Result<Page> {
+        self.page_with_fields(call, limit, Vec::new()).await
+    }
+
+    /// Only the rows whose `fields` have these texts under these keys.
+    pub(super) async fn page_with_fields(
+        &self,
+        call: &Call,
+        limit: u32,
+        fields: Vec<(String, String)>,
+    ) -> Result<Page> {
         self.basis.require_watched(call)?;
         let transaction = match call.params.get("tx_hash")? {
             Some(hash) => Some(locate(call, hash).await?),
             None => None,
         };
         let (paging, mut walk) = self.walk(call, limit, transaction.as_ref().map(|it| it.outer))?;
+        walk.fields = fields;
         let span = match self.extent {
             Extent::Ledgers => Span::asked(call).await?,
             Extent::Times => {

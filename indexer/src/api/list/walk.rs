@@ -71,6 +71,8 @@ pub(in crate::api) struct Walk<'a> {
     /// Its values are distinct, and each of its columns leads an index.
     pub(in crate::api) along: Option<Predicate>,
     pub(in crate::api) others: Vec<Predicate>,
+    /// Keys of the column `fields`, and the text that each must have. Tested as `others` are.
+    pub(in crate::api) fields: Vec<(String, String)>,
     pub(in crate::api) ledgers: Option<LedgerRange>,
     /// Bounds on the key's first column.
     pub(in crate::api) times: Times,
@@ -95,6 +97,7 @@ impl<'a> Walk<'a> {
             prefix: Vec::new(),
             along: None,
             others: Vec::new(),
+            fields: Vec::new(),
             ledgers: None,
             times: Times::default(),
             start: None,
@@ -160,7 +163,7 @@ impl<'a> Walk<'a> {
         let indexed = self.along.as_ref().and_then(|along| along.columns.get(branch).copied());
         let ordering = self.ordering(indexed);
         sql.push(format_args!("SELECT *, {} AS along", indexed.unwrap_or("NULL")));
-        if self.others.is_empty() {
+        if self.others.is_empty() && self.fields.is_empty() {
             sql.push(", true AS is_wanted, false AS is_last");
             self.candidates(sql, branch);
         } else {
@@ -168,6 +171,9 @@ impl<'a> Walk<'a> {
             for other in &self.others {
                 sql.push(" AND ");
                 any_of(sql, other.columns, &other.values);
+            }
+            for (key, text) in &self.fields {
+                sql.push(" AND fields ->> ").push_bind(key).push(" = ").push_bind(text);
             }
             sql.push(format_args!(
                 ") IS TRUE AS is_wanted, row_number() OVER (ORDER BY {ordering} ROWS CURRENT ROW) \

@@ -36,7 +36,8 @@ pub(super) fn routes() -> [Route; 2] {
     let params = [some].into_iter().chain(forward_params()).collect();
     let about = "An asset's spellings, decimals, symbol and name";
     [
-        Route::new("/v1/assets", "The assets that the stored ledgers name", params, list),
+        Route::new("/v1/assets", "The assets that the stored ledgers name", params, list)
+            .with_id("assets_list"),
         Route::new("/v1/assets/{asset}", about, vec![one.required()], asset),
     ]
 }

@@ -106,7 +106,7 @@ fn transfers() -> List {
     }
 }
 
-fn events() -> List {
+pub(super) fn events() -> List {
     List {
         path: "/v1/events",
         summary: "Decoded events and calls of every protocol",
@@ -118,7 +118,7 @@ fn events() -> List {
             Indexed(source(), &["source"]),
         ],
         extent: Extent::Ledgers,
-        basis: Basis::of(&[ServedTable::ProtocolEvents]),
+        basis: Basis::of(&[ServedTable::ProtocolEvents]).with(Caveat::CLASSIC_EVENTS),
     }
 }
 

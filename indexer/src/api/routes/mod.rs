@@ -16,12 +16,13 @@ mod starting_supply;
 mod stream;
 mod supply;
 mod transaction_movements;
+pub(super) mod views;
 
 use super::route::Route;
 
 pub(super) fn all() -> Vec<Route> {
     let lists = lists::all().into_iter().map(Route::from);
-    let others = [movements::list().into(), supply::route(), stream::route()];
+    let others = [views::route(), movements::list().into(), supply::route(), stream::route()];
     lists
         .chain(others)
         .chain([candles::route(), markets::route(), pools::route()])

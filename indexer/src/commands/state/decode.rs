@@ -1,10 +1,13 @@
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ledgerproof_core::{Limits, Network, state::StateTable};
-use ledgerproof_ingest::state::{Entries, StateError};
+use ledgerproof_ingest::{
+    archive::ArchiveLocation,
+    state::{Entries, StateError},
+};
 
-use super::header::CheckpointFlags;
 use crate::{
+    commands::checkpoint::{ARCHIVE_HELP, CheckpointFlags},
     context::Context,
     exit::Exit,
     output::{ignore_closed, json_line, write},
@@ -24,6 +27,9 @@ Examples:
   ledgerproof state decode ./archive --table accounts
   ledgerproof state decode https://history.stellar.org/prd/core-live/core_live_001 --at 63092991 --validators pubnet --table liquidity_pools")]
 pub(super) struct Args {
+    #[arg(required = true, help = ARCHIVE_HELP)]
+    archive: Vec<ArchiveLocation>,
+
     #[command(flatten)]
     checkpoint: CheckpointFlags,
 
@@ -38,7 +44,7 @@ fn tables() -> impl TypedValueParser<Value = StateTable> {
 
 impl Args {
     pub(super) async fn run(self, context: &Context) -> Result<Exit> {
-        let opened = self.checkpoint.open(context, self.checkpoint.at()?).await?;
+        let opened = self.checkpoint.open(context, &self.archive, self.checkpoint.at()?).await?;
         let types = [self.table.entry_type()];
         let entries =
             progress::of_archive(&opened.archive, opened.checkpoint.entries(&types)).await?;

@@ -2,13 +2,14 @@ use anyhow::Result;
 use ledgerproof_core::{LedgerRange, LedgerSeq, project::Watch};
 use ledgerproof_ingest::{
     Pipeline,
+    archive::ArchiveLocation,
     archive::checkpoint_of,
     bucket::Location,
     state::{Load, LoadReport},
 };
 
-use super::header::CheckpointFlags;
 use crate::{
+    commands::checkpoint::{ARCHIVE_HELP, CheckpointFlags},
     commands::{summary::print_summary, watching},
     config::SourceFlags,
     context::Context,
@@ -28,6 +29,9 @@ Examples:
   ledgerproof state load ./archive --watch native
   ledgerproof state load https://history.stellar.org/prd/core-live/core_live_001 --at 63092991 --validators pubnet")]
 pub(super) struct Args {
+    #[arg(required = true, help = ARCHIVE_HELP)]
+    archive: Vec<ArchiveLocation>,
+
     #[command(flatten)]
     checkpoint: CheckpointFlags,
 
@@ -46,7 +50,7 @@ impl Args {
         let pipeline = stores.pipeline();
         let bucket = context.bucket_beside(self.bucket.as_ref(), pipeline).await?;
         let at = if at.is_some() { at } else { default_checkpoint(pipeline).await? };
-        let opened = self.checkpoint.open(context, at).await?;
+        let opened = self.checkpoint.open(context, &self.archive, at).await?;
         let network = opened.network.clone().or(pipeline.network().await?).ok_or_else(|| {
             usage(format!("cannot tell the network of {}: name it with --network", opened.archive))
         })?;

@@ -20,6 +20,7 @@ mod scale;
 mod stream;
 mod supply;
 mod upgrade;
+mod views;
 
 use ledgerproof_containers::testing::eventually;
 use reqwest::{Method, RequestBuilder, header::HeaderMap};

@@ -1,5 +1,6 @@
 //! The pipeline on ClickHouse and Postgres.
 
+mod by_index;
 mod commits;
 mod contract;
 mod follow;

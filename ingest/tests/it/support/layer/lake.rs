@@ -152,6 +152,14 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
         self.read("ledgers_mentioning", self.inner.ledgers_mentioning(query)).await
     }
 
+    async fn ledgers_with_emitters(
+        &self,
+        prefixes: &[u64],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        self.read("ledgers_with_emitters", self.inner.ledgers_with_emitters(prefixes, range)).await
+    }
+
     async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
         self.read("index_ranges", self.inner.index_ranges()).await
     }

@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 use ledgerproof_core::{
-    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet, Timestamp,
     lake::Link,
     project::View,
     registry::ContractRow,
@@ -123,6 +123,21 @@ impl ServedTx for Layered<Tx> {
 
     async fn has_rows(&mut self, sources: &[String], range: LedgerRange) -> Result<bool> {
         around(&*self.layer, call("has_rows"), self.inner.inner.has_rows(sources, range)).await
+    }
+
+    async fn ledgers_with_rows(
+        &mut self,
+        source: &str,
+        tables: &[ServedTable],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        let found = self.inner.inner.ledgers_with_rows(source, tables, range);
+        around(&*self.layer, call("ledgers_with_rows"), found).await
+    }
+
+    async fn note_annotated(&mut self, sources: &[String], range: LedgerRange) -> Result<()> {
+        let noted = self.inner.inner.note_annotated(sources, range);
+        around(&*self.layer, call("note_annotated"), noted).await
     }
 
     async fn delete_rows(

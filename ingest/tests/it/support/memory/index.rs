@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ledgerproof_core::{LedgerRange, LedgerSeq, RangeSet, lake::LakeLedger};
+use ledgerproof_core::{
+    LedgerRange, LedgerSeq, RangeSet,
+    lake::{LakeLedger, Roles},
+};
 use ledgerproof_ingest::lake::{IndexEntry, IndexSum, IndexTable, LakeKeep, MentionQuery, Order};
 
 #[derive(Default)]
@@ -50,6 +53,12 @@ impl MemoryIndex {
         }
         ledgers.truncate(query.limit as usize);
         ledgers
+    }
+
+    pub(super) fn with_emitters(&self, prefixes: &[u64]) -> RangeSet {
+        let entries =
+            self.entries(IndexTable::Mentions).filter(|it| it.role == Roles::EMITTER.bits());
+        entries.filter(|it| prefixes.contains(&it.prefix)).map(|it| it.ledger).collect()
     }
 
     pub(super) fn sums(&self, table: IndexTable, within: &RangeSet) -> Vec<(LedgerSeq, IndexSum)> {

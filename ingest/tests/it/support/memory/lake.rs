@@ -341,6 +341,14 @@ impl LakeStore for MemoryLake {
         Ok(self.tables().index.mentioning(query))
     }
 
+    async fn ledgers_with_emitters(
+        &self,
+        prefixes: &[u64],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        Ok(self.tables().index.with_emitters(prefixes).within(range))
+    }
+
     async fn index_ranges(&self) -> Result<Vec<(LakeKeep, LedgerRange)>> {
         Ok(self.tables().index.ranges())
     }

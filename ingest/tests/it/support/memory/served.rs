@@ -5,7 +5,7 @@ use std::{
 
 use async_trait::async_trait;
 use ledgerproof_core::{
-    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Timestamp,
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet, Timestamp,
     lake::Link,
     project::View,
     registry::ContractRow,
@@ -217,6 +217,21 @@ impl ServedTx for Tx {
         let by_source = sources.iter().filter_map(|source| tables.rows.get(source));
         let mut ledgers = by_source.flat_map(|rows| rows.range(range.first()..=range.last()));
         Ok(ledgers.any(|(_, rows)| !rows.is_empty()))
+    }
+
+    async fn ledgers_with_rows(
+        &mut self,
+        source: &str,
+        of: &[ServedTable],
+        range: LedgerRange,
+    ) -> Result<RangeSet> {
+        let tables = self.view()?;
+        let rows = of.iter().flat_map(|table| tables.select(*table, range));
+        Ok(rows.filter(|row| *row.origin.source == *source).map(|row| row.origin.ledger).collect())
+    }
+
+    async fn note_annotated(&mut self, _: &[String], _: LedgerRange) -> Result<()> {
+        Ok(())
     }
 
     async fn delete_rows(

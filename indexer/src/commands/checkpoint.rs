@@ -15,12 +15,11 @@ use crate::{
     ledgers::ledger_number,
 };
 
+pub(super) const ARCHIVE_HELP: &str =
+    "A history archive: a folder, or an https or s3 URL. The votes of several are pooled";
+
 #[derive(clap::Args)]
 pub(super) struct CheckpointFlags {
-    /// A history archive: a folder, or an https or s3 URL. The votes of several are pooled
-    #[arg(required = true)]
-    archive: Vec<ArchiveLocation>,
-
     /// The checkpoint, whose ledger is one less than a multiple of 64
     #[arg(long, value_name = "LEDGER", value_parser = ledger_number)]
     at: Option<LedgerSeq>,
@@ -54,9 +53,14 @@ impl CheckpointFlags {
     }
 
     /// Without `at`, the newest checkpoint that can be vouched for in the way that was asked.
-    pub(super) async fn open(&self, context: &Context, at: Option<LedgerSeq>) -> Result<Opened> {
+    pub(super) async fn open(
+        &self,
+        context: &Context,
+        archives: &[ArchiveLocation],
+        at: Option<LedgerSeq>,
+    ) -> Result<Opened> {
         let validators = self.validators.as_ref().map(|it| context.validators(it)).transpose()?;
-        let archive = context.archive(&self.archive).await?;
+        let archive = context.archive(archives).await?;
         // The votes that anchor a ledger are those for the next.
         let reach = if validators.is_some() {
             archive.tip().and_then(LedgerSeq::previous)
