@@ -16,7 +16,7 @@ mod s3;
 mod samples;
 mod stores;
 
-use std::{ffi::OsString, num::NonZeroU32, path::PathBuf};
+use std::{num::NonZeroU32, path::PathBuf};
 
 use anyhow::{Result, bail};
 use clap::{Parser, ValueEnum};
@@ -47,11 +47,8 @@ struct Options {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let [_, flag, program, arguments @ ..] = &arguments[..]
-        && flag == process::METER_FLAG
-    {
-        return process::meter(program, arguments);
+    if let Some(metered) = process::act_as_meter() {
+        return metered;
     }
     let options = Options::parse();
     // Dropping the run stops its servers and deletes its files.

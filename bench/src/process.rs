@@ -23,7 +23,7 @@ use crate::samples::float;
 
 /// The system only sums up a process's children, so each run gets a parent of its own: this
 /// program again, with this flag.
-pub(crate) const METER_FLAG: &str = "--meter";
+const METER_FLAG: &str = "--meter";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Cost {
@@ -42,8 +42,15 @@ pub(crate) fn cpu_ms(usage: &Usage) -> f64 {
     float((usage.user_time() + usage.system_time()).num_microseconds().unsigned_abs()) / 1e3
 }
 
+/// `None` unless this process was started by [`Run::measure`]. Every `main` that uses that asks first.
+pub(crate) fn act_as_meter() -> Option<Result<()>> {
+    let arguments: Vec<OsString> = env::args_os().collect();
+    let [_, flag, program, arguments @ ..] = &arguments[..] else { return None };
+    (flag == METER_FLAG).then(|| meter(program, arguments))
+}
+
 /// Runs a program with its output discarded, and prints its [`Cost`].
-pub(crate) fn meter(program: &OsStr, arguments: &[OsString]) -> Result<()> {
+fn meter(program: &OsStr, arguments: &[OsString]) -> Result<()> {
     let start = Instant::now();
     let status = std::process::Command::new(program).args(arguments).stdout(Stdio::null()).status();
     let status = status.with_context(|| format!("cannot run {}", program.display()))?;

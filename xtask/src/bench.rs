@@ -11,6 +11,7 @@ const OTHERS: &[&str] = &[
     "mirror",
     "prices",
     "rpc",
+    "source",
     "state",
     "statement",
     "hypercore",

@@ -7,7 +7,7 @@ mod process;
 #[allow(dead_code, reason = "shared with the main benchmark, which uses the rest")]
 mod samples;
 
-use std::{ffi::OsString, num::NonZeroU32, path::PathBuf, time::Instant};
+use std::{num::NonZeroU32, path::PathBuf, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -61,11 +61,8 @@ struct Measured {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let [_, flag, program, arguments @ ..] = &arguments[..]
-        && flag == process::METER_FLAG
-    {
-        return process::meter(program, arguments);
+    if let Some(metered) = process::act_as_meter() {
+        return metered;
     }
     let args = Args::parse();
     let stores = TestStores::new();

@@ -8,7 +8,7 @@ mod process;
 #[allow(dead_code, reason = "shared with the main benchmark, which uses the rest")]
 mod samples;
 
-use std::{ffi::OsString, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::Parser;
@@ -62,11 +62,8 @@ struct Deployment {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let arguments: Vec<OsString> = std::env::args_os().collect();
-    if let [_, flag, program, arguments @ ..] = &arguments[..]
-        && flag == process::METER_FLAG
-    {
-        return process::meter(program, arguments);
+    if let Some(metered) = process::act_as_meter() {
+        return metered;
     }
     let args = Args::parse();
 
