@@ -5,6 +5,7 @@ mod clickhouse;
 mod error;
 mod first_contact;
 pub mod http;
+mod lock;
 mod postgres;
 mod retry;
 pub mod s3;
@@ -17,6 +18,7 @@ pub use self::{
     address::{DEFAULT_DATABASE, is_loopback},
     clickhouse::{ClickHouse, Connection, TransferError},
     error::{Store, StoreError, describe},
+    lock::locked,
     postgres::{Postgres, TLS_ADVICE, connect_options, read_record, select_list},
     retry::{Failure, Retrier, Retry, Transient},
 };

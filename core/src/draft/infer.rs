@@ -32,7 +32,7 @@ const SCALARS: [Scalar; 13] = [
     Scalar::Symbol,
 ];
 
-/// A value that is exactly one of `types`, the structs and unions of a spec, takes that pattern.
+/// A value that is exactly one of `types`, the structs of a spec, takes that pattern.
 pub(super) fn pattern_of(value: &ScVal, types: &[Pattern]) -> Pattern {
     nested(value, types, 0)
 }
@@ -67,7 +67,7 @@ fn nested(value: &ScVal, types: &[Pattern], depth: u32) -> Pattern {
     }
 }
 
-/// Whether a value fits, and has no key that a struct lacks or leaves out.
+/// Whether a value fits a struct, and has just its keys.
 fn is_exactly(pattern: &Pattern, value: &ScVal) -> bool {
     match (pattern, value) {
         (Pattern::Struct(members), ScVal::Map(Some(entries))) => {
@@ -77,7 +77,7 @@ fn is_exactly(pattern: &Pattern, value: &ScVal) -> bool {
                 && members.iter().all(|(key, _)| keys.contains_key(&**key))
                 && pattern.fits(value)
         }
-        _ => pattern.fits(value),
+        _ => false,
     }
 }
 
@@ -178,14 +178,15 @@ fn as_list<'a>(items: impl IntoIterator<Item = &'a Pattern>) -> Option<Pattern> 
     (kinds.count() == 1 && item != Pattern::ANY).then(|| Pattern::List(item.into()))
 }
 
+pub(super) fn member<'a>(members: &'a [Case<Pattern>], key: &str) -> Option<&'a Pattern> {
+    members.iter().find(|(known, _)| **known == *key).map(|(_, pattern)| pattern)
+}
+
 /// A key that only one has becomes optional.
 fn merge_structs(ones: &[Case<Pattern>], others: &[Case<Pattern>]) -> Pattern {
     let mut merged = BTreeMap::new();
     for (key, _) in ones.iter().chain(others) {
-        let of = |members: &[Case<Pattern>]| {
-            let member = members.iter().find(|(known, _)| known == key);
-            member.map_or(Pattern::VOID, |(_, pattern)| pattern.clone())
-        };
+        let of = |members| member(members, key).cloned().unwrap_or(Pattern::VOID);
         merged.entry(key.clone()).or_insert_with(|| unify(of(ones), of(others)));
     }
     if merged.len() <= MAX_STRUCT_KEYS {
@@ -201,34 +202,41 @@ fn with_members((key, value): (Pattern, Pattern), members: &[Case<Pattern>]) -> 
     Pattern::Dictionary((key, value).into())
 }
 
-/// Takes each Vec of like items for a list, which may be of another length next time.
-pub(super) fn generalise(pattern: Pattern) -> Pattern {
+/// Takes each Vec of like items for a list, which may be of another length next time. A spec's
+/// `types` are known to be as they are.
+pub(super) fn generalise(pattern: Pattern, types: &[Pattern]) -> Pattern {
+    let inner = |pattern| generalise(pattern, types);
     match pattern {
+        _ if types.contains(&pattern) => pattern,
+        Pattern::Tuple(items, _) if items.is_empty() => Pattern::List(Pattern::Skip.into()),
         Pattern::Tuple(items, _) => match as_list(&items) {
-            Some(list) => generalise(list),
-            None => Pattern::Tuple(items.into_iter().map(generalise).collect(), None),
+            Some(list) => inner(list),
+            None => Pattern::Tuple(items.into_iter().map(inner).collect(), None),
         },
-        Pattern::List(item) => Pattern::List(generalise(*item).into()),
+        Pattern::List(item) => Pattern::List(inner(*item).into()),
         Pattern::Struct(members) => {
-            Pattern::Struct(members.into_iter().map(|(key, it)| (key, generalise(it))).collect())
+            Pattern::Struct(members.into_iter().map(|(key, it)| (key, inner(it))).collect())
         }
-        Pattern::Dictionary(entry) => {
-            Pattern::Dictionary((generalise(entry.0), generalise(entry.1)).into())
-        }
+        Pattern::Dictionary(entry) => Pattern::Dictionary((inner(entry.0), inner(entry.1)).into()),
         Pattern::Optional(_) | Pattern::Either(_) => {
-            either(choices(pattern).into_iter().map(generalise).collect())
+            either(choices(pattern).into_iter().map(inner).collect())
         }
         _ => pattern,
     }
 }
 
 /// As [`generalise`], but a body's few plain values stay a tuple, so that each has a column.
-pub(super) fn generalise_body(body: Pattern) -> Pattern {
+pub(super) fn generalise_body(body: Pattern, types: &[Pattern]) -> Pattern {
     let is_plain = |item: &Pattern| !matches!(item, Pattern::Struct(_) | Pattern::Tuple(..));
     match body {
         Pattern::Tuple(items, _) if items.iter().all(is_plain) => {
-            Pattern::Tuple(items.into_iter().map(generalise).collect(), None)
+            Pattern::Tuple(items.into_iter().map(|item| generalise(item, types)).collect(), None)
         }
-        _ => generalise(body),
+        _ => generalise(body, types),
     }
+}
+
+/// The pattern of one value, with no spec to go by.
+pub(super) fn of_one(value: &ScVal) -> Pattern {
+    generalise(pattern_of(value, &[]), &[])
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     ContractId,
-    decoder::shape::{MAX_SQL_NAME, Pattern, Shape},
+    decoder::shape::{MAX_SQL_NAME, Pattern, Shapes},
     project::{Declaration, DeclarationError, DeclaredEvent, SqlType, View},
     sources,
 };
@@ -39,14 +39,12 @@ impl Kinds {
         Self { source: source.to_owned(), foreign, taken: BTreeMap::new() }
     }
 
-    /// Those of a source that is declared already.
-    pub(super) fn of(source: &str, shapes: &[Shape]) -> Self {
-        let mut kinds = Self::new(source, &BTreeMap::new());
-        for shape in shapes {
-            let event = identity(shape.kind.as_bytes(), &shape.topics);
-            kinds.add(&shape.kind, event, shape.fields());
+    /// With the views that the source has already.
+    pub(super) fn beside(mut self, shapes: &Shapes) -> Self {
+        for shape in &shapes.0 {
+            self.add(&shape.kind, identity(shape.kind.as_bytes(), &shape.topics), shape.fields());
         }
-        kinds
+        self
     }
 
     pub(super) fn check_source(source: &str) -> Result<(), DeclarationError> {

@@ -1,18 +1,18 @@
 //! One event of a draft, before it has its view.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use stellar_xdr::ScVal;
 
 use super::{
-    infer,
+    infer::{self, member},
     names::{Names, mend},
     seen::{Sighting, Sightings},
 };
 use crate::{
     Hash,
     decoder::{
-        shape::{Case, Pattern},
+        shape::{Case, Pattern, Shape},
         value,
     },
     project::DeclaredEvent,
@@ -31,9 +31,37 @@ pub(super) struct Layout {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
-    Spec { builds: Vec<Hash>, doc: String, flaws: Vec<String> },
+    Spec {
+        builds: Vec<Hash>,
+        doc: String,
+        flaws: Vec<String>,
+    },
     TokenStandard,
     Seen,
+    /// Seen under the topics of one of the spec's events, which it does not fit.
+    Stray,
+    Declared,
+}
+
+/// How much an event must have to fit a layout.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Strictness {
+    literals: usize,
+    required_keys: usize,
+    keys: usize,
+    untyped_fields: Reverse<usize>,
+}
+
+impl From<&Shape> for Layout {
+    fn from(shape: &Shape) -> Self {
+        Self {
+            name: shape.kind.as_bytes().to_vec(),
+            topics: shape.topics.clone(),
+            body: shape.body.clone(),
+            origin: Origin::Declared,
+            sightings: Sightings::default(),
+        }
+    }
 }
 
 impl Layout {
@@ -123,11 +151,14 @@ impl Layout {
         true
     }
 
-    /// An event that strays from the spec keeps the spec's names, and so shares its view.
+    /// An event that strays from its description keeps the names there, and so shares that view.
     pub(super) fn named_like(mut self, described: &[Self]) -> Self {
         let is_alike = |it: &&Self| !it.prefix().is_empty() && it.prefix() == self.prefix();
         let Some(like) = described.iter().find(is_alike) else { return self };
         self.name.clone_from(&like.name);
+        if matches!(like.origin, Origin::Spec { .. }) {
+            self.origin = Origin::Stray;
+        }
         let taken: Vec<_> = self.fields().map(|(name, _)| name.to_owned()).collect();
         if let Pattern::Tuple(topics, _) = &mut self.topics {
             for (ours, theirs) in topics.iter_mut().zip(like.topics.items()) {
@@ -141,18 +172,30 @@ impl Layout {
         self
     }
 
-    /// Whether the two fit the same events, whatever they call their fields.
-    pub(super) fn is_twin_of(&self, other: &Self) -> bool {
-        unnamed(&self.topics) == unnamed(&other.topics)
-            && unnamed(&self.body) == unnamed(&other.body)
+    /// Whether each event of the other fits this one too, as far as that is plain to see.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        let covers_body = match (unnamed(&self.body), unnamed(&other.body)) {
+            (Pattern::Struct(wide), Pattern::Struct(narrow)) => {
+                wide.iter().all(|(key, pattern)| {
+                    let given = member(&narrow, key).cloned().unwrap_or(Pattern::VOID);
+                    infer::choices(given)
+                        .iter()
+                        .all(|it| infer::choices(pattern.clone()).contains(it))
+                })
+            }
+            (wide, narrow) => wide == narrow,
+        };
+        covers_body && unnamed(&self.topics) == unnamed(&other.topics)
     }
 
-    /// How much an event must have to fit.
-    fn strictness(&self) -> (usize, usize, usize, Reverse<usize>) {
+    pub(super) fn strictness(&self) -> Strictness {
         let members: &[_] = if let Pattern::Struct(members) = &self.body { members } else { &[] };
-        let required = members.iter().filter(|(_, it)| !it.fits(&ScVal::Void)).count();
-        let untyped = self.fields().filter(|(_, it)| **it == Pattern::ANY).count();
-        (self.prefix().len(), required, members.len(), Reverse(untyped))
+        Strictness {
+            literals: self.prefix().len(),
+            required_keys: members.iter().filter(|(_, it)| !it.fits(&ScVal::Void)).count(),
+            keys: members.len(),
+            untyped_fields: Reverse(self.fields().filter(|(_, it)| **it == Pattern::ANY).count()),
+        }
     }
 }
 
@@ -174,29 +217,18 @@ pub(super) fn sort(events: &mut [(String, Layout)]) {
 
 /// `None` if a key has two types, or two keys have one name.
 fn with_keys_of(ours: &[Case<Pattern>], theirs: &[Case<Pattern>]) -> Option<Pattern> {
-    let mut merged = Vec::<Case<Pattern>>::new();
-    for (key, pattern) in ours.iter().chain(theirs) {
-        let (name, _) = pattern.as_field()?;
-        let [ours, theirs] = [ours, theirs].map(|members| {
-            let member = members.iter().find(|(known, _)| known == key);
-            member.map(|(_, pattern)| unnamed(pattern))
-        });
-        let both = match (ours, theirs) {
-            (Some(ours), Some(theirs)) if ours == theirs => ours,
-            (Some(ours), Some(theirs)) => {
-                Some(infer::optional(ours)).filter(|it| *it == infer::optional(theirs))?
-            }
-            (ours, theirs) => infer::optional(ours.or(theirs)?),
-        };
-        let member = (key.clone(), Pattern::Field(name.into(), both.into()));
-        match merged
-            .iter()
-            .find(|(known, it)| known == key || it.as_field().is_some_and(|it| it.0 == name))
-        {
-            None => merged.push(member),
-            Some(known) if *known == member => {}
-            Some(_) => return None,
+    let added = theirs.iter().filter(|(key, _)| member(ours, key).is_none());
+    let mut names = BTreeSet::new();
+    let mut merged = Vec::new();
+    for (key, field) in ours.iter().chain(added) {
+        let (name, pattern) = field.as_field().filter(|(name, _)| names.insert(*name))?;
+        let in_each = [ours, theirs].map(|members| member(members, key).map(unnamed));
+        let optional = infer::optional(pattern.clone());
+        if in_each.iter().flatten().any(|it| infer::optional(it.clone()) != optional) {
+            return None;
         }
+        let pattern = if in_each[0] == in_each[1] { pattern.clone() } else { optional };
+        merged.push((key.clone(), Pattern::Field(name.into(), pattern.into())));
     }
     Some(Pattern::Struct(merged))
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use stellar_xdr::{ScMapEntry, ScVal};
 
 use super::{
-    infer::{self, generalise, pattern_of},
+    infer::{self, generalise_body, of_one, pattern_of},
     kinds::Kinds,
     layout::{Layout, Origin},
     names::word,
@@ -21,6 +21,7 @@ use crate::{
     lake::EventRow,
     project::{DeclaredEvent, Projector, ShapeDescription},
     table::Json,
+    text::counted,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,26 +60,29 @@ impl Misfit {
         let alike = shapes().filter(|shape| shape.topics.has_literals_of(&topics));
         let nearest = alike.map(|shape| Adapted::new(shape, &topics, &body));
         let nearest = nearest.min_by_key(|it| it.differences.len());
-        let mut misfit = Self {
-            topics: value::json(&topics),
-            body: value::json(&body),
-            nearest: nearest.as_ref().map(|it| (it.shape.into(), it.differences.clone())),
-            addition: None,
-        };
-        if source.is_declared() {
-            let kinds = || Kinds::of(source.name(), &source.shapes().0);
-            let fits = |it: &DeclaredEvent| it.shape().is_ok_and(|it| it.fits(&topics, &body));
-            let adapted = nearest.map(|it| it.declare(&mut kinds())).filter(fits);
-            misfit.addition = adapted.or_else(|| {
-                let mut seen = Seen::new(Vec::new());
-                let created = [].into();
-                seen.add(Sighting { ledger: event.ledger, topics, body, created });
-                let layout = seen.layouts().ok()?.pop()?;
-                Some(layout.declare(&kinds().assign(&layout)))
-            });
-        }
-        Some(misfit)
+        let diagnosis = nearest.as_ref().map(|it| (it.shape.into(), it.differences.clone()));
+        let json = [&topics, &body].map(value::json);
+        let event = Sighting { ledger: event.ledger, topics, body, created: [].into() };
+        let addition = if source.is_declared() { addition(source, nearest, event) } else { None };
+        let [topics, body] = json;
+        Some(Self { topics, body, nearest: diagnosis, addition })
     }
+}
+
+/// The nearest pattern as it must be for the event, or else a pattern of the event's own.
+fn addition(
+    source: &Projector,
+    nearest: Option<Adapted>,
+    event: Sighting,
+) -> Option<DeclaredEvent> {
+    let kinds = || Kinds::new(source.name(), &[].into()).beside(source.shapes());
+    let fits = |it: &DeclaredEvent| it.shape().is_ok_and(|it| it.fits(&event.topics, &event.body));
+    nearest.map(|it| it.declare(&mut kinds())).filter(fits).or_else(|| {
+        let mut seen = Seen::new(Vec::new());
+        seen.add(event);
+        let layout = seen.layouts().ok()?.pop()?;
+        Some(layout.declare(&kinds().assign(&layout)))
+    })
 }
 
 /// A shape, changed only where an event does not fit it.
@@ -121,7 +125,6 @@ struct Adapter {
 
 impl Adapter {
     fn adapt(&mut self, pattern: &Pattern, value: &ScVal, place: &str) -> Pattern {
-        let inferred = |value| generalise(pattern_of(value, &[]));
         match (pattern, value) {
             _ if pattern.fits(value) => pattern.clone(),
             (Pattern::Field(name, inner), _) => {
@@ -133,9 +136,9 @@ impl Adapter {
                 let mut items: Vec<_> =
                     pairs.map(|(it, value)| self.adapt(it, value, place)).collect();
                 if patterns.len() != values.len() {
-                    self.differ(place, format!("{} items", patterns.len()), values.len());
+                    self.differ(place, counted(patterns.len() as u64, "item"), values.len());
                 }
-                items.extend(values.iter().skip(patterns.len()).map(inferred));
+                items.extend(values.iter().skip(patterns.len()).map(of_one));
                 Pattern::Tuple(items, None)
             }
             (Pattern::Struct(members), ScVal::Map(Some(entries))) => {
@@ -150,14 +153,15 @@ impl Adapter {
             (Pattern::Union(cases), ScVal::Vec(Some(items)))
                 if let [ScVal::Symbol(tag), values @ ..] = items.as_slice() =>
             {
-                let case = (word(tag).into(), values.iter().map(inferred).collect());
+                let case = (word(tag).into(), values.iter().map(of_one).collect());
                 self.differ(place, "other cases", Pattern::Union(vec![case.clone()]));
                 Pattern::Union([cases.clone(), vec![case]].concat())
             }
             _ => {
-                let found = pattern_of(value, &[]);
-                let found =
-                    if place == "body" { infer::generalise_body(found) } else { generalise(found) };
+                let found = match place {
+                    "body" => generalise_body(pattern_of(value, &[]), &[]),
+                    _ => of_one(value),
+                };
                 self.differ(place, pattern, &found);
                 found
             }
@@ -177,7 +181,7 @@ impl Adapter {
         }
         for (key, value) in infer::members(entries).unwrap_or_default() {
             if known.iter().all(|(known, _)| **known != *key) {
-                members.push((key.into(), generalise(pattern_of(value, &[]))));
+                members.push((key.into(), of_one(value)));
             }
         }
         members

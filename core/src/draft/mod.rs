@@ -3,6 +3,7 @@
 //!
 //! The result is settings, so that rows never depend on which code happened to be found.
 
+mod extra_keys;
 mod factory;
 mod infer;
 mod kinds;
@@ -15,21 +16,26 @@ mod spec;
 mod spec_types;
 mod tokens;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use stellar_xdr::{ContractEvent, ContractEventBody, ScVal, ScVec};
 
+pub use self::{
+    extra_keys::WiderBody,
+    misfit::{Difference, Misfit},
+    spec::{Spec, SpecError},
+};
 use self::{
     kinds::Kinds,
     layout::Layout,
     seen::{Seen, Sighting},
 };
-pub use self::{
-    misfit::{Difference, Misfit},
-    spec::{Spec, SpecError},
-};
 use crate::{
     ContractId, Hash, Limits,
+    decoder::shape::{Handling, Shapes, Via},
     lake::{EventRow, Evidence, LakeLedger},
     project::{Declaration, DeclarationError},
     sources, xdr,
@@ -39,6 +45,8 @@ use crate::{
 pub struct Draft {
     name: String,
     contracts: BTreeSet<ContractId>,
+    /// What the settings have already, if only additions to that are wanted.
+    declared: Option<(Declaration, Shapes)>,
     builds: Vec<Hash>,
     /// Those of the specs, and then those of the token standard.
     described: Vec<Layout>,
@@ -52,7 +60,7 @@ pub struct Draft {
     limits: Limits,
 }
 
-/// A `[sources.NAME]` section.
+/// A `[sources.NAME]` section, or the events to add to one.
 #[derive(Debug)]
 pub struct Section {
     pub toml: String,
@@ -87,6 +95,7 @@ impl Draft {
         Ok(Self {
             name: name.to_owned(),
             contracts,
+            declared: None,
             builds,
             described,
             seen: Seen::new(types),
@@ -95,6 +104,19 @@ impl Draft {
             fee_events: 0,
             limits: *limits,
         })
+    }
+
+    /// Leaves out what a declaration has already.
+    pub fn extending(mut self, declaration: &Declaration) -> Result<Self, DeclarationError> {
+        let mut shapes = declaration.shapes(&self.name)?;
+        shapes.0.retain(|shape| shape.handling != Handling::Unnamed);
+        for known in shapes.0.iter().map(Layout::from) {
+            self.described.retain(|layout| !known.covers(layout));
+            if let [first, _, ..] = known.prefix()[..] {
+                self.seen.namespaces.insert(first.to_vec());
+            }
+        }
+        Ok(Self { declared: Some((declaration.clone(), shapes)), ..self })
     }
 
     /// Learns from the contracts' events in a ledger.
@@ -111,13 +133,32 @@ impl Draft {
             let Some((topics, body)) = topics_and_body(row, &self.limits) else { continue };
             self.has_asset |= row.evidence == Evidence::Uncommitted || tokens::names_asset(&topics);
             *self.events.entry(emitter).or_default() += 1;
+            if self.is_declared(emitter, row, &topics, &body) {
+                continue;
+            }
             let created = factory::created_beside(row, ledger);
             let sighting = Sighting { ledger: row.ledger, topics, body, created };
-            match self.described.iter_mut().find(|it| it.has_all_of(&sighting)) {
+            let fitting = self.described.iter_mut().filter(|it| it.has_all_of(&sighting));
+            match fitting.min_by_key(|it| Reverse(it.strictness())) {
                 Some(layout) => layout.sightings.add(sighting),
                 None => self.seen.add(sighting),
             }
         }
+    }
+
+    /// Whether the declaration has a pattern for an event, or does not read it.
+    fn is_declared(
+        &self,
+        emitter: ContractId,
+        row: &EventRow,
+        topics: &ScVal,
+        body: &ScVal,
+    ) -> bool {
+        self.declared.as_ref().is_some_and(|(declaration, shapes)| {
+            let mut own = shapes.of(declaration.role_of(&emitter), Via::Event);
+            (row.evidence == Evidence::Uncommitted && !declaration.classic_events)
+                || own.any(|shape| shape.fits(topics, body))
+        })
     }
 
     /// `searched` says which ledgers were observed. No view takes the name of one of `others`.
@@ -126,20 +167,18 @@ impl Draft {
         searched: &str,
         others: &BTreeMap<String, Declaration>,
     ) -> Result<Section, DeclarationError> {
-        let mut layouts =
-            tokens::without_unseen(std::mem::take(&mut self.described), self.has_asset);
+        let (mut declaration, shapes) = self.declared.clone().unwrap_or_default();
+        let described = std::mem::take(&mut self.described);
+        let mut layouts = tokens::without_unseen(described, self.has_asset);
+        let named: Vec<_> = shapes.0.iter().map(Layout::from).chain(layouts.clone()).collect();
         let inferred = self.seen.layouts().map_err(|why| DeclarationError::new(&self.name, why))?;
-        let inferred: Vec<_> = inferred.into_iter().map(|it| it.named_like(&layouts)).collect();
-        layouts.extend(inferred);
+        layouts.extend(inferred.into_iter().map(|it| it.named_like(&named)));
 
-        let mut kinds = Kinds::new(&self.name, others);
+        let mut kinds = Kinds::new(&self.name, others).beside(&shapes);
         let mut events: Vec<_> = layouts.into_iter().map(|it| (kinds.assign(&it), it)).collect();
         layout::sort(&mut events);
-        let declaration = Declaration {
-            contracts: self.contracts.clone(),
-            events: events.iter().map(|(kind, layout)| layout.declare(kind)).collect(),
-            ..Declaration::default()
-        };
+        declaration.contracts.extend(&self.contracts);
+        declaration.events.extend(events.iter().map(|(kind, layout)| layout.declare(kind)));
         sources::check_declared(&[(self.name.clone(), declaration)].into())?;
         Ok(print::section(&self, searched, &events))
     }

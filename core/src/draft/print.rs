@@ -7,8 +7,7 @@ use super::{
 };
 use crate::{
     Hash,
-    decoder::shape::Pattern,
-    project::View,
+    project::{Declaration, View},
     text::{counted, printable},
 };
 
@@ -23,14 +22,19 @@ struct Printer {
 
 pub(super) fn section(draft: &Draft, searched: &str, events: &[(String, Layout)]) -> Section {
     let mut out = Printer::default();
-    out.heading(draft, searched, events);
+    match &draft.declared {
+        Some((declaration, _)) => {
+            out.heading_of_additions(draft, declaration, searched, events.len());
+        }
+        None => out.heading(draft, searched, events),
+    }
     for (index, (kind, layout)) in events.iter().enumerate() {
         out.toml.push('\n');
         let view = format!("{}_{kind}", draft.name);
         out.origin(&view, layout);
-        if let Some((twin, _)) = events[..index].iter().find(|(_, it)| it.is_twin_of(layout)) {
+        if let Some((twin, _)) = events[..index].iter().find(|(_, it)| it.covers(layout)) {
             out.warn(&format!(
-                "{view}: on the chain its events look like those of {}_{twin}, which takes them all",
+                "{view}: its events also fit {}_{twin}, which takes them all",
                 draft.name
             ));
         }
@@ -92,6 +96,26 @@ impl Printer {
         }
     }
 
+    fn heading_of_additions(
+        &mut self,
+        draft: &Draft,
+        declared: &Declaration,
+        searched: &str,
+        events: usize,
+    ) {
+        let name = &draft.name;
+        self.comment(&format!(
+            "Added to [sources.{name}]: {}. {searched}",
+            counted(events as u64, "event")
+        ));
+        if draft.has_asset && !declared.classic_events {
+            self.warn("to read an asset's classic operations too, set `classic_events = true`");
+        }
+        for hash in draft.builds.iter().filter(|hash| !declared.audited.contains(hash)) {
+            self.warn(&format!("the build {hash} is not in `audited`"));
+        }
+    }
+
     fn origin(&mut self, view: &str, layout: &Layout) {
         let seen = layout.sightings.first.as_ref().map(|first| {
             format!(
@@ -121,9 +145,12 @@ impl Printer {
                     "From the events seen: {seen}. The names are the token standard's."
                 ));
             }
-            Origin::Seen => {
+            Origin::Seen | Origin::Stray | Origin::Declared => {
                 self.comment(&format!("From the events seen: {}.", seen.unwrap_or_default()));
             }
+        }
+        if layout.origin == Origin::Stray {
+            self.warn(&format!("{view}: its events do not fit the spec's of those topics, so they may be another build's"));
         }
     }
 
@@ -134,10 +161,11 @@ impl Printer {
                     "Every view has a column `{name}`, so this one's is `{name}_`."
                 ));
             }
-            let is_empty = matches!(pattern, Pattern::Tuple(items, _) if items.is_empty());
-            if layout.origin == Origin::Seen && (is_empty || *pattern == Pattern::VOID) {
+            let text = pattern.to_string();
+            let is_seen = !matches!(layout.origin, Origin::Spec { .. });
+            if is_seen && (text.contains("()") || text.contains("[_]")) {
                 self.comment(&format!(
-                    "`{name}` was always empty, so give it its type if you know it."
+                    "In `{name}`, `()` and `[_]` were always empty. Give them their types if you know them."
                 ));
             }
         }

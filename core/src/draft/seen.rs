@@ -2,10 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    mem::take,
+    sync::Arc,
 };
 
-use stellar_xdr::{ScVal, ScValType};
+use stellar_xdr::{ScSymbol, ScVal, ScValType};
 
 use super::{
     factory,
@@ -75,17 +75,33 @@ struct Group {
 }
 
 pub(super) struct Seen {
-    /// The specs' structs and unions.
+    /// The specs' structs.
     types: Vec<Pattern>,
     groups: BTreeMap<Key, Group>,
     /// By first topic.
     second_names: BTreeMap<ScVal, BTreeSet<ScVal>>,
+    /// The first topics that are known to be followed by a name.
+    pub(super) namespaces: BTreeSet<Vec<u8>>,
     is_overfull: bool,
+}
+
+/// What tells one event's layout from another's, whatever its lists' lengths.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Outline {
+    Vec,
+    Keys(Vec<Arc<str>>),
+    Other(String),
 }
 
 impl Seen {
     pub(super) fn new(types: Vec<Pattern>) -> Self {
-        Self { types, groups: BTreeMap::new(), second_names: BTreeMap::new(), is_overfull: false }
+        Self {
+            types,
+            groups: BTreeMap::new(),
+            second_names: BTreeMap::new(),
+            namespaces: BTreeSet::new(),
+            is_overfull: false,
+        }
     }
 
     pub(super) fn add(&mut self, sighting: Sighting) {
@@ -111,22 +127,26 @@ impl Seen {
         let first = name(0);
         let second = first.clone().zip(name(1)).and_then(|(first, second)| {
             let known = self.second_names.entry(first).or_default();
-            (known.contains(&second)
-                || (known.len() <= MAX_SECOND_NAMES && known.insert(second.clone())))
-            .then_some(second)
+            // One too many shows that they are data, and further ones need no groups of their own.
+            if known.len() <= MAX_SECOND_NAMES {
+                known.insert(second.clone());
+            }
+            known.contains(&second).then_some(second)
         });
         let length = value::items(body).len().min(infer::MAX_TUPLE_ITEMS + 1);
         Key { first, topics: topics.len(), second, body: (body.discriminant(), length) }
     }
 
-    pub(super) fn layouts(&mut self) -> Result<Vec<Layout>, String> {
+    pub(super) fn layouts(&self) -> Result<Vec<Layout>, String> {
         if self.is_overfull {
             return Err(format!("its events have over {MAX_GROUPS} shapes: give a shorter range"));
         }
-        let groups = take(&mut self.groups);
+        let mut namespaces = self.second_names.iter().collect::<BTreeMap<_, _>>();
+        namespaces.retain(|first, seconds| self.are_names(first, seconds));
         let mut merged = BTreeMap::<_, Vec<Group>>::new();
-        for (key, group) in &groups {
-            let second = key.second.clone().filter(|_| self.has_named_seconds(key, &groups));
+        for (key, group) in &self.groups {
+            let is_named = key.first.as_ref().is_some_and(|first| namespaces.contains_key(first));
+            let second = if is_named { key.second.clone() } else { None };
             let prefix: Vec<_> = key.first.clone().into_iter().chain(second).collect();
             let alike = merged.entry((prefix, key.topics)).or_default();
             let same = alike.iter().position(|it| infer::merge(&it.body, &group.body).is_some());
@@ -136,46 +156,42 @@ impl Seen {
             }
         }
         let layouts = merged.into_iter().flat_map(|((prefix, _), groups)| {
-            groups.into_iter().map(move |group| group.layout(&prefix))
+            groups.into_iter().map(move |group| group.layout(&prefix, &self.types))
         });
         Ok(layouts.collect())
     }
 
     /// Whether second topics tell events apart, as in `'POOL', 'swap'`, or are data, as in
     /// `'price', 'BTC'`. A value that was not seen fits only the latter, so doubt falls that way.
-    fn has_named_seconds(&self, key: &Key, groups: &BTreeMap<Key, Group>) -> bool {
-        let Some((first, seconds)) =
-            key.first.as_ref().and_then(|it| self.second_names.get_key_value(it))
-        else {
-            return false;
-        };
-        if seconds.len() > MAX_SECOND_NAMES {
+    fn are_names(&self, first: &ScVal, seconds: &BTreeSet<ScVal>) -> bool {
+        if self.namespaces.contains(text(first)) {
+            return true;
+        } else if seconds.len() > MAX_SECOND_NAMES || seconds.iter().any(is_like_an_id) {
             return false;
         }
-        let outline = |second: &ScVal| {
-            let own = groups.range(Key::lowest(first)..);
-            let own = own.take_while(|(it, _)| it.first == key.first);
-            let own = own.filter(|(it, _)| it.second.as_ref() == Some(second));
-            own.map(|(it, group)| (it.topics, outline(&group.body))).collect::<BTreeSet<_>>()
-        };
-        let outlines: BTreeSet<_> = seconds.iter().map(outline).collect();
-        outlines.len() > 1 || (is_namespace(first) && !seconds.iter().any(is_namespace))
+        let mut outlines = BTreeMap::<_, BTreeSet<_>>::new();
+        for (key, group) in self.groups.iter().filter(|(key, _)| key.first.as_ref() == Some(first))
+        {
+            if let Some((second, outline)) = key.second.as_ref().zip(Outline::of(&group.body)) {
+                outlines.entry(second).or_default().insert((key.topics, outline));
+            }
+        }
+        let differ = outlines.values().collect::<BTreeSet<_>>().len() > 1;
+        differ || (has_capital(first) && !seconds.iter().any(has_capital))
     }
 }
 
-impl Key {
-    fn lowest(first: &ScVal) -> Self {
-        Self { first: Some(first.clone()), topics: 0, second: None, body: (ScValType::Bool, 0) }
-    }
-}
-
-/// What tells one body from another, and is the same for lists of any length.
-fn outline(body: &Pattern) -> String {
-    match generalise(body.clone()) {
-        Pattern::List(_) => String::new(),
-        Pattern::Tuple(items, _) if items.is_empty() => String::new(),
-        Pattern::Struct(members) => members.iter().flat_map(|(key, _)| [&**key, ","]).collect(),
-        other => other.to_string(),
+impl Outline {
+    /// `None` for Void, which any layout's optional body can be.
+    fn of(body: &Pattern) -> Option<Self> {
+        Some(match generalise(body.clone(), &[]) {
+            Pattern::Literal(ScVal::Void) => return None,
+            Pattern::List(_) => Self::Vec,
+            Pattern::Struct(members) => {
+                Self::Keys(members.into_iter().map(|(key, _)| key).collect())
+            }
+            other => Self::Other(other.to_string()),
+        })
     }
 }
 
@@ -190,15 +206,11 @@ impl Group {
         }
     }
 
-    fn layout(self, prefix: &[ScVal]) -> Layout {
-        let words = match prefix {
-            [first, second] if is_namespace(first) => vec![second],
-            _ => prefix.iter().collect(),
-        };
-        let words: Vec<_> = words.into_iter().filter_map(value::text_bytes).collect();
-        let literals = prefix.iter().cloned().map(Pattern::Literal);
-        let topics = literals.chain(self.topics.into_iter().skip(prefix.len()).map(generalise));
-        let body = generalise_body(self.body);
+    fn layout(self, prefix: &[ScVal], types: &[Pattern]) -> Layout {
+        let words: Vec<_> = prefix.iter().map(text).collect();
+        let others = self.topics.into_iter().skip(prefix.len()).map(|it| generalise(it, types));
+        let topics = prefix.iter().map(literal).chain(others);
+        let body = generalise_body(self.body, types);
         let layout = Layout::new(&words.join(&b'_'), topics.collect(), body, Origin::Seen);
         Layout { sightings: self.sightings, ..layout }
     }
@@ -210,7 +222,26 @@ fn can_be_name(topic: &ScVal) -> bool {
     text.is_some_and(|text| (1..=MAX_NAME_BYTES).contains(&text.len()))
 }
 
+/// A String is written as `text`, where it can be, since TOML has its own use for double quotes.
+fn literal(name: &ScVal) -> Pattern {
+    let as_symbol = quotable(text(name), b'\'').and_then(|text| text.try_into().ok());
+    match (name, as_symbol) {
+        (ScVal::String(_), Some(symbol)) => Pattern::text(ScSymbol(symbol)),
+        _ => Pattern::Literal(name.clone()),
+    }
+}
+
+fn text(name: &ScVal) -> &[u8] {
+    value::text_bytes(name).unwrap_or_default()
+}
+
 /// Contracts name themselves with a capital, and their events without.
-fn is_namespace(topic: &ScVal) -> bool {
-    value::text_bytes(topic).and_then(<[u8]>::first).is_some_and(u8::is_ascii_uppercase)
+fn has_capital(name: &ScVal) -> bool {
+    text(name).first().is_some_and(u8::is_ascii_uppercase)
+}
+
+/// A name starts with a letter, and has at most a digit, as in `token0`.
+fn is_like_an_id(name: &ScVal) -> bool {
+    let digits = text(name).iter().filter(|byte| byte.is_ascii_digit()).count();
+    digits > 1 || !text(name).first().is_some_and(u8::is_ascii_alphabetic)
 }

@@ -18,7 +18,7 @@ const MAX_XDR_DEPTH: u32 = 128;
 pub struct Spec {
     pub(super) hash: Hash,
     pub(super) events: Vec<Layout>,
-    /// Its structs and unions, which may be the bodies of events that it does not describe.
+    /// Its structs, which may be the bodies of events that it does not describe.
     pub(super) types: Vec<Pattern>,
 }
 
@@ -49,7 +49,7 @@ impl Spec {
         let hash = Hash::of([wasm]);
         let mut types = Types::new(&entries);
         let events = events.map(|event| types.layout(event, hash)).collect::<Result<_, _>>()?;
-        Ok(Self { hash, events, types: types.structs_and_unions() })
+        Ok(Self { hash, events, types: types.structs() })
     }
 }
 

@@ -93,13 +93,11 @@ impl<'a> Types<'a> {
     }
 
     /// Those that can be followed whole, as far as the limits leave room.
-    pub(super) fn structs_and_unions(mut self) -> Vec<Pattern> {
+    pub(super) fn structs(mut self) -> Vec<Pattern> {
         let mut found = Vec::new();
         for name in self.by_name.keys().copied().take(MAX_TYPES).collect::<Vec<_>>() {
             let Ok(pattern) = self.user_type(name) else { break };
-            if take(&mut self.flaws).is_empty()
-                && matches!(pattern, Pattern::Struct(_) | Pattern::Union(_))
-            {
+            if take(&mut self.flaws).is_empty() && matches!(pattern, Pattern::Struct(_)) {
                 found.push(pattern);
             }
         }

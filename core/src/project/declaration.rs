@@ -119,6 +119,10 @@ impl Declaration {
         Some(format!("the event {:?} as and where it was", event.name))
     }
 
+    pub(crate) fn role_of(&self, contract: &ContractId) -> &'static str {
+        if self.factories.contains(contract) { FACTORY } else { CONTRACT }
+    }
+
     pub(crate) fn members(&self) -> impl Iterator<Item = Member> + '_ {
         let roles = [(CONTRACT, &self.contracts), (FACTORY, &self.factories)].into_iter();
         roles.flat_map(|(role, contracts)| {
@@ -177,17 +181,12 @@ impl Declaration {
 impl DeclaredEvent {
     /// Its table of the settings file, ending with a line feed.
     pub fn to_toml(&self, source: &str) -> String {
-        let keys: String = self.keys().map(|key| key + "\n").collect();
-        format!("[[sources.{source}.events]]\n{keys}")
-    }
-
-    /// Each as `key = value`, without those that have their default.
-    pub fn keys(&self) -> impl Iterator<Item = String> {
         let texts = [("name", &self.name), ("topics", &self.topics), ("body", &self.body)];
         let texts = texts.into_iter().chain(self.announces.iter().map(|it| ("announces", it)));
         let values = texts.map(|(key, text)| (key, toml::Value::from(text.as_str())));
         let recursive = self.recursive.then_some(("recursive", toml::Value::Boolean(true)));
-        values.chain(recursive).map(|(key, value)| format!("{key} = {value}"))
+        let lines = values.chain(recursive).map(|(key, value)| format!("{key} = {value}\n"));
+        [format!("[[sources.{source}.events]]\n")].into_iter().chain(lines).collect()
     }
 
     pub(crate) fn shape(&self) -> Result<Shape, ShapeError> {

@@ -26,7 +26,7 @@ pub use self::{
 };
 pub use crate::decoder::{
     Admission, LedgerInput, Needs, Scope, TimeRule, TxHash, Watch, asset_key,
-    shape::{CheckedAgainst, ShapeError},
+    shape::{CheckedAgainst, EXTRA, ShapeError},
 };
 use crate::{
     Address, ClassicAsset, ContractId, Hash, LedgerSeq, Limits, Network, ParseError, RangeSet,
@@ -217,8 +217,8 @@ impl Projector {
         self.context.listed.contains_key(contract)
     }
 
-    /// Whether it makes nothing of a ledger in which none of its contracts emits an event. A source
-    /// that reads calls does, and so does a built-in one with a factory, which notes strangers.
+    /// Whether it needs only the ledgers in which one of its contracts emits an event. That is not so
+    /// of a source that reads calls, nor of a built-in one with a factory, which notes strangers.
     pub fn follows_emitters(&self) -> bool {
         let has_only_events = self.context.shapes.0.iter().all(|shape| shape.via == Via::Event);
         let is_listed = self.source.admission == Admission::AllowList;

@@ -5,7 +5,7 @@ use stellar_xdr::ScVal;
 
 use crate::{
     Amount,
-    decoder::shape::{Handling, Pattern, Scalar, Shapes},
+    decoder::shape::{Handling, Pattern, Scalar, Shape, Shapes},
     table::{Json, labels},
 };
 
@@ -107,7 +107,7 @@ impl View {
             }
             if let Some(view) = views.iter_mut().find(|view| view.kind == *shape.kind) {
                 for (name, pattern) in shape.fields() {
-                    view.add(name, SqlType::of(pattern));
+                    view.add(name, SqlType::of(with_type(shapes, shape, name, pattern)));
                 }
             }
         }
@@ -138,6 +138,20 @@ impl View {
             literal(&self.kind),
         )
     }
+}
+
+/// A field that is only ever Void takes its type from another shape of its kind.
+fn with_type<'a>(
+    shapes: &'a Shapes,
+    shape: &Shape,
+    name: &str,
+    pattern: &'a Pattern,
+) -> &'a Pattern {
+    if *pattern != Pattern::VOID {
+        return pattern;
+    }
+    let mut fields = shapes.0.iter().filter(|it| it.kind == shape.kind).flat_map(Shape::fields);
+    fields.find(|(other, it)| *other == name && **it != Pattern::VOID).map_or(pattern, |(_, it)| it)
 }
 
 impl ViewField {

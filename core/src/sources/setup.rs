@@ -13,7 +13,7 @@ use crate::{
 /// that name. Its declaration then takes the built-in one's place.
 const REPLACEABLE: &[&str] = &["chainlink"];
 
-/// Each reads every ledger.
+/// Each is run on every new ledger.
 const MAX_SOURCES: usize = 256;
 
 /// Sets up a source, built in or declared, for a network and its settings.

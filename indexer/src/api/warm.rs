@@ -1,9 +1,11 @@
 //! Ranks each new minute's markets before a client asks, since that reads a whole day's candles.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
+
+use ledgerproof_services::locked;
 
 use super::Api;
 
@@ -17,7 +19,7 @@ pub(super) struct Demand(Mutex<Option<Instant>>);
 
 impl Demand {
     fn last(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     fn has_ended(&self) -> bool {

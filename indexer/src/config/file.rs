@@ -59,9 +59,13 @@ pub(crate) struct Config {
 }
 
 impl Config {
+    pub(crate) fn path(named: Option<&Path>) -> &Path {
+        named.unwrap_or(Path::new(DEFAULT_FILE))
+    }
+
     /// Without a path, the default file is read if there is one.
     pub(crate) fn load(named: Option<&Path>) -> Result<Self> {
-        let path = named.unwrap_or(Path::new(DEFAULT_FILE));
+        let path = Self::path(named);
         let bytes = match super::read_settings(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && named.is_none() => {
                 return Ok(Self::default());

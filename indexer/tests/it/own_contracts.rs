@@ -15,7 +15,7 @@ pub(crate) fn shop() -> ContractId {
 }
 
 /// Writes the bucket `chain`, of ledgers 100 to 109. The shop sells in the even ones, gives tea away
-/// in 107, and closes in 109.
+/// in 107, is tipped in 108, and closes in 109.
 pub(crate) fn write_story(indexer: &Indexer) {
     let mut chain = Chain::new(&Network::generated(), LedgerSeq(100));
     let close = |ledger: u32| {
@@ -23,7 +23,8 @@ pub(crate) fn write_story(indexer: &Indexer) {
             let buyer = val::address(id::account(if ledger < 104 { "alice" } else { "bob" }));
             let body =
                 [("price", price), ("id", val::u32(ledger)), ("paid", (ledger > 100).into())];
-            event::new(shop(), [val::sym("sale"), buyer], val::map(body))
+            let tip = (ledger == 108).then(|| ("tip", val::u32(1)));
+            event::new(shop(), [val::sym("sale"), buyer], val::map(body.into_iter().chain(tip)))
         };
         let emitted = match ledger {
             107 => sale(val::sym("free")),
@@ -107,7 +108,8 @@ fn verify_shows_an_event_that_does_not_fit_and_the_lines_that_mend_it() {
         "The nearest pattern is sale: for price it has i128, and the event symbol",
         "expected  body = {id: u32, paid: bool, price: i128}",
         r#"found     body = {"id":107,"paid":true,"price":"free"}"#,
-        r#"no view for 1 event of the kind "closed", from ledger 109; add [[sources.shop.events]] with name = "closed""#,
+        r#"no view for 1 event from ledger 109 on, such as {"closed"}; `ledgerproof source init shop`"#,
+        "change the body {id: u32, paid: bool, price: i128} to {id: u32, paid: bool, price: i128, tip: u32?}",
     ] {
         assert!(report.contains(shown), "no {shown:?} in\n{report}");
     }
@@ -120,6 +122,37 @@ fn verify_shows_an_event_that_does_not_fit_and_the_lines_that_mend_it() {
     assert_eq!(count(&indexer, "served", "shop_sale"), 5);
     let free = indexer.sql("served", "SELECT id_, price FROM shop_sale_2");
     assert_eq!(free, [json!({"id_": 107, "price": "free"})]);
+}
+
+#[test]
+fn a_source_is_extended_with_the_events_of_its_factorys_children() {
+    let indexer = Indexer::new();
+    let chain = indexer.generate(24);
+    indexer.ok(&["ingest", &chain]);
+    let factories = "SELECT contract FROM contracts WHERE source = 'soroswap' AND role = 'factory'";
+    let factories = indexer.sql("served", factories).into_iter();
+    let factories: Vec<_> =
+        factories.map(|it| it["contract"].as_str().unwrap().to_owned()).collect();
+    let init = ["source", "init", "dex", "--contract", &factories.join(",")];
+    let section = indexer.run(&init).exits(0).logs(&["looks like a factory's announcement"]).stdout;
+    let settings = section.replace("# factories", "factories").replace("# announces", "announces");
+    let path = indexer.write("ledgerproof.toml", &settings);
+    indexer.ok(&["ingest", &chain]);
+    assert!(indexer.ok(&["verify"]).contains("dex has no view for"));
+
+    let append = |args: &[&str]| {
+        let file = fs::File::options().append(true).open(&path).unwrap();
+        indexer.command(args).stdout(file).output().unwrap().status.code()
+    };
+    assert_eq!(append(&init), Some(2));
+    assert_eq!(fs::read_to_string(&path).unwrap(), settings);
+    let rows = count(&indexer, "served", "protocol_events WHERE source = 'dex'");
+    assert_eq!(append(&init[..3]), Some(0));
+    indexer.ok(&["ingest", &chain]);
+    assert!(!indexer.ok(&["verify"]).contains("dex has no view for"));
+    assert_eq!(count(&indexer, "served", "protocol_events WHERE source = 'dex'"), rows);
+    assert!(count(&indexer, "served", "dex_soroswap_pair_swap") > 0);
+    indexer.run(&["source", "init", "other"]).exits(2).logs(&["give --contract"]);
 }
 
 #[test]

@@ -131,6 +131,12 @@ impl LakeStore for ClickHouseLake {
         Ok(self.fetch(&sql).await?.pop().map(LedgerSeq))
     }
 
+    async fn without_classic_events(&self, range: LedgerRange) -> Result<RangeSet> {
+        let range = any_of(&[range]);
+        let sql = format!("SELECT ledger FROM ledgers WHERE {range} AND NOT has_classic_events");
+        Ok(self.fetch(&sql).await?.into_iter().map(LedgerSeq).collect())
+    }
+
     async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()> {
         self.insert_rows(target, ledgers).await
     }

@@ -20,8 +20,8 @@ type Result<T> = std::result::Result<T, StoreError>;
 /// takes [`Lake::index_sums`] for this many ledgers at a time, which is some 30 MB.
 pub const SUMMED_LEDGERS: u32 = 250_000;
 
-/// [`Lake::ledgers_with_emitters`] is asked about this many ledgers at a time, which is about a week.
-pub const SEARCHED_LEDGERS: u32 = 100_000;
+/// The index is asked about contracts for this many ledgers at a time, which is about a week.
+pub(crate) const SEARCHED_LEDGERS: u32 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IndexTable {
@@ -141,14 +141,19 @@ impl Lake {
         Ok(MentionPage { ledgers, rest, unindexed: searched.difference(&indexed) })
     }
 
-    /// The ledgers of an indexed range in which any of these contracts may have emitted an event.
+    /// Those of some indexed ledgers in which any of these contracts may have emitted an event.
     pub async fn ledgers_with_emitters(
         &self,
         contracts: &BTreeSet<ContractId>,
-        indexed: LedgerRange,
+        indexed: &RangeSet,
     ) -> Result<RangeSet> {
         let prefixes: Vec<_> = contracts.iter().map(|it| Address::from(*it).prefix()).collect();
-        self.store.ledgers_with_emitters(&prefixes, indexed).await
+        let stretches = indexed.span().into_iter().flat_map(|span| span.chunks(SEARCHED_LEDGERS));
+        let mut named = RangeSet::new();
+        for stretch in stretches.filter_map(|stretch| indexed.within(stretch).span()) {
+            named.extend(self.store.ledgers_with_emitters(&prefixes, stretch).await?.ranges());
+        }
+        Ok(named.intersection(indexed))
     }
 
     /// The indexed ledgers that may have a transaction, by its outer or inner hash. Ascending.

@@ -14,12 +14,13 @@ use std::sync::Arc;
 use ledgerproof_core::{LedgerRange, LedgerSeq, Network, RangeSet, lake::EXTRACTOR_VERSION};
 use ledgerproof_services::{Store, StoreError};
 
+pub(crate) use self::index::SEARCHED_LEDGERS;
 pub use self::{
     code::CodeLog,
     facts::{Floor, LakeFacts, LakeKeep},
     index::{
         IndexEntry, IndexSum, IndexSums, IndexTable, MentionPage, MentionQuery, Order,
-        SEARCHED_LEDGERS, SUMMED_LEDGERS,
+        SUMMED_LEDGERS,
     },
     read::{Contents, Leftover, UnreadableRow},
     store::{Count, LakeStore, Run, Stored, Target},

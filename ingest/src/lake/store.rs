@@ -112,6 +112,9 @@ pub trait LakeStore: Send + Sync {
     /// The first ledger that closed at or after a time.
     async fn first_closed_since(&self, time: Timestamp) -> Result<Option<LedgerSeq>>;
 
+    /// The ledgers whose export has no events for classic operations.
+    async fn without_classic_events(&self, range: LedgerRange) -> Result<RangeSet>;
+
     async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()>;
 
     /// Done when it returns. Rows under the digest prefixes in `except` stay.

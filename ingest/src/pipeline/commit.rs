@@ -23,7 +23,7 @@ const COMMIT_ATTEMPTS: usize = 20;
 /// How a commit went.
 #[derive(Default)]
 pub(super) struct Committed {
-    wrote: bool,
+    pub(super) wrote: bool,
     pub(super) unrecognised: u64,
     /// By source, why it wrote nothing.
     pub(super) failed: BTreeMap<String, String>,

@@ -40,7 +40,8 @@ pub struct Estimate {
 
 pub(super) async fn estimate(pipeline: &Pipeline, ingest: &Ingest) -> Result<Estimate, Error> {
     ingest.prepare_stores(pipeline).await?;
-    let work = ingest.fill(pipeline).work(&ingest.ledgers).await?;
+    let mut work = ingest.fill(pipeline).work(&ingest.ledgers).await?;
+    work.from_bucket.extend(named_by_index(pipeline, &work.by_index).await?.ranges());
     let state = pipeline.served.state().await?;
     let for_served = work.from_bucket.union(&work.from_lake).difference(&state.covered_by_any());
     let for_served = for_served.within(state.facts.kept(ServedTable::Trades));
@@ -63,6 +64,18 @@ pub(super) async fn estimate(pipeline: &Pipeline, ingest: &Ingest) -> Result<Est
             .saturating_add(index_bytes.saturating_mul(index_only)),
         served_bytes: served_bytes.saturating_mul(for_served.len()),
     })
+}
+
+/// The ledgers that only the bucket has, of those that a pass through the index will read.
+async fn named_by_index(pipeline: &Pipeline, by_index: &RangeSet) -> Result<RangeSet, Error> {
+    let Some(lake) = pipeline.lake().filter(|_| !by_index.is_empty()) else {
+        return Ok(RangeSet::new());
+    };
+    let index_only = by_index.intersection(&lake.facts().await?.index_only());
+    let (state, mut sources) = pipeline.sources.load().await?;
+    sources.retain(|source| !index_only.difference(&state.fresh(source.name())).is_empty());
+    let contracts = sources.iter().flat_map(|it| it.projector.contracts(&it.announced)).collect();
+    Ok(lake.ledgers_with_emitters(&contracts, &index_only).await?)
 }
 
 /// Ranges that start at evenly spread places of a set.

@@ -50,8 +50,9 @@ pub(super) struct Fill<'a> {
     pub(super) scope: LedgerRange,
     /// `None` for all.
     pub(super) only: Option<BTreeSet<String>>,
-    /// Named by the index, and not to be had. The other passes try the archive too, and say why not.
-    pub(super) unavailable_by_index: Mutex<RangeSet>,
+    /// What a pass through the index gave up: ledgers that it could not read, which the other passes
+    /// report, and stretches in which it would have read most.
+    pub(super) left_to_scan: Mutex<RangeSet>,
     pub(super) report: Mutex<FillReport>,
 }
 
@@ -100,7 +101,7 @@ impl<'a> Fill<'a> {
             upgrades: LedgerRange::ALL.into(),
             scope: LedgerRange::ALL,
             only: None,
-            unavailable_by_index: Mutex::default(),
+            left_to_scan: Mutex::default(),
             report: Mutex::default(),
         }
     }
@@ -213,8 +214,7 @@ impl<'a> Fill<'a> {
             readable.extend(bodiless.difference(&for_lake).ranges());
         }
         let by_index = readable.intersection(&stale).intersection(&facts.indexed);
-        let by_index =
-            by_index.difference(&to_scan).difference(&locked(&self.unavailable_by_index));
+        let by_index = by_index.difference(&to_scan).difference(&locked(&self.left_to_scan));
         let from_bucket = from_bucket.difference(&by_index);
         Ok(Work {
             index_only: from_bucket.intersection(&lake.index_only),

@@ -7,7 +7,10 @@ use std::{
 
 use futures::TryStreamExt;
 use ledgerproof_core::{
-    ContractId, LedgerRange, LedgerSeq, RangeSet, project::LedgerInput, registry::Announced,
+    ContractId, LedgerRange, LedgerSeq, RangeSet,
+    project::{LedgerInput, Projector, Scope},
+    registry::Announced,
+    served::ServedTable,
 };
 
 use super::{
@@ -22,9 +25,11 @@ use crate::{
 
 /// The most ledgers that are read for one window, however many it spans.
 const READ_PER_WINDOW: usize = 32;
+/// Fewer take only a moment, whichever way they are read.
+const MIN_DUE_FOR_A_SCAN: u64 = 256;
 
 /// Goes through indexed ledgers that the served tier has the links of, a window at a time. Every
-/// source that it is given must [follow emitters](ledgerproof_core::project::Projector::follows_emitters).
+/// source that it is given must [follow emitters](Projector::follows_emitters).
 pub(super) struct IndexWalk<'a> {
     pipeline: &'a Pipeline,
     lake: &'a Lake,
@@ -32,7 +37,8 @@ pub(super) struct IndexWalk<'a> {
     rest: Option<LedgerRange>,
     /// Whose ledgers are in `due`.
     contracts: BTreeSet<ContractId>,
-    sources: BTreeSet<String>,
+    /// Each with the revision of its settings.
+    sources: BTreeSet<(String, u32)>,
     due: RangeSet,
     read: BTreeMap<LedgerSeq, LedgerInput>,
     /// Due, and in no window, since they could not be read.
@@ -62,6 +68,15 @@ impl<'a> IndexWalk<'a> {
     /// The ledgers that it has yet to pass.
     pub(super) fn rest(&self) -> Option<LedgerRange> {
         self.rest
+    }
+
+    /// Whether reading all the rest would be quicker. A scan reads side by side and in long
+    /// windows, and does not break them at each ledger that is not to be had.
+    pub(super) fn is_slower_than_a_scan(&self) -> bool {
+        let due = self.due.len();
+        let is_dense =
+            due > MIN_DUE_FOR_A_SCAN && self.rest.is_some_and(|rest| 2 * due > rest.len());
+        is_dense || self.unavailable.len() >= READ_PER_WINDOW as u64
     }
 
     /// The next window, or `None` at the end. `on_read` is shown the outcome of every read.
@@ -102,7 +117,6 @@ impl<'a> IndexWalk<'a> {
         Ok(None)
     }
 
-    /// Ledgers with stored rows are due whatever the index says, so that no row goes on its word.
     async fn find_due(
         &mut self,
         pending: &PendingSources,
@@ -110,18 +124,38 @@ impl<'a> IndexWalk<'a> {
         rest: LedgerRange,
     ) -> Result<(), Error> {
         let new = contracts - &self.contracts;
-        self.due.extend(self.lake.ledgers_with_emitters(&new, rest).await?.ranges());
+        self.due.extend(self.lake.ledgers_with_emitters(&new, &rest.into()).await?.ranges());
         self.contracts.extend(new);
         for source in &pending.sources {
-            if self.sources.insert(source.name().to_owned()) {
-                let mut snapshot = self.pipeline.served.store().snapshot().await?;
-                let tables = source.projector.tables();
-                let stored = snapshot.ledgers_with_rows(source.name(), tables, rest).await?;
-                snapshot.commit().await?;
-                self.due.extend(stored.ranges());
+            if self.sources.insert((source.name().to_owned(), source.stamp.revision)) {
+                self.due.extend(self.beyond_the_index(&source.projector, rest).await?.ranges());
             }
         }
         Ok(())
+    }
+
+    /// The ledgers that a source must read whatever the index says: those with stored rows, so that
+    /// none goes on its word, and those that it has indexed from too poor an export.
+    async fn beyond_the_index(
+        &self,
+        source: &Projector,
+        range: LedgerRange,
+    ) -> Result<RangeSet, Error> {
+        let mut poor = RangeSet::new();
+        if source.needs().events == Scope::All {
+            poor = self.lake.store().without_classic_events(range).await?;
+        }
+        // Earlier settings may have had a factory.
+        let tables = [source.tables(), &[ServedTable::Announcements]].concat();
+        let mut snapshot = self.pipeline.served.store().snapshot().await?;
+        let mut due = snapshot.ledgers_with_rows(source.name(), &tables, range).await?;
+        for run in Vec::from(poor) {
+            let links = snapshot.links(run).await?.into_iter();
+            let fuller = links.filter(|link| link.get("has_classic_events") == true);
+            due.extend(fuller.filter_map(|link| link.ledger()).map(LedgerRange::single));
+        }
+        snapshot.commit().await?;
+        Ok(due)
     }
 
     /// Reads the next ledgers that are due, and gives the window that has no others.

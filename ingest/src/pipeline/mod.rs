@@ -31,10 +31,10 @@ mod retention;
 mod retry;
 mod source_cache;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ledgerproof_core::{LedgerRange, Limits, Network, RangeSet, project::LedgerInput};
-use ledgerproof_services::{Retry, Transient};
+use ledgerproof_services::{Retry, Transient, locked};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -266,9 +266,4 @@ impl Pipeline {
     pub async fn digest(&self, range: LedgerRange) -> Result<Digest, Error> {
         digest::compute(self.lake(), &self.served, &self.options.workers, range).await
     }
-}
-
-/// What these locks guard is valid after every statement, so a poisoned one is still usable.
-fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

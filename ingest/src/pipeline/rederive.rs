@@ -85,36 +85,56 @@ pub(super) async fn rederive_by_index(
     let mut outcome = PassOutcome::Complete;
     let Some(lake) = fill.lake else { return Ok(outcome) };
     pipeline.progress.update(|progress| progress.planned = progress.done + ledgers.len());
-    let reader = pipeline.reader_with(fill.bucket.as_ref(), &fill.network);
-    for stretch in Vec::from(ledgers.clone()).into_iter().flat_map(|it| it.chunks(SEARCHED_LEDGERS))
+    let mut trimmed = RangeSet::new();
+    if let Some((bucket, _)) = fill.bucket.as_ref().zip(fill.archive.as_ref()) {
+        let live = bucket.bounds().await?.map(|bounds| LedgerRange::starting_at(bounds.first()));
+        trimmed = ledgers.difference(&live.into_iter().collect());
+    }
+    for (bucket, ledgers) in
+        [(&fill.archive, trimmed.clone()), (&fill.bucket, ledgers.difference(&trimmed))]
     {
-        if pipeline.stop.is_cancelled() {
-            break;
-        }
-        let Some(_lease) = fill.lease("derive by index", SEARCHED_LEDGERS, stretch).await? else {
-            outcome = PassOutcome::LeftToOthers;
-            continue;
-        };
-        let mut walk = IndexWalk::new(pipeline, lake, &reader, stretch);
-        while let Some(rest) = walk.rest().filter(|_| !pipeline.stop.is_cancelled()) {
-            let mut pending =
-                pipeline.deriver().pending_sources(rest, |name| fill.writes_source(name)).await?;
-            pending.sources.retain(|source| source.projector.follows_emitters());
-            if pending.sources.is_empty() {
-                break;
+        let reader = pipeline.reader_with(bucket.as_ref(), &fill.network);
+        for stretch in Vec::from(ledgers).into_iter().flat_map(|it| it.chunks(SEARCHED_LEDGERS)) {
+            if pipeline.stop.is_cancelled() {
+                return Ok(outcome);
             }
-            let on_read = |ledgers: &Ledgers| fill.report().record_lake_damage(ledgers);
-            let Some(derived) = walk.next(&pending, on_read).await? else { break };
-            let range = derived.window.range;
-            let committed = pipeline.committer().commit(derived).await?;
-            let mut report = fill.report();
-            report.record_commit(committed);
-            report.rederived.insert(range);
-            pipeline.progress.update(|progress| progress.done += range.len());
+            match fill.lease("derive by index", SEARCHED_LEDGERS, stretch).await? {
+                Some(_lease) => {
+                    commit_all(fill, IndexWalk::new(pipeline, lake, &reader, stretch)).await?;
+                }
+                None => outcome = PassOutcome::LeftToOthers,
+            }
         }
-        locked(&fill.unavailable_by_index).extend(walk.unavailable.ranges());
     }
     Ok(outcome)
+}
+
+async fn commit_all(fill: &Fill<'_>, mut walk: IndexWalk<'_>) -> Result<(), Error> {
+    let pipeline = fill.pipeline;
+    while let Some(rest) = walk.rest().filter(|_| !pipeline.stop.is_cancelled()) {
+        if walk.is_slower_than_a_scan() {
+            locked(&fill.left_to_scan).insert(rest);
+            break;
+        }
+        let mut pending =
+            pipeline.deriver().pending_sources(rest, |name| fill.writes_source(name)).await?;
+        pending.sources.retain(|source| source.projector.follows_emitters());
+        if pending.sources.is_empty() {
+            break;
+        }
+        let on_read = |ledgers: &Ledgers| fill.report().record_lake_damage(ledgers);
+        let Some(derived) = walk.next(&pending, on_read).await? else { break };
+        let range = derived.window.range;
+        let committed = pipeline.committer().commit(derived).await?;
+        let mut report = fill.report();
+        if committed.wrote {
+            report.rederived.insert(range);
+        }
+        report.record_commit(committed);
+        pipeline.progress.update(|progress| progress.done += range.len());
+    }
+    locked(&fill.left_to_scan).extend(walk.unavailable.ranges());
+    Ok(())
 }
 
 async fn derive_window(

@@ -2,12 +2,13 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use ledgerproof_core::{LedgerRange, LedgerSeq};
+use ledgerproof_services::locked;
 use tokio::sync::OnceCell;
 
 use super::{bucket::fetch, jobs};
@@ -83,7 +84,7 @@ impl UncheckedReader {
     }
 
     fn slot(&self, object: &Object) -> Arc<OnceCell<Unpacked>> {
-        let mut batches = self.batches.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut batches = locked(&self.batches);
         if let Some((_, slot)) = batches.iter().find(|(kept, _)| kept == object) {
             return Arc::clone(slot);
         }

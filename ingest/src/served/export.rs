@@ -6,6 +6,7 @@ use ledgerproof_core::{
     ContractId, Hash, LedgerSeq, RangeSet,
     lake::{Evidence, Link},
     served::ServedTable,
+    sources,
     table::Record,
 };
 
@@ -50,12 +51,16 @@ impl<'a> Export<'a> {
     pub fn fuller_rows(&self, table: ServedTable, stored: &[Record]) -> RangeSet {
         let fuller = |row: &Record| {
             let ledger = row.ledger()?;
-            let is_classic_transfer = table == ServedTable::TokenTransfers
+            // A built-in source's events can be uncommitted for another reason.
+            let is_declared = || row.text("source").and_then(sources::version).is_none();
+            let is_from_event = table == ServedTable::TokenTransfers
+                || (table == ServedTable::ProtocolEvents && is_declared());
+            let is_classic_event = is_from_event
                 && self.without_classic_events.contains_key(&ledger)
                 && has_evidence(row, Evidence::Uncommitted);
             let loses_proof =
                 self.unproven.contains(&key(row)) && has_evidence(row, Evidence::Proven);
-            if is_classic_transfer || loses_proof { Some(ledger) } else { None }
+            if is_classic_event || loses_proof { Some(ledger) } else { None }
         };
         stored.iter().filter_map(fuller).collect()
     }

@@ -6,13 +6,12 @@ use std::{
 };
 
 use ledgerproof_core::{
-    ClassicAsset, ContractId, LedgerRange, LedgerSeq, Limits, RangeSet,
-    draft::Misfit,
+    ClassicAsset, ContractId, LedgerRange, LedgerSeq, RangeSet,
     lake::{EventRow, Evidence},
     project::{LedgerInput, Projection, Projector},
     registry::Announced,
     served::{AnnotationTable, Place, ServedTable, UndecodedReason},
-    table::Record,
+    table::{Label, Record},
 };
 
 use super::{Pass, SoundWindow, Survey, SurveyedSource};
@@ -58,13 +57,8 @@ impl SourceDerivation<'_> {
         within(inputs, self.ledgers)
     }
 
-    /// Why the event at a place fits none of the source's patterns, if it does not.
-    pub(crate) fn misfit(
-        &self,
-        ledger: LedgerSeq,
-        place: Place,
-        limits: &Limits,
-    ) -> Option<Misfit> {
+    /// The admitted event at a place, after its emitter's role.
+    pub(crate) fn event(&self, ledger: LedgerSeq, place: Place) -> Option<(Label, &EventRow)> {
         let is_at_place = |event: &&EventRow| {
             (event.tx_index, event.op_index, Some(event.event_index))
                 == (place.tx_index, Some(place.op_index), place.event_index)
@@ -72,12 +66,7 @@ impl SourceDerivation<'_> {
         let input = within(self.inputs, LedgerRange::single(ledger)).first()?;
         let event = input.events().iter().find(is_at_place)?;
         let Deriver { projector, registry, .. } = self.source;
-        Misfit::of(
-            projector,
-            &projector.contract_row(&event.contract?, registry)?.role,
-            event,
-            limits,
-        )
+        Some((projector.contract_row(&event.contract?, registry)?.role, event))
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Holds a map's keys that its shape does not name. No declared name starts like this.
-const EXTRA: &str = "_extra";
+pub const EXTRA: &str = "_extra";
 
 /// How many times an event's size its rows may take. Every row of an `each` repeats the event's
 /// other fields, so without a limit the rows would grow with the square of the event.

@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 
 use stellar_xdr::ScVal;
 
-pub use self::parse::ShapeError;
+pub use self::{fields::EXTRA, parse::ShapeError};
 pub(crate) use self::{
     fields::Fields,
     pattern::{Case, Pattern, Scalar},

@@ -122,6 +122,8 @@ fn each_pattern_has_its_type_of_column() {
     let view = shop([sale("'sale'", body)]).projector().views().remove(0);
     let types: Vec<_> = view.fields.iter().map(|it| it.sql_type).collect();
     assert_eq!(types, [Text, Text, Jsonb, Text, Numeric, Text, Jsonb]);
+    let once_void = shop([sale("'sale'", "{memo: ()}"), sale("'sale'", "{memo: string}")]);
+    assert_eq!(once_void.projector().views()[0].fields[0].sql_type, Text);
     assert_eq!(view.fields[4].value(&json!({"e": 7})), json!("7"));
     assert_eq!(view.fields[4].value(&json!({"e": "seven"})), json!(null));
 }

@@ -2,10 +2,11 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use futures::future::BoxFuture;
+use ledgerproof_services::locked;
 use tokio::sync::OnceCell;
 
 use crate::api::problem::Result;
@@ -41,7 +42,7 @@ impl<K: Ord, V: Clone> Memo<K, V> {
     }
 
     fn cells(&self) -> MutexGuard<'_, Cells<K, V>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     fn with_room(&self) -> MutexGuard<'_, Cells<K, V>> {

@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     time::{Duration, Instant},
 };
 
 use ledgerproof_core::{
     ContractId, LedgerRange, LedgerSeq, Timestamp, price::Declarations, rollup::Period,
 };
+use ledgerproof_services::locked;
 
 use super::{
     DAY, Ends, Feed, Leg, MINUTE_MILLIS, Market, Node, Quotation, WINDOWS, books::Activity,
@@ -104,7 +105,7 @@ impl Moments {
     }
 
     fn kept(&self) -> MutexGuard<'_, VecDeque<Arc<Moment>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

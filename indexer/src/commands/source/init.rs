@@ -1,20 +1,22 @@
 use std::{
     collections::BTreeSet,
-    fs::File,
+    fs::{self, File},
     io::Read,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result};
 use ledgerproof_core::{
-    ContractId, RangeSet,
+    ContractId, LedgerRange, Network, RangeSet,
     draft::{Draft, Spec},
+    project::Declaration,
 };
-use ledgerproof_ingest::bucket::Location;
+use ledgerproof_ingest::{Stores, bucket::Location};
 
 use super::search::Search;
 use crate::{
-    config::typed_path,
+    config::{Config, typed_path},
     context::Context,
     exit::{Exit, ensure_usage, usage},
     ledgers::RangeFlags,
@@ -28,11 +30,14 @@ const MAX_WASM_BYTES: u64 = 64 << 20;
 ///
 /// Shapes come from the builds' specs, and otherwise from the events in the lake or the bucket. Of
 /// the ledgers that the lake has indexed, it reads only those in which the contracts emit.
+///
+/// Without --contract, it prints the events that a source of the settings file still lacks.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   ledgerproof source init shop --contract C… --wasm shop.wasm >> ledgerproof.toml
-  ledgerproof source init shop --contract C… pubnet --since 1h >> ledgerproof.toml")]
+  ledgerproof source init shop --contract C… pubnet --since 1h >> ledgerproof.toml
+  ledgerproof source init shop >> ledgerproof.toml")]
 pub(super) struct Args {
     /// The source's name, which begins those of its views
     name: String,
@@ -40,8 +45,8 @@ pub(super) struct Args {
     /// Read for the ledgers that the lake does not keep
     bucket: Option<Location>,
 
-    /// The contracts to index
-    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', required = true)]
+    /// The contracts to index. Separate them by commas, or repeat the flag
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',')]
     contract: Vec<ContractId>,
 
     /// A build that they run or ran. Its hash counts as audited. May be repeated
@@ -60,13 +65,37 @@ impl Args {
         let has_builds = !wasm.is_empty();
         let read_specs = move || wasm.iter().map(|path| read_spec(path)).collect::<Result<_>>();
         let specs = workers.run(read_specs).await??;
-        let contracts = BTreeSet::from_iter(contract);
-        let mut draft =
-            Draft::new(&name, contracts.clone(), specs, context.limits()).map_err(usage)?;
+        let declared = context.config.sources.get(&name);
+        let extended = declared.filter(|_| contract.is_empty());
+        ensure_usage!(
+            extended.is_some() || !contract.is_empty(),
+            "the settings have no [sources.{name}] to add to: give --contract"
+        );
+        if declared.is_some() && extended.is_none() {
+            let taken = format!(
+                "the settings have [sources.{name}] already. List more contracts there, and leave \
+                 out --contract to get just the events that it lacks"
+            );
+            ensure_usage!(!prints_into_settings(context), "{taken}");
+            tracing::warn!("{taken}");
+        }
+
+        let has_lake = context.flags.lake.as_deref() != Some("none");
+        let stores =
+            if has_lake || extended.is_some() { context.filled_stores().await? } else { None };
+        let contracts = match extended {
+            Some(declaration) => members(&name, declaration, stores.as_ref()).await?,
+            None => BTreeSet::from_iter(contract),
+        };
+        let draft = Draft::new(&name, contracts.clone(), specs, context.limits());
+        let draft = extended.into_iter().fold(draft, |draft, declared| draft?.extending(declared));
+        let mut draft = draft.map_err(usage)?;
 
         let mut ledgers = RangeSet::new();
         let mut unread = RangeSet::new();
-        if let Some(search) = Search::plan(context, bucket.as_ref(), &range, &contracts).await? {
+        if let Some(search) =
+            Search::plan(context, stores, bucket.as_ref(), &range, &contracts).await?
+        {
             (draft, unread) = search.observe(draft, workers).await?;
             ledgers = search.ledgers.difference(&unread);
         } else {
@@ -80,15 +109,34 @@ impl Args {
         let searched = describe(&ledgers, &unread);
         let section =
             workers.run(move || draft.finish(&searched, &others)).await?.map_err(usage)?;
-        if context.config.sources.contains_key(&name) {
-            tracing::warn!("the settings have [sources.{name}] already: keep only one of the two");
-        }
         for warning in &section.warnings {
             tracing::warn!("{warning}");
         }
         output::print(section.toml)?;
         Ok(Exit::unless_failed(unread.is_empty()))
     }
+}
+
+/// The listed contracts, and those that the stores know its factories to have announced.
+async fn members(
+    name: &str,
+    declaration: &Declaration,
+    stores: Option<&(Stores, Network)>,
+) -> Result<BTreeSet<ContractId>> {
+    let mut contracts = &declaration.contracts | &declaration.factories;
+    if let Some((stores, _)) = stores {
+        let (_, sources) = stores.pipeline().sources().load().await?;
+        let own = sources.iter().filter(|source| source.name() == name);
+        contracts.extend(own.flat_map(|source| source.announced.within(LedgerRange::ALL)));
+    }
+    Ok(contracts)
+}
+
+/// A second section of one name would leave the file unreadable to every command.
+fn prints_into_settings(context: &Context) -> bool {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    let settings = identity(Config::path(context.flags.config.as_deref()));
+    settings.is_some() && settings == identity(Path::new("/dev/stdout"))
 }
 
 fn describe(searched: &RangeSet, unread: &RangeSet) -> String {

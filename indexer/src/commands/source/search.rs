@@ -4,12 +4,11 @@ use std::{cell::Cell, collections::BTreeSet};
 
 use anyhow::Result;
 use futures::TryStreamExt;
-use ledgerproof_core::{ContractId, LedgerRange, RangeSet, draft::Draft};
+use ledgerproof_core::{ContractId, LedgerRange, Network, RangeSet, draft::Draft};
 use ledgerproof_ingest::{
-    Workers,
+    Stores, Workers,
     bucket::Location,
-    lake::{Lake, SEARCHED_LEDGERS},
-    reader::LedgerReader,
+    reader::{LakeFault, LedgerReader},
 };
 
 use crate::{context::Context, ledgers::RangeFlags, progress, tables::BucketScan};
@@ -25,17 +24,18 @@ impl Search {
     /// `None` with neither a lake nor a bucket.
     pub(super) async fn plan(
         context: &Context,
+        stores: Option<(Stores, Network)>,
         location: Option<&Location>,
         range: &RangeFlags,
         contracts: &BTreeSet<ContractId>,
     ) -> Result<Option<Self>> {
-        let has_lake = context.flags.lake.as_deref() != Some("none");
-        let stores = if has_lake { context.filled_stores().await? } else { None };
         let Some((stores, network)) = stores else {
             return Self::in_bucket(context, location, range).await;
         };
         let pipeline = stores.pipeline();
-        let Some(lake) = pipeline.lake() else { return Ok(None) };
+        let Some(lake) = pipeline.lake() else {
+            return Self::in_bucket(context, location, range).await;
+        };
         let bucket = context.bucket_beside(location, pipeline).await?;
         let in_lake = lake.coverage(&LedgerRange::ALL.into()).await?.headers();
         let ledgers = match &bucket {
@@ -48,7 +48,7 @@ impl Search {
             _ => in_lake.within(range.in_stores(pipeline).await?),
         };
         let indexed = lake.indexed(LedgerRange::ALL).await?.intersection(&in_lake);
-        let named = with_emitters(lake, contracts, &indexed.intersection(&ledgers)).await?;
+        let named = lake.ledgers_with_emitters(contracts, &indexed.intersection(&ledgers)).await?;
         let reader = pipeline.reader_with(bucket.as_ref(), &network).accepting_stale();
         Ok(Some(Self { reader, to_read: ledgers.difference(&indexed).union(&named), ledgers }))
     }
@@ -78,7 +78,11 @@ impl Search {
             let mut windows = self.reader.stream(&self.to_read).await?;
             while let Some(window) = windows.try_next().await? {
                 if let Some(first) = window.unavailable.first().filter(|_| unread.is_empty()) {
-                    tracing::error!("{first}");
+                    if first.lake == LakeFault::Absent {
+                        tracing::error!("ledger {}: {}", first.ledgers.first(), first.bucket);
+                    } else {
+                        tracing::error!("{first}");
+                    }
                 }
                 unread.extend(window.unavailable.iter().map(|it| it.ledgers));
                 done.set(done.get() + window.checked.len() as u64);
@@ -97,17 +101,4 @@ impl Search {
         };
         progress::show("reading", || (done.get(), self.to_read.len()), work).await
     }
-}
-
-async fn with_emitters(
-    lake: &Lake,
-    contracts: &BTreeSet<ContractId>,
-    indexed: &RangeSet,
-) -> Result<RangeSet> {
-    let stretches = indexed.span().into_iter().flat_map(|span| span.chunks(SEARCHED_LEDGERS));
-    let mut named = RangeSet::new();
-    for stretch in stretches.filter_map(|stretch| indexed.within(stretch).span()) {
-        named.extend(lake.ledgers_with_emitters(contracts, stretch).await?.ranges());
-    }
-    Ok(named.intersection(indexed))
 }

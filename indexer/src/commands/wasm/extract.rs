@@ -6,7 +6,7 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use clap::ArgGroup;
-use ledgerproof_core::{ContractId, Hash};
+use ledgerproof_core::{ContractId, Hash, Network};
 use ledgerproof_ingest::{archive::ArchiveLocation, bucket::Location};
 use ledgerproof_services::statement::ResultSink;
 use serde_json::json;
@@ -117,9 +117,16 @@ impl Args {
             places.bucket = Some((scan, wanted));
         }
         // A hash is the same on any network, but what a contract runs is not.
-        if let Some((stores, network)) = context.filled_stores().await?
-            && (is_by_hash || networks.iter().all(|it| *it == network))
-        {
+        let is_on = |network: &Network| is_by_hash || networks.iter().all(|it| it == network);
+        ensure_usage!(
+            networks.iter().all(is_on),
+            "the bucket and the archive are of different networks"
+        );
+        if let Some((stores, network)) = context.filled_stores().await? {
+            if !is_on(&network) {
+                tracing::warn!("the stores are not searched, since they are of {network}");
+                return Ok(places);
+            }
             let range = match places.bucket.as_ref().and_then(|(_, wanted)| wanted.span()) {
                 Some(of_bucket) if !self.range.is_open() => of_bucket,
                 _ => self.range.in_stores(stores.pipeline()).await?,

@@ -89,5 +89,7 @@ fn an_assets_list_is_not_complete_where_the_export_has_no_classic_events() {
     assert!(!items(&page["data"]).is_empty());
     // The poorer export can neither fault those rows nor take them.
     indexer.run(&[&["repair", &poor, "--write"], &range[..]].concat());
+    indexer.sql("served", "DELETE FROM ledgers");
+    indexer.run(&["rebuild", &poor, "--source", "xlm", "--write", "--lake", "none"]).exits(1);
     assert_eq!(server.get("/v1/events/xlm/transfer")["data"], page["data"]);
 }

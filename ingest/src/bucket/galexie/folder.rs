@@ -5,12 +5,13 @@ use std::{
     fs,
     io::{self, Read},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use ledgerproof_services::locked;
 
 use super::storage::{Entry, Kind, Page, Start, Storage};
 use crate::bucket::{BucketError, blocking};
@@ -103,7 +104,7 @@ impl NameCache {
     fn of(&self, folder: &Path) -> io::Result<Arc<[String]>> {
         let modified = fs::metadata(folder)?.modified()?;
         let is_cacheable = modified.elapsed().is_ok_and(|age| age > MTIME_RESOLUTION);
-        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recent = locked(&self.0);
         let known = recent.iter().position(|known| known.folder == folder);
         let names = match known.and_then(|position| recent.remove(position)) {
             Some(known) if known.modified == modified => known.names,

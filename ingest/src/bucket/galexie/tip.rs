@@ -3,12 +3,10 @@
 //! A listing costs ten times as much as a read. So while nothing new arrives, a poll only asks for
 //! the object that would come next.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::Duration,
-};
+use std::{sync::Mutex, time::Duration};
 
 use ledgerproof_core::{LedgerSeq, layout::Layout};
+use ledgerproof_services::locked;
 use tokio::time::Instant;
 
 use super::listing::Lister;
@@ -29,7 +27,7 @@ struct ListedTip {
 
 impl TipPoller {
     pub(super) async fn poll(&self, lister: &Lister) -> Result<Option<LedgerSeq>, BucketError> {
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let known = locked(&self.0).clone();
         if let Some(tip) = known.filter(|tip| tip.listed_at.elapsed() < LIST_INTERVAL) {
             // A limit of no bytes leaves the body unread.
             match lister.storage.read(&tip.next_key, 0).await {
@@ -44,7 +42,7 @@ impl TipPoller {
             next_key,
             listed_at: Instant::now(),
         });
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = tip;
+        *locked(&self.0) = tip;
         Ok(Some(newest))
     }
 }

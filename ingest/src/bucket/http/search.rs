@@ -6,12 +6,13 @@
 //! ledgers beyond it. A shorter run is found only with a hint.
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use futures::future::try_join_all;
 use ledgerproof_core::{LedgerRange, LedgerSeq};
+use ledgerproof_services::locked;
 use tokio::time::Instant;
 
 use super::objects::Objects;
@@ -233,6 +234,6 @@ impl Search {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 }

@@ -6,12 +6,12 @@ use ledgerproof_core::{
     LedgerRange, LedgerSeq, Network, RangeSet,
     project::{Declaration, DeclaredEvent},
 };
-use ledgerproof_fixtures::{Chain, Op, event, id, val};
+use ledgerproof_fixtures::{Chain, Format, MetaVersion, Op, event, id, val};
 use ledgerproof_ingest::{
     Ingest, PipelineOptions, Rebuild, lake::LakeKeep, served::SettingsChange,
 };
 use serde_json::{Value, json};
-use stellar_xdr::LedgerCloseMeta;
+use stellar_xdr::{Asset, LedgerCloseMeta};
 
 use crate::support::{
     deployment::{Deployment, clean, ingest_from, rebuild},
@@ -198,4 +198,72 @@ async fn an_interrupted_one_is_finished_by_the_next() {
     assert!(!fresh.is_empty() && fresh != whole().into(), "{fresh}");
     clean(stores.pipeline().ingest(&declaring(&[])).await.unwrap());
     stores.assert_holds(&declaring(&[])).await;
+}
+
+#[tokio::test]
+async fn what_the_bucket_has_trimmed_is_read_from_the_archive() {
+    let stores = filled(LakeKeep::Index).await;
+    let trimmed: Vec<_> = (100..160).collect();
+    let ingest = Ingest {
+        bucket: sparse_bucket(&trimmed),
+        archive: Some(sparse_bucket(&[])),
+        ..declaring(&[])
+    };
+    // The factory's ledger, since its children are not known yet.
+    assert_eq!(stores.pipeline().estimate(&ingest).await.unwrap().ledgers, 1);
+    let report = clean(stores.pipeline().ingest(&ingest).await.unwrap());
+    assert_eq!((report.rederived, sales(&stores).await), (whole().into(), expected(&[])));
+}
+
+#[tokio::test]
+async fn a_dropped_factorys_announcements_go_though_retention_left_no_other_row() {
+    let stores = filled(LakeKeep::All).await;
+    clean(stores.pipeline().ingest(&declaring(&["stall"])).await.unwrap());
+    stores.served_sql("DELETE FROM protocol_events WHERE ledger = 130").await;
+    stores.lake_sql("TRUNCATE TABLE index_mentions").await;
+    let stall = Declaration { contracts: [id::contract("stall")].into(), ..Declaration::default() };
+    let mut again = Rebuild::new(vec!["market".into()], LedgerRange::ALL);
+    again.settings = SettingsChange::default().redeclare("market".into(), stall);
+    clean(rebuild(&stores.pipeline(), &again).await.unwrap());
+    assert_eq!(stores.count("announcements").await, 0);
+    assert_eq!(stores.count("contracts WHERE source = 'market'").await, 1);
+}
+
+#[tokio::test]
+async fn an_index_of_a_poorer_export_passes_over_no_classic_event() {
+    let stores = Deployment::new();
+    let poor = story::exported_as(Format { meta: MetaVersion::V3, ..Format::default() });
+    clean(stores.pipeline().ingest(&ingest_from(&poor, story::whole())).await.unwrap());
+    // As after an ingest of the fuller export with no lake.
+    stores.served_sql("UPDATE ledgers SET has_classic_events = true").await;
+    let lumens = id::asset_contract(&Network::generated(), &Asset::Native);
+    let declared =
+        Declaration { contracts: [lumens].into(), classic_events: true, ..Declaration::default() };
+    let mut ingest = ingest_from(&poor, story::whole());
+    ingest.settings = SettingsChange::default().redeclare("xlm".into(), declared);
+    stores.pipeline().ingest(&ingest).await.unwrap();
+    // It has a payment.
+    assert!(
+        !stores.pipeline().served().state().await.unwrap().fresh("xlm").contains(LedgerSeq(124))
+    );
+}
+
+#[tokio::test]
+async fn a_contract_that_emits_in_most_ledgers_is_left_to_a_scan() {
+    let stores = Deployment::new();
+    let stall = id::contract("stall");
+    let sale =
+        || Op::call(stall, "sell", []).event(event::new(stall, [val::sym("sale")], val::u32(1)));
+    let mut chain = Chain::new(&Network::generated(), LedgerSeq(100));
+    let chain: Vec<_> = (0..400).map(|_| chain.close([story::call(sale())])).collect();
+    let pipeline = stores.connect().pipeline(PipelineOptions::default());
+    clean(pipeline.ingest(&ingest_from(&chain, range(100, 499))).await.unwrap());
+    let commits = stores.count("changes").await;
+    let ingest =
+        Ingest { settings: declaring(&["stall"]).settings, ..ingest_from(&chain, range(100, 499)) };
+    clean(pipeline.ingest(&ingest).await.unwrap());
+    assert_eq!(
+        (stores.count("market_sale").await, stores.count("changes").await - commits),
+        (400, 2)
+    );
 }

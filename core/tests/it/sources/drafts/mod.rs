@@ -27,11 +27,14 @@ struct Drafted {
     declared: Declaration,
 }
 
+fn finish(mut draft: Draft, ops: impl IntoIterator<Item = Op>) -> Section {
+    draft.observe(&rows(&chain(Format::default()).verbatim().close(ops.into_iter().map(by_alice))));
+    draft.finish("", &[].into()).unwrap()
+}
+
 fn draft_as(name: &str, builds: &[Vec<u8>], ops: impl IntoIterator<Item = Op>) -> Drafted {
     let specs = builds.iter().map(|wasm| Spec::from_wasm(wasm).unwrap()).collect();
-    let mut draft = Draft::new(name, [SHOP].into(), specs, &Limits::default()).unwrap();
-    draft.observe(&rows(&chain(Format::default()).verbatim().close(ops.into_iter().map(by_alice))));
-    let section = draft.finish("", &[].into()).unwrap();
+    let section = finish(Draft::new(name, [SHOP].into(), specs, &Limits::default()).unwrap(), ops);
     let mut all = parse(&section.toml).unwrap_or_else(|why| panic!("{why}\n{}", section.toml));
     assert_eq!(all.len(), 1);
     Drafted { section, declared: all.remove(name).unwrap() }

@@ -1,6 +1,9 @@
 //! Shapes from the events that were seen.
 
-use ledgerproof_core::{Limits, Network, draft::Draft};
+use ledgerproof_core::{
+    Limits, Network,
+    draft::{Draft, Section},
+};
 use ledgerproof_fixtures::{entry, event, id, val};
 use serde_json::json;
 use stellar_xdr::{Asset, ContractEvent, ScVal};
@@ -49,6 +52,47 @@ fn a_body_of_fixed_length_has_a_column_for_each_item() {
 }
 
 #[test]
+fn a_list_that_was_always_empty_may_fill() {
+    let body = |items: Vec<ScVal>| val::map([("plan", val::map([("steps", val::vec(items))]))]);
+    let drafted = draft(&[], &[emit(["a"], body(vec![]))]);
+    assert!(drafted.comments().contains("In `plan`, `()` and `[_]` were always empty"));
+    drafted.read(&[emit(["a"], body(vec![val::u32(1)]))]);
+}
+
+#[test]
+fn a_declaration_is_extended_by_just_what_it_lacks() {
+    let field = |name, body| event::new(SHOP, [val::string("swap"), val::string(name)], body);
+    let first = [field("sender", val::address(SHOP)), field("amount", val::i128(1))];
+    let later = [
+        field("token", val::address(SHOP)),
+        field("amount", val::u32(1)),
+        emit(["closed"], ScVal::Void),
+    ];
+    let all = [&first[..], &later].concat();
+    let extend = |toml: String| {
+        let declared = super::parse(&toml).unwrap().remove("shop").unwrap();
+        let draft = Draft::new("shop", [SHOP].into(), vec![], &Limits::default()).unwrap();
+        let section = super::finish(draft.extending(&declared).unwrap(), [emitting(all.clone())]);
+        let toml = toml + &section.toml;
+        super::Drafted {
+            declared: super::parse(&toml).unwrap().remove("shop").unwrap(),
+            section: Section { toml, ..section },
+        }
+    };
+    let extended = extend(draft(&[], &first).section.toml);
+    assert_eq!(
+        extended.events()[2..],
+        [
+            "swap_amount: text 'swap', text 'amount' -> data: u32",
+            "swap_token: text 'swap', text 'token' -> data: address",
+            "closed: 'closed' -> ()"
+        ]
+    );
+    extended.read(&all);
+    assert_eq!(extend(extended.section.toml.clone()).declared, extended.declared);
+}
+
+#[test]
 fn forms_of_one_event_share_a_view_unless_a_column_would_lose_its_type() {
     check(
         &[emit(["a"], val::u32(1)), emit(["a"], val::i128(1)), emit(["a"], val::string("one"))],
@@ -61,11 +105,18 @@ fn a_second_topic_names_the_event_only_where_it_tells_events_apart() {
     let price = |asset| emit(["price", asset], val::i128(1));
     check(&[price("BTC"), price("ETH")], &["price: 'price', topic_1: symbol -> data: i128"]);
     draft(&[], &[price("BTC")]).read(&[price("XLM")]);
-    check(&[emit(["POOL", "swap"], val::u32(1))], &["swap: 'POOL', 'swap' -> data: u32"]);
+    check(&[emit(["POOL", "swap"], val::u32(1))], &["pool_swap: 'POOL', 'swap' -> data: u32"]);
     check(
-        &[emit(["admin", "set"], val::address(SHOP)), emit(["admin", "clear"], ScVal::Void)],
-        &["admin_clear: 'admin', 'clear' -> ()", "admin_set: 'admin', 'set' -> data: address"],
+        &[emit(["fee", "set"], val::u32(1)), emit(["fee", "to"], val::address(SHOP))],
+        &["fee_set: 'fee', 'set' -> data: u32", "fee_to: 'fee', 'to' -> data: address"],
     );
+    check(
+        &[emit(["limit", "alice"], val::u32(1)), emit(["limit", "bob"], ScVal::Void)],
+        &["limit: 'limit', topic_1: symbol -> data: u32", "limit: 'limit', topic_1: symbol -> ()"],
+    );
+    let published =
+        event::new(SHOP, [val::sym("Published"), val::string("81d9f79c-dee7")], ScVal::Void);
+    check(&[published], &["published: 'Published', topic_1: string -> ()"]);
     let order =
         |id: u32| event::new(SHOP, [val::sym("Shop"), val::string(format!("o{id}"))], ScVal::Void);
     check(&(0..100).map(order).collect::<Vec<_>>(), &["shop: 'Shop', topic_1: string -> ()"]);
@@ -78,7 +129,7 @@ fn an_event_with_no_name_comes_last_and_takes_no_other() {
     let events = [odd, named, event::new(SHOP, [], ScVal::Void)];
     check(
         &events,
-        &["sale: \"sale\" -> data: u32", "event:  -> ()", "event: topic_0: string -> data: u32"],
+        &["sale: text 'sale' -> data: u32", "event:  -> ()", "event: topic_0: string -> data: u32"],
     );
 }
 

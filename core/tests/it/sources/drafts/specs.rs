@@ -206,7 +206,23 @@ fn events_with_one_prefix_are_told_apart_or_called_twins() {
     assert_eq!([&rows[0][0], &rows[1][0]], ["sale", "muxed_sale"]);
     assert_eq!(
         drafted.section.warnings,
-        ["shop_sale_2: on the chain its events look like those of shop_sale, which takes them all"]
+        ["shop_sale_2: its events also fit shop_sale, which takes them all"]
+    );
+}
+
+#[test]
+fn an_event_that_another_with_an_optional_key_would_take_is_named() {
+    let coupon =
+        ("coupon", Type::Option(Box::new(ScSpecTypeOption { value_type: Type::U32.into() })));
+    let price = ("price", Type::I128);
+    let with_coupon = described("CouponSale", "sale", Data::Map, &[price.clone(), coupon]);
+    let events = [sold(&[("price", val::i128(1))])];
+    let drafted = draft(&[wasm::of_spec(&[sale(&[price]), with_coupon])], &events);
+    assert_eq!(drafted.read(&events)[0][0], "coupon_sale");
+    assert!(drafted.comments().contains("It fits 1 event, the first in ledger 700. CouponSale"));
+    assert_eq!(
+        drafted.section.warnings,
+        ["shop_sale: its events also fit shop_coupon_sale, which takes them all"]
     );
 }
 
@@ -216,7 +232,9 @@ fn an_event_that_strays_from_its_spec_shares_that_view() {
         described("Sold", "sale", Data::Map, &[("#buyer", Type::Address), ("price", Type::I128)]);
     let body = val::map([("price", val::i128(1)), ("tip", val::u32(2))]);
     let events = [event::new(SHOP, [val::sym("sale"), val::address(SHOP)], body)];
-    let rows = draft(&[wasm::of_spec(&[spec])], &events).read(&events);
+    let drafted = draft(&[wasm::of_spec(&[spec])], &events);
+    assert!(drafted.section.warnings.concat().contains("may be another build's"));
+    let rows = drafted.read(&events);
     assert_eq!(rows, json!([["sold", {"buyer": SHOP, "price": "1", "tip": 2}]]));
 }
 

@@ -54,8 +54,12 @@ impl Selection {
 
     pub(super) fn basis(&self) -> Basis {
         let basis = Basis::of(self.tables);
-        let has_transfers = self.tables.contains(&ServedTable::TokenTransfers);
-        if has_transfers { basis.with(Caveat::CLASSIC_EVENTS) } else { basis }
+        let of_events = [ServedTable::TokenTransfers, ServedTable::ProtocolEvents];
+        if self.tables.iter().any(|table| of_events.contains(table)) {
+            basis.with(Caveat::CLASSIC_EVENTS)
+        } else {
+            basis
+        }
     }
 
     /// Refuses a filtered stream that would stay silent whatever was paid.

@@ -104,6 +104,10 @@ impl LakeStore for Layered<Arc<dyn LakeStore>> {
         self.read("first_closed_since", self.inner.first_closed_since(time)).await
     }
 
+    async fn without_classic_events(&self, range: LedgerRange) -> Result<RangeSet> {
+        self.read("without_classic_events", self.inner.without_classic_events(range)).await
+    }
+
     async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()> {
         self.write(target.name(), self.layer.insert(&*self.inner, target, ledgers)).await
     }

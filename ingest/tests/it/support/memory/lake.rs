@@ -233,6 +233,12 @@ impl LakeStore for MemoryLake {
         Ok(self.tables().heads.values().find(|it| it.0.closed_at >= time).map(|it| it.0.ledger))
     }
 
+    async fn without_classic_events(&self, range: LedgerRange) -> Result<RangeSet> {
+        let tables = self.tables();
+        let heads = tables.heads.values().filter(|it| !it.0.has_classic_events);
+        Ok(heads.map(|it| it.0.ledger).filter(|ledger| range.contains(*ledger)).collect())
+    }
+
     async fn insert(&self, target: Target, ledgers: &[Arc<LakeLedger>]) -> Result<()> {
         let tables = &mut *self.tables();
         tables.writes += 1;
