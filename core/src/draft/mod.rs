@@ -10,7 +10,7 @@ mod kinds;
 mod layout;
 mod misfit;
 mod names;
-mod print;
+mod render;
 mod seen;
 mod spec;
 mod spec_types;
@@ -180,7 +180,7 @@ impl Draft {
         declaration.contracts.extend(&self.contracts);
         declaration.events.extend(events.iter().map(|(kind, layout)| layout.declare(kind)));
         sources::check_declared(&[(self.name.clone(), declaration)].into())?;
-        Ok(print::section(&self, searched, &events))
+        Ok(render::section(&self, searched, &events))
     }
 }
 
